@@ -1,0 +1,46 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.postgres import Postgres, find_programs
+from tests.support.processes import Processes
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    programs = find_programs()
+    if programs is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres is not installed.")
+    server = Postgres(programs)
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return str(tmp_path / "test.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request):
+    """An empty database of each kind, as a user would name it."""
+    given = request.getfixturevalue(request.param)
+    return given if request.param == "sqlite" else given.new_database()
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.close()

@@ -1,0 +1,135 @@
+import multiprocessing
+import signal
+import textwrap
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support import drive, wait_for
+from tuner import Categorical, ConflictError, Float, Int, StoreError, Study
+from tuner.jobs.views import job_view
+from tuner.store.database import Database
+from tuner.store.jobs import cancel_job
+
+SPACE = {"x": Float(0, 1), "n": Int(1, 2**40, log=True)}
+
+
+def objective(x, n):
+    return -((x - 0.3) ** 2) - n**-0.1
+
+
+def test_choices_come_back_as_themselves(db):
+    choices = [None, True, 1, 1.0, (64, 64), "1", "nul\0 \ud800", float("inf"), len]
+    space = {"z": Categorical(choices), "a": Int(0, 0)}
+    drive(Study(space, db=db, name="choices"), lambda z, a: 0)
+    trials = Study(space, db=db, name="choices").trials
+    assert {id(trial.params["z"]) for trial in trials} == set(map(id, choices))
+    assert list(trials[0].params) == ["z", "a"]
+
+
+def test_any_text_can_be_a_name_or_an_error(db):
+    text = "'; --\0\ud800" + "".join(map(chr, range(0x4E00, 0x5E00)))
+    study = Study(SPACE, db=db, name=text)
+    study.tell(study.ask(), error=text)
+    assert Study(SPACE, db=db, name=text).trials[0].error == "'; --\\x00\\ud800" + text[7:]
+
+
+@pytest.mark.parametrize("pause", [4, 23])
+def test_a_study_resumed_with_a_larger_budget_equals_an_unbroken_one(db, pause):
+    first = drive(Study(SPACE, n_trials=pause, db=db, name="s"), objective)
+    assert job_view(Database(db), first.id).status == "succeeded"
+    resumed = drive(Study(SPACE, n_trials=40, db=db, name="s"), objective)
+    assert resumed.trials == drive(Study(SPACE, n_trials=40, seed=first.seed), objective).trials
+    assert job_view(Database(db), first.id).trials_done == 40
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"space": {"x": Float(0, 2)}}, {"direction": "minimize"}, {"seed": 1}, {"swarm": {"size": 3}}],
+)
+def test_a_name_cannot_be_resumed_as_another_study(db, change):
+    same = {"space": SPACE, "seed": 0, "db": db, "name": "s"}
+    Study(**same)
+    with pytest.raises(ConflictError, match=f"another {next(iter(change))}"):
+        Study(**same | change)
+
+
+def test_an_open_trial_goes_to_another_only_when_its_holder_is_gone(db):
+    holder, other = (Study(SPACE, db=db, name="s") for _ in range(2))
+    held = holder.ask()
+    assert other.ask().number == 1
+    del holder
+    assert other.ask() == held
+
+
+def test_a_cancelled_study_hands_out_nothing_until_it_is_opened_again(db):
+    study = Study(SPACE, db=db, name="s")
+    trial = study.ask()
+    cancel_job(Database(db), study.id)
+    assert (study.ask(), study.stop_reason) == (None, "cancelled")
+    study.tell(trial, 1)
+    assert Study(SPACE, db=db, name="s").ask().number == 1
+
+
+def test_a_tell_that_could_not_be_committed_can_be_repeated(db):
+    study = Study(SPACE, db=db, name="s")
+    trial = study.ask()
+
+    def fail(*_):
+        raise sa.exc.OperationalError("COMMIT", None, Exception("disk full"))
+
+    engine = study._ledger.db.engine
+    sa.event.listen(engine, "commit", fail, once=True)
+    with pytest.raises(StoreError, match="disk full"):
+        study.tell(trial, 1)
+    assert study.best is None
+    study.tell(trial, 2)
+    assert Study(SPACE, db=db, name="s").best.score == 2
+
+
+def test_after_kill_9_a_study_ends_as_an_unbroken_one(db, processes):
+    program = f"""
+        from tuner import *
+        study = Study({SPACE!r}, n_trials=400, seed=0, db={db!r}, name="s")
+        while trial := study.ask():
+            x, n = trial.params.values()
+            study.tell(trial, -((x - 0.3) ** 2) - n**-0.1)
+            print(trial.number, flush=True)
+    """
+    for told in (5, 30):
+        process = processes.python("-c", textwrap.dedent(program))
+        wait_for(lambda process=process, told=told: process.output().count("\n") >= told)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    study = Study(SPACE, db=db, name="s")
+    assert study.trials_done > int(process.output().split()[-1])
+    budget = study.trials_done + 5
+    resumed = drive(Study(SPACE, n_trials=budget, db=db, name="s"), objective)
+    assert resumed.trials == drive(Study(SPACE, n_trials=budget, seed=0), objective).trials
+
+
+def test_16_processes_share_one_new_database(db):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tuner.study", "tuner.store.studies", "alembic.command"])
+    program = f"""if True:
+        from tuner import *
+        study, numbers = Study({SPACE!r}, n_trials=160, db={db!r}, name="s"), []
+        while trial := study.ask():
+            study.tell(trial, trial.params["x"])
+            numbers.append(trial.number)
+    """
+    run = f"(lambda names: exec({program!r}, names) or names['numbers'])({{}})"
+    with context.Pool(16) as pool:
+        numbers = pool.map(eval, [run] * 16, chunksize=1)
+    assert sorted(number for some in numbers for number in some) == list(range(160))
+    assert Study(SPACE, db=db, name="s").trials_done == 160
+
+
+def test_a_step_reads_no_history_again(db):
+    study, rows = Study(SPACE, db=db, name="s"), []
+    for _ in range(20):
+        study.tell(study.ask(), 0)
+    sa.event.listen(study._ledger.db.engine, "before_cursor_execute", lambda *a: rows.append(a[2]))
+    study.tell(study.ask(), 0)
+    assert 0 < len(rows) <= 9
+    assert not [statement for statement in rows if "tuner_trials.position" in statement]

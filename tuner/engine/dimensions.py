@@ -1,0 +1,365 @@
+"""The kinds of parameter. Each maps a coordinate in [0, 1] to a value and back."""
+
+import inspect
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.engine import checks
+from tuner.errors import InputError, unknown_name
+
+Array = NDArray[np.float64]
+Condition = Mapping[str, Any]
+
+
+@dataclass
+class Dimension(ABC):
+    """One parameter's range. With `when`, it exists only for the given values of its parents."""
+
+    _: KW_ONLY
+    when: Condition | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether near coordinates mean near values, so that a particle can glide along it."""
+        return True
+
+    @abstractmethod
+    def value(self, unit: float) -> Any:
+        """The value at a coordinate."""
+
+    @abstractmethod
+    def unit(self, value: Any) -> float | None:
+        """The coordinate of a value, or None for a value that this dimension cannot take."""
+
+    @abstractmethod
+    def snap(self, units: Array) -> Array:
+        """Move coordinates so that those with equal values are equal."""
+
+    @abstractmethod
+    def grid(self) -> Iterator[float]:
+        """One snapped coordinate for each value. A continuum gives a single NaN."""
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]: ...
+
+    def to_json(self) -> dict[str, Any]:
+        described = self._describe() | {"when": plain(self.when) or None}
+        return {key: value for key, value in described.items() if value is not None}
+
+
+class _Discrete(Dimension):
+    """A dimension that may have a finite number of values, each owning a cell of [0, 1]."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int | None: ...
+
+    def _cell(self, units: Any) -> Any:
+        count = float(self.count or 1)
+        return np.minimum(np.floor(units * count), count - 1)
+
+    def _centre(self, cells: Any) -> Any:
+        return (cells + 0.5) / float(self.count or 1)
+
+    def snap(self, units: Array) -> Array:
+        return units if self.count is None else self._centre(self._cell(units))
+
+    def grid(self) -> Iterator[float]:
+        if self.count is None:
+            return iter([math.nan])
+        return (float(self._centre(np.float64(cell))) for cell in range(self.count))
+
+
+def _check_range(low: float, high: float, log: Any, has_step: bool) -> None:
+    if low > high:
+        raise InputError(f"low ({low}) is above high ({high}).")
+    if not math.isfinite(float(high) - float(low)):
+        raise InputError(f"The range from {low} to {high} is too wide to compute with.")
+    if not isinstance(log, bool | np.bool_):
+        raise InputError(f"log must be true or false, not {log!r}.")
+    if log and low <= 0:
+        raise InputError(f"A log range must stay above zero, but low is {low}.")
+    if log and has_step:
+        raise InputError("A range can have a step or a log scale, but not both.")
+
+
+@dataclass
+class Float(_Discrete):
+    """A real number from `low` to `high`, both included.
+
+    `log` spreads the search evenly over orders of magnitude. `step` keeps the values on the grid
+    ``low, low + step, ...``. If `low` equals `high`, the parameter is a constant.
+    """
+
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        self.low, self.high = checks.finite("low", self.low), checks.finite("high", self.high)
+        _check_range(self.low, self.high, self.log, self.step is not None)
+        if self.step is not None:
+            self.step = checks.positive("step", self.step)
+            if (self.high - self.low) / self.step > 2**53:
+                raise InputError(f"step ({self.step}) is too small for this range.")
+
+    @property
+    def count(self) -> int | None:
+        if self.low == self.high:
+            return 1
+        if self.step is None:
+            return None
+        return int((_decimal(self.high) - _decimal(self.low)) / _decimal(self.step)) + 1
+
+    def value(self, unit: float) -> float:
+        if self.step is not None:
+            # In decimal, three steps of 0.1 are 0.3 and not 0.30000000000000004.
+            return float(_decimal(self.low) + int(self._cell(unit)) * _decimal(self.step))
+        if unit in (0, 1):
+            return self.high if unit else self.low
+        if self.log:
+            value = math.exp((1 - unit) * math.log(self.low) + unit * math.log(self.high))
+        else:
+            value = (1 - unit) * self.low + unit * self.high
+        return float(min(max(value, self.low), self.high))
+
+    def unit(self, value: Any) -> float | None:
+        if not (checks.is_number(value) and self.low <= value <= self.high):
+            return None
+        if self.count is None:
+            scale = math.log if self.log else float
+            return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+        unit = float(self._centre(round((value - self.low) / (self.step or 1))))
+        return unit if math.isclose(self.value(unit), value) else None
+
+    def _describe(self) -> dict[str, Any]:
+        bounds = {"type": "float", "low": self.low, "high": self.high}
+        return bounds | {"log": bool(self.log) or None, "step": self.step}
+
+
+@dataclass
+class Int(_Discrete):
+    """A whole number from `low` to `high`, both included. `log` and `step` are as for `Float`."""
+
+    low: int
+    high: int
+    _: KW_ONLY
+    log: bool = False
+    step: int = 1
+
+    def __post_init__(self) -> None:
+        self.low, self.high = checks.whole("low", self.low), checks.whole("high", self.high)
+        self.step = checks.whole("step", self.step, least=1)
+        _check_range(self.low, self.high, self.log, self.step != 1)
+
+    @property
+    def count(self) -> int:
+        return (self.high - self.low) // self.step + 1
+
+    @property
+    def _log_width(self) -> float:
+        # Half a step beyond each end gives the ends cells as wide as their neighbours'.
+        return math.log1p(self.count / (self.low - 0.5))
+
+    def _cell(self, units: Any) -> Any:
+        if not self.log:
+            return super()._cell(units)
+        cells = np.floor((self.low - 0.5) * np.expm1(units * self._log_width))
+        return np.minimum(cells, float(self.count - 1))
+
+    def _centre(self, cells: Any) -> Any:
+        if not self.log:
+            return super()._centre(cells)
+        return np.log1p((cells + 0.5) / (self.low - 0.5)) / self._log_width
+
+    def value(self, unit: float) -> int:
+        return self.low + self.step * min(int(self._cell(unit)), self.count - 1)
+
+    def unit(self, value: Any) -> float | None:
+        if not (checks.is_number(value) and self.low <= value <= self.high):
+            return None
+        cell, remainder = divmod(value - self.low, self.step)
+        return None if remainder else float(self._centre(np.float64(cell)))
+
+    def _describe(self) -> dict[str, Any]:
+        bounds = {"type": "int", "low": self.low, "high": self.high}
+        return bounds | {
+            "log": bool(self.log) or None,
+            "step": self.step if self.step > 1 else None,
+        }
+
+
+@dataclass
+class Categorical(_Discrete):
+    """One of `choices`, which may be any objects.
+
+    With `ordered`, neighbours in the list are taken to behave alike, as sizes or grades do.
+    """
+
+    choices: Any
+    _: KW_ONLY
+    ordered: bool = False
+
+    def __post_init__(self) -> None:
+        # A set has no stable order, so one seed would not give the same trials twice.
+        if isinstance(self.choices, str | bytes | Mapping | set | frozenset) or not isinstance(
+            self.choices, Iterable
+        ):
+            raise InputError(f"choices must be a list, not {self.choices!r}.")
+        if not isinstance(self.ordered, bool):
+            raise InputError(f"ordered must be true or false, not {self.ordered!r}.")
+        self.choices = list(self.choices)
+        if not self.choices:
+            raise InputError("choices is empty.")
+        self._cells: dict[Any, int] = {}
+        for cell, choice in enumerate(self.choices):
+            if self._cells.setdefault(identity(choice), cell) != cell:
+                raise InputError(f"The choice {choice!r} is listed twice.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # copied choices have new identities
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.ordered
+
+    @property
+    def count(self) -> int:
+        return len(self.choices)
+
+    def value(self, unit: float) -> Any:
+        return self.choices[int(self._cell(unit))]
+
+    def unit(self, value: Any) -> float | None:
+        cell = self._cells.get(identity(value))
+        return None if cell is None else float(self._centre(cell))
+
+    def _describe(self) -> dict[str, Any]:
+        choices = plain(self.choices)
+        return {"type": "categorical", "choices": choices, "ordered": self.ordered or None}
+
+
+@dataclass
+class Quantiles(Dimension):
+    """A frozen SciPy distribution, searched through its quantiles."""
+
+    distribution: Any
+
+    def __post_init__(self) -> None:
+        low, high = self.distribution.support()
+        if math.isnan(low) or math.isnan(high):
+            raise InputError("The distribution's parameters are not valid.")
+        self._is_discrete = hasattr(self.distribution, "pmf")
+        # The very ends may be infinite or illegal, and a random draw never lands on them either.
+        self._first = 1e-9 if math.isfinite(low) else 1e-3
+        self._last = 1 - (1e-9 if math.isfinite(high) else 1e-3)
+
+    def _values(self, units: Any) -> Any:
+        return self.distribution.ppf(np.clip(units, self._first, self._last))
+
+    def _centre(self, values: Any) -> Any:
+        share = self.distribution.pmf(values) if self._is_discrete else 0
+        return self.distribution.cdf(values) - share / 2
+
+    def value(self, unit: float) -> float:
+        value = float(self._values(unit))
+        return int(value) if self._is_discrete and value.is_integer() else value
+
+    def unit(self, value: Any) -> float | None:
+        if not checks.is_number(value):
+            return None
+        unit = float(self._centre(value))
+        return unit if math.isclose(self.value(unit), value) else None
+
+    def snap(self, units: Array) -> Array:
+        if self._is_discrete:
+            return np.asarray(self._centre(self._values(units)))
+        return np.clip(units, self._first, self._last)
+
+    def grid(self) -> Iterator[float]:
+        if not self._is_discrete:
+            yield math.nan
+            return
+        unit = 0.0
+        while unit <= self._last:
+            value = self._values(unit)
+            yield float(self._centre(value))
+            unit = float(self.distribution.cdf(value)) + 1e-12
+
+    def _describe(self) -> dict[str, Any]:
+        name = getattr(self.distribution, "dist", self.distribution).name
+        percentiles = self._values(np.linspace(0, 1, 101))
+        return {"type": "distribution", "name": name, "percentiles": plain(percentiles)}
+
+
+_TYPES: dict[str, type[Dimension]] = {"float": Float, "int": Int, "categorical": Categorical}
+
+
+def dimension_from_json(described: Any) -> Dimension:
+    if not isinstance(described, Mapping) or "type" not in described:
+        raise InputError(
+            'Expected Float, Int, Categorical or their JSON form, such as {"type": "float", '
+            f'"low": 0, "high": 1}}, not {described!r}.'
+        )
+    options = dict(described)
+    type_name = options.pop("type")
+    if not isinstance(type_name, str) or type_name not in _TYPES:
+        raise unknown_name("type", type_name, _TYPES)
+    defaults = {field.name: field.default for field in fields(_TYPES[type_name])}
+    for name in options.keys() - defaults.keys():
+        raise unknown_name("field", name, defaults)
+    for name, default in defaults.items():
+        if default is MISSING and name not in options:
+            raise InputError(f"{name} is missing.")
+    return _TYPES[type_name](**options)
+
+
+def identity(choice: Any) -> Any:
+    """A hashable stand-in that is equal for equal choices, but keeps True, 1 and 1.0 apart.
+
+    Estimators tell those apart too: ``max_features=1`` is one feature and ``1.0`` is all of them.
+    """
+    if isinstance(choice, np.generic):
+        choice = choice.item()
+    if choice is None or isinstance(choice, str | bytes | int | float):
+        return repr(choice)
+    if isinstance(choice, list | tuple):
+        return tuple(map(identity, choice))
+    if isinstance(choice, Mapping):
+        return frozenset((identity(key), identity(value)) for key, value in choice.items())
+    return id(choice)
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON can hold it. Other objects become text that is the same every run."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return str(value.__qualname__)
+    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+
+
+def _decimal(number: float) -> Decimal:
+    return Decimal(repr(number))

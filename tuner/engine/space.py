@@ -1,0 +1,170 @@
+"""A search space: named dimensions and their conditions, laid out as axes of the unit cube."""
+
+import graphlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tuner.engine.dimensions import Array, Categorical, Dimension, dimension_from_json
+from tuner.errors import InputError, unknown_name
+
+SpaceLike = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+INACTIVE = -1.0
+"""A point's coordinate on an axis whose condition does not hold."""
+
+
+@dataclass
+class Axis:
+    name: str | None
+    """None for the axis that chooses between the alternatives of a list of spaces."""
+    dimension: Dimension
+    needs: dict[int, list[float]] = field(default_factory=dict)
+    """For each parent axis, the coordinates at which this one is active."""
+
+
+class Space:
+    """A dict of dimensions, or a list of such dicts of which each trial uses one.
+
+    A *position* is anywhere in the unit cube. Its *point* has every coordinate snapped, and the
+    inactive ones marked, so two positions have the same point exactly when they have the same
+    parameters.
+    """
+
+    def __init__(self, described: SpaceLike) -> None:
+        self.axes: list[Axis] = []
+        self._has_alternatives = not isinstance(described, Mapping)
+        if isinstance(described, Mapping):
+            self._alternatives = [self._add(described, {})]
+        elif isinstance(described, list | tuple) and described:
+            chooser = Categorical(range(len(described)))
+            self.axes.append(Axis(None, chooser))
+            self._alternatives = [
+                self._add(alternative, {0: [unit]})
+                for alternative, unit in zip(described, chooser.grid(), strict=True)
+            ]
+        else:
+            raise InputError(f"A space maps parameter names to dimensions; got {described!r}.")
+        if not self.axes:
+            raise InputError("The space has no parameters.")
+        self._parents_first = self._sort_axes()
+        self.is_ordered = np.array([axis.dimension.is_ordered for axis in self.axes])
+
+    def __len__(self) -> int:
+        return len(self.axes)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(axis.name for axis in self.axes if axis.name is not None))
+
+    def points(self, positions: Array) -> Array:
+        """The point of each row of `positions`."""
+        points = np.empty_like(positions)
+        for index in self._parents_first:
+            axis = self.axes[index]
+            points[:, index] = axis.dimension.snap(positions[:, index])
+            for parent, allowed in axis.needs.items():
+                points[~np.isin(points[:, parent], allowed), index] = INACTIVE
+        return points
+
+    def point(self, position: Sequence[float] | Array) -> Array:
+        point: Array = self.points(np.array([position], dtype=float))[0]
+        return point
+
+    def params(self, position: Sequence[float] | Array) -> dict[str, Any]:
+        """The active parameters at a position."""
+        return {
+            axis.name: axis.dimension.value(unit)
+            for axis, unit in zip(self.axes, self.point(position).tolist(), strict=True)
+            if axis.name is not None and unit != INACTIVE
+        }
+
+    def restore(self, stored: Mapping[str, Any], position: Sequence[float]) -> dict[str, Any]:
+        """Parameters from their JSON form: numbers as stored, choices as the objects they were."""
+        choices = {
+            axis.name: axis.dimension.value(unit)
+            for axis, unit in zip(self.axes, self.point(position).tolist(), strict=True)
+            if isinstance(axis.dimension, Categorical) and unit != INACTIVE
+        }
+        return {name: choices.get(name, value) for name, value in stored.items()}
+
+    def all_points(self) -> Iterator[Array]:
+        """Every point once, lazily. An active axis with endless values is NaN."""
+        point = np.full(len(self), INACTIVE)
+        # An odometer with one wheel for each axis; recursion would limit the number of axes.
+        wheels = [self._options(self._parents_first[0], point)]
+        while wheels:
+            unit = next(wheels[-1], None)
+            if unit is None:
+                wheels.pop()
+                continue
+            point[self._parents_first[len(wheels) - 1]] = unit
+            if len(wheels) == len(self):
+                yield point.copy()
+            else:
+                wheels.append(self._options(self._parents_first[len(wheels)], point))
+
+    def to_json(self) -> Any:
+        described = [
+            {name: dimension.to_json() for name, dimension in alternative.items()}
+            for alternative in self._alternatives
+        ]
+        return described if self._has_alternatives else described[0]
+
+    def _options(self, index: int, point: Array) -> Iterator[float]:
+        axis = self.axes[index]
+        active = all(point[parent] in allowed for parent, allowed in axis.needs.items())
+        return axis.dimension.grid() if active else iter([INACTIVE])
+
+    def _add(self, described: Any, needs: dict[int, list[float]]) -> dict[str, Dimension]:
+        if not isinstance(described, Mapping):
+            raise InputError(f"A space maps parameter names to dimensions; got {described!r}.")
+        dimensions: dict[str, Dimension] = {}
+        indices = {name: len(self.axes) + offset for offset, name in enumerate(described)}
+        name = None
+        try:
+            for name, given in described.items():
+                if not isinstance(name, str) or not name:
+                    raise InputError("Its name must be text.")
+                is_dimension = isinstance(given, Dimension)
+                dimensions[name] = given if is_dimension else dimension_from_json(given)
+            for name, dimension in dimensions.items():
+                conditions = _resolve_conditions(dimension.when, dimensions)
+                by_index = {indices[parent]: units for parent, units in conditions.items()}
+                self.axes.append(Axis(name, dimension, needs | by_index))
+        except InputError as error:
+            raise InputError(f"Parameter {name!r}: {error}") from None
+        return dimensions
+
+    def _sort_axes(self) -> list[int]:
+        parents = {index: list(axis.needs) for index, axis in enumerate(self.axes)}
+        try:
+            return list(graphlib.TopologicalSorter(parents).static_order())
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(repr(self.axes[index].name) for index in error.args[1])
+            raise InputError(f"The conditions form a cycle: {cycle}.") from None
+
+
+def _resolve_conditions(when: Any, dimensions: dict[str, Dimension]) -> dict[str, list[float]]:
+    if when is None:
+        return {}
+    if not isinstance(when, Mapping):
+        raise InputError(f'when must look like {{"kernel": ["poly"]}}, not {when!r}.')
+    conditions: dict[str, list[float]] = {}
+    for name, values in when.items():
+        if name not in dimensions:
+            raise unknown_name("parameter in its condition,", name, dimensions)
+        parent = dimensions[name]
+        if np.isnan(next(parent.grid())):
+            raise InputError(f"It cannot depend on {name!r}, which is continuous.")
+        conditions[name] = []
+        for value in values if isinstance(values, list | tuple | range | set) else [values]:
+            unit = parent.unit(value)
+            if unit is None:
+                raise InputError(f"Its condition needs {name} = {value!r}, which never occurs.")
+            conditions[name].append(unit)
+        if not conditions[name]:
+            raise InputError(f"Its condition on {name!r} lists no values.")
+    return conditions

@@ -1,0 +1,47 @@
+"""Errors whose message is meant for the user: each door shows it as it is."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_NAMES_LISTED = 12
+
+
+class TunerError(Exception):
+    """The base of every error that swarm-tuner raises on purpose."""
+
+
+class InputError(TunerError, ValueError):
+    """A setting, space or table cannot be used. Nothing was stored."""
+
+
+class NotFoundError(TunerError, LookupError):
+    """There is no such job, dataset, trial or model."""
+
+
+class ConflictError(TunerError, ValueError):
+    """The request contradicts what is already recorded."""
+
+
+class TakenOverError(ConflictError):
+    """The job was resumed elsewhere, cancelled or deleted, so this process may not write to it."""
+
+
+class StoreError(TunerError):
+    """The database cannot be opened or reached."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not one of `known`, pointing to the nearest or listing them."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    if nearest:
+        return InputError(f"Unknown {what} {name!r}. Did you mean {by_folded[nearest[0]]!r}?")
+    listed = ", ".join(list(by_folded.values())[:_MOST_NAMES_LISTED])
+    more = ", ..." if len(by_folded) > _MOST_NAMES_LISTED else ""
+    return InputError(f"Unknown {what} {name!r}. Choose from: {listed}{more}.")
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line, for a trial's or a job's `error`."""
+    message = " ".join(str(error).split())
+    return message if isinstance(error, TunerError) else f"{type(error).__name__}: {message}"

@@ -1,0 +1,1 @@
+"""SQLAlchemy tables, and the few transactions on them. The same on SQLite and Postgres."""

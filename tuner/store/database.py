@@ -1,0 +1,168 @@
+"""Opening a database, bringing its schema up to date, and transactions on it."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tuner.errors import InputError, StoreError
+from tuner.store.schema import REVISION, VERSION_TABLE
+
+_BUSY_SECONDS = 120
+_EXCLUSIVE_LOCK = 0x74756E6572  # "tuner"
+_migration_lock = threading.Lock()  # Alembic keeps its context in module globals
+_engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
+
+
+def database_url(target: str | os.PathLike[str]) -> sa.URL:
+    """The URL for a path, or for a URL as people and hosting services write it."""
+    text = os.fspath(target)
+    try:
+        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("The database URL cannot be read.") from None  # it may hold a password
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite":
+        raise InputError(f"The database must be SQLite or Postgres, not {backend}.")
+    if url.database in (None, "", ":memory:"):
+        raise InputError("An SQLite database needs the path of a file.")
+    return sa.URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+
+
+def sqlite_file(target: str | os.PathLike[str]) -> Path | None:
+    url = database_url(target)
+    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
+class Database:
+    def __init__(self, target: str | os.PathLike[str]) -> None:
+        url = database_url(target)
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        # Built from parts, because a URL's query may hold a password too.
+        self.label = (
+            url.database if self._is_sqlite else f"{url.database} on {url.host or 'localhost'}"
+        )
+        self.engine = _sqlite_engine(url) if self._is_sqlite else _postgres_engine(url)
+        _engines.add(self.engine)
+        weakref.finalize(self, self.engine.dispose)
+        # SQLite's writers poll for its lock. Those of one process can queue here instead.
+        self._sqlite_writer = threading.Lock()
+        self._migrate()
+
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that sees one moment, and neither waits for writers nor holds them up."""
+        return self._transaction("BEGIN" if self._is_sqlite else None, snapshot=True)
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that may write. On Postgres, lock the rows that it reads first."""
+        if self._is_sqlite:
+            # A plain BEGIN would let two writers read the same row before either has the lock.
+            with self._sqlite_writer, self._transaction("BEGIN IMMEDIATE") as connection:
+                yield connection
+        else:
+            with self._transaction(None) as connection:
+                yield connection
+
+    @contextmanager
+    def exclusive(self) -> Iterator[sa.Connection]:
+        """A write that no other exclusive one overlaps, for "find it or else create it"."""
+        with self.write() as connection:
+            if not self._is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_EXCLUSIVE_LOCK)))
+            yield connection
+
+    @contextmanager
+    def _transaction(self, begin: str | None, snapshot: bool = False) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                elif snapshot:
+                    connection.execution_options(isolation_level="REPEATABLE READ")
+                yield connection
+                try:
+                    connection.commit()
+                except BaseException:
+                    connection.invalidate()  # or it would go back to the pool still in a transaction
+                    raise
+        except (sa.exc.IntegrityError, sa.exc.DataError):
+            raise
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            reason = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise StoreError(f"Cannot use the database {self.label}: {reason}") from None
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            if _stored_revision(connection) == REVISION:
+                return
+        from alembic import command
+        from alembic.config import Config
+
+        with _migration_lock, self.exclusive() as connection:
+            if (_stored_revision(connection) or "") > REVISION:
+                raise StoreError(
+                    f"The database {self.label} is from a newer swarm-tuner. Upgrade this one."
+                )
+            config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+            config.set_main_option("script_location", "tuner.migrations:.")
+            command.upgrade(config, "head")
+
+
+def _stored_revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    url = url.update_query_dict({"connect_timeout": "10", **url.query})
+    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, max_overflow=10)
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: Any) -> None:
+        # A frozen process must not keep a job's row locked against the worker that takes over.
+        connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    options = {"timeout": _BUSY_SECONDS, "isolation_level": None}  # we send BEGIN ourselves
+    engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: Any) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                # The switch to WAL ignores the busy timeout.
+                is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if not is_busy or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    return engine
+
+
+def _forget_inherited_connections() -> None:
+    for engine in _engines:
+        engine.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_inherited_connections)

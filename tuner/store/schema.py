@@ -1,0 +1,139 @@
+"""The tables. Only the migrations create them; a test keeps the two alike."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+REVISION = "0001"
+"""The newest migration."""
+VERSION_TABLE = "tuner_version"
+LARGEST_ID = 2**31 - 1
+
+
+class Json(sa.TypeDecorator[Any]):
+    """JSON as ASCII text. JSONB would reorder keys and refuse NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Text(sa.TypeDecorator[str]):
+    """Text with escapes for what a database cannot hold: NUL and lone surrogates."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+
+
+class Now(FunctionElement[float]):
+    """Seconds since 1970 by the database's clock, the only one that all machines share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgres_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+# Names carry a prefix, so that the tables can share a database with another program's.
+metadata = sa.MetaData()
+
+datasets = sa.Table(
+    "tuner_datasets",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False, index=True),
+    sa.Column("is_uploaded", sa.Boolean, nullable=False),  # else it goes with its last job
+    sa.Column("reading", Json, nullable=False),
+    sa.Column("description", Json, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+jobs = sa.Table(
+    "tuner_jobs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),  # table, study or search
+    sa.Column("name", Text, nullable=False),
+    sa.Column("key", sa.Text, index=True),  # how the same request finds this job again
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("is_submitted", sa.Boolean, nullable=False),  # queue workers may take it
+    sa.Column("owner", sa.Text),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("crashes", sa.Integer, nullable=False),  # lost owners since the last finished trial
+    sa.Column("dataset_id", sa.ForeignKey(datasets.c.id), index=True),
+    sa.Column("settings", Json, nullable=False),
+    sa.Column("plan", Json, nullable=False),
+    sa.Column("n_trials", sa.Integer),
+    sa.Column("time_budget", sa.Double),
+    sa.Column("revision", sa.BigInteger, nullable=False),  # counts writes to its trials
+    sa.Column("trials_done", sa.Integer, nullable=False),
+    sa.Column("best_number", sa.Integer),
+    sa.Column("seconds", sa.Double, nullable=False),
+    sa.Column("stop_reason", sa.Text),
+    sa.Column("error", Text),
+    sa.Column("warnings", Json, nullable=False),
+    sa.Column("verdict", Json),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+trials = sa.Table(
+    "tuner_trials",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("revision", sa.BigInteger, nullable=False),  # the job's, at this row's last change
+    sa.Column("particle", sa.Integer, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("params", Json, nullable=False),
+    sa.Column("position", Json, nullable=False),
+    sa.Column("velocity", Json, nullable=False),
+    sa.Column("score", sa.Double),
+    sa.Column("fold_scores", Json, nullable=False),
+    sa.Column("error", Text),
+    sa.Column("seconds", sa.Double),
+    sa.Column("elapsed", sa.Double),
+    sa.Column("details", Json),
+    sa.Column("holder", sa.Text),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("ask_key", sa.Text),
+    sa.Index("ix_tuner_trials_revision", "job_id", "revision"),
+    sa.Index("ix_tuner_trials_status", "job_id", "status"),
+    sa.Index("ix_tuner_trials_ask_key", "job_id", "ask_key"),
+)
+
+
+def _parts(name: str, whole: sa.Table) -> sa.Table:
+    """A file in parts, because neither database takes a value above a gigabyte."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("whole_id", sa.ForeignKey(whole.c.id, ondelete="CASCADE"), primary_key=True),
+        sa.Column("part", sa.Integer, primary_key=True),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+
+
+dataset_parts = _parts("tuner_dataset_parts", datasets)
+model_parts = _parts("tuner_model_parts", jobs)

@@ -1,0 +1,118 @@
+import os
+import signal
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.support import ROOT, wait_for
+from tests.support.work import Bowl
+from tuner import Categorical, Study, SwarmSettings, TunerError
+from tuner.engine.plan import Plan
+from tuner.engine.space import Space
+from tuner.evaluation import parcel
+from tuner.evaluation.loop import WINDOW, RunLoop, call_once
+from tuner.evaluation.pool import Pool
+from tuner.evaluation.workers import Call
+
+
+def call(pool, method, timeout=None):
+    return call_once(pool, Call(method, (), timeout), lambda: None)
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_each_fault_costs_its_own_trial_only():
+    reasons = {
+        None: None,
+        "raises": "ValueError: no such luck",
+        "nan": "The score was nan",
+        "hangs": "time limit of 2 s",
+        "segfaults": "SIGSEGV",
+        "is_killed": "memory ran out",
+        "allocates_too_much": "MemoryError",
+    }
+    space = Space({"fault": Categorical(reasons.keys())})
+    study = Study.from_plan(Plan(space, "maximize", 0, SwarmSettings().rules(), window=WINDOW))
+    with Pool(Bowl(), 2) as pool:
+        RunLoop(study, pool, n_folds=5, trial_timeout=2).run()
+    assert study.best.params == {"fault": None}
+    errors = {trial.params["fault"]: trial.error for trial in study.trials if trial.error}
+    assert {fault: reasons[fault] in error for fault, error in errors.items()} == dict.fromkeys(
+        list(reasons)[1:], True
+    )
+
+
+def test_a_fit_is_stopped_at_the_memory_limit():
+    with (
+        Pool(Bowl(), 1, memory_limit=400 * 2**20) as pool,
+        pytest.raises(TunerError, match="400 MB"),
+    ):
+        call(pool, "grows")
+
+
+def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay_warm():
+    def threads():
+        with Pool(Bowl(), 1) as pool:
+            return call(pool, "threads")
+
+    with ThreadPoolExecutor(1) as background:
+        pid, counts = background.submit(threads).result()
+    assert pid != os.getpid()
+    assert counts == {"blas": 1, "openmp": 1}
+    assert threads()[0] == pid
+
+
+def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():
+    with Pool(Bowl(), 1) as pool:
+        pid = call(pool, "threads")[0]
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: not psutil.pid_exists(pid))
+        assert call(pool, "threads")[0] != pid
+
+
+def test_work_that_cannot_be_loaded_ends_the_run_with_the_reason():
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("nonsense",)
+
+    with Pool(Unloadable(), 1) as pool, pytest.raises(TunerError, match=r"cannot load.*nonsense"):
+        call(pool, "anything")
+
+
+def test_arrays_are_mapped_and_a_workers_changes_stay_its_own():
+    folder = parcel.pack({"X": np.arange(1000.0)})
+    mapped = parcel.unpack(folder)["X"]
+    assert not mapped.flags.owndata
+    mapped[:] = 0
+    assert parcel.unpack(folder)["X"][-1] == 999
+    parcel.discard(folder)
+    assert not folder.exists()
+
+
+def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):
+    program = """
+        from tests.support.work import Bowl
+        from tuner.evaluation.pool import Pool
+        from tuner.evaluation.workers import Call
+        pool = Pool(Bowl(), 2)
+        while pool.idle < 2:
+            pool.collect(1)
+        pool.start("hang", Call("hangs", ()))
+        pool.collect(0.5)
+        print("ready", flush=True)
+        pool.collect(600)
+    """
+    environment = {"PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)}
+    parent = processes.python("-c", textwrap.dedent(program), env=environment)
+    wait_for(lambda: "ready" in parent.output())
+    children = psutil.Process(parent.pid).children()
+    assert len(children) >= 2
+    assert list(tmp_path.glob("swarm-tuner-*"))
+    parent.kill()
+    wait_for(lambda: all(map(is_gone, children)), seconds=5)
+    assert not list(tmp_path.glob("swarm-tuner-*"))

@@ -1,0 +1,1 @@
+"""Cross-validating trials: one fold as the unit of work, workers to run it, and the run loop."""

@@ -1,0 +1,175 @@
+"""The one run loop: ask, evaluate folds, tell.
+
+Trials end in the order of their numbers, each raced against all before it, and trial n is
+proposed from the results up to n - window. So nothing depends on which worker finishes first.
+Spare workers run folds ahead; a result that racing would not have asked for is dropped.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from tuner.engine.racing import Race
+from tuner.engine.trial import Outcome, Trial
+from tuner.errors import TunerError
+from tuner.evaluation.workers import Call, Failure, Workers
+from tuner.study import Study
+
+WINDOW = 4
+"""How many trials are open at once, unless a run asks for more."""
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """What a work object's `evaluate(params, fold)` returns."""
+
+    score: float
+    """Higher is better."""
+    seconds: float
+    details: dict[str, Any] | None = None
+
+
+@dataclass
+class _OpenTrial:
+    trial: Trial
+    started: int = 0
+    """Folds start in order, so this many have."""
+    results: dict[int, FoldResult | Failure] = field(default_factory=dict)
+
+
+@dataclass
+class RunLoop:
+    study: Study
+    workers: Workers
+    n_folds: int
+    racing: bool = True
+    trial_timeout: float | None = None
+    on_trial: Callable[[Trial], None] = lambda trial: None
+    on_failure: Callable[[Failure], None] = lambda failure: None
+    """Called for the fit that fails a trial, before the trial is told. It may raise."""
+    check: Callable[[], None] = lambda: None
+    """Called several times a second. It stops the run by raising."""
+
+    def run(self) -> None:
+        """Run until the study stops. After an exception, its open trials are still open."""
+        self._open: list[_OpenTrial] = []
+        self._race = Race()
+        self._has_result = False
+        for trial in self.study.trials:
+            self._count(trial)
+        self._ask()
+        while self._open and not self._is_out_of_time():
+            self.check()
+            self._start_folds()
+            for (number, fold), result in self.workers.collect(_POLL_SECONDS):
+                self._open[number - self._open[0].trial.number].results[fold] = _checked(result)
+            self._start_folds()  # keep the workers busy while the guide thinks
+            self._tell_finished()
+        if self._open:
+            for open_trial in self._open:
+                self._abandon(open_trial)
+            self.study.drop_open()
+
+    def _is_out_of_time(self) -> bool:
+        # Without a result there is nothing to deliver, so the open trials may still bring one.
+        return self._has_result and self.study.seconds >= (self.study.plan.time_budget or math.inf)
+
+    def _ask(self) -> None:
+        while len(self._open) < (self.study.plan.window or 1) and (trial := self.study.ask()):
+            self._open.append(_OpenTrial(trial))
+
+    def _tell_finished(self) -> None:
+        while self._open and (outcome := self._outcome(self._open[0])):
+            ended = self._open.pop(0)
+            self._abandon(ended)
+            next_fold = ended.results.get(len(outcome.fold_scores))
+            if outcome.status == "failed" and isinstance(next_fold, Failure):
+                self.on_failure(next_fold)
+            trial = self.study.finish(ended.trial, outcome)
+            self._count(trial)
+            self.on_trial(trial)
+            self._ask()
+
+    def _count(self, trial: Trial) -> None:
+        if trial.status == "complete":
+            self._race.add(trial.fold_scores)
+            self._has_result = True
+
+    def _abandon(self, open_trial: _OpenTrial) -> None:
+        for fold in range(open_trial.started):
+            if fold not in open_trial.results:
+                self.workers.abandon((open_trial.trial.number, fold))
+
+    def _outcome(self, open_trial: _OpenTrial) -> Outcome | None:
+        """How the trial ends as the race stands, or None if that takes more folds."""
+        counted: list[FoldResult] = []
+        for fold in range(self.n_folds):
+            result = open_trial.results.get(fold)
+            if result is None:
+                return None
+            if isinstance(result, Failure):
+                return _summarise(counted, status="failed", error=result.reason)
+            counted.append(result)
+            if self.racing and self._race.is_lost([fold.score for fold in counted]):
+                return _summarise(counted, status="pruned")
+        return _summarise(counted, status="complete", score=fmean(fold.score for fold in counted))
+
+    def _start_folds(self) -> None:
+        while self.workers.idle > 0 and (open_trial := next(self._wanting_folds(), None)):
+            trial, fold = open_trial.trial, open_trial.started
+            open_trial.started += 1
+            call = Call("evaluate", (trial.params, fold), self.trial_timeout)
+            self.workers.start((trial.number, fold), call)
+
+    def _wanting_folds(self) -> Iterator[_OpenTrial]:
+        """Open trials whose next fold is called for, then those whose next may never be."""
+        unsure = []
+        for open_trial in self._open:
+            if open_trial.started == self.n_folds or self._outcome(open_trial):
+                continue
+            if any(isinstance(result, Failure) for result in open_trial.results.values()):
+                continue
+            if len(open_trial.results) == open_trial.started or not self.racing:
+                yield open_trial
+            else:
+                unsure.append(open_trial)
+        yield from unsure
+
+
+def _checked(result: FoldResult | Failure) -> FoldResult | Failure:
+    # Beyond this size a mean or a variance of scores overflows.
+    if isinstance(result, FoldResult) and not abs(result.score) < 1e150:
+        return Failure(f"The score was {result.score}.")
+    return result
+
+
+def _summarise(folds: list[FoldResult], **verdict: Any) -> Outcome:
+    details = [fold.details for fold in folds if fold.details]
+    return Outcome(
+        fold_scores=[fold.score for fold in folds],
+        seconds=sum(fold.seconds for fold in folds),
+        details={"folds": details} if details else None,
+        **verdict,
+    )
+
+
+def call_once(workers: Workers, call: Call, check: Callable[[], None]) -> Any:
+    """Run one call to its end, such as the final fit."""
+    workers.start(call.method, call)
+    while not (results := workers.collect(_POLL_SECONDS)):
+        check()
+    result = results[0][1]
+    if isinstance(result, Failure):
+        raise TunerError(f"The {call.method} failed. {result.reason}")
+    return result
+
+
+def commonest_failure(trials: Iterable[Trial]) -> str:
+    errors = Counter(trial.error for trial in trials if trial.error)
+    error, count = errors.most_common(1)[0]
+    return f"The commonest cause, in {count} of {errors.total()}: {error}"

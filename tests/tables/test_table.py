@@ -1,0 +1,162 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuner import InputError
+from tuner.tables.options import ReadingOptions
+from tuner.tables.table import read_table
+
+CLEAN = """\
+city,price,day,rooms
+Köln,1234.5,2024-01-31,3
+Köln,,2024-02-01,2
+"Sète, old town",-0.25,2024-12-24,1000
+"""
+
+
+def read(text, encoding="utf-8", **options):
+    return read_table(text.encode(encoding), ReadingOptions(**options))
+
+
+def column(*cells, separator=",", **options):
+    rows = "".join(f'{index}{separator}"{cell}"\n' for index, cell in enumerate(cells))
+    return read(f"id{separator}x\n{rows}", **options).frame["x"].tolist()
+
+
+def test_columns_are_described():
+    assert [tuple(column.values()) for column in read(CLEAN).describe()["columns"]] == [
+        ("city", "category", 0, 2, ["Köln", "Sète, old town"]),
+        ("price", "number", 1, 2, -0.25, 1234.5),
+        ("day", "date", 0, 3, "2024-01-31", "2024-12-24"),
+        ("rooms", "number", 0, 3, 2, 1000),
+    ]
+
+
+GERMAN = """\
+city;price;day;rooms
+Köln;1.234,50 €;31.01.2024;3
+Köln;-;01.02.2024;2
+Sète, old town;-0,25 €;24.12.2024;1.000
+"""
+AMERICAN = """\
+Listings,,,
+,,,
+city,price,day,rooms
+Köln,"$1,234.50",1/31/2024,3
+Köln,#N/A,2/1/2024,2
+,,,
+"Sète, old town",($0.25),12/24/2024,"1,000"
+Total,"$1,234.25",,"1,005"
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8-sig"),
+        (CLEAN, "utf-16"),
+        (CLEAN, "cp1252"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8"),
+        (CLEAN.replace("\n", "\r"), "utf-8"),
+        (CLEAN.replace("\n", ",\n"), "utf-8"),
+        (CLEAN.replace("\n", "\n  \n"), "utf-8"),
+        (CLEAN.replace(",", " , ").replace("Sète , ", "Sète,").replace('" ,', '",'), "utf-8"),
+        (CLEAN.replace("ö", "o\N{COMBINING DIAERESIS}", 1), "utf-8"),
+        (CLEAN.replace("Köln,,", "köln,NA,"), "utf-8"),
+        (CLEAN.replace("2024-01-31", "31 Jan 2024"), "utf-8"),
+        (GERMAN, "utf-8"),
+        (GERMAN.replace(";", "\t"), "utf-8"),
+        ("sep=;\n" + GERMAN, "utf-8"),
+        (AMERICAN, "utf-8"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(text, encoding):
+    pd.testing.assert_frame_equal(read(text, encoding).frame, read(CLEAN).frame)
+
+
+def test_what_is_passed_over_or_merged_is_named():
+    assert read(AMERICAN.replace("Köln,#", "köln,#")).notes == [
+        "The header is on line 3; the text above it was passed over.",
+        "Line 8 holds totals and was passed over.",
+        "Line 5 has 'köln' in column 'city', which is read as 'Köln'.",
+    ]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.sampled_from(["a,b", 'say "hi"', "x;y", "é"]),
+        ),
+        min_size=1,
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_a_csv_writer_wrote_comes_back(rows, separator, quoting):
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=separator, quoting=quoting)
+    writer.writerows([("number", "word"), (0.5, "é"), *rows])
+    assert list(read(file.getvalue()).frame.itertuples(index=False))[1:] == rows
+
+
+@given(st.text(alphabet='a1,;"\n\r .-/\0é', max_size=60))
+def test_any_text_is_a_table_or_a_clear_error(text):
+    try:
+        table = read(text)
+    except InputError:
+        return
+    assert table.describe()["rows"] == len(table.frame) > 0
+
+
+def test_ambiguous_cells_need_an_option():
+    with pytest.raises(
+        InputError, match=r"Line 2 has '1\.234'.*--decimal point or --decimal comma"
+    ):
+        column("1.234", "5.678", separator=";")
+    assert column("1.234", "5.678", separator=";", decimal="comma") == [1234, 5678]
+    assert column("1.234", "5.678") == [1.234, 5.678]
+    with pytest.raises(InputError, match="--dates day-first or --dates month-first"):
+        column("01/02/2024", "03/04/2024")
+    assert column("01/02/2024", "3/4/24", dates="day-first") == [
+        pd.Timestamp("2024-02-01"),
+        pd.Timestamp("2024-04-03"),
+    ]
+
+
+def test_a_stray_word_does_not_retype_a_column_of_numbers():
+    with pytest.raises(InputError, match="Line 4 has 'about 3' in column 'x', where a number"):
+        column(1, 2, "about 3", 4)
+    assert np.isnan(column(1, 2, "about 3", 4, missing=["About 3"])[2])
+    assert column(1, 2, "about 3", category=["X"]) == ["1", "2", "about 3"]
+
+
+def test_values_that_only_look_alike_stay_apart():
+    assert column("Aa", "aa", "AA", "None", "-") == ["Aa", "aa", "AA", "None", "-"]
+    assert len(set(column(10**18 + 1, 10**18 + 2))) == 2
+    assert column("1.2.3", "1.2.4") == ["1.2.3", "1.2.4"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("\n , \n", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cells, but the header has 2"),
+        ('a,b\n1,"x\ny"\n3,4,5\n6,7\n', "Line 4 has 3 cells"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 has a quotation mark"),
+        ("a,b,a\n1,2,3\n", "2 columns 'a'"),
+        ("1.5,cat\n2.5,cat\n3,dog\n", "Line 1 holds values"),
+        ("a,b\n13/01/2024,1\n14/01/2024,1\n01/15/2024,1\n", "Line 4 has '01/15/2024'"),
+        ("\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\x06", "not a table"),
+    ],
+)
+def test_a_broken_file_names_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, "latin-1")

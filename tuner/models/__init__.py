@@ -1,0 +1,1 @@
+"""The model catalogue, its preprocessing, and the model that a job delivers."""

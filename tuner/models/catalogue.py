@@ -1,0 +1,159 @@
+"""The model families that a job can name, each with its space and what it needs."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import ElasticNet, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from tuner.engine.dimensions import Categorical, Dimension, Float, Int
+from tuner.engine.space import Space, SpaceLike
+from tuner.errors import InputError, unknown_name
+from tuner.models.preprocessing import Needs
+
+Task = Literal["classification", "regression"]
+Dimensions = dict[str, Dimension]
+
+AUTO = "auto"
+FAMILY = "model"
+"""The parameter that names the family when a job searches several."""
+
+# These decide how a fit runs and not what it learns, so the pool keeps them to itself.
+_RESERVED = {"n_jobs", "verbose", "cache_size", "warm_start", "copy_X", "categorical_features"}
+
+
+@dataclass(frozen=True)
+class Family:
+    classifier: type
+    regressor: type
+    needs: Needs
+    space: Callable[[Task, int], Dimensions]
+    """From the task and the rows that one fit sees."""
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    scales_target: bool = False
+    """Whether its ranges presume a target with unit variance."""
+    most_rows: float = math.inf
+    """Beyond this, `auto` leaves it out as too slow."""
+
+    def estimator(self, task: Task) -> Any:
+        return (self.classifier if task == "classification" else self.regressor)(**self.fixed)
+
+
+def _weights(task: Task) -> Dimensions:
+    return {"class_weight": Categorical([None, "balanced"])} if task == "classification" else {}
+
+
+def _linear(task: Task, rows: int) -> Dimensions:
+    if task == "classification":
+        return {"C": Float(1e-4, 1e3, log=True), **_weights(task)}
+    return {"alpha": Float(1e-5, 1, log=True), "l1_ratio": Float(0.01, 1)}
+
+
+def _svm(task: Task, rows: int) -> Dimensions:
+    space: Dimensions = {"C": Float(1e-2, 1e3, log=True), "gamma": Float(1e-4, 3, log=True)}
+    return space | (_weights(task) or {"epsilon": Float(1e-3, 0.5, log=True)})
+
+
+def _knn(task: Task, rows: int) -> Dimensions:
+    return {
+        "n_neighbors": Int(1, max(1, min(100, rows // 3)), log=True),
+        "weights": Categorical(["uniform", "distance"]),
+        "p": Int(1, 2),
+    }
+
+
+def _leaf_size(rows: int, share: float) -> Int:
+    return Int(1, max(2, min(500, int(rows * share))), log=True)
+
+
+def _tree(task: Task, rows: int) -> Dimensions:
+    return {
+        "max_depth": Int(2, 30, log=True),
+        "min_samples_leaf": _leaf_size(rows, 0.1),
+        "max_features": Float(0.3, 1),
+        "ccp_alpha": Float(1e-6, 0.05, log=True),
+        **_weights(task),
+    }
+
+
+def _forest(task: Task, rows: int) -> Dimensions:
+    return {
+        "max_features": Float(0.05, 1),
+        "min_samples_leaf": _leaf_size(rows, 0.02),
+        "max_samples": Float(0.4, 1),
+        **_weights(task),
+    }
+
+
+def _boosting(task: Task, rows: int) -> Dimensions:
+    return {
+        "learning_rate": Float(0.01, 0.5, log=True),
+        "max_iter": Int(30, 400, log=True),
+        "max_leaf_nodes": Int(3, max(8, min(128, rows // 20)), log=True),
+        "min_samples_leaf": Int(2, max(4, min(200, rows // 8)), log=True),
+        "l2_regularization": Float(1e-3, 100, log=True),
+        "max_features": Float(0.2, 1),
+        **_weights(task),
+    }
+
+
+def _mlp(task: Task, rows: int) -> Dimensions:
+    return {
+        "hidden_layer_sizes": Categorical([[16], [32], [64], [64, 32], [128, 64]], ordered=True),
+        "activation": Categorical(["relu", "tanh"]),
+        "alpha": Float(1e-5, 10, log=True),
+        "learning_rate_init": Float(3e-4, 3e-2, log=True),
+    }
+
+
+FAMILIES = {
+    "linear": Family(LogisticRegression, ElasticNet, "scaled", _linear, {"max_iter": 1000}, True),
+    "svm": Family(SVC, SVR, "scaled", _svm, {"max_iter": 200_000}, True, most_rows=5000),
+    "knn": Family(KNeighborsClassifier, KNeighborsRegressor, "scaled", _knn, most_rows=10_000),
+    "tree": Family(DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _tree, {}, True),
+    "forest": Family(
+        RandomForestClassifier, RandomForestRegressor, "one-hot", _forest, most_rows=20_000
+    ),
+    "boosting": Family(
+        HistGradientBoostingClassifier, HistGradientBoostingRegressor, "codes", _boosting
+    ),
+    "mlp": Family(MLPClassifier, MLPRegressor, "scaled", _mlp, {}, True, most_rows=2000),
+}
+
+
+def check_model_name(model: str) -> None:
+    if model != AUTO and model not in FAMILIES:
+        raise unknown_name("model", model, [AUTO, *FAMILIES])
+
+
+def search_space(model: str, task: Task, rows: int, given: SpaceLike | None) -> Space:
+    """The job's own space, checked against the model, or else the catalogue's."""
+    if given is None and model == AUTO:
+        return Space(
+            [
+                {FAMILY: Categorical([name]), **family.space(task, rows)}
+                for name, family in FAMILIES.items()
+                if rows <= family.most_rows
+            ]
+        )
+    if given is None:
+        return Space(FAMILIES[model].space(task, rows))
+    space = Space(given)
+    if model == AUTO:
+        raise InputError("A space belongs to one model, so name the model too.")
+    allowed = sorted(FAMILIES[model].estimator(task).get_params().keys() - _RESERVED)
+    for name in space.names:
+        if name not in allowed:
+            raise unknown_name(f"{model} parameter", name, allowed)
+    return space

@@ -1,0 +1,84 @@
+"""From typed columns to numbers. All of it is fitted inside each fold."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from tuner.tables.columns import Kind
+
+Needs = Literal["scaled", "one-hot", "codes"]
+"""What a model needs: scaled numbers and one-hot categories, only the latter, or category codes."""
+
+_MOST_ONE_HOT = 40
+_MOST_CODES = 250  # histogram boosting has 255 bins
+_TEXT_COMPONENTS = 16
+
+
+def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnTransformer:
+    """Categories come first in its output."""
+
+    def named(kind: Kind) -> list[str]:
+        return [name for name in kinds if kinds[name] == kind]
+
+    def numbers(*first: Any) -> Any:
+        # For trees too: histogram boosting fails on a column that is empty in one fold.
+        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        return make_pipeline(*first, imputer, *([StandardScaler()] if needs == "scaled" else []))
+
+    if needs == "codes":
+        encoder = OrdinalEncoder(
+            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CODES
+        )
+    else:
+        encoder = OneHotEncoder(
+            handle_unknown="infrequent_if_exist", max_categories=_MOST_ONE_HOT, sparse_output=False
+        )
+    steps: list[tuple[str, Any, Any]] = [
+        ("categories", make_pipeline(FunctionTransformer(as_words), encoder), named("category")),
+        ("numbers", numbers(), named("number")),
+        ("dates", numbers(FunctionTransformer(date_parts)), named("date")),
+    ]
+    steps += [(f"text{i}", _text_encoder(seed), name) for i, name in enumerate(named("text"))]
+    return ColumnTransformer(steps)
+
+
+def _text_encoder(seed: int) -> Any:
+    return make_pipeline(
+        FunctionTransformer(as_words),
+        HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None),
+        TfidfTransformer(),
+        TruncatedSVD(_TEXT_COMPONENTS, random_state=seed),
+    )
+
+
+# Saved models refer to the two functions below by name.
+
+
+def as_words(columns: Any) -> Any:
+    """A missing word is the empty one, so that being missing is a category too."""
+    return columns.to_numpy(dtype=object, na_value="")
+
+
+def date_parts(dates: pd.DataFrame) -> Any:
+    """The trend, the season, and the place in the month, the week and the day."""
+    parts = []
+    for _, moments in dates.items():
+        season = moments.dt.day_of_year * (2 * np.pi / 365.25)
+        days = (moments - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        parts += [
+            days,
+            np.sin(season),
+            np.cos(season),
+            moments.dt.day,
+            moments.dt.day_of_week,
+            days % 1,
+        ]
+    return np.column_stack(parts).astype(float)

@@ -1,0 +1,89 @@
+"""One column's cells, tidied and without the marks of missing values."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tuner.tables.spelling import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE, fold, tidy
+
+_USUAL_GAPS = pa.array(["", "NA", "?"], pa.large_string())
+
+
+class Cells:
+    """Work is done once for each distinct text, and `spread` gives it back to the rows."""
+
+    def __init__(
+        self, name: str, array: pa.Array, lines: NDArray[np.int64], missing: Iterable[str] = ()
+    ) -> None:
+        self.name, self._array, self._lines = name, array, lines
+        self._missing = {fold(mark) for mark in missing}
+
+    @cached_property
+    def plain_numbers(self) -> NDArray[np.float64] | None:
+        """The column as numbers, if it holds nothing but numbers as programs write them."""
+        array = self._array
+        if self._missing or pa.types.is_boolean(array.type):
+            return None
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            for part in (array[:100], array):  # a cast that fails is slow, so try a little first
+                if pa.types.is_large_string(part.type):
+                    part = pc.if_else(pc.is_in(part, _USUAL_GAPS), None, part)
+                numbers = pc.cast(part, pa.float64(), safe=False)
+            return np.asarray(numbers.to_numpy(zero_copy_only=False))
+        return None
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the file itself says what these values are, so that no notation is in doubt."""
+        return not pa.types.is_large_string(self._array.type)
+
+    @cached_property
+    def _encoded(self) -> tuple[NDArray[np.intp], "pd.Series[str]"]:
+        encoded = pc.cast(self._array, pa.large_string()).fill_null("").dictionary_encode()
+        return encoded.indices.to_numpy(), pd.Series(encoded.dictionary, dtype="str")
+
+    @cached_property
+    def tidy(self) -> "pd.Series[str]":
+        """The distinct texts that are not marks of a missing value."""
+        texts = self._encoded[1].str.strip()
+        is_odd = texts.str.contains(r"[^ -~]|  ")
+        texts = texts.mask(is_odd, texts[is_odd].map(tidy))
+        return texts[~_folded(texts).isin(MISSING_ANYWHERE | self._missing)]
+
+    @cached_property
+    def folded(self) -> "pd.Series[str]":
+        return _folded(self.tidy)
+
+    @cached_property
+    def values(self) -> "pd.Series[str]":
+        """`folded`, without the further marks that mean "missing" among numbers and dates."""
+        return self.folded[~self.folded.isin(MISSING_AMONG_NUMBERS)]
+
+    @cached_property
+    def counts(self) -> "pd.Series[int]":
+        """How many rows have each distinct text."""
+        return pd.Series(np.bincount(self._encoded[0], minlength=len(self._encoded[1])))
+
+    def rows_with(self, parsed: "pd.Series[Any]") -> int:
+        return int(self.counts[parsed.dropna().index].sum())
+
+    def spread(self, parsed: "pd.Series[Any]") -> "pd.Series[Any]":
+        codes, texts = self._encoded
+        return pd.Series(parsed.reindex(texts.index).array.take(codes))
+
+    def where(self, distinct: int) -> str:
+        """Where a distinct text first occurs, to begin a message."""
+        line = self._lines[np.argmax(self._encoded[0] == distinct)]
+        return f"Line {line} has {self.tidy[distinct][:60]!r} in column {self.name!r}"
+
+
+def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
+    is_odd = texts.str.contains(r"[^ -~]")
+    return texts.str.lower().mask(is_odd, texts[is_odd].map(fold))

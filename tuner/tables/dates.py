@@ -1,0 +1,37 @@
+"""Dates as people write them."""
+
+import pandas as pd
+
+from tuner.tables.options import DateOrder
+
+_TIME = r"(?:[ t,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[-+]\d\d:?\d\d))?)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+_NAMED = rf"{_WEEKDAY}(?:{_DAY}[- ]{_MONTH},?[- ](?:\d\d)?\d\d|{_MONTH} {_DAY},? \d{{4}})"
+_DOTTED = r"\d{1,2}\. ?\d{1,2}\. ?\d{4}|\d\d\.\d\d\.\d\d"
+_EITHER_WAY = r"\d{1,2}[-/]\d{1,2}[-/](?:\d\d)?\d\d"
+
+
+def looks_like_date(texts: "pd.Series[str]") -> "pd.Series[bool]":
+    return texts.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_DOTTED}|{_EITHER_WAY}){_TIME}")
+
+
+def parse_dates(texts: "pd.Series[str]", order: DateOrder) -> "pd.Series[pd.Timestamp]":
+    """Folded texts as times without a zone, with NaT for those that are none in this order."""
+    texts = texts[looks_like_date(texts)].reindex(texts.index)
+    # The parser would swap day and month in silence where the other order fits, so put every
+    # numeric date year first.
+    day_and_month = r"\2-\1" if order == "day-first" else r"\1-\2"
+    for separator, swapped in ((r"\. ?", r"\2-\1"), ("[-/]", day_and_month)):
+        start = rf"^(\d{{1,2}}){separator}(\d{{1,2}}){separator}"
+        for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)", "20"), (r"([7-9]\d)", "19")):
+            texts = texts.str.replace(rf"{start}{year}\b", rf"{century}\3-{swapped}", regex=True)
+    texts = texts.str.replace(r"^(\d{4})[/.](\d{1,2})[/.]", r"\1-\2-", regex=True).str.upper()
+    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
+    is_impossible = texts.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)")
+    rest = dates.isna() & texts.notna() & ~is_impossible
+    if rest.any():
+        dates[rest] = pd.to_datetime(texts[rest], format="mixed", errors="coerce", utc=True)
+    return dates.dt.tz_localize(None)

@@ -1,0 +1,141 @@
+"""Splitting CSV and its relatives into cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from tuner.errors import InputError
+from tuner.tables.grid import SAMPLE_ROWS, Grid, NumberedRow, filled, find_header
+from tuner.tables.options import ReadingOptions
+
+_SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur inside numbers
+_SAMPLE_CHARACTERS = 4_000_000
+_BATCH_ROWS = 20_000
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+csv.field_size_limit(2**31 - 1)
+
+
+def split_text(content: bytes, options: ReadingOptions) -> Grid:
+    text, notes = _decode(content, options.encoding)
+    sample = text[:_SAMPLE_CHARACTERS]
+    separator = max(_SEPARATORS, key=lambda mark: _regularity(sample, mark))
+    top = list(islice(_rows(sample, separator, strict=False), SAMPLE_ROWS))
+    index, header_notes = find_header(top, options.header_line)
+    header = list(top[index][1])
+    # A quoted name may hold a line break, so the data starts where the next row does.
+    first_line = top[index + 1][0] if index + 1 < len(top) else None
+    body = "" if first_line is None else text[_line_start(text, first_line) :]
+    grid = _split_quickly(body, separator, header) or _split_with_care(
+        body, separator, header, first_line or 1
+    )
+    grid.lines += first_line or 1
+    grid.separator, grid.notes = separator, notes + header_notes
+    return grid
+
+
+def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
+    encoding = (
+        named
+        or (
+            chardet.detect(
+                content,
+                max_bytes=len(content) or 1,
+                encoding_era=chardet.EncodingEra.MODERN_WEB,
+                prefer_superset=True,
+            )["encoding"]
+        )
+    )
+    if encoding is None:
+        raise InputError("The file is not a table. Save it as CSV or TSV.")
+    try:
+        text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    except (LookupError, ValueError) as error:
+        raise InputError(f"The file cannot be read as {encoding!r}: {error}") from None
+    if named or text.isascii() or encoding.lower().startswith("utf"):
+        return text, []
+    return text, [f"The text was read as {encoding}. If letters look wrong, set --encoding."]
+
+
+def _line_start(text: str, line: int) -> int:
+    return next(islice(_LINE.finditer(text), line - 1, None)).start()
+
+
+def _rows(text: str, separator: str, *, strict: bool, first_line: int = 1) -> Iterator[NumberedRow]:
+    lines = (match[0] for match in _LINE.finditer(text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = first_line
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise InputError(f"Line {line} has a quotation mark that is not properly closed.") from None
+
+
+def _regularity(sample: str, separator: str) -> int:
+    """How many of the first rows this separator splits into one and the same number of cells."""
+    widths = Counter(
+        len(cells)
+        for _, cells in islice(_rows(sample, separator, strict=False), SAMPLE_ROWS)
+        if len(cells) > 1
+    )
+    return max(widths.values(), default=int(separator == ","))
+
+
+def _split_quickly(body: str, separator: str, header: list[str]) -> Grid | None:
+    """Arrow's splitting, if the file is so regular that every line is one row."""
+    if '"' in body and (f'{separator} "' in body or body.count('"') % 2):
+        return None
+    data = body.rstrip("\r\n").encode(errors="replace")
+    names = [str(index) for index in range(len(header))]
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        if table.num_rows == data.count(b"\n") + 1:
+            columns = [column.combine_chunks() for column in table.columns]
+            return Grid(header, columns, np.arange(table.num_rows))
+    return None
+
+
+def _split_with_care(body: str, separator: str, header: list[str], first_line: int) -> Grid:
+    rows = _regular_rows(body, separator, header, first_line)
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    lines: list[int] = []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        lines += [line - first_line for line, _ in batch]
+        columns = zip(*(cells for _, cells in batch), strict=True)
+        for chunk, cells in zip(chunks, columns, strict=True):
+            chunk.append(pa.array(cells, pa.large_string()))
+    arrays = [pa.chunked_array(chunk, pa.large_string()).combine_chunks() for chunk in chunks]
+    return Grid(header, arrays, np.array(lines, dtype=np.int64))
+
+
+def _regular_rows(
+    body: str, separator: str, header: list[str], first_line: int
+) -> Iterator[NumberedRow]:
+    width = len(header)
+    named = max(index for index, name in enumerate(header) if name.strip()) + 1
+    for line, cells in _rows(body, separator, strict=True, first_line=first_line):
+        if not any(map(str.strip, cells)):
+            continue
+        # A separator at the end of only the header, or of only the rows, does no harm.
+        if len(cells) < named or filled(cells[width:]):
+            shown = separator.join(cells)[:60]
+            raise InputError(
+                f"Line {line} has {len(cells)} cells, but the header has {named}: {shown!r}."
+            )
+        yield line, [*cells[:width], *[""] * (width - len(cells))]

@@ -1,0 +1,86 @@
+"""A file's cells before they are typed, and the search for its header."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tuner.errors import InputError
+from tuner.tables.spelling import MISSING_ANYWHERE, fold
+
+SAMPLE_ROWS = 200
+"""How far down the header is looked for."""
+
+_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
+
+NumberedRow = tuple[int, Sequence[str]]
+"""A line number, from 1, and that line's cells."""
+
+
+@dataclass
+class Grid:
+    header: list[str]
+    columns: list[pa.Array]
+    lines: NDArray[np.int64]
+    """Each row's line in the file, for messages."""
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def find_header(rows: list[NumberedRow], header_line: int | None) -> tuple[int, list[str]]:
+    """Which of the first rows is the header, and a note on any text above it."""
+    if header_line is not None:
+        for index, (line, cells) in enumerate(rows):
+            if line == header_line and filled(cells):
+                return index, []
+        raise InputError(f"Line {header_line} cannot be the header: it is empty or too far down.")
+    counts = [filled(cells) for _, cells in rows]
+    if not any(counts):
+        raise InputError("The file is empty.")
+    # A title fills a cell or two. A header fills as many as the data, but for an unnamed index.
+    usual = Counter(count for count in counts if count >= min(2, max(counts))).most_common(1)[0][0]
+    index = next(
+        i
+        for i, count in enumerate(counts)
+        if count and count >= usual - (usual > 2 or _unnamed_first(rows[i][1]))
+    )
+    following = [cells for _, cells in rows[index + 1 :] if filled(cells)]
+    if _is_data(rows[index][1], following):
+        raise InputError(
+            f"Line {rows[index][0]} holds values, not column names. Add a header, or if one of the "
+            "lines is the header, give its number with --header-line."
+        )
+    if not any(counts[:index]):
+        return index, []
+    return index, [f"The header is on line {rows[index][0]}; the text above it was passed over."]
+
+
+def _unnamed_first(cells: Sequence[str]) -> bool:
+    return len(cells) == 2 and not cells[0].strip() and bool(cells[1].strip())
+
+
+def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
+    """Whether every cell of a supposed header is like the cells below it."""
+    if list(cells) == [str(index) for index in range(len(cells))]:  # pandas's default names
+        return False
+    alike = unlike = 0
+    for index, cell in enumerate(cells):
+        below = {fold(row[index]) for row in following if index < len(row)} - MISSING_ANYWHERE
+        if fold(cell) in MISSING_ANYWHERE or not below:
+            continue
+        is_numeric = sum(bool(_NUMERIC.fullmatch(text)) for text in below) > len(below) / 2
+        if fold(cell) in below or (is_numeric and _NUMERIC.fullmatch(fold(cell))):
+            alike += 1
+        elif (
+            is_numeric or len(below) < len(following) / 2
+        ):  # a column of unique words tells nothing
+            unlike += 1
+    return alike > 0 and unlike == 0

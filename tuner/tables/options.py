@@ -1,0 +1,27 @@
+"""What a user can say about a file that does not speak for itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["day-first", "month-first"]
+
+
+class ReadingOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    encoding: str | None = Field(default=None, description="The text encoding, such as cp1250.")
+    header_line: int | None = Field(
+        default=None, ge=1, description="The line with the column names."
+    )
+    decimal: DecimalMark | None = Field(
+        default=None, description="The mark before a number's fraction."
+    )
+    dates: DateOrder | None = Field(default=None, description="How to read 01/02/2024.")
+    missing: list[str] = Field(
+        default=[], description="More cell texts that stand for a missing value."
+    )
+    category: list[str] = Field(
+        [], description="Columns to read as categories, whatever they hold."
+    )

@@ -1,0 +1,127 @@
+"""From a file's bytes to a typed table."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tuner.errors import InputError
+from tuner.tables.cells import Cells
+from tuner.tables.columns import Kind, type_columns
+from tuner.tables.delimited import split_text
+from tuner.tables.grid import Grid
+from tuner.tables.options import ReadingOptions
+from tuner.tables.spelling import find_column, fold, tidy
+
+_TOP_VALUES = 5
+_TOTAL_LABELS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
+
+
+@dataclass
+class Table:
+    frame: pd.DataFrame
+    kinds: dict[str, Kind]
+    notes: list[str]
+    """Whatever was passed over, merged or guessed."""
+
+    def describe(self) -> dict[str, Any]:
+        columns = [_describe(name, kind, self.frame[name]) for name, kind in self.kinds.items()]
+        return {"rows": len(self.frame), "columns": columns, "notes": self.notes}
+
+
+def read_grid(content: bytes, options: ReadingOptions) -> Grid:
+    """The file's data rows and named columns, not yet typed."""
+    grid = split_text(content, options)
+    _drop_empty_rows(grid)
+    if not len(grid.lines):
+        raise InputError("The file has a header but no rows.")
+    _name_columns(grid)
+    _drop_total_row(grid)
+    return grid
+
+
+def read_table(content: bytes, options: ReadingOptions) -> Table:
+    return type_grid(read_grid(content, options), options)
+
+
+def type_grid(grid: Grid, options: ReadingOptions) -> Table:
+    cells = [
+        Cells(name, array, grid.lines, options.missing)
+        for name, array in zip(grid.header, grid.columns, strict=True)
+    ]
+    known: dict[str, Kind] = {
+        find_column(name, grid.header): "category" for name in options.category
+    }
+    columns = type_columns(cells, known, options, grid.separator)
+    return Table(
+        pd.DataFrame({column.name: column.values for column in columns}, copy=False),
+        {column.name: column.kind for column in columns},
+        grid.notes + [note for column in columns for note in column.notes],
+    )
+
+
+def _is_blank(array: pa.Array) -> Any:
+    if not pa.types.is_large_string(array.type):
+        return array.is_null().to_numpy(zero_copy_only=False)
+    is_blank = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)
+    return is_blank.to_numpy(zero_copy_only=False)
+
+
+def _keep_rows(grid: Grid, keep: Any) -> None:
+    grid.columns = [column.filter(keep) for column in grid.columns]
+    grid.lines = grid.lines[keep]
+
+
+def _drop_empty_rows(grid: Grid) -> None:
+    is_empty = np.ones(len(grid.lines), dtype=bool)
+    for column in grid.columns:
+        is_empty &= _is_blank(column)
+        if not is_empty.any():
+            return
+    _keep_rows(grid, ~is_empty)
+
+
+def _name_columns(grid: Grid) -> None:
+    named = [
+        (tidy(name) or f"column {index + 1}", column)
+        for index, (name, column) in enumerate(zip(grid.header, grid.columns, strict=True))
+        if tidy(name) or not _is_blank(column).all()
+    ]
+    grid.header, grid.columns = [name for name, _ in named], [column for _, column in named]
+    name, count = Counter(grid.header).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"The header names {count} columns {name!r}. Give each its own name.")
+
+
+def _drop_total_row(grid: Grid) -> None:
+    first = grid.columns[0]
+    label = first[-1].as_py()
+    if not isinstance(label, str) or fold(label).rstrip(":") not in _TOTAL_LABELS:
+        return
+    if pc.sum(pc.equal(first, label)).as_py() == 1 < len(first):  # else it is one of the values
+        grid.notes.append(f"Line {grid.lines[-1]} holds totals and was passed over.")
+        _keep_rows(grid, grid.lines != grid.lines[-1])
+
+
+def _describe(name: str, kind: Kind, values: "pd.Series[Any]") -> dict[str, Any]:
+    missing = int(values.isna().sum())
+    described: dict[str, Any] = {"name": name, "kind": kind, "missing": missing}
+    if kind == "text":
+        return described | {"distinct": values.nunique()}
+    if kind == "category":
+        counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        return described | {"distinct": len(counts), "top": list(counts.index[:_TOP_VALUES])}
+    ordered = np.sort(values.to_numpy())[: len(values) - missing]  # NaN and NaT sort last
+    described["distinct"] = int((ordered[1:] != ordered[:-1]).sum()) + bool(len(ordered))
+    if len(ordered):
+        show = float if kind == "number" else _iso_date
+        described |= {"min": show(ordered[0]), "max": show(ordered[-1])}
+    return described
+
+
+def _iso_date(moment: Any) -> str:
+    return str(pd.Timestamp(moment).isoformat()).removesuffix("T00:00:00")

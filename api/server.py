@@ -1,0 +1,68 @@
+"""`tuner serve`: the web server, and a queue worker beside it."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import urlunsplit
+
+import anyio
+import uvicorn
+from fastapi import FastAPI
+
+from tuner.errors import InputError, TunerError
+from tuner.jobs.queue import QueueWorker
+from tuner.jobs.run import Runner
+from tuner.store.database import Database
+
+from .app import create_app
+from .security import is_loopback
+
+_GRACE_SECONDS = 10
+
+
+def serve(target: str, host: str, port: int, workers: int | None) -> None:
+    token = os.environ.get("TUNER_TOKEN", "").strip() or None
+    if token is None and not is_loopback(host):
+        raise InputError(f"Other machines could reach {host!r}. Set TUNER_TOKEN to serve there.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log = logging.getLogger("tuner")
+    log.setLevel(logging.INFO)
+    listener = _listen(host, port)
+    db = Database(target)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        worker = QueueWorker(db, Runner(workers))
+        thread = threading.Thread(target=worker.work, name="tuner-queue", daemon=True)
+        if workers != 0:
+            thread.start()
+        address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log.info("Serving %s at %s", db.label, urlunsplit(["http", address, "", "", ""]))
+        yield
+        worker.stop()
+        if thread.is_alive():
+            await anyio.to_thread.run_sync(thread.join, _GRACE_SECONDS)
+
+    config = uvicorn.Config(
+        create_app(db, token, lifespan),
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bind before anything starts, so that a port in use is one clear line."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise TunerError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    # Connections inherit this. Without it, each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+from api import serve as serve

@@ -1,0 +1,117 @@
+"""The commands that show and manage stored jobs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli import options as opt
+from tuner.cli.output import print_json, print_table, settings_line, stderr
+from tuner.errors import NotFoundError
+
+app = typer.Typer()
+
+
+@app.command()
+def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+    """List the jobs, newest first."""
+    from tuner.cli.summary import status_of
+    from tuner.jobs.views import JobView, Page, job_page
+
+    try:
+        page = job_page(opt.existing_database(db))
+    except NotFoundError as error:
+        stderr(str(error))
+        page = Page[JobView](items=[])
+    if as_json:
+        print_json(page)
+    elif not page.items:
+        stderr("No jobs yet. Start one with: tuner tune FILE --target COLUMN")
+    else:
+        rows = (
+            [
+                job.id,
+                job.name,
+                status_of(job),
+                f"{job.trials_done}/{job.n_trials}" if job.n_trials else job.trials_done,
+                job.metric,
+                job.best and job.best.score,
+                f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+            ]
+            for job in page.items
+        )
+        print_table(["Job", "Name", "Status", "Trials", "Metric", "Best", "Started"], rows)
+
+
+@app.command()
+def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+    """Show a job's state, warnings and best settings."""
+    from tuner.cli.summary import print_job, print_warnings
+    from tuner.jobs.views import job_view
+
+    view = job_view(*opt.open_job(db, job))
+    if as_json:
+        print_json(view)
+    else:
+        print_warnings(view)
+        print_job(view, db)
+
+
+@app.command()
+def trials(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+    """List a job's trials."""
+    from tuner.jobs.views import trial_page
+
+    page = trial_page(*opt.open_job(db, job))
+    if as_json:
+        print_json(page)
+        return
+    rows = (
+        [
+            trial.number,
+            trial.particle,
+            trial.status,
+            trial.score,
+            len(trial.fold_scores) or None,
+            settings_line(trial.params) + (f"\n{trial.error}" if trial.error else ""),
+        ]
+        for trial in sorted(page.items, key=lambda trial: trial.number)
+    )
+    print_table(["Trial", "Particle", "Status", "Score", "Folds", "Settings"], rows)
+
+
+@app.command()
+def model(
+    job: opt.Job,
+    output: Annotated[Path, typer.Option(help="The joblib file to write.")],
+    db: opt.Db = opt.DEFAULT_DB,
+) -> None:
+    """Save a job's model as a file."""
+    from tuner.jobs.views import model_file
+
+    opt.check_output(output, db)
+    output.write_bytes(model_file(*opt.open_job(db, job)))
+    stderr(f"The model is in {output}.")
+
+
+@app.command()
+def cancel(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+    """Stop a job wherever it runs, and keep its finished trials."""
+    from tuner.jobs.views import job_view
+    from tuner.store.jobs import cancel_job
+
+    database, job_id = opt.open_job(db, job)
+    cancel_job(database, job_id)
+    stderr(f"Job {job_id} is cancelled.")
+    if as_json:
+        print_json(job_view(database, job_id))
+
+
+@app.command()
+def delete(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+    """Delete a job with its trials and its model, stopping it if it runs."""
+    from tuner.store.jobs import delete_job
+
+    database, job_id = opt.open_job(db, job)
+    delete_job(database, job_id)
+    stderr(f"Job {job_id} is deleted.")

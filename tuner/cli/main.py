@@ -1,0 +1,30 @@
+"""The `tuner` command."""
+
+import io
+import sys
+
+import typer
+
+from tuner.cli import history, service, tuning
+from tuner.cli.output import stderr
+from tuner.errors import TunerError
+
+app = typer.Typer(
+    help="Tune scikit-learn models with a guided particle swarm.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (tuning, history, service):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label the terminal cannot encode
+    try:
+        app(prog_name="tuner")
+    except (TunerError, OSError) as error:
+        is_file = isinstance(error, OSError) and error.filename
+        stderr(f"Error: {error.strerror}: {error.filename}" if is_file else f"Error: {error}")  # type: ignore[union-attr]
+        sys.exit(1)

@@ -1,0 +1,64 @@
+"""Printing. Users' text is never read as markup, and cannot send codes to the terminal."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tuner.cli.options import DEFAULT_DB
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def _text(value: object) -> Text:
+    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)))
+
+
+def stdout(text: str = "", style: str | None = None) -> None:
+    Console().print(_text(text), style=style, soft_wrap=True)
+
+
+def stderr(text: str, style: str | None = None) -> None:
+    Console(stderr=True).print(_text(text), style=style, soft_wrap=True)
+
+
+def print_json(view: BaseModel) -> None:
+    print(json.dumps(view.model_dump(mode="json"), indent=2))
+
+
+def print_table(header: list[str], rows: Iterable[Iterable[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for title in header:
+        table.add_column(_text(title), overflow="fold")
+    for row in rows:
+        table.add_row(*(_text(rounded(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000  # a pipe gets whole lines
+    console.print(table)
+
+
+def rounded(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 or abs(value) > 1e12 else f"{value:.0f}"
+    return "" if value is None else str(value)
+
+
+def settings_line(params: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={rounded(value) or value}" for name, value in params.items())
+
+
+def command(words: str, db: str) -> str:
+    """A command for the user to copy. It never repeats a URL, which may hold a password."""
+    if db == DEFAULT_DB:
+        return f"tuner {words}"
+    return (
+        f"tuner {words} --db {'YOUR_DATABASE_URL' if '@' in db or '?' in db else shlex.quote(db)}"
+    )

@@ -1,0 +1,136 @@
+"""The commands that run a job in the foreground."""
+
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuner.cli import options as opt
+from tuner.cli.output import command, print_json, stderr
+from tuner.errors import StoreError
+
+if TYPE_CHECKING:
+    from tuner.jobs.create import TableFile
+    from tuner.store.claims import Claim
+    from tuner.store.database import Database
+
+app = typer.Typer()
+
+_INTERRUPTED = 130
+
+
+@app.command()
+def tune(
+    file: Annotated[Path, typer.Argument(help="A table with a header.")],
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    model: Annotated[
+        str, typer.Option(help="linear, svm, knn, tree, forest, boosting, mlp or auto.")
+    ] = "auto",
+    n_trials: Annotated[
+        int | None, typer.Option("--trials", help="Trial budget.", show_default="60 without --time")
+    ] = None,
+    time_budget: Annotated[float | None, typer.Option("--time", help="Budget in seconds.")] = None,
+    metric: Annotated[str | None, typer.Option(help="A scikit-learn scorer's name.")] = None,
+    task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same trials.")] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out. Repeatable.")
+    ] = None,
+    space: Annotated[str | None, typer.Option(help="Your own space: JSON, or a JSON file.")] = None,
+    swarm: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. Repeatable.")] = None,
+    folds: Annotated[int, typer.Option(help="Cross-validation folds.")] = 5,
+    racing: Annotated[bool, typer.Option(help="Stop a trial once it cannot beat the best.")] = True,
+    trial_timeout: Annotated[float | None, typer.Option(help="Seconds for one fit.")] = None,
+    name: Annotated[str | None, typer.Option(help="A name for the job.")] = None,
+    output: opt.ModelOutput = None,
+    workers: opt.Workers = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+    encoding: opt.Encoding = None,
+    header_line: opt.HeaderLine = None,
+    decimal: opt.Decimal = None,
+    dates: opt.Dates = None,
+    missing: opt.Missing = None,
+    category: opt.Category = None,
+) -> None:
+    """Tune a model on a table."""
+    given = locals() | {"space": opt.parse_space(space), "swarm": opt.parse_swarm(swarm)}
+    given["category"] = [*(category or []), *(drop or [])]  # what is left out need not be typed
+    from tuner.jobs.create import TableFile, draft_job, start_here
+    from tuner.jobs.settings import TuneSettings
+    from tuner.store.database import Database
+    from tuner.tables.options import ReadingOptions
+
+    settings = opt.from_options(TuneSettings, given)
+    opt.check_output(output, db, file)
+    table = TableFile.read(file.name, file.read_bytes(), opt.from_options(ReadingOptions, given))
+    draft = draft_job(table, settings)
+    claim = start_here(Database(db), table, draft)
+    _run(claim, table, workers, db, as_json)
+    _report(claim.db, claim.job.id, output, db, as_json)
+
+
+@app.command()
+def resume(
+    job: opt.Job,
+    output: opt.ModelOutput = None,
+    workers: opt.Workers = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+) -> None:
+    """Go on with a job from its last finished trial, taking it over from whoever has it."""
+    from tuner.jobs.run import take_over
+
+    opt.check_output(output, db)
+    database, job_id = opt.open_job(db, job)
+    if claim := take_over(database, job_id):
+        _run(claim, None, workers, db, as_json)
+    _report(database, job_id, output, db, as_json)
+
+
+def _run(
+    claim: "Claim", file: "TableFile | None", workers: int | None, db: str, as_json: bool
+) -> None:
+    from tuner.cli.summary import describe_setup, print_warnings
+    from tuner.jobs.run import Runner
+    from tuner.jobs.views import job_view
+    from tuner.progress import ProgressBar
+
+    go_on = command(f"resume {claim.job.id}", db)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        job = job_view(claim.db, claim.job.id)
+        stderr(f"Job {job.id}. {describe_setup(job)}")
+        print_warnings(job)
+        with ProgressBar(job.metric or "score") as bar:
+            Runner(workers, lambda study, _: bar.update(study), bar.say).run(claim, file)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
+        claim.release("cancelled", stop_reason="cancelled")
+        job = job_view(claim.db, claim.job.id)
+        if as_json:
+            print_json(job)
+        stderr(f"Stopped. {job.trials_done} finished trials are kept. To go on: {go_on}")
+        raise typer.Exit(_INTERRUPTED) from None
+    except StoreError as error:
+        raise StoreError(f"{error}. The finished trials are kept. To go on: {go_on}") from None
+
+
+def _report(database: "Database", job_id: int, output: Path | None, db: str, as_json: bool) -> None:
+    from tuner.cli.summary import print_job
+    from tuner.jobs.views import job_view, model_file
+
+    job = job_view(database, job_id)
+    if as_json:
+        print_json(job)
+    elif job.status == "succeeded":
+        print_job(job, db)
+    if job.status != "succeeded":
+        stderr(f"Error: Job {job.id} {job.status}. {job.error or ''}")
+        raise typer.Exit(1)
+    if output:
+        output.write_bytes(model_file(database, job_id))
+        stderr(f"\nThe model is in {output}.")
+    else:
+        stderr(f"\nTo save the model: {command(f'model {job.id} --output model.joblib', db)}")

@@ -1,0 +1,91 @@
+"""Checking a request in full, and only then storing its job."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from tuner.engine.plan import Plan
+from tuner.engine.settings import SwarmSettings
+from tuner.evaluation.loop import WINDOW
+from tuner.jobs.problem import frame_problem
+from tuner.jobs.settings import DEFAULT_TRIALS, TuneSettings
+from tuner.models.catalogue import search_space
+from tuner.store import files
+from tuner.store.claims import Claim
+from tuner.store.database import Database
+from tuner.store.jobs import add_job, find_job
+from tuner.study import random_seed
+from tuner.tables.options import ReadingOptions
+from tuner.tables.table import Table, read_table
+
+
+@dataclass
+class TableFile:
+    name: str
+    content: bytes
+    reading: ReadingOptions
+    table: Table
+
+    @classmethod
+    def read(cls, name: str, content: bytes, reading: ReadingOptions) -> "TableFile":
+        return cls(name, content, reading, read_table(content, reading))
+
+    @classmethod
+    def stored(cls, db: Database, dataset_id: int) -> "TableFile":
+        with db.read() as connection:
+            dataset = files.find_dataset(connection, dataset_id)
+        content = files.read_dataset(db, dataset_id)
+        return cls.read(dataset.name, content, ReadingOptions(**dataset.reading))
+
+    def row(self) -> dict[str, Any]:
+        reading, description = self.reading.model_dump(), self.table.describe()
+        return {
+            "name": self.name,
+            "content": self.content,
+            "reading": reading,
+            "description": description,
+        }
+
+
+def upload(db: Database, file: TableFile) -> int:
+    row = file.row()
+    with db.write() as connection:
+        return files.add_dataset(connection, **row, is_uploaded=True)
+
+
+def draft_job(file: TableFile, settings: TuneSettings) -> dict[str, Any]:
+    """A job's row, with all that was left open decided. Bad input raises here."""
+    seed = random_seed() if settings.seed is None else settings.seed
+    problem = frame_problem(file.table, settings, seed)
+    recipe = problem.recipe
+    space = search_space(recipe.model, recipe.task, len(problem.splits[0][0]), settings.space)
+    n_trials = settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS)
+    swarm = SwarmSettings.of(settings.swarm).rules()
+    decided = {"target": problem.target.name, "task": recipe.task, "metric": recipe.metric}
+    asked = settings.model_dump(include=set(TuneSettings.model_fields))
+    return {
+        "kind": "table",
+        "name": settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
+        "plan": Plan(space, "maximize", seed, swarm, n_trials, settings.time_budget, WINDOW),
+        "settings": asked | decided | {"validation": problem.validation},
+        "warnings": [warning.model_dump() for warning in problem.warnings],
+    }
+
+
+def start_here(db: Database, file: TableFile, draft: dict[str, Any]) -> Claim:
+    """Store a job that this process will run."""
+    row = file.row()
+    with db.write() as connection:
+        dataset_id = files.add_dataset(connection, **row, is_uploaded=False)
+        job_id = add_job(connection, **draft, dataset_id=dataset_id)
+        return Claim(db, connection, find_job(connection, job_id))
+
+
+def submit(db: Database, dataset_id: int, settings: TuneSettings) -> int:
+    """Store a job for the queue."""
+    draft = draft_job(TableFile.stored(db, dataset_id), settings)
+    with db.write() as connection:
+        files.find_dataset(connection, dataset_id, lock=True)
+        return add_job(
+            connection, **draft, dataset_id=dataset_id, status="queued", is_submitted=True
+        )

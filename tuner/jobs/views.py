@@ -1,0 +1,215 @@
+"""What the REST API returns and `--json` prints."""
+
+from datetime import UTC, datetime
+from typing import Any, Generic, Literal, TypeVar
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tuner.engine.plan import Direction, StopReason
+from tuner.engine.trial import Trial, TrialStatus
+from tuner.errors import ConflictError
+from tuner.store import files
+from tuner.store.claims import is_abandoned
+from tuner.store.database import Database
+from tuner.store.jobs import JobKind, JobStatus, find_job, find_jobs
+from tuner.store.schema import LARGEST_ID, jobs, trials
+from tuner.store.trials import changed_trials, find_trials, particle_steps
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: int | None = Field(default=None, description="Pass it as `after`. Null on the last page.")
+
+
+class ColumnView(BaseModel):
+    name: str
+    kind: Literal["number", "category", "date", "text"]
+    missing: int
+    distinct: int
+    min: float | str | None = None
+    max: float | str | None = None
+    top: list[str] | None = Field(default=None, description="The commonest values.")
+
+
+class TableView(BaseModel):
+    name: str
+    rows: int
+    columns: list[ColumnView]
+    notes: list[str] = Field(description="Whatever was passed over, merged or guessed.")
+
+
+class DatasetView(TableView):
+    id: int
+    created_at: datetime
+
+
+class TrialView(BaseModel):
+    number: int
+    particle: int
+    status: TrialStatus
+    params: dict[str, Any]
+    score: float | None = Field(description="Only a complete trial has one.")
+    fold_scores: list[float]
+    seconds: float | None
+    elapsed: float | None = Field(description="How long the run had been going when it ended.")
+    error: str | None
+    position: list[float]
+    velocity: list[float]
+    cursor: int | None = Field(
+        default=None, description="Pass it as `after` to get what happened since."
+    )
+
+    @classmethod
+    def of(cls, trial: Trial, cursor: int | None = None) -> "TrialView":
+        return cls(**vars(trial), cursor=cursor)
+
+
+class ParticleView(BaseModel):
+    particle: int
+    position: list[float]
+    velocity: list[float]
+    trials: list[int] = Field(description="The numbers of its steps.")
+    best: TrialView | None
+
+
+class JobWarning(BaseModel):
+    code: str
+    message: str
+    columns: list[str] = []
+
+
+class JobView(BaseModel):
+    id: int
+    name: str
+    kind: JobKind
+    status: JobStatus
+    interrupted: bool = Field(description="It is marked as running, but its process is gone.")
+    created_at: datetime
+    dataset: int | None
+    target: str | None = None
+    task: str | None = None
+    model: str | None = None
+    metric: str | None = None
+    validation: str | None = Field(default=None, description="How the folds are made.")
+    direction: Direction
+    seed: int
+    space: Any
+    swarm: dict[str, Any]
+    n_trials: int | None
+    time_budget: float | None
+    trials_done: int
+    seconds: float
+    best: TrialView | None
+    stop_reason: StopReason | None
+    error: str | None
+    warnings: list[JobWarning]
+    verdict: None
+
+
+def _page(items: list[Any], limit: int | None, cursor: str) -> Page[Any]:
+    """`items` has one more than `limit` if there is another page."""
+    if limit is None or len(items) <= limit:
+        return Page(items=items)
+    return Page(items=items[:limit], next=getattr(items[limit - 1], cursor))
+
+
+def _dataset(row: files.Row) -> DatasetView:
+    created_at = datetime.fromtimestamp(row.created_at, UTC)
+    return DatasetView(id=row.id, name=row.name, created_at=created_at, **row.description)
+
+
+def dataset_view(db: Database, dataset_id: int) -> DatasetView:
+    with db.read() as connection:
+        return _dataset(files.find_dataset(connection, dataset_id))
+
+
+def dataset_page(db: Database, after: int | None, limit: int) -> Page[DatasetView]:
+    return _page([_dataset(row) for row in files.list_datasets(db, after, limit + 1)], limit, "id")
+
+
+def job_views(connection: sa.Connection, rows: list[files.Row]) -> list[JobView]:
+    keys = [(job.id, job.best_number) for job in rows if job.best_number is not None]
+    bests = {
+        job_id: TrialView.of(trial, cursor)
+        for (job_id, _), (cursor, trial) in find_trials(connection, keys).items()
+    }
+    return [
+        JobView.model_validate(
+            {
+                **job.settings,
+                **job.plan,
+                **job._asdict(),
+                "dataset": job.dataset_id,
+                "interrupted": is_abandoned(job),
+                "best": bests.get(job.id),
+            }
+        )
+        for job in rows
+    ]
+
+
+def job_view(db: Database, job_id: int) -> JobView:
+    with db.read() as connection:
+        return job_views(connection, [find_job(connection, job_id)])[0]
+
+
+def job_page(db: Database, after: int | None = None, limit: int | None = None) -> Page[JobView]:
+    """Newest first."""
+    older = jobs.c.id < min(after or LARGEST_ID, LARGEST_ID)
+    with db.read() as connection:
+        rows = find_jobs(connection, older, limit=limit and limit + 1)
+        return _page(job_views(connection, rows), limit, "id")
+
+
+def trial_page(
+    db: Database,
+    job_id: int,
+    after: int | None = None,
+    limit: int | None = None,
+    particle: int | None = None,
+) -> Page[TrialView]:
+    """In the order of their last change, so that a follower misses no result."""
+    only = [] if particle is None else [trials.c.particle == particle]
+    with db.read() as connection:
+        find_job(connection, job_id)
+        found = changed_trials(connection, job_id, after or 0, *only, limit=limit and limit + 1)
+    return _page([TrialView.of(trial, cursor) for cursor, trial in found], limit, "cursor")
+
+
+def particle_page(db: Database, job_id: int, after: int | None, limit: int) -> Page[ParticleView]:
+    first = 0 if after is None else after + 1
+    with db.read() as connection:
+        better = max if find_job(connection, job_id).plan["direction"] == "maximize" else min
+        steps = particle_steps(connection, job_id, first, first + limit)
+        ends = {}
+        for particle, scores in steps.items():
+            scored = {number: score for number, score in scores.items() if score is not None}
+            ends[particle] = max(scores), better(scored, key=scored.__getitem__, default=None)
+        keys = [(job_id, number) for pair in ends.values() for number in pair if number is not None]
+        found = {
+            number: TrialView.of(trial, cursor)
+            for (_, number), (cursor, trial) in find_trials(connection, keys).items()
+        }
+    items = [
+        ParticleView(
+            particle=particle,
+            position=found[last].position,
+            velocity=found[last].velocity,
+            trials=list(steps[particle]),
+            best=None if best is None else found[best],
+        )
+        for particle, (last, best) in sorted(ends.items())
+    ]
+    return _page(items, limit, "particle")
+
+
+def model_file(db: Database, job_id: int) -> bytes:
+    job = job_view(db, job_id)
+    if job.kind != "table":
+        raise ConflictError(f"Job {job_id} is a {job.kind}, and only a table's job has a model.")
+    if not (content := files.read_model(db, job_id)):
+        raise ConflictError(f"Job {job_id} has no model yet: its status is {job.status}.")
+    return content

@@ -3,38 +3,43 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
 
+from tuner.jobs.limits import Limits
+from tuner.jobs.remote import RemoteStudies
 from tuner.store.database import Database
 
-from . import datasets, jobs
-from .parameters import Db
+from . import datasets, jobs, monitoring, studies, uploads
+from .parameters import ServiceState
 from .problems import DOCUMENTED, handle_errors
 from .security import Gate
 
-_LARGEST_BODY = 2**20
+LARGEST_JSON_BODY = 2**20
 
 
-def create_app(db: Database, token: str | None = None, lifespan: Any = None) -> FastAPI:
+def create_app(
+    db: Database, token: str | None = None, limits: Limits | None = None, lifespan: Any = None
+) -> FastAPI:
+    limits = limits or Limits()
     app = FastAPI(
         title="swarm-tuner",
         version=version("swarm-tuner"),
         lifespan=lifespan,
-        max_body_size=_LARGEST_BODY,
+        max_body_size=LARGEST_JSON_BODY,
         responses=DOCUMENTED,
         redoc_url=None,
     )
-    app.state.db = db
+    app.state.service = ServiceState(db, limits, RemoteStudies(db, limits))
     app.add_middleware(Gate, token=token)
-    handle_errors(app)
-    for routes in (datasets, jobs):
-        app.include_router(routes.router, prefix="/api/v1")
-
-    @app.get("/healthz", tags=["service"])
-    def health(db: Db) -> dict[str, str]:
-        """Whether the service can reach its database."""
-        with db.read() as connection:
-            connection.exec_driver_sql("SELECT 1")
-        return {"status": "ok"}
-
+    app.add_middleware(monitoring.Stopwatch)
+    handle_errors(app, limits)
+    # The gate checks the token. This only tells readers of the specification to send one.
+    documented = [Depends(HTTPBearer(auto_error=False))] if token else []
+    for routes in (studies, jobs, datasets, uploads):
+        largest = limits.upload_mb * 2**20 if routes is uploads else None
+        app.include_router(
+            routes.router, prefix="/api/v1", dependencies=documented, max_body_size=largest
+        )
+    app.include_router(monitoring.router)
     return app

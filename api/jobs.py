@@ -1,36 +1,47 @@
 """Routes for jobs, their history and their results."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
-from pydantic import Field
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import Discriminator, Tag
 
+from tuner.engine.diagnosis import Diagnosis
 from tuner.jobs import views
-from tuner.jobs.create import submit
-from tuner.jobs.settings import TuneSettings
+from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.resume import requeue
+from tuner.jobs.settings import Budget, StudySettings, TuneRequest
+from tuner.jobs.submit import submit
 from tuner.store.jobs import cancel_job, delete_job
 from tuner.store.schema import LARGEST_ID
 
-from .parameters import PAGE_SIZE, After, Db, Limit
+from .parameters import After, Db, Limit, RetryKey, Service
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 _BINARY = "application/octet-stream"
 
 
-class TuneRequest(TuneSettings):
-    """Tuning a model on an uploaded table. Without a budget it runs 60 trials."""
+def _kind(body: Any) -> str:
+    is_study = (
+        isinstance(body, dict) and "space" in body and not body.keys() & {"dataset", "target"}
+    )
+    return "study" if is_study else "table"
 
-    dataset: int = Field(strict=False)
+
+JobRequest = Annotated[
+    Annotated[TuneRequest, Tag("table")] | Annotated[StudySettings, Tag("study")],
+    Body(discriminator=Discriminator(_kind)),
+]
 
 
 @router.post("", status_code=201)
-def create_job(db: Db, request: TuneRequest) -> views.JobView:
-    return views.job_view(db, submit(db, request.dataset, request))
+def create_job(service: Service, request: JobRequest, retry_key: RetryKey = None) -> views.JobView:
+    """Tune a model on a dataset, or start a study that the caller evaluates."""
+    return views.job_view(service.db, submit(service.db, request, service.limits, retry_key))
 
 
 @router.get("")
-def list_jobs(db: Db, after: After = None, limit: Limit = PAGE_SIZE) -> views.Page[views.JobView]:
+def list_jobs(db: Db, limit: Limit, after: After = None) -> views.Page[views.JobView]:
     """Newest first."""
     return views.job_page(db, after, limit)
 
@@ -53,12 +64,25 @@ def cancel(db: Db, job: int) -> views.JobView:
     return views.job_view(db, job)
 
 
+@router.post("/{job}/resume")
+def resume(service: Service, job: int, budget: Budget | None = None) -> views.JobView:
+    """Go on from the last finished trial, perhaps with a larger budget."""
+    requeue(service.db, job, budget or Budget(), service.limits)
+    return views.job_view(service.db, job)
+
+
+@router.get("/{job}/diagnosis")
+def get_diagnosis(db: Db, job: int) -> Diagnosis:
+    """Spread, speed and best score round by round, and what they say about the settings."""
+    return job_diagnosis(db, job)
+
+
 @router.get("/{job}/trials")
 def list_trials(
     db: Db,
     job: int,
+    limit: Limit,
     after: After = None,
-    limit: Limit = PAGE_SIZE,
     particle: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
 ) -> views.Page[views.TrialView]:
     """In the order of their last change: a trial that was listed as running comes again."""
@@ -67,7 +91,7 @@ def list_trials(
 
 @router.get("/{job}/particles")
 def list_particles(
-    db: Db, job: int, after: After = None, limit: Limit = PAGE_SIZE
+    db: Db, job: int, limit: Limit, after: After = None
 ) -> views.Page[views.ParticleView]:
     """Where each particle is, and the best that it has found."""
     return views.particle_page(db, job, after, limit)

@@ -1,22 +1,52 @@
 """Parameters that several routes share."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Header, Query, Request
 
+from tuner.jobs.limits import Limits
+from tuner.jobs.remote import RemoteStudies
 from tuner.store.database import Database
 from tuner.store.schema import LARGEST_ID
 
-PAGE_SIZE = 100
+_PAGE_SIZE = 100
 
 
-async def _database(request: Request) -> Database:
-    db: Database = request.app.state.db
-    return db
+@dataclass
+class ServiceState:
+    db: Database
+    limits: Limits
+    studies: RemoteStudies
+
+
+async def _service(request: Request) -> ServiceState:
+    service: ServiceState = request.app.state.service
+    return service
+
+
+Service = Annotated[ServiceState, Depends(_service)]
+
+
+async def _database(service: Service) -> Database:
+    return service.db
+
+
+async def _limit(
+    service: Service, limit: Annotated[int | None, Query(ge=1, le=10**9)] = None
+) -> int:
+    service.limits.check("page_size", limit)
+    return limit or min(_PAGE_SIZE, service.limits.page_size)
 
 
 Db = Annotated[Database, Depends(_database)]
+Limit = Annotated[int, Depends(_limit)]
 After = Annotated[
     int | None, Query(ge=0, le=LARGEST_ID // 2, description="The `next` of the page before.")
 ]
-Limit = Annotated[int, Query(ge=1, le=1000)]
+RetryKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key", description="Repeating a request with it gives the same thing."
+    ),
+]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from tuner.errors import ConflictError, NotFoundError, StoreError, TunerError
+from tuner.jobs.limits import Limits
 
 _LONGEST_DETAIL = 2000
 _STATUSES = {NotFoundError: 404, ConflictError: 409, StoreError: 503}
@@ -31,7 +32,13 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(body, status, headers, media_type="application/json")
 
 
-def handle_errors(app: FastAPI) -> None:
+def field_of(found: Mapping[str, Any]) -> str:
+    """Where a validation error is, without the steps that only pydantic knows of."""
+    steps = [str(step) for step in found["loc"] if step not in ("table", "study")]
+    return ".".join(steps[1:] or steps)
+
+
+def handle_errors(app: FastAPI, limits: Limits) -> None:
     @app.exception_handler(TunerError)
     async def ours(_: Request, error: TunerError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
@@ -44,11 +51,13 @@ def handle_errors(app: FastAPI) -> None:
         for found in problems:
             if found["loc"][0] == "path":
                 return problem(404, f"There is no {found['loc'][1]} {found['input']!r}.")
-        lines = [
-            f"{'.'.join(map(str, p['loc'][1:] or p['loc']))}: {p['msg']}." for p in problems[:5]
-        ]
-        return problem(422, " ".join(lines))
+        return problem(
+            422, " ".join(f"{field_of(found)}: {found['msg']}." for found in problems[:5])
+        )
 
     @app.exception_handler(HTTPException)
     async def http(_: Request, error: HTTPException) -> Response:
+        if error.status_code == 413:
+            upload = f"{limits.upload_mb} MB for a file (TUNER_MAX_UPLOAD_MB)"
+            return problem(413, f"Past the limit on a request's size: 1 MB, or {upload}.")
         return problem(error.status_code, error.detail, error.headers)

@@ -6,15 +6,14 @@ import socket
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from urllib.parse import urlunsplit
 
 import anyio
 import uvicorn
 from fastapi import FastAPI
 
 from tuner.errors import InputError, TunerError
+from tuner.jobs.limits import Limits
 from tuner.jobs.queue import QueueWorker
-from tuner.jobs.run import Runner
 from tuner.store.database import Database
 
 from .app import create_app
@@ -23,31 +22,29 @@ from .security import is_loopback
 _GRACE_SECONDS = 10
 
 
-def serve(target: str, host: str, port: int, workers: int | None) -> None:
+def serve(target: str, host: str, port: int, worker: QueueWorker | None) -> None:
     token = os.environ.get("TUNER_TOKEN", "").strip() or None
     if token is None and not is_loopback(host):
         raise InputError(f"Other machines could reach {host!r}. Set TUNER_TOKEN to serve there.")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log = logging.getLogger("tuner")
-    log.setLevel(logging.INFO)
+    limits = Limits.from_environment()
     listener = _listen(host, port)
     db = Database(target)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        worker = QueueWorker(db, Runner(workers))
-        thread = threading.Thread(target=worker.work, name="tuner-queue", daemon=True)
-        if workers != 0:
-            thread.start()
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        log.info("Serving %s at %s", db.label, urlunsplit(["http", address, "", "", ""]))
+        logging.getLogger("tuner").info("Serving %s at http://%s", db.label, address)
+        if worker is None:
+            yield
+            return
+        thread = threading.Thread(target=worker.work, name="tuner-queue", daemon=True)
+        thread.start()
         yield
         worker.stop()
-        if thread.is_alive():
-            await anyio.to_thread.run_sync(thread.join, _GRACE_SECONDS)
+        await anyio.to_thread.run_sync(thread.join, _GRACE_SECONDS)
 
     config = uvicorn.Config(
-        create_app(db, token, lifespan),
+        create_app(db, token, limits, lifespan),
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,

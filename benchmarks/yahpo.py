@@ -15,7 +15,7 @@ SEEDS = {
     "swarm, classic": 10,
     "random": 10,
     "TPE": 10,
-    "GPSampler": 3,
+    "GPSampler": 2,
 }
 
 

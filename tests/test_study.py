@@ -58,8 +58,9 @@ def test_only_the_same_result_may_be_told_again(new_study):
 
 def test_a_trial_that_was_never_asked_is_refused(new_study):
     study = new_study(seed=0)
-    study.ask()
-    for stranger in (7, -1, Study(LINE, seed=1).ask()):
+    other = Study(LINE, seed=1)
+    study.ask(), study.ask(), other.ask()
+    for stranger in (7, -1, other.ask()):
         with pytest.raises(NotFoundError, match="never asked"):
             study.tell(stranger, 1)
     assert study.trials_done == 0

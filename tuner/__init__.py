@@ -4,32 +4,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tuner.client import Client
     from tuner.engine.dimensions import Categorical, Float, Int
     from tuner.engine.settings import SwarmSettings
     from tuner.engine.trial import Trial
-    from tuner.errors import ConflictError, InputError, NotFoundError, StoreError, TunerError
+    from tuner.errors import (
+        ConflictError,
+        InputError,
+        NotFoundError,
+        ServiceError,
+        StoreError,
+        TunerError,
+    )
+    from tuner.optimize import minimize
+    from tuner.search.estimator import PSOSearchCV
     from tuner.study import Study
 
 __all__ = [
     "Categorical",
+    "Client",
     "ConflictError",
     "Float",
     "InputError",
     "Int",
     "NotFoundError",
+    "PSOSearchCV",
+    "ServiceError",
     "StoreError",
     "Study",
     "SwarmSettings",
     "Trial",
     "TunerError",
+    "minimize",
 ]
 
 # Names load on first use, so that the command line and each worker pay only for what they need.
 _HOMES = {
+    "client": ("Client",),
     "engine.dimensions": ("Categorical", "Float", "Int"),
     "engine.settings": ("SwarmSettings",),
     "engine.trial": ("Trial",),
-    "errors": ("ConflictError", "InputError", "NotFoundError", "StoreError", "TunerError"),
+    "errors": (
+        "ConflictError",
+        "InputError",
+        "NotFoundError",
+        "ServiceError",
+        "StoreError",
+        "TunerError",
+    ),
+    "optimize": ("minimize",),
+    "search.estimator": ("PSOSearchCV",),
     "study": ("Study",),
 }
 

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-_MOST_NAMES_LISTED = 12
+_MOST_LISTED = 12
 
 
 class TunerError(Exception):
@@ -30,15 +30,29 @@ class StoreError(TunerError):
     """The database cannot be opened or reached."""
 
 
-def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
+class ServiceError(TunerError):
+    """The service cannot be reached, or does not let this client in."""
+
+
+def unknown_name(
+    what: str, name: object, known: Iterable[str], *, list_all: bool = False
+) -> InputError:
     """The error for a name that is not one of `known`, pointing to the nearest or listing them."""
     by_folded = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    message = f"Unknown {what} {name!r}."
     if nearest:
-        return InputError(f"Unknown {what} {name!r}. Did you mean {by_folded[nearest[0]]!r}?")
-    listed = ", ".join(list(by_folded.values())[:_MOST_NAMES_LISTED])
-    more = ", ..." if len(by_folded) > _MOST_NAMES_LISTED else ""
-    return InputError(f"Unknown {what} {name!r}. Choose from: {listed}{more}.")
+        message += f" Did you mean {by_folded[nearest[0]]!r}?"
+    if list_all or not nearest:
+        names = list(by_folded.values())
+        shown = names if list_all or len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "..."]
+        message += f" Choose from: {', '.join(shown)}."
+    return InputError(message)
+
+
+def storable(text: str) -> str:
+    """Text with escapes for what a database cannot hold: NUL and lone surrogates."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
 def describe(error: BaseException) -> str:

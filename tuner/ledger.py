@@ -29,6 +29,10 @@ class Entry:
     def finish(self, trial: Trial) -> None:
         """Write a trial's result."""
 
+    def extend(self, n_trials: int) -> None:
+        """Raise the trial budget."""
+        self.n_trials = n_trials
+
     def drop_open(self) -> None:
         """Forget the open trials."""
 
@@ -46,4 +50,6 @@ class Ledger:
 
     @contextmanager
     def entry(self, *, write: bool, from_start: bool = False) -> Iterator[Entry]:
-        yield Entry(*self._budgets)
+        entry = Entry(*self._budgets)
+        yield entry
+        self._budgets = entry.n_trials, entry.time_budget

@@ -5,19 +5,23 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self, SupportsFloat
 
+import cloudpickle
+
 from tuner.engine import checks
+from tuner.engine.diagnosis import Diagnosis, diagnose
 from tuner.engine.history import History
-from tuner.engine.plan import Direction, Plan, StopReason
+from tuner.engine.plan import MOST_TRIALS, Direction, Params, Plan, StopReason
 from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.swarm import Swarm
 from tuner.engine.trial import Outcome, Trial
-from tuner.errors import ConflictError, InputError, NotFoundError
+from tuner.errors import ConflictError, InputError, NotFoundError, storable
 from tuner.ledger import Entry, Ledger
 from tuner.threads import one_blas_thread
 
@@ -45,10 +49,19 @@ class Study:
     db : path or SQLAlchemy URL, optional
         Store every trial there. Several processes may share one stored study.
     name : str, optional
-        A stored study of this name is resumed, with the budgets given here.
+        A stored study of this name is resumed. A budget given here replaces the stored one.
+    warm_start : list of dicts, optional
+        Parameter sets to try first. What one leaves out is set to the middle of its range.
+    repair : callable, optional
+        Takes a trial's parameters and returns legal ones, which are handed out in their place.
+    penalty : callable, optional
+        Takes parameters and returns how far they break each constraint; zero or less is feasible.
+        An infeasible trial is still handed out, but can never be the best.
     """
 
     _is_cancelled: bool
+    _is_cornered: bool
+    _is_interrupted: bool
     _is_unsaved: bool
     _clock_start: float | None
 
@@ -63,10 +76,26 @@ class Study:
         swarm: SwarmSettings | Mapping[str, Any] | None = None,
         db: str | os.PathLike[str] | None = None,
         name: str | None = None,
+        warm_start: Sequence[Params] = (),
+        repair: Callable[[Params], Params] | None = None,
+        penalty: Callable[[Params], Any] | None = None,
     ) -> None:
         rules = SwarmSettings.of(swarm).rules()
         drawn_seed = random_seed() if seed is None else seed
-        plan = Plan(Space(space), direction, drawn_seed, rules, n_trials, time_budget)
+        plan = Plan(
+            Space(space),
+            direction,
+            drawn_seed,
+            rules,
+            n_trials,
+            time_budget,
+            None,
+            warm_start,
+            repair,
+            penalty,
+        )
+        if instability := rules.instability():
+            warnings.warn(instability, stacklevel=2)
         ledger = None
         if db is not None:
             from tuner.store.studies import open_study
@@ -89,9 +118,11 @@ class Study:
             if number is None and self._limit_reached() is None:
                 with one_blas_thread():
                     trial = self._swarm.propose()
-                self._record(trial)
-                entry.add(trial)
-                number = trial.number
+                if trial:
+                    self._record(trial)
+                    entry.add(trial)
+                    number = trial.number
+                self._is_cornered = trial is None
             if number is None:
                 self._summarise(entry)
                 return None
@@ -116,7 +147,7 @@ class Study:
         with self._entry(write=True) as entry:
             known = self._find(trial)
             if known.status != "running":
-                if (known.status, known.score) != (outcome.status, outcome.score):
+                if (known.score, known.error) != (outcome.score, outcome.error):
                     result = f"failed ({known.error})" if known.error else f"scored {known.score}"
                     raise ConflictError(f"Trial {known.number} was already told: it {result}.")
                 return known
@@ -129,6 +160,19 @@ class Study:
             self._summarise(entry)
             return finished
 
+    def extend(self, n_trials: int) -> None:
+        """Allow so many trials more than have been asked, also after the study has ended."""
+        with self._entry(write=True) as entry:
+            asked = len(self._history.trials)
+            entry.extend(
+                asked + checks.whole("n_trials", n_trials, least=1, most=MOST_TRIALS - asked)
+            )
+
+    def diagnose(self, *repeats: "Study") -> Diagnosis:
+        """How the run went, and what to change. Pass runs with other seeds to compare them too."""
+        bests = [best.score for study in repeats if (best := study.best) and best.score is not None]
+        return diagnose(self.plan, self.trials, bests)
+
     def drop_open(self) -> None:
         """Forget the open trials of a run loop, which are always the latest."""
         with self._entry(write=True) as entry:
@@ -136,6 +180,17 @@ class Study:
             entry.drop_open()
             self._rebuild(self._history.finished)
             self._summarise(entry)
+
+    def cancel(self) -> None:
+        """End a run loop's study here, with the trials that it has finished."""
+        self.drop_open()
+        self._is_interrupted = True
+
+    def detach(self) -> None:
+        """Keep what is known, and have no more to do with the database or the clock."""
+        self._stored_seconds, self._clock_start = self.seconds, None
+        self._ledger = Ledger(self.plan.n_trials, self.plan.time_budget)
+        self._is_unsaved = False
 
     @property
     def best(self) -> Trial | None:
@@ -159,8 +214,9 @@ class Study:
     def stop_reason(self) -> StopReason | None:
         """Why no more trials are handed out, or None while they are.
 
-        One of "n_trials", "time_budget", "exhausted" (every point has been tried), "all_failed"
-        (it ended, and no trial has a score) and "cancelled" (from the command line or REST).
+        One of "n_trials", "time_budget", "exhausted" (every point has been tried), a stop rule of
+        `SwarmSettings` by its name, and "cancelled". A study that has ended without a best trial
+        gives "all_failed" or "infeasible".
         """
         with self._entry(write=False):
             return self._ended() or self._limit_reached()
@@ -175,11 +231,6 @@ class Study:
     def seed(self) -> int:
         return self.plan.seed
 
-    @property
-    def id(self) -> int | None:
-        """The stored study's job id, for the command line and REST."""
-        return self._ledger.job_id
-
     def __repr__(self) -> str:
         return f"Study(trials_done={len(self._history.finished)}, best={self._history.best})"
 
@@ -187,12 +238,13 @@ class Study:
         """A copy has the trials so far and no tie to the database."""
         with self._entry(write=False):
             trials = [*self._history.finished, *self._history.open.values()]
-            return {"plan": self.plan, "trials": trials, "seconds": self.seconds}
+            # Constraints are often lambdas, which only cloudpickle can save.
+            return {"plan": cloudpickle.dumps(self.plan), "trials": trials, "seconds": self.seconds}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._open(state["plan"], None)
+        self._open(cloudpickle.loads(state["plan"]), None)
         self._stored_seconds = state["seconds"]
-        self._rebuild(state["trials"])
+        self._rebuild(map(self._restored, state["trials"]))
 
     def _open(self, plan: Plan, ledger: Ledger | None) -> None:
         self.plan = plan
@@ -201,7 +253,9 @@ class Study:
         self._asked_at: dict[int, float] = {}
         self._clock_start = None
         self._stored_seconds = 0.0
-        self._is_cancelled = False
+        self._is_cancelled = self._is_interrupted = False
+        self.id = self._ledger.job_id
+        """A stored study's job id, for the command line and REST."""
         self._is_unsaved = False
         self._rebuild([])
 
@@ -210,6 +264,7 @@ class Study:
         for trial in trials:
             history.record(trial)
         self._history, self._swarm = history, Swarm(self.plan, history)
+        self._is_cornered = False  # a repair has left no new point
 
     @contextmanager
     def _entry(self, *, write: bool) -> Iterator[Entry]:
@@ -220,13 +275,15 @@ class Study:
                     self._rebuild([])
                     self._is_unsaved = False
                 for trial in entry.news:
-                    params = self.plan.space.restore(trial.params, trial.position)
-                    self._record(replace(trial, params=params))
+                    self._record(self._restored(trial))
                 self.plan.n_trials, self.plan.time_budget = entry.n_trials, entry.time_budget
                 self._stored_seconds = max(self._stored_seconds, entry.seconds)
-                self._is_cancelled = entry.is_cancelled
+                self._is_cancelled = entry.is_cancelled or self._is_interrupted
                 yield entry
             self._is_unsaved = False
+
+    def _restored(self, trial: Trial) -> Trial:
+        return replace(trial, params=self.plan.space.restore(trial.params, trial.position))
 
     def _record(self, trial: Trial) -> None:
         self._is_unsaved = self._ledger.job_id is not None
@@ -240,13 +297,25 @@ class Study:
         return known
 
     def _limit_reached(self) -> StopReason | None:
-        return "cancelled" if self._is_cancelled else self._history.limit_reached(self.seconds)
+        asked, plan = len(self._history.trials), self.plan
+        if self._is_cancelled:
+            return "cancelled"
+        if rule := self._swarm.stop_rule():
+            return rule
+        if self._is_cornered or self._history.is_exhausted():
+            return "exhausted"
+        if asked >= (plan.n_trials or math.inf):
+            return "n_trials"
+        if asked and self.seconds >= (plan.time_budget or math.inf):
+            return "time_budget"
+        return None
 
     def _ended(self) -> StopReason | None:
         limit = None if self._history.open else self._limit_reached()
         if limit in (None, "cancelled") or self._history.best:
             return limit
-        return "all_failed"
+        is_scored = any(trial.score is not None for trial in self._history.finished)
+        return "infeasible" if is_scored else "all_failed"
 
     def _summarise(self, entry: Entry) -> None:
         history = self._history
@@ -257,7 +326,7 @@ def outcome_of(score: SupportsFloat | None, error: object) -> Outcome:
     if (score is None) == (error is None):
         raise InputError("Tell either a score or an error.")
     if score is None:
-        return Outcome("failed", error=str(error) or repr(error))
+        return Outcome("failed", error=storable(str(error) or repr(error)))
     try:
         value = score.__float__()  # float() would also take text
     except (AttributeError, TypeError, ValueError, OverflowError):

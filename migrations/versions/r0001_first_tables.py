@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("params", sa.Text, nullable=False),
         sa.Column("position", sa.Text, nullable=False),
         sa.Column("velocity", sa.Text, nullable=False),
+        sa.Column("violation", sa.Double, nullable=False),
         sa.Column("score", sa.Double),
         sa.Column("fold_scores", sa.Text, nullable=False),
         sa.Column("error", sa.Text),

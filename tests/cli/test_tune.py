@@ -6,18 +6,11 @@ import joblib
 import pandas as pd
 import pytest
 
-from tests.support import PENGUINS, repeatable, wait_for
+from tests.support import PENGUINS, wait_for
 from tests.support.processes import tuner
+from tests.support.service import OPTIONS, stored_trials, trials_done, unbroken_trials
 
 QUICK = ["--target", "species", "--model", "tree", "--seed", 0]
-
-
-def trials(db, job=1):
-    return repeatable(tuner("trials", job, "--db", db, "--json").json["items"])
-
-
-def trials_done(db):
-    return sum(job["trials_done"] for job in tuner("jobs", "--db", db, "--json").json["items"])
 
 
 def test_tuning_prints_the_best_and_saves_a_model(sqlite, tmp_path):
@@ -71,11 +64,8 @@ def test_a_job_whose_trials_all_fail_gives_the_cause(sqlite):
     assert tuner("show", 1, "--db", sqlite, "--json").json["stop_reason"] == "all_failed"
 
 
-def test_one_seed_gives_the_same_trials_on_any_workers_and_after_any_stop(db, processes, tmp_path):
-    job = ["tune", PENGUINS, *QUICK, "--trials", 70, "--db"]
-    assert tuner(*job, tmp_path / "unbroken.db", "--workers", 1).code == 0
-
-    process = processes.tuner(*job, db, "--workers", 2)
+def test_one_seed_gives_the_same_trials_on_any_workers_and_after_any_stop(db, processes):
+    process = processes.tuner("tune", PENGUINS, *OPTIONS, "--db", db, "--workers", 2)
     wait_for(lambda: trials_done(db) >= 5)
     process.kill()
     process.wait()
@@ -89,10 +79,10 @@ def test_one_seed_gives_the_same_trials_on_any_workers_and_after_any_stop(db, pr
     assert "To go on: tuner resume 1" in process.output()
     assert "Traceback" not in process.output()
     assert "not-for-the-logs" not in process.output()
-    assert "running" not in {trial["status"] for trial in trials(db)}
+    assert "running" not in {trial["status"] for trial in stored_trials(db)}
 
     assert tuner("resume", 1, "--db", db, "--workers", 2, "--json").json["status"] == "succeeded"
-    assert trials(db) == trials(tmp_path / "unbroken.db")
+    assert stored_trials(db) == unbroken_trials()
 
 
 def test_users_text_is_not_markup_or_a_terminal_code(sqlite):

@@ -1,7 +1,7 @@
 import time
 from functools import cache
-from statistics import fmean
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -57,7 +57,9 @@ def test_racing_saves_fits_and_only_whole_trials_win():
     pruned = [trial for trial in study.trials if trial.status == "pruned"]
     assert pruned
     assert all(trial.score is None and 0 < len(trial.fold_scores) < 5 for trial in pruned)
-    assert study.best.score == fmean(Bowl().evaluate(study.best.params, k).score for k in range(5))
+    assert study.best.score == np.mean(
+        [Bowl().evaluate(study.best.params, k).score for k in range(5)]
+    )
     # One worker never has to run ahead.
     assert workers.started == sum(len(t.fold_scores) + bool(t.error) for t in study.trials) < 120
 

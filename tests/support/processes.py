@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from unittest import mock
 
@@ -48,7 +49,7 @@ class Processes:
         self._folder, self._started = folder, []
 
     def python(self, *arguments, env=None):
-        log = self._folder / f"process-{len(self._started)}.log"
+        log = self._folder / f"process-{uuid.uuid4().hex}.log"
         with log.open("w") as file:
             process = subprocess.Popen(
                 [sys.executable, *map(str, arguments)],

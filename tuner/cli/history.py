@@ -45,16 +45,17 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
 
 @app.command()
 def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
-    """Show a job's state, warnings and best settings."""
+    """Show a job's state, warnings, best settings and diagnosis."""
     from tuner.cli.summary import print_job, print_warnings
     from tuner.jobs.views import job_view
 
-    view = job_view(*opt.open_job(db, job))
+    database, job_id = opt.open_job(db, job)
+    view = job_view(database, job_id)
     if as_json:
         print_json(view)
     else:
         print_warnings(view)
-        print_job(view, db)
+        print_job(database, view, db)
 
 
 @app.command()

@@ -20,6 +20,7 @@ Job = Annotated[str, typer.Argument(help="A job's id, or its name.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Worker processes.", show_default="one for each core")
 ]
+Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to fit there.")]
 ModelOutput = Annotated[Path | None, typer.Option(help="Write the model to this joblib file.")]
 
 
@@ -64,13 +65,14 @@ def parse_swarm(pairs: list[str] | None) -> dict[str, Any]:
     return swarm
 
 
-def parse_space(text: str | None) -> Any:
+def parse_json(option: str, text: str | None) -> Any:
+    """JSON, or the path of a file of it."""
     if text is None:
         return None
     try:
         return json.loads(text if text.lstrip().startswith(("{", "[")) else Path(text).read_bytes())
     except ValueError as error:
-        raise InputError(f"--space is not valid JSON: {error}.") from None
+        raise InputError(f"--{option} is not valid JSON: {error}.") from None
 
 
 def existing_database(target: str) -> "Database":

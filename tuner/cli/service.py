@@ -1,10 +1,15 @@
 """The commands that keep running."""
 
-from typing import Annotated
+import logging
+import signal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tuner.cli import options as opt
+
+if TYPE_CHECKING:
+    from tuner.jobs.queue import QueueWorker
 
 app = typer.Typer()
 
@@ -21,7 +26,33 @@ def serve(
     ] = None,
     db: opt.Db = opt.DEFAULT_DB,
 ) -> None:
-    """Serve the REST API, and run the jobs that are submitted to it."""
+    """Serve the REST API and the dashboard, and run the jobs that are submitted to them."""
     from tuner.api import serve
 
-    serve(db, host, port, workers)
+    _start_logging()
+    serve(db, host, port, None if workers == 0 else _queue_worker(db, workers, None))
+
+
+@app.command()
+def worker(
+    workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db = opt.DEFAULT_DB
+) -> None:
+    """Run the jobs that are submitted to a service on the same database."""
+    _start_logging()
+    queue = _queue_worker(db, workers, cluster)
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: queue.stop())
+    queue.work()
+
+
+def _queue_worker(db: str, workers: int | None, cluster: str | None) -> "QueueWorker":
+    from tuner.jobs.limits import Limits
+    from tuner.jobs.queue import QueueWorker
+    from tuner.jobs.run import Runner
+
+    return QueueWorker(db, Runner(workers, cluster, Limits.from_environment()))
+
+
+def _start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("tuner").setLevel(logging.INFO)

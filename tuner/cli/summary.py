@@ -1,12 +1,17 @@
 """A job in words."""
 
 from tuner.cli.output import command, rounded, stderr, stdout
+from tuner.jobs.insight import job_diagnosis
 from tuner.jobs.views import JobView
+from tuner.store.database import Database
 
 _STOPS = {
     "n_trials": "the trial budget was used up",
     "time_budget": "the time budget was used up",
     "exhausted": "every setting in the space was tried",
+    "target_score": "the target score was reached",
+    "patience": "the best score stopped improving",
+    "min_spread": "the swarm converged",
 }
 
 
@@ -30,7 +35,7 @@ def print_warnings(job: JobView) -> None:
         stderr(f"Warning: {warning.message}", "yellow")
 
 
-def print_job(job: JobView, db: str) -> None:
+def print_job(database: Database, job: JobView, db: str) -> None:
     stop = f"; {_STOPS[job.stop_reason]}" if job.stop_reason in _STOPS else ""
     stdout(f"Job {job.id}, {job.name}: {status_of(job)}", "bold")
     stdout(describe_setup(job))
@@ -43,5 +48,7 @@ def print_job(job: JobView, db: str) -> None:
         stdout(f"\nBest {score} (trial {job.best.number})", "bold")
         for name, value in job.best.params.items():
             stdout(f"  {name} = {rounded(value) or value}")
+    for finding in job_diagnosis(database, job.id).findings:
+        stdout(f"\n{finding.message} {finding.advice}")
     if job.kind == "table" and status_of(job) in ("interrupted", "cancelled"):
         stdout(f"\nTo go on: {command(f'resume {job.id}', db)}")

@@ -12,6 +12,7 @@ from tuner.errors import StoreError
 
 if TYPE_CHECKING:
     from tuner.jobs.create import TableFile
+    from tuner.jobs.run import Runner
     from tuner.store.claims import Claim
     from tuner.store.database import Database
 
@@ -39,12 +40,15 @@ def tune(
     ] = None,
     space: Annotated[str | None, typer.Option(help="Your own space: JSON, or a JSON file.")] = None,
     swarm: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. Repeatable.")] = None,
+    warm_start: Annotated[str | None, typer.Option(help="Settings to try first, as JSON.")] = None,
+    window: Annotated[int, typer.Option(help="Trials open at once; more for a cluster.")] = 4,
     folds: Annotated[int, typer.Option(help="Cross-validation folds.")] = 5,
     racing: Annotated[bool, typer.Option(help="Stop a trial once it cannot beat the best.")] = True,
     trial_timeout: Annotated[float | None, typer.Option(help="Seconds for one fit.")] = None,
     name: Annotated[str | None, typer.Option(help="A name for the job.")] = None,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
+    cluster: opt.Cluster = None,
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
     encoding: opt.Encoding = None,
@@ -55,9 +59,12 @@ def tune(
     category: opt.Category = None,
 ) -> None:
     """Tune a model on a table."""
-    given = locals() | {"space": opt.parse_space(space), "swarm": opt.parse_swarm(swarm)}
+    given = locals() | {"swarm": opt.parse_swarm(swarm), "space": opt.parse_json("space", space)}
+    first = opt.parse_json("warm-start", warm_start)
+    given["warm_start"] = [first] if isinstance(first, dict) else first
     given["category"] = [*(category or []), *(drop or [])]  # what is left out need not be typed
     from tuner.jobs.create import TableFile, draft_job, start_here
+    from tuner.jobs.run import Runner
     from tuner.jobs.settings import TuneSettings
     from tuner.store.database import Database
     from tuner.tables.options import ReadingOptions
@@ -67,33 +74,40 @@ def tune(
     table = TableFile.read(file.name, file.read_bytes(), opt.from_options(ReadingOptions, given))
     draft = draft_job(table, settings)
     claim = start_here(Database(db), table, draft)
-    _run(claim, table, workers, db, as_json)
+    _run(claim, table, Runner(workers, cluster), db, as_json)
     _report(claim.db, claim.job.id, output, db, as_json)
 
 
 @app.command()
 def resume(
     job: opt.Job,
+    n_trials: Annotated[int | None, typer.Option("--trials", help="A new total of trials.")] = None,
+    time_budget: Annotated[
+        float | None, typer.Option("--time", help="A new total of seconds.")
+    ] = None,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
+    cluster: opt.Cluster = None,
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
 ) -> None:
     """Go on with a job from its last finished trial, taking it over from whoever has it."""
-    from tuner.jobs.run import take_over
+    from tuner.jobs.resume import take_over
+    from tuner.jobs.run import Runner
+    from tuner.jobs.settings import Budget
 
+    budget = opt.from_options(Budget, locals())
     opt.check_output(output, db)
     database, job_id = opt.open_job(db, job)
-    if claim := take_over(database, job_id):
-        _run(claim, None, workers, db, as_json)
+    if claim := take_over(database, job_id, budget):
+        _run(claim, None, Runner(workers, cluster), db, as_json)
     _report(database, job_id, output, db, as_json)
 
 
 def _run(
-    claim: "Claim", file: "TableFile | None", workers: int | None, db: str, as_json: bool
+    claim: "Claim", file: "TableFile | None", runner: "Runner", db: str, as_json: bool
 ) -> None:
     from tuner.cli.summary import describe_setup, print_warnings
-    from tuner.jobs.run import Runner
     from tuner.jobs.views import job_view
     from tuner.progress import ProgressBar
 
@@ -104,7 +118,8 @@ def _run(
         stderr(f"Job {job.id}. {describe_setup(job)}")
         print_warnings(job)
         with ProgressBar(job.metric or "score") as bar:
-            Runner(workers, lambda study, _: bar.update(study), bar.say).run(claim, file)
+            runner.on_trial, runner.on_stage = bar.update, bar.say
+            runner.run(claim, file)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
         claim.release("cancelled", stop_reason="cancelled")
@@ -125,7 +140,10 @@ def _report(database: "Database", job_id: int, output: Path | None, db: str, as_
     if as_json:
         print_json(job)
     elif job.status == "succeeded":
-        print_job(job, db)
+        print_job(database, job, db)
+    if job.kind == "study":
+        stderr(f"Study {job.id} is {job.status}. Its trials are evaluated by your own program.")
+        return
     if job.status != "succeeded":
         stderr(f"Error: Job {job.id} {job.status}. {job.error or ''}")
         raise typer.Exit(1)

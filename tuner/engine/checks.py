@@ -1,10 +1,13 @@
-"""Checks on single numbers, with messages that name the setting."""
+"""Checks on single values, with messages that name the setting."""
 
 import math
 import numbers
+from collections.abc import Collection
 from typing import Any
 
-from tuner.errors import InputError
+import numpy as np
+
+from tuner.errors import InputError, unknown_name
 
 
 def is_number(value: Any) -> bool:
@@ -34,3 +37,21 @@ def whole(name: str, value: Any, *, least: float = -math.inf, most: float = math
     if value > most:
         raise InputError(f"{name} must be at most {most}, not {value!r}.")
     return int(value)
+
+
+def between(name: str, value: Any, low: float, high: float) -> float:
+    if not low <= finite(name, value) <= high:
+        raise InputError(f"{name} must lie between {low:g} and {high:g}, not at {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise unknown_name(name, value, choices, list_all=True)
+    return value

@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from decimal import Decimal
 from typing import Any
@@ -83,9 +83,7 @@ def _check_range(low: float, high: float, log: Any, has_step: bool) -> None:
         raise InputError(f"low ({low}) is above high ({high}).")
     if not math.isfinite(float(high) - float(low)):
         raise InputError(f"The range from {low} to {high} is too wide to compute with.")
-    if not isinstance(log, bool | np.bool_):
-        raise InputError(f"log must be true or false, not {log!r}.")
-    if log and low <= 0:
+    if checks.flag("log", log) and low <= 0:
         raise InputError(f"A log range must stay above zero, but low is {low}.")
     if log and has_step:
         raise InputError("A range can have a step or a log scale, but not both.")
@@ -216,8 +214,7 @@ class Categorical(_Discrete):
             self.choices, Iterable
         ):
             raise InputError(f"choices must be a list, not {self.choices!r}.")
-        if not isinstance(self.ordered, bool):
-            raise InputError(f"ordered must be true or false, not {self.ordered!r}.")
+        self.ordered = checks.flag("ordered", self.ordered)
         self.choices = list(self.choices)
         if not self.choices:
             raise InputError("choices is empty.")
@@ -249,7 +246,11 @@ class Categorical(_Discrete):
         return None if cell is None else float(self._centre(cell))
 
     def _describe(self) -> dict[str, Any]:
-        choices = plain(self.choices)
+        choices, seen = plain(self.choices), set()
+        for cell, choice in enumerate(choices):
+            if identity(choice) in seen:  # two objects can read alike, as all lambdas do
+                choices[cell] = f"{choice} #{cell}"
+            seen.add(identity(choice))
         return {"type": "categorical", "choices": choices, "ordered": self.ordered or None}
 
 
@@ -301,9 +302,10 @@ class Quantiles(Dimension):
             unit = float(self.distribution.cdf(value)) + 1e-12
 
     def _describe(self) -> dict[str, Any]:
-        name = getattr(self.distribution, "dist", self.distribution).name
-        percentiles = self._values(np.linspace(0, 1, 101))
-        return {"type": "distribution", "name": name, "percentiles": plain(percentiles)}
+        # Enough to draw a stored run. A stored search is resumed from its own program's space.
+        low, middle, high = (self.value(unit) for unit in (0, 0.5, 1))
+        is_skewed = low > 0 and middle < low + (high - low) / 10
+        return (Int if isinstance(middle, int) else Float)(low, high, log=is_skewed)._describe()  # type: ignore[arg-type]
 
 
 _TYPES: dict[str, type[Dimension]] = {"float": Float, "int": Int, "categorical": Categorical}
@@ -316,9 +318,7 @@ def dimension_from_json(described: Any) -> Dimension:
             f'"low": 0, "high": 1}}, not {described!r}.'
         )
     options = dict(described)
-    type_name = options.pop("type")
-    if not isinstance(type_name, str) or type_name not in _TYPES:
-        raise unknown_name("type", type_name, _TYPES)
+    type_name = checks.one_of("type", options.pop("type"), _TYPES)
     defaults = {field.name: field.default for field in fields(_TYPES[type_name])}
     for name in options.keys() - defaults.keys():
         raise unknown_name("field", name, defaults)
@@ -328,19 +328,22 @@ def dimension_from_json(described: Any) -> Dimension:
     return _TYPES[type_name](**options)
 
 
-def identity(choice: Any) -> Any:
+def identity(choice: Any) -> Hashable:
     """A hashable stand-in that is equal for equal choices, but keeps True, 1 and 1.0 apart.
 
     Estimators tell those apart too: ``max_features=1`` is one feature and ``1.0`` is all of them.
     """
-    if isinstance(choice, np.generic):
-        choice = choice.item()
+    if isinstance(choice, np.generic | np.ndarray):
+        choice = choice.tolist()
     if choice is None or isinstance(choice, str | bytes | int | float):
         return repr(choice)
     if isinstance(choice, list | tuple):
         return tuple(map(identity, choice))
     if isinstance(choice, Mapping):
         return frozenset((identity(key), identity(value)) for key, value in choice.items())
+    if hasattr(choice, "get_params") and not inspect.isclass(choice):
+        # By its settings, so that a condition on an estimator survives scikit-learn's clone.
+        return id(type(choice)), identity(choice.get_params(deep=False))
     return id(choice)
 
 
@@ -350,12 +353,14 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()  # UTF-8 has no lone surrogates
+    if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {plain(str(key)): plain(item) for key, item in value.items()}
     if inspect.isroutine(value) or inspect.isclass(value):
         return str(value.__qualname__)
     return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())

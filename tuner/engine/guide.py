@@ -1,21 +1,23 @@
-"""The guide: it chooses which of a particle's possible moves is worth a trial."""
+"""The guide: it rates a particle's possible moves, so that only the most promising is paid for."""
 
 import bisect
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from tuner.engine.dimensions import Array
-from tuner.engine.process import Kernel, Mask, Posterior, fit_kernel
+from tuner.engine.process import Kernel, Mask, Posterior, Sample, fit_kernel
 
 # The guide remembers only its best and its latest results, so a step's cost has a ceiling.
-_BEST_KEPT = 90
+_BEST_KEPT = 80
 _LATEST_KEPT = 60
 _OPEN_KEPT = 32
 _REFIT_GROWTH = 1.1
+_WIDEST_GAP = 1000.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Result:
     point: Array
     merit: float
     """Higher is better; minus infinity for a failure."""
+    violation: float
+    unseen: float
 
 
 class Guide:
@@ -33,58 +37,62 @@ class Guide:
         self._latest: deque[Result] = deque(maxlen=_LATEST_KEPT)
         self._count = 0
         self._next_refit = 0.0
-        self._kernel_sample: list[Result] = []
+        self._kernel_basis: tuple[list[Result], float] = [], 0.0
         self._kernel: Kernel | None = None
 
-    def learn(self, result: Result) -> None:
-        bisect.insort(self._best, result, key=lambda kept: -kept.merit)
+    def learn(self, result: Result, penalty_weight: float) -> None:
+        bisect.insort(self._best, result, key=lambda kept: (kept.violation, -kept.merit))
         del self._best[_BEST_KEPT:]
         self._latest.append(result)
         self._count += 1
         if self._count >= self._next_refit:
-            # The kernel depends on this sample alone, not on earlier kernels, so a resumed run
+            # The kernel depends on these results alone, not on earlier kernels, so a resumed run
             # gets the same one from a single fit.
             self._next_refit = self._count * _REFIT_GROWTH
-            self._kernel_sample, self._kernel = self._remembered(), None
+            self._kernel_basis, self._kernel = (self._remembered(), penalty_weight), None
 
-    def rate(self, candidates: Array, open_points: list[Array]) -> Array:
-        """The expected improvement at each candidate point."""
+    def rater(self, open_points: list[Array], penalty_weight: float) -> Callable[[Array], Array]:
+        """A function from points to their expected improvement."""
         if self._kernel is None:
-            self._kernel = fit_kernel(*_training_set(self._kernel_sample), self._is_ordered)
-        points, values = _training_set(self._remembered())
-        posterior = Posterior(self._kernel, points, values)
-        if open_points:
-            # Believing its own forecast for the open trials steers the next one away from them.
-            pending = np.array(open_points[-_OPEN_KEPT:])
-            points, values = np.r_[points, pending], np.r_[values, posterior(pending)[0]]
-            posterior = Posterior(self._kernel, points, values)
-        mean, deviation = posterior(candidates)
-        z = (mean - values.max()) / deviation
-        return np.asarray(deviation * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)))
+            self._kernel = fit_kernel(_sample(*self._kernel_basis), self._is_ordered)
+        results = self._remembered()
+        sample = _sample(results, penalty_weight)
+        has_failed = np.array([result.merit == -math.inf for result in results])
+        pending = np.reshape(open_points[-_OPEN_KEPT:], (-1, len(self._is_ordered)))
+        posterior = Posterior(self._kernel, sample, pending)
+        best = posterior.pending_means.max(initial=sample.values.max())
+
+        def rate(points: Array) -> Array:
+            mean, deviation, nearest = posterior(points)
+            z = (mean - best) / deviation
+            improvement = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+            # Doubt alone would keep drawing trials back to a region that fails.
+            return np.where(has_failed[nearest], -1.0, improvement)
+
+        return rate
 
     def _remembered(self) -> list[Result]:
         return list({result.number: result for result in (*self._best, *self._latest)}.values())
 
 
-def _training_set(results: list[Result]) -> tuple[Array, Array]:
+def _sample(results: list[Result], penalty_weight: float) -> Sample:
+    merits = np.array([result.merit - penalty_weight * result.violation for result in results])
     points = np.array([result.point for result in results])
-    return points, _warp(np.array([result.merit for result in results]))
+    return Sample(points, _warp(merits), np.array([result.unseen for result in results]))
 
 
 def _warp(merits: Array) -> Array:
-    """Keep the shape of the better half and only the order of the worse half.
+    """The logarithm of each gap to the best, in median gaps, standardised.
 
-    Otherwise one disaster would make all the good results look alike.
+    Unwarped, one disaster would make all the good results look alike.
     """
-    order = np.sort(merits)
-    ranks = (np.searchsorted(order, merits, "left") + np.searchsorted(order, merits, "right")) / 2
-    values: Array = ndtri(ranks / len(merits))
-    finite = order[np.isfinite(order)]
-    if len(finite):
-        median = finite[(len(finite) - 1) // 2]
-        better = merits > median
-        if better.any():
-            gains = merits[better] / 2 - median / 2  # halved, so that no difference overflows
-            gains /= gains.max()
-            values[better] = values[merits == median][0] + gains / np.sqrt(np.mean(gains**2))
+    is_scored = np.isfinite(merits)
+    if not is_scored.any():
+        return np.zeros(len(merits))
+    halves = merits[is_scored] / 2  # so that no difference overflows
+    gaps = halves.max() - halves
+    unit = float(np.sort(gaps)[len(gaps) // 2] or gaps.max() / 2 or 1.0)
+    scored = -np.log1p(np.minimum(gaps, _WIDEST_GAP * unit) / unit)
+    values = np.full(len(merits), scored.min() - 0.5)
+    values[is_scored] = scored
     return np.asarray((values - values.mean()) / (values.std() or 1.0))

@@ -1,16 +1,22 @@
 """Everything that decides a run's trials, and when it stops."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from tuner.engine import checks
+from tuner.engine.dimensions import plain
+from tuner.engine.flock import RuleStop
+from tuner.engine.inertia import FOLLOW_THE_BUDGET
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
-from tuner.errors import unknown_name
+from tuner.errors import InputError
 
 Direction = Literal["maximize", "minimize"]
-StopReason = Literal["n_trials", "time_budget", "exhausted", "all_failed", "cancelled"]
+StopReason = Literal[
+    "n_trials", "time_budget", "exhausted", RuleStop, "all_failed", "infeasible", "cancelled"
+]
+Params = dict[str, Any]
 
 LARGEST_SEED = 2**32 - 1  # scikit-learn's limit
 MOST_TRIALS = 2**31 - 1  # trial numbers are stored in 32 bits
@@ -27,32 +33,50 @@ class Plan:
     window: int | None = None
     """Trial n is proposed from the results of trials up to n - window alone, so that the order in
     which later ones finish cannot matter. None uses every result so far."""
+    warm_start: Sequence[Params] = ()
+    repair: Callable[[Params], Params] | None = None
+    penalty: Callable[[Params], Any] | None = None
 
     def __post_init__(self) -> None:
-        if self.direction not in ("maximize", "minimize"):
-            raise unknown_name("direction", self.direction, ["maximize", "minimize"])
+        checks.one_of("direction", self.direction, ["maximize", "minimize"])
         self.seed = checks.whole("seed", self.seed, least=0, most=LARGEST_SEED)
         if self.n_trials is not None:
             self.n_trials = checks.whole("n_trials", self.n_trials, least=1, most=MOST_TRIALS)
+        elif self.swarm.inertia in FOLLOW_THE_BUDGET:
+            raise InputError(f"The {self.swarm.inertia} inertia schedule needs a number of trials.")
         if self.time_budget is not None:
             self.time_budget = checks.positive("time_budget", self.time_budget)
+        start = self.swarm.start
+        if isinstance(start, list) and {len(position) for position in start} != {len(self.space)}:
+            raise InputError(f"Each starting position needs {len(self.space)} coordinates.")
+        if not isinstance(self.warm_start, list | tuple):
+            raise InputError(f"warm_start must be a list of dicts, not {self.warm_start!r}.")
+        for params in self.warm_start:
+            self.space.position(params)
 
     @property
     def sign(self) -> int:
         """Multiplies a score so that higher is better."""
         return 1 if self.direction == "maximize" else -1
 
+    def progress(self, number: int) -> float:
+        """The share of the budget that is spent at a trial. Without a budget, all of it."""
+        return min(1.0, number / self.n_trials) if self.n_trials else 1.0
+
     def to_json(self) -> dict[str, Any]:
-        """What decides the trials. The budgets are left out, because a run may be extended."""
+        """Without the budgets, which may grow, and the constraints, which are code."""
         return {
             "space": self.space.to_json(),
             "direction": self.direction,
             "seed": self.seed,
             "swarm": asdict(self.swarm),
             "window": self.window,
+            "warm_start": plain(self.warm_start),
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+    def from_json(
+        cls, stored: Mapping[str, Any], n_trials: int | None, time_budget: float | None
+    ) -> "Plan":
         parts = {"space": Space(stored["space"]), "swarm": SwarmRules(**stored["swarm"])}
-        return cls(**{**stored, **parts})
+        return cls(**{**stored, **parts}, n_trials=n_trials, time_budget=time_budget)

@@ -1,13 +1,20 @@
 """A search space: named dimensions and their conditions, laid out as axes of the unit cube."""
 
 import graphlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tuner.engine.dimensions import Array, Categorical, Dimension, dimension_from_json
+from tuner.engine.dimensions import (
+    Array,
+    Categorical,
+    Dimension,
+    Float,
+    dimension_from_json,
+    identity,
+)
 from tuner.errors import InputError, unknown_name
 
 SpaceLike = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -29,8 +36,7 @@ class Space:
     """A dict of dimensions, or a list of such dicts of which each trial uses one.
 
     A *position* is anywhere in the unit cube. Its *point* has every coordinate snapped, and the
-    inactive ones marked, so two positions have the same point exactly when they have the same
-    parameters.
+    inactive ones marked.
     """
 
     def __init__(self, described: SpaceLike) -> None:
@@ -81,14 +87,37 @@ class Space:
             if axis.name is not None and unit != INACTIVE
         }
 
-    def restore(self, stored: Mapping[str, Any], position: Sequence[float]) -> dict[str, Any]:
-        """Parameters from their JSON form: numbers as stored, choices as the objects they were."""
-        choices = {
-            axis.name: axis.dimension.value(unit)
-            for axis, unit in zip(self.axes, self.point(position).tolist(), strict=True)
-            if isinstance(axis.dimension, Categorical) and unit != INACTIVE
-        }
-        return {name: choices.get(name, value) for name, value in stored.items()}
+    def key(self, point: Array) -> Hashable:
+        """Equal for points with equal parameters, also where the spaces of a list overlap."""
+        return (
+            identity(self.params(np.maximum(point, 0)))
+            if self._has_alternatives
+            else point.tobytes()
+        )
+
+    def position(self, params: Any, near: Array | None = None) -> Array:
+        """A position with these parameters, and the others as at `near`, or else in the middle."""
+        if not isinstance(params, Mapping):
+            raise InputError(f"Expected a dict of parameters, not {params!r}.")
+        for name in params.keys() - self.names:
+            raise unknown_name("parameter", name, self.names)
+        errors = []
+        for start in self._starts(np.full(len(self), 0.5) if near is None else near):
+            try:
+                return self._place(params, start)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0] if len(errors) == 1 else InputError(f"No space of the list holds {params}.")
+
+    def restore(
+        self, stored: Mapping[str, Any], position: Sequence[float] | Array
+    ) -> dict[str, Any]:
+        """Parameters from their JSON form: floats as stored, the rest as the objects they were."""
+        params = self.params(position)
+        for axis, unit in zip(self.axes, self.point(position), strict=True):
+            if axis.name and unit != INACTIVE and isinstance(axis.dimension, Float):
+                params[axis.name] = float(stored[axis.name])
+        return params
 
     def all_points(self) -> Iterator[Array]:
         """Every point once, lazily. An active axis with endless values is NaN."""
@@ -113,10 +142,34 @@ class Space:
         ]
         return described if self._has_alternatives else described[0]
 
+    def _starts(self, near: Array) -> Iterator[Array]:
+        yield near.copy()
+        if self._has_alternatives:
+            yield from (np.r_[unit, near[1:]] for unit in self.axes[0].dimension.grid())
+
+    def _place(self, params: Mapping[str, Any], position: Array) -> Array:
+        placed, point = set(), np.full(len(self), INACTIVE)
+        for index in filter(lambda index: self._is_active(index, point), self._parents_first):
+            name, dimension = self.axes[index].name, self.axes[index].dimension
+            point[index] = dimension.snap(position[index : index + 1])[0]
+            if name is None or name not in params:
+                continue
+            unit = dimension.unit(params[name])
+            if unit is None:
+                raise InputError(f"{name} = {params[name]!r} is not in its range.")
+            if unit != point[index]:  # else it stays unrounded
+                position[index] = point[index] = unit
+            placed.add(name)
+        for name in params.keys() - placed:
+            raise InputError(f"{name} is given, but its condition does not hold.")
+        return position
+
+    def _is_active(self, index: int, point: Array) -> bool:
+        return all(point[parent] in allowed for parent, allowed in self.axes[index].needs.items())
+
     def _options(self, index: int, point: Array) -> Iterator[float]:
-        axis = self.axes[index]
-        active = all(point[parent] in allowed for parent, allowed in axis.needs.items())
-        return axis.dimension.grid() if active else iter([INACTIVE])
+        is_active = self._is_active(index, point)
+        return self.axes[index].dimension.grid() if is_active else iter([INACTIVE])
 
     def _add(self, described: Any, needs: dict[int, list[float]]) -> dict[str, Dimension]:
         if not isinstance(described, Mapping):

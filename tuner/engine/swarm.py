@@ -1,116 +1,193 @@
-"""The particle swarm: it proposes each trial from the history before it."""
+"""The swarm of a study: it proposes each trial, one particle's step, from the history before it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
 
 from tuner.engine.dimensions import Array
+from tuner.engine.flock import Flock, RuleStop
 from tuner.engine.guide import Guide, Result
 from tuner.engine.history import History
+from tuner.engine.penalty import total_violation
 from tuner.engine.plan import Plan
 from tuner.engine.racing import estimate
+from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
+from tuner.errors import InputError
 
 _MOVES = 128
+_REFINEMENTS = (64, 64)
+_REFINED_MOVES = 4
+_BLIND_TRIALS = 5
+"""So many trials stay on their starting positions, to give the guide something to go by."""
+_MOST_REPAIRS = 20_000
+
+Rate = Callable[[Array], Array]
 
 
 class Swarm:
     def __init__(self, plan: Plan, history: History) -> None:
         self._plan, self._rules, self._space = plan, plan.swarm, plan.space
         self._history = history
-        self._guide = Guide(plan.space.is_ordered) if self._rules.guide else None
-        self._learned = 0
-        self._bests: dict[int, tuple[float, Array]] = {}
-        self._leader: tuple[float, Array] | None = None
-        self._best_trial: Trial | None = None
-        self._start: Array | None = None
+        self._flock = Flock(plan.swarm, len(plan.space), plan.seed, plan.sign)
+        self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
+        self._best_folds: list[float] = []
+        self._untried = [(plan.space.position(params), params) for params in plan.warm_start]
 
-    def propose(self) -> Trial:
-        """The next trial. The space must not be exhausted."""
+    def stop_rule(self) -> RuleStop | None:
+        self._catch_up()
+        return self._flock.stop_rule()
+
+    def propose(self) -> Trial | None:
+        """The next trial, or None if no new parameter set can be found."""
+        self._catch_up()
         number = len(self._history.trials)
         particle = number % self._rules.size
-        self._catch_up(number)
         # A generator for each trial makes it independent of how the run got here.
         rng = np.random.default_rng([self._plan.seed, number])
         previous = self._history.trials.get(number - self._rules.size)
-        choices = (self._choose(group, number) for group in self._candidates(number, rng))
-        position = next(choice for choice in choices if choice is not None)
-        velocity = position - previous.position if previous else np.zeros_like(position)
-        params = self._space.params(position)
-        return Trial(number, particle, params, position.tolist(), velocity.tolist())
+        if self._flock.is_scattered[particle]:
+            previous = None
+        for position, given in self._candidates(number, previous, rng):
+            if self._plan.repair:
+                repaired = self._plan.repair(self._space.params(position) | given)
+                position, given = self._placed(repaired, position), repaired
+            if self._history.has_visited(self._space.point(position)):
+                continue
+            params = self._space.restore(self._space.params(position) | given, position)
+            velocity = (
+                position - previous.position
+                if previous
+                else self._flock.start_velocities(1, rng)[0]
+            )
+            violation = (
+                total_violation(self._plan.penalty(dict(params)), 1)[0] if self._plan.penalty else 0
+            )
+            return Trial(
+                number, particle, params, position.tolist(), velocity.tolist(), float(violation)
+            )
+        return None
 
-    def _candidates(self, number: int, rng: np.random.Generator) -> Iterator[Array]:
-        """Groups of positions, each for the case that those before it are all repeats."""
-        previous = self._history.trials.get(number - self._rules.size)
-        yield self._moves(previous, rng) if previous else self._starts()[[number]]
-        yield rng.random((_MOVES, len(self._space)))
-        yield self._anywhere_new(rng)
+    def _placed(self, repaired: Any, near: Array) -> Array:
+        try:
+            return self._space.position(repaired, near)
+        except InputError as error:
+            raise InputError(f"repair must return parameters inside the space. {error}") from None
 
-    def _catch_up(self, number: int) -> None:
+    def _catch_up(self) -> None:
         finished, window = self._history.finished, self._plan.window
-        end = len(finished) if window is None else min(len(finished), number - window + 1)
-        for trial in finished[self._learned : max(end, 0)]:
+        end = len(finished) if window is None else len(self._history.trials) - window + 1
+        for trial in finished[self._flock.results : max(end, 0)]:
             self._learn(trial)
-            self._learned += 1
 
     def _learn(self, trial: Trial) -> None:
-        merit = self._merit(trial)
-        if self._guide:
-            self._guide.learn(Result(trial.number, self._history.points[trial.number], merit))
-        if merit > self._bests.get(trial.particle, (-math.inf,))[0]:
-            self._bests[trial.particle] = merit, np.array(trial.position)
-            if self._leader is None or merit > self._leader[0]:
-                self._leader, self._best_trial = self._bests[trial.particle], trial
-
-    def _merit(self, trial: Trial) -> float:
+        merit, unseen = -math.inf, 0.0
         if trial.score is not None:
-            return self._plan.sign * trial.score
-        if trial.status == "pruned" and self._best_trial:
-            return estimate(trial.fold_scores, self._best_trial.fold_scores)
-        return -math.inf
-
-    def _starts(self) -> Array:
-        if self._start is None:
-            sobol = qmc.Sobol(len(self._space), rng=np.random.default_rng(self._plan.seed))
-            self._start = sobol.random_base2(math.ceil(math.log2(self._rules.size)))
-        return self._start
-
-    def _moves(self, previous: Trial, rng: np.random.Generator) -> Array:
-        shape, rules = (_MOVES, len(self._space)), self._rules
-        if self._leader is None:
-            return rng.random(shape)
-        x, v, g = np.array(previous.position), np.array(previous.velocity), self._leader[1]
-        p = self._bests.get(previous.particle, self._leader)[1]
-        share = rng.random((_MOVES, 1)) if self._guide else 1.0
-        step = (
-            rules.inertia * share * v
-            + rules.cognitive * rng.random(shape) * (p - x)
-            + rules.social * rng.random(shape) * (g - x)
+            merit = self._plan.sign * trial.score
+            if merit > self._flock.best_merit and not trial.violation:
+                self._best_folds = trial.fold_scores
+        elif trial.status == "pruned" and self._best_folds:
+            merit, unseen = estimate(trial.fold_scores, self._best_folds)
+            merit = min(merit, self._flock.best_merit)
+        self._flock.learn(
+            slice(trial.particle, trial.particle + 1),
+            np.array([trial.position]),
+            np.array([trial.velocity]),
+            np.array([merit]),
+            np.array([trial.violation]),
+            self._plan.progress(trial.number),
         )
-        if not self._guide:
-            return np.asarray(
-                np.clip(x + np.clip(step, -rules.speed_limit, rules.speed_limit), 0, 1)
+        if self._guide:
+            point = self._history.points[trial.number]
+            result = Result(trial.number, point, merit, trial.violation, unseen)
+            self._guide.learn(result, self._flock.penalty_weight)
+
+    def _candidates(
+        self, number: int, previous: Trial | None, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, dict[str, Any]]]:
+        """Positions in order of preference, each with any values that are to be kept exactly."""
+        while self._untried:
+            yield self._untried[0]
+            del self._untried[0]  # only reached if it was a repeat
+        for positions in self._groups(number, previous, rng):
+            yield from ((position, {}) for position in positions)
+
+    def _groups(
+        self, number: int, previous: Trial | None, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Groups of positions, each for the case that all before it are repeats."""
+        flock, rules, shape = self._flock, self._rules, (_MOVES, len(self._space))
+        particle = slice(number % rules.size, number % rules.size + 1)
+        rate = self._rater() if number >= _BLIND_TRIALS else None
+        if number < rules.size:
+            x, v = flock.starts[particle], np.zeros(shape[1])
+            is_given = isinstance(rules.start, list) and number < len(rules.start)
+            if self._guide and rules.start == "sobol" and number == len(self._plan.warm_start):
+                yield np.where(self._space.is_ordered, 0.5, x)  # the middle is the best first guess
+            elif is_given or not rate:
+                yield x
+        elif previous:
+            x, v = np.array([previous.position]), np.array(previous.velocity)
+        if flock.has_leader and (previous or number < rules.size):
+            x, progress = np.broadcast_to(x, shape), self._plan.progress(number)
+            if rate:
+                yield self._guided_moves(particle, x, v, rng, progress, rate)
+            else:
+                yield flock.land(x, flock.pull(particle, x, v, rng, progress), rng)
+        anywhere = rng.random(shape)
+        yield anywhere[np.argsort(-rate(anywhere), kind="stable")] if rate else anywhere
+        for point in islice(self._space.all_points(), number + _MOST_REPAIRS):
+            if not self._history.has_visited(point):
+                yield np.where(np.isnan(point) | (point == INACTIVE), rng.random(shape[1]), point)[
+                    None
+                ]
+
+    def _rater(self) -> Rate | None:
+        history, flock = self._history, self._flock
+        if self._guide is None or flock.results < 2 or not flock.has_leader:
+            return None
+        unlearned = [trial.number for trial in history.finished[flock.results :]]
+        waiting = [history.points[number] for number in sorted([*unlearned, *history.open])]
+        rate = self._guide.rater(waiting, flock.penalty_weight)
+        return lambda positions: rate(self._space.points(positions))
+
+    def _guided_moves(
+        self,
+        particle: slice,
+        x: Array,
+        v: Array,
+        rng: np.random.Generator,
+        progress: float,
+        rate: Rate,
+    ) -> Array:
+        """Many moves by the velocity rule, and variations of the most promising, best first."""
+        flock, is_ordered = self._flock, self._space.is_ordered
+        step = flock.pull(particle, x, v * rng.random((len(x), 1)), rng, progress)
+        moves = flock.land(x, step + _jitter(x.shape, rng), rng)
+        if not is_ordered.all():
+            # Nothing lies between two categories, so they are inherited.
+            (own, leading), draw = flock.attractors(particle), rng.random(x.shape)
+            sources = [draw < 0.5, draw < 0.7, draw < 0.8], [leading, own, x]
+            moves = np.where(is_ordered, moves, np.select(*sources, rng.random(x.shape)))
+        ratings = rate(moves)
+        for count in _REFINEMENTS:
+            promising = np.argsort(-ratings, kind="stable")[:_REFINED_MOVES]
+            bases = moves[rng.choice(promising, count)]
+            varied = flock.land(x[:count], bases - x[:count] + _jitter(bases.shape, rng), rng)
+            if not is_ordered.all():
+                redrawn = np.where(rng.random(bases.shape) < 0.1, rng.random(bases.shape), bases)
+                varied = np.where(is_ordered, varied, redrawn)
+            moves, ratings = (
+                np.concatenate([moves, varied]),
+                np.concatenate([ratings, rate(varied)]),
             )
-        scale = np.exp(rng.uniform(math.log(0.02), math.log(0.4), (_MOVES, 1)))
-        step += scale * rng.standard_normal(shape) * (rng.random(shape) < 0.6)
-        moved = np.clip(x + step, 0, 1)
-        draw = rng.random(shape)
-        inherited = np.select([draw < 0.5, draw < 0.7, draw < 0.8], [g, p, x], rng.random(shape))
-        return np.where(self._space.is_ordered, moved, inherited)
+        return moves[np.argsort(-ratings, kind="stable")]
 
-    def _anywhere_new(self, rng: np.random.Generator) -> Array:
-        point = self._history.unvisited_point()
-        assert point is not None
-        return np.where(point >= 0, point, rng.random(len(point)))[None]
 
-    def _choose(self, positions: Array, number: int) -> Array | None:
-        points = self._space.points(positions)
-        order = np.arange(len(points))
-        if self._guide and self._leader and len(points) > 1:
-            history = self._history
-            unlearned = [trial.number for trial in history.finished[self._learned :]]
-            waiting = [history.points[n] for n in sorted([*unlearned, *history.open])]
-            order = np.argsort(-self._guide.rate(points, waiting), kind="stable")
-        return next((positions[i] for i in order if not self._history.has_visited(points[i])), None)
+def _jitter(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Gaussian nudges of every size from fine to coarse, on about 60% of the axes."""
+    scale = np.exp(rng.uniform(math.log(0.02), math.log(0.4), (shape[0], 1)))
+    return scale * rng.standard_normal(shape) * (rng.random(shape) < 0.6)

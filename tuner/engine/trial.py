@@ -30,6 +30,8 @@ class Trial:
     position: list[float] = field(repr=False)
     """Where the particle went, in the unit cube, before any rounding."""
     velocity: list[float] = field(repr=False)
+    violation: float = field(default=0.0, repr=False)
+    """How far it breaks the study's constraints. Above zero, it cannot be the best."""
     status: TrialStatus = "running"
     score: float | None = None
     """Only a complete trial has a score."""

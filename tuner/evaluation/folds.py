@@ -1,8 +1,9 @@
 """Fitting and scoring a scikit-learn estimator on one fold."""
 
+import copy
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,12 +13,31 @@ import scipy.sparse
 import sklearn
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from tuner.evaluation.loop import FoldResult
 
 Rows = NDArray[np.intp]
 Split = tuple[Rows, Rows]
+
+_MOST_PREPARED_BYTES = 256 * 2**20
+
+
+@dataclass
+class _Prepared:
+    """A pipeline's leading steps fitted on one fold, and what they make of its training rows."""
+
+    head: Any
+    train: Any
+    test: Any = None
+
+
+@dataclass
+class Fitted:
+    model: Any
+    fold: int
+    prepared: _Prepared | None = None
 
 
 @dataclass
@@ -31,32 +51,52 @@ class CrossValidation:
     scorer: Callable[..., Any]
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     score_params: Mapping[str, Any] = field(default_factory=dict)
+    fixed_steps: int = 0
+    """How many leading steps of a pipeline no parameter touches. They are fitted once a fold."""
+    scores_output_only: bool = True
+    """Whether the scorer looks at nothing but predictions, so that it may skip those steps too."""
     # Workers are other processes, so the caller's settings have to travel too.
     config: dict[str, Any] = field(default_factory=sklearn.get_config)
     warning_filters: list[Any] = field(default_factory=lambda: list(warnings.filters))
+    _prepared: dict[Hashable, _Prepared] = field(default_factory=dict)
+    _prepared_bytes: float = 0
 
     def configured(self, params: Mapping[str, Any]) -> Any:
         """A fresh estimator. Parameters are cloned too, because a choice may be an estimator."""
         return clone(self.estimator).set_params(**clone(dict(params), safe=False))
 
+    def variant(self, params: Mapping[str, Any]) -> Hashable:
+        """Equal for parameters whose fixed steps are the same."""
+        return None
+
     def evaluate(self, params: Mapping[str, Any], fold: int) -> FoldResult:
         with self.callers_settings():
             start = time.perf_counter()
-            model = self.fit(params, fold)
-            score = float(self.score(model, fold))
+            score = float(self.score(self.fit(params, fold)))
             return FoldResult(score, time.perf_counter() - start)
 
-    def fit(self, params: Mapping[str, Any], fold: int) -> Any:
-        train = self.splits[fold][0]
-        model = self.configured(params)
-        model.fit(*self._data(model, train, train), **self._take(self.fit_params, train))
-        return model
+    def fit(self, params: Mapping[str, Any], fold: int) -> Fitted:
+        model, train = self.configured(params), self.splits[fold][0]
+        if not self.fixed_steps:
+            fit_params = self._take(self.fit_params, train)
+            model.fit(self._rows(model, train, train), *self._labels(train), **fit_params)
+            return Fitted(model, fold)
+        prepared = self._prepare(model, (self.variant(params), fold), train)
+        tail = model[self.fixed_steps :]
+        tail.fit(copy.deepcopy(prepared.train), *self._labels(train))  # it may work in place
+        model.steps = [*prepared.head.steps, *tail.steps]
+        return Fitted(model, fold, prepared)
 
-    def score(self, model: Any, fold: int, *, on_training_rows: bool = False) -> Any:
-        train, test = self.splits[fold]
+    def score(self, fitted: Fitted, *, on_training_rows: bool = False) -> Any:
+        model, prepared, (train, test) = fitted.model, fitted.prepared, self.splits[fitted.fold]
         rows = train if on_training_rows else test
-        data = self._data(model, rows, train)
-        return self.scorer(model, *data, **self._take(self.score_params, rows))
+        if prepared and self.scores_output_only and not on_training_rows:
+            if prepared.test is None:
+                prepared.test = _transform(prepared.head, self._rows(model, test, train))
+            model, X = model[self.fixed_steps :], copy.deepcopy(prepared.test)
+        else:
+            X = self._rows(model, rows, train)
+        return self.scorer(model, X, *self._labels(rows), **self._take(self.score_params, rows))
 
     @contextmanager
     def callers_settings(self) -> Iterator[None]:
@@ -64,22 +104,50 @@ class CrossValidation:
             warnings.filters[:] = self.warning_filters  # type: ignore[index]
             yield
 
-    def _data(self, model: Any, rows: Rows, train: Rows) -> tuple[Any, ...]:
-        if get_tags(model).input_tags.pairwise:
-            if not hasattr(self.X, "shape") or self.X.shape[0] != self.X.shape[-1]:
-                raise ValueError("A precomputed kernel or distance matrix must be a square array.")
-            X = _safe_indexing(_safe_indexing(self.X, rows), train, axis=1)
-        else:
-            X = _safe_indexing(self.X, rows)
-        return (X,) if self.y is None else (X, _safe_indexing(self.y, rows))
+    def _prepare(self, model: Pipeline, key: Hashable, train: Rows) -> _Prepared:
+        if key in self._prepared:
+            return self._prepared[key]
+        head = model[: self.fixed_steps]
+        X = head.fit_transform(self._rows(model, train, train), *self._labels(train))
+        prepared, size = _Prepared(head, X), _size(X)
+        if self._prepared_bytes + size <= _MOST_PREPARED_BYTES:
+            self._prepared[key] = prepared
+            self._prepared_bytes += size
+        return prepared
+
+    def _rows(self, model: Any, rows: Rows, train: Rows) -> Any:
+        if not get_tags(model).input_tags.pairwise:
+            return _safe_indexing(self.X, rows)
+        if not hasattr(self.X, "shape") or self.X.shape[0] != self.X.shape[-1]:
+            raise ValueError("A precomputed kernel or distance matrix must be a square array.")
+        return _safe_indexing(_safe_indexing(self.X, rows), train, axis=1)
+
+    def _labels(self, rows: Rows) -> tuple[Any, ...]:
+        return () if self.y is None else (_safe_indexing(self.y, rows),)
 
     def _take(self, params: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Parameters with one entry for each row, such as weights, follow their rows."""
-        n_rows = _length(self.X)
         return {
-            name: _safe_indexing(indexable(value)[0], rows) if _length(value) == n_rows else value
+            name: _safe_indexing(indexable(value)[0], rows)
+            if _length(value) == _length(self.X)
+            else value
             for name, value in params.items()
         }
+
+
+def _transform(head: Pipeline, X: Any) -> Any:
+    # Step by step, because a pipeline that ends in a stateless step does not count as fitted.
+    for _, step in head.steps:
+        if step is not None and not isinstance(step, str):  # "passthrough"
+            X = step.transform(X)
+    return X
+
+
+def _size(X: Any) -> float:
+    """Roughly, in bytes. What is not a table of some kind counts as too large to keep."""
+    if scipy.sparse.issparse(X):
+        return 12.0 * int(X.nnz)
+    return 8.0 * float(np.prod(X.shape)) if hasattr(X, "shape") else np.inf
 
 
 def _length(value: Any) -> int | None:

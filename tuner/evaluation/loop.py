@@ -9,8 +9,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from tuner.engine.racing import Race
 from tuner.engine.trial import Outcome, Trial
@@ -108,16 +109,17 @@ class RunLoop:
     def _outcome(self, open_trial: _OpenTrial) -> Outcome | None:
         """How the trial ends as the race stands, or None if that takes more folds."""
         counted: list[FoldResult] = []
-        for fold in range(self.n_folds):
-            result = open_trial.results.get(fold)
-            if result is None:
-                return None
-            if isinstance(result, Failure):
-                return _summarise(counted, status="failed", error=result.reason)
+        while isinstance(result := open_trial.results.get(len(counted)), FoldResult):
             counted.append(result)
-            if self.racing and self._race.is_lost([fold.score for fold in counted]):
-                return _summarise(counted, status="pruned")
-        return _summarise(counted, status="complete", score=fmean(fold.score for fold in counted))
+        scores = [fold.score for fold in counted]
+        if self.racing and (folds := self._race.lost_after(scores)):
+            return _summarise(counted[:folds], status="pruned")
+        if isinstance(result, Failure):
+            return _summarise(counted, status="failed", error=result.reason)
+        if len(counted) < self.n_folds:
+            return None
+        # NumPy's mean, so that it equals cross_val_score's to the last digit.
+        return _summarise(counted, status="complete", score=float(np.mean(scores)))
 
     def _start_folds(self) -> None:
         while self.workers.idle > 0 and (open_trial := next(self._wanting_folds(), None)):

@@ -21,7 +21,6 @@ import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import (
     BrokenProcessPool,
-    ShutdownExecutorError,
     TerminatedWorkerError,
 )
 
@@ -71,8 +70,10 @@ class _Slot:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> None:
         try:
+            if self.pid.done():
+                psutil.Process(self.pid.result())  # loky takes a moment to notice a death
             self.future = self._executor.submit(function, *arguments)
-        except (BrokenProcessPool, ShutdownExecutorError) as error:
+        except (BrokenProcessPool, psutil.NoSuchProcess) as error:
             self.future = futures.Future()
             self.future.set_exception(_DiedIdleError(str(error)))
 

@@ -5,16 +5,17 @@ from pathlib import PurePath
 from typing import Any
 
 from tuner.engine.plan import Plan
-from tuner.engine.settings import SwarmSettings
-from tuner.evaluation.loop import WINDOW
+from tuner.engine.settings import SwarmRules, SwarmSettings
 from tuner.jobs.problem import frame_problem
 from tuner.jobs.settings import DEFAULT_TRIALS, TuneSettings
+from tuner.jobs.views import JobWarning
 from tuner.models.catalogue import search_space
 from tuner.store import files
 from tuner.store.claims import Claim
 from tuner.store.database import Database
 from tuner.store.jobs import add_job, find_job
 from tuner.study import random_seed
+from tuner.tables.grid import SizeCheck, any_size
 from tuner.tables.options import ReadingOptions
 from tuner.tables.table import Table, read_table
 
@@ -27,8 +28,10 @@ class TableFile:
     table: Table
 
     @classmethod
-    def read(cls, name: str, content: bytes, reading: ReadingOptions) -> "TableFile":
-        return cls(name, content, reading, read_table(content, reading))
+    def read(
+        cls, name: str, content: bytes, reading: ReadingOptions, check_size: SizeCheck = any_size
+    ) -> "TableFile":
+        return cls(name, content, reading, read_table(content, reading, check_size))
 
     @classmethod
     def stored(cls, db: Database, dataset_id: int) -> "TableFile":
@@ -66,9 +69,18 @@ def draft_job(file: TableFile, settings: TuneSettings) -> dict[str, Any]:
     return {
         "kind": "table",
         "name": settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
-        "plan": Plan(space, "maximize", seed, swarm, n_trials, settings.time_budget, WINDOW),
+        "plan": Plan(
+            space,
+            "maximize",
+            seed,
+            swarm,
+            n_trials,
+            settings.time_budget,
+            settings.window,
+            settings.warm_start,
+        ),
         "settings": asked | decided | {"validation": problem.validation},
-        "warnings": [warning.model_dump() for warning in problem.warnings],
+        "warnings": [warning.model_dump() for warning in problem.warnings] + swarm_warnings(swarm),
     }
 
 
@@ -81,11 +93,6 @@ def start_here(db: Database, file: TableFile, draft: dict[str, Any]) -> Claim:
         return Claim(db, connection, find_job(connection, job_id))
 
 
-def submit(db: Database, dataset_id: int, settings: TuneSettings) -> int:
-    """Store a job for the queue."""
-    draft = draft_job(TableFile.stored(db, dataset_id), settings)
-    with db.write() as connection:
-        files.find_dataset(connection, dataset_id, lock=True)
-        return add_job(
-            connection, **draft, dataset_id=dataset_id, status="queued", is_submitted=True
-        )
+def swarm_warnings(rules: SwarmRules) -> list[dict[str, Any]]:
+    message = rules.instability()
+    return [JobWarning(code="unstable_swarm", message=message).model_dump()] if message else []

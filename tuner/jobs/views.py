@@ -56,6 +56,7 @@ class TrialView(BaseModel):
     seconds: float | None
     elapsed: float | None = Field(description="How long the run had been going when it ended.")
     error: str | None
+    violation: float = Field(description="How far it breaks a Python study's constraints.")
     position: list[float]
     velocity: list[float]
     cursor: int | None = Field(

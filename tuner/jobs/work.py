@@ -1,13 +1,14 @@
 """What a worker holds for a table's job, and the calls that it answers."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from sklearn.metrics import get_scorer
 
 from tuner.evaluation.folds import CrossValidation
 from tuner.jobs.problem import Problem
+from tuner.models.catalogue import FAMILIES
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.tables.conform import Layout
 from tuner.tables.options import ReadingOptions
@@ -20,10 +21,15 @@ class TableWork(CrossValidation):
         scorer = get_scorer(problem.recipe.metric)
         # A search tries bad settings on purpose; their scores say more than their warnings.
         with warnings.catch_warnings(action="ignore"):
-            super().__init__(None, problem.X, problem.target.y, problem.splits, scorer)
+            super().__init__(
+                None, problem.X, problem.target.y, problem.splits, scorer, fixed_steps=1
+            )
 
     def configured(self, params: Mapping[str, Any]) -> Any:
         return self._recipe.pipeline(params)
+
+    def variant(self, params: Mapping[str, Any]) -> Hashable:
+        return FAMILIES[self._recipe.family_name(params)].needs
 
     def refit(self, params: Mapping[str, Any]) -> bytes:
         """The model's file, fitted on all rows."""

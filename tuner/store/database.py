@@ -93,7 +93,7 @@ class Database:
                 try:
                     connection.commit()
                 except BaseException:
-                    connection.invalidate()  # or it would go back to the pool still in a transaction
+                    connection.invalidate()  # or the pool would get it back in mid-transaction
                     raise
         except (sa.exc.IntegrityError, sa.exc.DataError):
             raise

@@ -1,7 +1,6 @@
 """Job rows: creating, finding, cancelling and deleting them."""
 
 import hashlib
-from dataclasses import replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -61,7 +60,7 @@ def update_job(connection: sa.Connection, job_id: int, **values: Any) -> None:
 
 
 def plan_of(job: Row) -> Plan:
-    return replace(Plan.from_json(job.plan), n_trials=job.n_trials, time_budget=job.time_budget)
+    return Plan.from_json(job.plan, job.n_trials, job.time_budget)
 
 
 def hand_over(connection: sa.Connection, job: Row, status: JobStatus, **values: Any) -> None:

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from tuner.errors import storable
+
 REVISION = "0001"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
@@ -27,13 +29,11 @@ class Json(sa.TypeDecorator[Any]):
 
 
 class Text(sa.TypeDecorator[str]):
-    """Text with escapes for what a database cannot hold: NUL and lone surrogates."""
-
     impl = sa.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+        return value and storable(value)
 
 
 class Now(FunctionElement[float]):
@@ -109,6 +109,7 @@ trials = sa.Table(
     sa.Column("params", Json, nullable=False),
     sa.Column("position", Json, nullable=False),
     sa.Column("velocity", Json, nullable=False),
+    sa.Column("violation", sa.Double, nullable=False),
     sa.Column("score", sa.Double),
     sa.Column("fold_scores", Json, nullable=False),
     sa.Column("error", Text),

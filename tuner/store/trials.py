@@ -22,6 +22,8 @@ TRIAL_LEASE_SECONDS = 300.0
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
 _RESULT = ("status", "score", "fold_scores", "error", "seconds", "elapsed", "details")
+_NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
+_RUNNING = {"status": "running", "stop_reason": None, "error": None}
 
 # These run at every ask and tell, and building a statement costs more than running it.
 _THIS_JOB = sa.bindparam("job", type_=sa.Integer())
@@ -169,12 +171,15 @@ class _StoredEntry(Entry):
         values |= self.ledger.hold(self.job.now) | self._next_revision()
         self.connection.execute(_INSERT_TRIAL, values)
         if self.job.kind == "study":  # it may have ended under a smaller budget
-            self.changes |= {"status": "running", "stop_reason": None, "error": None}
+            self.changes |= _RUNNING
 
     def finish(self, trial: Trial) -> None:
         result = {name: plain(getattr(trial, name)) for name in _RESULT}
         self._update(trial.number, result | self._next_revision())
         self.changes["crashes"] = 0
+
+    def extend(self, n_trials: int) -> None:
+        self.changes |= {"n_trials": n_trials, **_RUNNING}
 
     def drop_open(self) -> None:
         ours = trials.delete().filter_by(job_id=self.ledger.job_id, status="running")
@@ -188,7 +193,7 @@ class _StoredEntry(Entry):
             return
         self.changes |= {"seconds": seconds, "stop_reason": ended}
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
-            error = None if best else "Every trial failed."
+            error = None if best else _NO_RESULT[ended]
             self.changes |= {"status": "succeeded" if best else "failed", "error": error}
 
     def _next_revision(self) -> dict[str, int]:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import chardet
@@ -14,10 +15,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tuner.errors import InputError
-from tuner.tables.grid import SAMPLE_ROWS, Grid, NumberedRow, filled, find_header
+from tuner.tables.grid import SAMPLE_ROWS, Grid, NumberedRow, SizeCheck, filled, find_header
 from tuner.tables.options import ReadingOptions
 
 _SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur inside numbers
+# What spreadsheets write. Given every encoding, the detector takes a lone umlaut for Chinese.
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp932 gb18030 cp949"
+_detect_encoding = partial(chardet.detect, include_encodings=_ENCODINGS.split())
 _SAMPLE_CHARACTERS = 4_000_000
 _BATCH_ROWS = 20_000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -25,13 +29,14 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 csv.field_size_limit(2**31 - 1)
 
 
-def split_text(content: bytes, options: ReadingOptions) -> Grid:
+def split_text(content: bytes, options: ReadingOptions, check_size: SizeCheck) -> Grid:
     text, notes = _decode(content, options.encoding)
     sample = text[:_SAMPLE_CHARACTERS]
     separator = max(_SEPARATORS, key=lambda mark: _regularity(sample, mark))
     top = list(islice(_rows(sample, separator, strict=False), SAMPLE_ROWS))
     index, header_notes = find_header(top, options.header_line)
     header = list(top[index][1])
+    check_size(0, len(header))
     # A quoted name may hold a line break, so the data starts where the next row does.
     first_line = top[index + 1][0] if index + 1 < len(top) else None
     body = "" if first_line is None else text[_line_start(text, first_line) :]
@@ -44,17 +49,7 @@ def split_text(content: bytes, options: ReadingOptions) -> Grid:
 
 
 def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
-    encoding = (
-        named
-        or (
-            chardet.detect(
-                content,
-                max_bytes=len(content) or 1,
-                encoding_era=chardet.EncodingEra.MODERN_WEB,
-                prefer_superset=True,
-            )["encoding"]
-        )
-    )
+    encoding = named or _detect_encoding(content, max_bytes=len(content) or 1)["encoding"]
     if encoding is None:
         raise InputError("The file is not a table. Save it as CSV or TSV.")
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +19,13 @@ _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
 
 NumberedRow = tuple[int, Sequence[str]]
 """A line number, from 1, and that line's cells."""
+
+SizeCheck = Callable[[int, int], None]
+"""Raises if so many rows and columns are too many. It is called as soon as either is known."""
+
+
+def any_size(rows: int, columns: int) -> None:
+    pass
 
 
 @dataclass

@@ -13,7 +13,7 @@ from tuner.errors import InputError
 from tuner.tables.cells import Cells
 from tuner.tables.columns import Kind, type_columns
 from tuner.tables.delimited import split_text
-from tuner.tables.grid import Grid
+from tuner.tables.grid import Grid, SizeCheck, any_size
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import find_column, fold, tidy
 
@@ -33,10 +33,11 @@ class Table:
         return {"rows": len(self.frame), "columns": columns, "notes": self.notes}
 
 
-def read_grid(content: bytes, options: ReadingOptions) -> Grid:
+def read_grid(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Grid:
     """The file's data rows and named columns, not yet typed."""
-    grid = split_text(content, options)
+    grid = split_text(content, options, check_size)
     _drop_empty_rows(grid)
+    check_size(len(grid.lines), len(grid.header))
     if not len(grid.lines):
         raise InputError("The file has a header but no rows.")
     _name_columns(grid)
@@ -44,8 +45,8 @@ def read_grid(content: bytes, options: ReadingOptions) -> Grid:
     return grid
 
 
-def read_table(content: bytes, options: ReadingOptions) -> Table:
-    return type_grid(read_grid(content, options), options)
+def read_table(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Table:
+    return type_grid(read_grid(content, options, check_size), options)
 
 
 def type_grid(grid: Grid, options: ReadingOptions) -> Table:

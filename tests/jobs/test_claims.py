@@ -1,0 +1,76 @@
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import wait_for
+from tuner import Float, Study, SwarmSettings
+from tuner.engine.plan import Plan
+from tuner.engine.space import Space
+from tuner.errors import TakenOverError
+from tuner.jobs.views import job_view
+from tuner.store.claims import MOST_CRASHES, claim_next
+from tuner.store.database import Database
+from tuner.store.jobs import add_job, cancel_job, update_job
+
+PLAN = Plan(Space({"x": Float(0, 1)}), "maximize", 0, SwarmSettings().rules())
+
+
+def queue(db, count=1, is_submitted=True):
+    database = Database(db)
+    with database.write() as connection:
+        for _ in range(count):
+            add_job(connection, "table", "job", PLAN, status="queued", is_submitted=is_submitted)
+    return database
+
+
+def test_each_submitted_job_is_claimed_once_and_no_other_is(db):
+    queue(db, is_submitted=False)
+    databases = [queue(db, 5), *(Database(db) for _ in range(7))]
+    with ThreadPoolExecutor(8) as threads:
+        claims = list(threads.map(claim_next, databases))
+    assert sorted(claim.job.id for claim in claims if claim) == [2, 3, 4, 5, 6]
+
+
+def test_a_worker_whose_lease_ran_out_can_write_nothing_more(db, monkeypatch):
+    monkeypatch.setattr("tuner.store.claims._HEARTBEAT_SECONDS", 600)
+    database = queue(db)
+    frozen = claim_next(database)
+    study = Study.from_plan(PLAN, frozen.ledger())
+    trial = study.ask()
+    assert claim_next(database) is None
+    with database.write() as connection:
+        update_job(connection, 1, lease_until=0)
+    successor = claim_next(database)
+    for write in (
+        study.ask,
+        lambda: study.tell(trial, 1),
+        lambda: frozen.release("succeeded", b""),
+    ):
+        with pytest.raises(TakenOverError):
+            write()
+    assert (job_view(database, successor.job.id).status, job_view(database, 1).best) == (
+        "running",
+        None,
+    )
+
+
+def test_heartbeats_renew_the_lease_and_bring_news_of_a_cancel(db):
+    database = queue(db)
+    claim = claim_next(database)
+    with database.write() as connection:
+        update_job(connection, 1, lease_until=0)
+    wait_for(lambda: not job_view(database, 1).interrupted)
+    cancel_job(database, 1)
+    with pytest.raises(TakenOverError, match="cancelled"):
+        wait_for(claim.check)
+
+
+def test_a_job_that_keeps_killing_its_workers_fails(db):
+    database = queue(db)
+    for _ in range(MOST_CRASHES):
+        assert claim_next(database)  # and dropped, as if its process had died
+        gc.collect()
+    assert claim_next(database) is None
+    job = job_view(database, 1)
+    assert (job.status, f"died {MOST_CRASHES} times" in job.error) == ("failed", True)

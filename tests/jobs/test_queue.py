@@ -1,0 +1,105 @@
+"""Real servers and workers, and what can befall them."""
+
+import os
+import subprocess
+import sys
+
+import httpx
+import psutil
+import yaml
+
+from tests.support import PENGUINS, ROOT, wait_for
+from tests.support.postgres import free_port
+from tests.support.service import JOB, stored_trials, trials_done, unbroken_trials
+from tuner import Client
+
+
+def go_on(db, more=5):
+    done = trials_done(db)
+    wait_for(lambda: trials_done(db) >= done + more)
+
+
+def test_a_job_outlives_its_server_and_its_workers(db, processes):
+    server = processes.serve(db, "--workers", 1)
+    client = Client(server.url)
+    job = client.tune(client.upload(PENGUINS)["id"], **JOB)
+    go_on(db)
+    server.kill()
+
+    worker = processes.tuner("worker", "--db", db, "--workers", 1)
+    go_on(db)
+    worker.terminate()
+    assert worker.wait() == 0
+    assert "Job 1 is back in the queue" in worker.output()
+
+    worker = processes.tuner("worker", "--db", db, "--workers", 1)
+    go_on(db)
+    worker.kill()
+    assert trials_done(db) < JOB["n_trials"]
+
+    server = processes.serve(db, port=server.port)
+    assert client.wait(job["id"])["status"] == "succeeded"
+    assert stored_trials(db) == unbroken_trials()
+    assert "not-for-the-logs" not in server.output() + worker.output()
+
+
+def test_the_compose_files_commands_outlast_a_restart_of_postgres(postgres, processes):
+    db, port = postgres.new_database(), str(free_port())
+    environment = {"TUNER_DB": db, "TUNER_TOKEN": "secret"}
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+
+    def local(words):
+        return [word.replace("8000", port).replace("0.0.0.0", "127.0.0.1") for word in words]
+
+    for name in ("api", "worker"):
+        processes.python("-m", *local(services[name]["command"]), env=environment)
+    client = Client(f"http://127.0.0.1:{port}", "secret")
+    client.jobs()
+    job = client.tune(client.upload(PENGUINS)["id"], **JOB)
+
+    def is_healthy(name):
+        command = [sys.executable, *local(services[name]["healthcheck"]["test"])[2:]]
+        return (
+            subprocess.run(command, env=os.environ | environment, capture_output=True).returncode
+            == 0
+        )
+
+    go_on(db)
+    postgres.stop()
+    try:
+        reply = httpx.get(
+            f"http://127.0.0.1:{port}/api/v1/jobs", headers={"Authorization": "Bearer secret"}
+        )
+        assert (reply.status_code, is_healthy("api"), is_healthy("worker")) == (503, False, False)
+    finally:
+        postgres.start()
+    assert client.wait(job["id"])["status"] == "succeeded"
+    assert stored_trials(db) == unbroken_trials()
+    assert (is_healthy("api"), is_healthy("worker")) == (True, True)
+
+
+def test_cancel_stops_a_running_fit_and_resume_goes_on(sqlite, processes):
+    server = processes.serve(sqlite, "--workers", 1)
+    client = Client(server.url)
+    dataset = client.upload(PENGUINS)["id"]
+    endless = {"n_estimators": {"type": "int", "low": 10**6, "high": 10**6}}
+    stuck = client.tune(dataset, "species", model="forest", space=endless)["id"]
+
+    def busy_fits():
+        children = psutil.Process(server.pid).children()
+        return [child for child in children if sum(child.cpu_times()[:2]) > 4]
+
+    fit = wait_for(busy_fits)[0]
+    job = client.tune(dataset, **JOB | {"n_trials": 20})["id"]
+    assert client.cancel(job)["status"] == client.cancel(stuck)["status"] == "cancelled"
+    wait_for(lambda: not fit.is_running(), seconds=20)
+    assert client.trials(stuck) == []
+
+    client.resume(job)
+    assert client.wait(job)["trials_done"] == 20
+    client.resume(job, n_trials=JOB["n_trials"])
+    assert client.wait(job)["status"] == "succeeded"
+    assert stored_trials(sqlite, job) == unbroken_trials()
+    server.terminate()
+    server.wait()
+    assert "Traceback" not in server.output()

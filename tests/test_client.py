@@ -1,0 +1,65 @@
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import drive
+from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study
+
+SPACE = {"x": Float(0, 1), "shape": Categorical([None, (64, 64)])}
+
+
+def objective(x, shape):
+    return math.nan if x > 0.9 else x
+
+
+def test_a_remote_study_is_a_local_one_and_outlives_its_server(sqlite, processes):
+    environment = {"TUNER_TOKEN": "open-sesame"}
+    server = processes.serve(sqlite, "--workers", 0, env=environment)
+    with pytest.raises(ServiceError, match="token"):
+        Client(server.url).jobs()
+    client = Client(server.url, "open-sesame")
+    with pytest.raises(InputError, match="n_trials"):
+        client.study(SPACE, n_trials=0)
+
+    study = drive(client.study(SPACE, n_trials=12, seed=0, swarm={"size": 4}), objective)
+    server.kill()
+    server.wait()
+    restart = {"env": environment, "port": server.port}
+    threading.Thread(target=processes.serve, args=(sqlite, "--workers", 0), kwargs=restart).start()
+    study.extend(13)
+    local = drive(Study(SPACE, n_trials=25, seed=0, swarm={"size": 4}), objective)
+    assert drive(study, objective).trials == local.trials
+    assert (study.best, study.trials_done, study.stop_reason) == (local.best, 25, "n_trials")
+    assert study.diagnose() == local.diagnose()
+    assert client.study(id=study.id).best.number == local.best.number
+    with pytest.raises(ConflictError):
+        study.tell(0, 99)
+    assert "open-sesame" not in server.output()
+
+    holder, other = (client.study(SPACE, n_trials=1, name="slow", lease_seconds=1.5) for _ in "ab")
+    trial = holder.ask()
+    time.sleep(2)
+    assert other.ask() is None  # renewed
+    del holder
+    time.sleep(1.6)
+    assert other.ask() == trial
+
+
+def test_clients_of_two_servers_get_different_trials(db, processes):
+    with ThreadPoolExecutor(8) as threads:
+        servers = list(threads.map(lambda _: processes.serve(db, "--workers", 0), range(2)))
+
+        def work(index):
+            study, numbers = Client(servers[index % 2].url).study(SPACE, n_trials=120, name="s"), []
+            while trial := study.ask():
+                numbers.append(study.tell(trial, trial.params["x"]).number)
+            return numbers
+
+        told = [number for numbers in threads.map(work, range(8)) for number in numbers]
+    assert sorted(told) == list(range(120))
+    client = Client(servers[0].url)
+    assert [(job["status"], job["trials_done"]) for job in client.jobs()] == [("succeeded", 120)]
+    assert len({str(trial["params"]) for trial in client.trials(1)}) == 120

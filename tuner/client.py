@@ -1,0 +1,284 @@
+"""`Client`: the REST API from Python."""
+
+import os
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, Self, SupportsFloat
+
+import httpx
+
+from tuner.engine.diagnosis import Diagnosis, Finding, Round
+from tuner.engine.dimensions import plain
+from tuner.engine.plan import Direction
+from tuner.engine.settings import SwarmSettings
+from tuner.engine.space import Space, SpaceLike
+from tuner.engine.trial import Trial
+from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
+from tuner.study import outcome_of
+from tuner.threads import repeat
+
+Json = dict[str, Any]
+File = str | os.PathLike[str]
+
+_ERRORS = {
+    400: InputError,
+    404: NotFoundError,
+    409: ConflictError,
+    413: InputError,
+    422: InputError,
+}
+_PASSING_TROUBLE = (502, 503, 504)
+
+
+class Client:
+    """Calls a swarm-tuner service. Replies are the API's JSON, with a list's pages joined.
+
+    Parameters
+    ----------
+    url : str
+        Such as ``http://127.0.0.1:8000``.
+    token : str, default TUNER_TOKEN
+    retry_seconds : float
+        How long to keep trying while the service or its database is down. No retry makes a second
+        job, trial or result.
+    """
+
+    def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
+        token = (token or os.environ.get("TUNER_TOKEN", "")).strip()
+        headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
+        timeout = httpx.Timeout(600, connect=10)
+        self._http = httpx.Client(base_url=url, headers=httpx.Headers(headers), timeout=timeout)  # type: ignore[arg-type]
+        self._retry_seconds = retry_seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def upload(self, file: File, **reading: Any) -> Json:
+        """Store a table. `reading` takes the options for a file that is ambiguous."""
+        return self._json("POST", "/datasets", can_repeat=False, **_form(file, reading))
+
+    def datasets(self) -> list[Json]:
+        return self._items("/datasets")
+
+    def dataset(self, dataset: int) -> Json:
+        return self._json("GET", f"/datasets/{dataset:d}")
+
+    def delete_dataset(self, dataset: int) -> None:
+        self.request("DELETE", f"/datasets/{dataset:d}")
+
+    def tune(self, dataset: int, target: str, **settings: Any) -> Json:
+        """Submit a job. `settings` are the other fields of ``POST /jobs``."""
+        return self._submit({"dataset": dataset, "target": target, **settings})
+
+    def study(
+        self,
+        space: SpaceLike | None = None,
+        *,
+        direction: Direction = "maximize",
+        n_trials: int | None = None,
+        time_budget: float | None = None,
+        seed: int | None = None,
+        swarm: SwarmSettings | Mapping[str, Any] | None = None,
+        name: str | None = None,
+        warm_start: Sequence[Json] = (),
+        lease_seconds: float | None = None,
+        id: int | None = None,
+    ) -> "RemoteStudy":
+        """Start a study as `Study` does, join the one of this `name`, or open one by its `id`."""
+        if (space is None) == (id is None):
+            raise InputError("Give either a space or the id of a study.")
+        if space is None:
+            job = self.job(id or 0)
+        else:
+            budgets = {
+                "n_trials": n_trials,
+                "time_budget": time_budget,
+                "lease_seconds": lease_seconds,
+            }
+            search = {"space": space, "direction": direction, "seed": seed, "swarm": swarm}
+            job = self._submit(
+                {**search, **budgets, "warm_start": warm_start, "name": name, "join": bool(name)}
+            )
+        return RemoteStudy(self, job, Space(space or job["space"]))
+
+    def jobs(self) -> list[Json]:
+        return self._items("/jobs")
+
+    def job(self, job: int) -> Json:
+        return self._json("GET", f"/jobs/{job:d}")
+
+    def wait(self, job: int, timeout: float | None = None) -> Json:
+        """The job once it has succeeded, failed or been cancelled."""
+        start = time.monotonic()
+        while (found := self.job(job))["status"] in ("queued", "running"):
+            if timeout is not None and time.monotonic() - start > timeout:
+                raise TimeoutError(f"Job {job} is still {found['status']}.")
+            time.sleep(0.5)
+        return found
+
+    def trials(self, job: int) -> list[Json]:
+        by_number = {trial["number"]: trial for trial in self._items(f"/jobs/{job:d}/trials")}
+        return [trial for _, trial in sorted(by_number.items())]
+
+    def particles(self, job: int) -> list[Json]:
+        return self._items(f"/jobs/{job:d}/particles")
+
+    def diagnosis(self, job: int) -> Json:
+        return self._json("GET", f"/jobs/{job:d}/diagnosis")
+
+    def cancel(self, job: int) -> Json:
+        return self._json("POST", f"/jobs/{job:d}/cancel")
+
+    def resume(
+        self, job: int, *, n_trials: int | None = None, time_budget: float | None = None
+    ) -> Json:
+        """Go on with a job. A budget given here is its new total."""
+        budget = {"n_trials": n_trials, "time_budget": time_budget}
+        return self._json("POST", f"/jobs/{job:d}/resume", json=budget)
+
+    def delete(self, job: int) -> None:
+        self.request("DELETE", f"/jobs/{job:d}")
+
+    def download_model(self, job: int, path: File) -> None:
+        """Save the joblib file. Loading one runs its code, so take it from a service you trust."""
+        Path(path).write_bytes(self.request("GET", f"/jobs/{job:d}/model").content)
+
+    def request(
+        self, method: str, path: str, *, can_repeat: bool = True, **options: Any
+    ) -> httpx.Response:
+        """Any call under /api/v1, with retries, and with a refusal raised as an error."""
+        deadline, pause = time.monotonic() + self._retry_seconds, 0.1
+        while True:
+            try:
+                reply = self._http.request(method, f"/api/v1{path}", **options)
+                if reply.status_code not in _PASSING_TROUBLE:
+                    break
+                trouble = _detail(reply)
+            except httpx.TransportError as error:
+                trouble = f"The service cannot be reached: {error!r}"
+                is_unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                if isinstance(error, httpx.UnsupportedProtocol) or not (can_repeat or is_unsent):
+                    deadline = 0
+            if time.monotonic() + pause > deadline:
+                raise ServiceError(trouble)
+            time.sleep(pause)
+            pause = min(2 * pause, 5)
+        if not reply.is_success:
+            raise _ERRORS.get(reply.status_code, ServiceError)(_detail(reply))
+        return reply
+
+    def _json(self, method: str, path: str, **options: Any) -> Json:
+        return dict(self.request(method, path, **options).json())
+
+    def _items(self, path: str) -> list[Json]:
+        page = self._json("GET", path)
+        items: list[Json] = page["items"]
+        while page["next"] is not None:
+            page = self._json("GET", path, params={"after": page["next"]})
+            items += page["items"]
+        return items
+
+    def _submit(self, request: Json) -> Json:
+        request = {name: value for name, value in request.items() if value is not None}
+        if "space" in request:
+            request["space"] = Space(request["space"]).to_json()
+        if "swarm" in request:
+            request["swarm"] = vars(SwarmSettings.of(request["swarm"]))
+        return self._json("POST", "/jobs", json=plain(request), headers=_new_key())
+
+
+class RemoteStudy:
+    """A study on a service, with the methods of `Study`. It renews the trials that it holds."""
+
+    def __init__(self, client: Client, job: Json, space: Space) -> None:
+        self.id: int = job["id"]
+        self.seed: int = job["seed"]
+        self._client, self._space = client, space
+        self._held: set[int] = set()
+        self._is_renewing = False
+
+    def ask(self) -> Trial | None:
+        reply = self._client.request("POST", f"/jobs/{self.id}/ask", headers=_new_key())
+        if reply.status_code == httpx.codes.NO_CONTENT:
+            return None
+        asked = reply.json()
+        self._held.add(asked["number"])
+        if not self._is_renewing:
+            self._is_renewing = True
+            repeat(asked["lease_seconds"] / 3, self._renew)
+        return self._trial(asked)
+
+    def tell(
+        self, trial: Trial | int, score: SupportsFloat | None = None, *, error: object = None
+    ) -> Trial:
+        number = trial.number if isinstance(trial, Trial) else trial
+        outcome = outcome_of(score, error)
+        result = {"score": outcome.score, "error": outcome.error}
+        reply = self._client.request("POST", f"/jobs/{self.id}/trials/{number:d}/tell", json=result)
+        self._held.discard(number)
+        return self._trial(reply.json())
+
+    def extend(self, n_trials: int) -> None:
+        self._client.resume(self.id, n_trials=len(self.trials) + n_trials)
+
+    def diagnose(self) -> Diagnosis:
+        found = self._client.diagnosis(self.id)
+        return Diagnosis(
+            [Round(**each) for each in found["rounds"]],
+            [Finding(**each) for each in found["findings"]],
+        )
+
+    @property
+    def best(self) -> Trial | None:
+        best = self._client.job(self.id)["best"]
+        return self._trial(best) if best else None
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [self._trial(trial) for trial in self._client.trials(self.id)]
+
+    @property
+    def trials_done(self) -> int:
+        return int(self._client.job(self.id)["trials_done"])
+
+    @property
+    def stop_reason(self) -> str | None:
+        reason: str | None = self._client.job(self.id)["stop_reason"]
+        return reason
+
+    def _trial(self, described: Json) -> Trial:
+        trial = Trial(**{f.name: described[f.name] for f in fields(Trial) if f.name in described})
+        return replace(trial, params=self._space.restore(trial.params, trial.position))
+
+    def _renew(self) -> bool:
+        for number in list(self._held):
+            try:
+                self._client.request("POST", f"/jobs/{self.id}/trials/{number}/renew")
+            except (ConflictError, NotFoundError):
+                self._held.discard(number)
+            except TunerError:
+                pass  # the next beat tries again
+            except RuntimeError:  # the client is closed
+                return False
+        return True
+
+
+def _new_key() -> dict[str, str]:
+    return {"Idempotency-Key": uuid.uuid4().hex}
+
+
+def _form(file: File, fields: Json) -> Json:
+    return {"files": {"file": (Path(file).name, Path(file).read_bytes())}, "data": fields}
+
+
+def _detail(reply: httpx.Response) -> str:
+    with suppress(ValueError, LookupError, TypeError):
+        return str(reply.json()["detail"])
+    return f"The service answered {reply.status_code} {reply.reason_phrase}."

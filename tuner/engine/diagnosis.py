@@ -1,0 +1,173 @@
+"""Reading a run: its course round by round, and in plain words what went wrong."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.engine.dimensions import Array, Float, Int
+from tuner.engine.motion import spread
+from tuner.engine.plan import Plan
+from tuner.engine.space import INACTIVE
+from tuner.engine.trial import Trial
+
+_FEWEST_TRIALS = 20
+_FEWEST_ROUNDS = 6
+_LEADERS = 5
+
+
+@dataclass(frozen=True)
+class Round:
+    """One step of every particle. Distances are in the unit cube."""
+
+    trials: int
+    """How many had ended by the end of this round."""
+    spread: float
+    speed: float
+    best: float | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    rounds: list[Round]
+    findings: list[Finding]
+
+
+@dataclass
+class Course:
+    """A run's finished steps in order. Step n belongs to particle n modulo the swarm's size."""
+
+    plan: Plan
+    positions: Array
+    velocities: Array
+    merits: Array
+    """Minus infinity where a step has no score that could win."""
+    noise: float = 0.0
+    """A difference in score that the folds cannot tell from chance."""
+
+    def diagnosis(self, other_bests: Sequence[float] = ()) -> Diagnosis:
+        size, sign = self.plan.swarm.size, self.plan.sign
+        so_far = np.maximum.accumulate(self.merits)
+        rounds = [
+            Round(
+                end,
+                spread(self.positions[end - size : end]),
+                float(np.linalg.norm(self.velocities[end - size : end], axis=1).mean()),
+                float(sign * so_far[end - 1]) if so_far[end - 1] > -math.inf else None,
+            )
+            for end in range(size, len(so_far) + 1, size)
+        ]
+        scored = self.merits[np.isfinite(self.merits)]
+        if len(so_far) < _FEWEST_TRIALS or not len(scored):
+            return Diagnosis(rounds, [])
+        # Gains are weighed against the whole way from a typical early score to the best.
+        whole_gain = float(so_far[-1]) - float(np.median(scored[:size]))
+        findings = [
+            *self._motion(rounds, so_far, whole_gain),
+            *self._budget(so_far, whole_gain),
+            *self._bounds(),
+            *self._seeds([so_far[-1], *np.multiply(other_bests, sign)], whole_gain),
+        ]
+        return Diagnosis(rounds, findings)
+
+    def _motion(self, rounds: list[Round], so_far: Array, whole_gain: float) -> Iterator[Finding]:
+        rules = self.plan.swarm
+        if len(rounds) < _FEWEST_ROUNDS or rules.size < 3:
+            return
+        spreads = np.array([each.spread for each in rounds]) / (rounds[0].spread or 1)
+        by_round = self.positions[: len(rounds) * rules.size].reshape(len(rounds), rules.size, -1)
+        travel = np.linalg.norm(by_round - by_round[0], axis=2).max(axis=0).mean()
+        third = len(rounds) // 3
+        late_gain = so_far[-1] - so_far[rounds[third].trials - 1]
+        if travel < 0.25 * math.sqrt(by_round.shape[2] / 12):
+            yield Finding(
+                "weak_push",
+                "The particles have hardly moved from where they started.",
+                "Raise the swarm's inertia, social or speed_limit.",
+            )
+        elif spreads[third:].max() < 0.01 and late_gain <= 1e-9 * whole_gain:
+            yield Finding(
+                "premature_convergence",
+                "The swarm collapsed in the first third of the run and found nothing better after.",
+                "Set the swarm's topology to ring, set restart_after, or loosen speed_limit.",
+            )
+        elif spreads[-third:].mean() > 0.8 and self._should_have_settled(len(rounds)):
+            yield Finding(
+                "no_convergence",
+                "The swarm is as scattered at the end as it was at the start.",
+                "Lower the swarm's inertia or cognitive, to return to the stable region.",
+            )
+
+    def _should_have_settled(self, rounds: int) -> bool:
+        rules = self.plan.swarm
+        # The guide keeps exploring on purpose; restarts and local topologies keep a swarm wide.
+        is_contracting = not rules.guide and not rules.restart_after and rules.topology == "global"
+        return bool(rules.instability()) or (is_contracting and rounds >= 20)
+
+    def _budget(self, so_far: Array, whole_gain: float) -> Iterator[Finding]:
+        late_gain = so_far[-1] - so_far[len(so_far) * 3 // 4]
+        target = self.plan.swarm.target_score
+        is_content = target is not None and so_far[-1] >= self.plan.sign * target
+        if late_gain > max(0.1 * whole_gain, self.noise) and not is_content:
+            yield Finding(
+                "still_improving",
+                "The best score was still improving in the last quarter of the run.",
+                "Resume it with more trials.",
+            )
+
+    def _bounds(self) -> Iterator[Finding]:
+        space, order = self.plan.space, np.argsort(-self.merits, kind="stable")[:_LEADERS]
+        if np.ptp(self.merits[order]) == 0 or not np.isfinite(self.merits[order]).all():
+            return  # on a plateau, where the best sits means nothing
+        for axis, units in zip(space.axes, space.points(self.positions[order]).T, strict=True):
+            dimension = axis.dimension
+            if not isinstance(dimension, Float | Int) or INACTIVE in units:
+                continue
+            for end, side in ((0.0, "low"), (1.0, "high")):
+                bound, gaps = dimension.value(end), np.abs(units - dimension.snap(np.array([end])))
+                # Zero and one are mostly where a parameter ends by nature.
+                if (
+                    gaps[0] < 0.001
+                    and gaps.max() < 0.05
+                    and bound not in (0, 1)
+                    and dimension.count != 1
+                ):
+                    yield Finding(
+                        "on_bound",
+                        f"The best trials have {axis.name} at its {side} end, {bound:g}.",
+                        f"Widen the range of {axis.name}.",
+                    )
+
+    def _seeds(self, bests: list[float], whole_gain: float) -> Iterator[Finding]:
+        if len(bests) >= 3 and np.std(bests, ddof=1) > max(0.1 * whole_gain, 2 * self.noise):
+            yield Finding(
+                "seed_variance",
+                f"Over {len(bests)} seeds, the best score varies by ±{np.std(bests, ddof=1):.2g}.",
+                "Raise the swarm's size or the budget, and compare settings over 20 seeds or more.",
+            )
+
+
+def diagnose(plan: Plan, trials: Sequence[Trial], other_bests: Sequence[float] = ()) -> Diagnosis:
+    """`trials` are in order of number; `other_bests` are the results of other seeds."""
+    done = list(trials)
+    while done and done[-1].status == "running":
+        done.pop()
+    merits = [-math.inf if t.score is None or t.violation else plan.sign * t.score for t in done]
+    shape = len(done), len(plan.space)
+    course = Course(
+        plan,
+        np.reshape([trial.position for trial in done], shape),
+        np.reshape([trial.velocity for trial in done], shape),
+        np.array(merits),
+    )
+    if done and len(folds := done[int(np.argmax(merits))].fold_scores) > 1:
+        course.noise = float(np.std(folds, ddof=1)) / math.sqrt(len(folds))
+    return course.diagnosis(other_bests)

@@ -1,0 +1,133 @@
+"""Running fits on a Dask cluster.
+
+Dask can neither stop a running task nor tell a fit's crash from a lost machine. So each Dask
+thread hands its fit to a one-process pool of its own, where time limits, crashes and thread counts
+are just what they are locally, and Dask's retries are left for lost machines.
+"""
+
+import multiprocessing
+import queue
+import time
+import uuid
+import weakref
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+import distributed
+
+from tuner.errors import TunerError
+from tuner.evaluation.pool import Pool
+from tuner.evaluation.workers import Call, Failure, Workers
+
+_PATIENCE_SECONDS = 30
+
+
+class Cluster(Workers):
+    def __init__(self, work: Any, address: str, memory_limit: int | None = None) -> None:
+        self._shipment = _Shipment(cloudpickle.dumps(work), memory_limit)
+        self._address = address
+        self._scattered: Any = None
+        self._calls: dict[Hashable, Call] = {}
+        self._futures: dict[Hashable, Any] = {}
+        self._news: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._threads, self._counted_at = 0, 0.0
+        try:
+            self._client = distributed.Client(
+                address, timeout=_PATIENCE_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise TunerError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
+
+    @property
+    def idle(self) -> int:
+        return self._threads - len(self._calls)
+
+    def start(self, key: Hashable, call: Call) -> None:
+        self._calls[key] = call
+        self._dispatch()
+
+    def abandon(self, key: Hashable) -> None:
+        self._calls.pop(key, None)
+        self._futures.pop(key, None)  # Dask cancels a task that no future refers to
+
+    def collect(self, seconds: float) -> list[tuple[Any, Any]]:
+        if self._client.status != "running":
+            raise TunerError(f"The Dask scheduler at {self._address} is gone.")
+        if time.monotonic() > self._counted_at + 1:
+            self._threads, self._counted_at = (
+                sum(self._client.nthreads().values()),
+                time.monotonic(),
+            )
+        self._dispatch()
+        with suppress(queue.Empty):
+            self._news.get(timeout=seconds)
+        results = []
+        for key, future in list(self._futures.items()):
+            if not future.done():
+                continue
+            del self._futures[key]
+            try:
+                results.append((key, future.result(timeout=_PATIENCE_SECONDS)))
+            except (distributed.CancelledError, TimeoutError):
+                continue  # its data went with a worker, so it is sent again
+            except distributed.KilledWorker:
+                results.append((key, Failure("Each Dask worker that ran this fit died.")))
+            del self._calls[key]
+        return results
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _dispatch(self) -> None:
+        for key in self._calls.keys() - self._futures.keys():
+            if not self._threads:
+                return
+            if self._scattered is None or self._scattered.status != "finished":
+                try:
+                    self._scattered = self._client.scatter(self._shipment, hash=False)
+                except (TimeoutError, OSError):
+                    return  # the last worker has just left
+            name = f"tuner-fit-{uuid.uuid4().hex}"
+            future = self._client.submit(_run, self._scattered, self._calls[key], name, key=name)
+            future.add_done_callback(lambda _: self._news.put(None))
+            self._futures[key] = future
+
+
+class _Shipment:
+    """The work as it travels and, on each Dask worker, the pools that hold it."""
+
+    def __init__(self, work: bytes, memory_limit: int | None) -> None:
+        self.work, self.memory_limit = work, memory_limit
+        self.idle_pools: list[Pool] = []
+        weakref.finalize(self, _close, self.idle_pools)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shipment, (self.work, self.memory_limit)
+
+
+def _close(pools: list[Pool]) -> None:
+    for pool in pools:
+        pool.close()
+
+
+def _run(shipment: _Shipment, call: Call, name: str) -> Any:
+    # A daemon may start no process, lest it leave orphans. Ours end with their parent.
+    multiprocessing.current_process().daemon = False
+    try:
+        pool = shipment.idle_pools.pop()
+    except IndexError:
+        pool = Pool(cloudpickle.loads(shipment.work), 1, shipment.memory_limit)
+    tasks = distributed.get_worker().state.tasks
+    try:
+        pool.start(name, call)
+        while not (results := pool.collect(0.2)):
+            if name not in tasks or tasks[name].state == "cancelled":
+                pool.close()
+                return None
+    except BaseException:
+        pool.close()
+        raise
+    shipment.idle_pools.append(pool)
+    return results[0][1]

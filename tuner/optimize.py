@@ -1,0 +1,266 @@
+"""`minimize`: the swarm for cheap continuous functions, with SciPy's bounds and result."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult
+
+from tuner.engine import checks
+from tuner.engine.classic import ClassicSwarm
+from tuner.engine.diagnosis import Course
+from tuner.engine.dimensions import Array
+from tuner.engine.flock import RuleStop
+from tuner.engine.history import History
+from tuner.engine.penalty import total_violation
+from tuner.engine.plan import MOST_TRIALS, Plan
+from tuner.engine.settings import SwarmSettings
+from tuner.engine.space import Space
+from tuner.engine.swarm import Swarm
+from tuner.errors import InputError
+from tuner.study import random_seed
+from tuner.threads import one_blas_thread
+
+CLASSIC_DEFAULTS: dict[str, Any] = {
+    "guide": False,
+    "size": 40,
+    "inertia": "linear",
+    "cognitive": 2.5,
+    "social": 1.2,
+    "speed_limit": 0.2,
+    "boundary": "reflect",
+    "update": "synchronous",
+}
+_EVALS_FOR_EACH_VARIABLE = 4000
+_GUIDED_EVALS = 100
+
+_MESSAGES = {
+    "max_evals": "The budget of evaluations was used up.",
+    "time_budget": "The time budget was used up.",
+    "exhausted": "Every point was tried.",
+    "callback": "The callback asked to stop.",
+    "target_score": "The target score was reached.",
+    "patience": "The best value stopped improving.",
+    "min_spread": "The swarm has converged.",
+    "all_failed": "The objective never gave a finite value.",
+    "infeasible": "No feasible point was found.",
+}
+
+
+def minimize(
+    fun: Callable[..., Any],
+    bounds: Any,
+    *,
+    max_evals: int | None = None,
+    seed: int | None = None,
+    vectorized: bool = False,
+    swarm: SwarmSettings | Mapping[str, Any] | None = None,
+    args: tuple[Any, ...] = (),
+    x0: Any = None,
+    workers: int = 1,
+    callback: Callable[[OptimizeResult], Any] | None = None,
+    repair: Callable[[Array], Any] | None = None,
+    penalty: Callable[[Array], Any] | None = None,
+    time_budget: float | None = None,
+    history: bool = False,
+) -> OptimizeResult:
+    """Find the lowest value of a function within bounds.
+
+    Parameters
+    ----------
+    fun : callable
+        ``fun(x, *args)`` gives a number. NaN and infinity count as failures.
+    bounds : sequence of (low, high), or scipy.optimize.Bounds
+    max_evals : int, default 4,000 for each variable, or 100 with the guide
+        It is all used, unless a stop rule is asked for.
+    seed : int, optional
+    vectorized : bool
+        `fun`, `repair` and `penalty` take a matrix with one *row* for each point (SciPy passes
+        columns) and answer for every row.
+    swarm : SwarmSettings, optional
+        What it leaves unset is as in `CLASSIC_DEFAULTS`, or with ``guide=True`` as in `Study`.
+    x0 : array, optional
+        A point, or rows of points, to try first.
+    workers : int
+        Processes that share each round's evaluations; -1 for all cores.
+    callback : callable, optional
+        Gets the result so far after each round. Return True or raise StopIteration to stop.
+    repair : callable, optional
+        Takes a point and returns a legal one.
+    penalty : callable, optional
+        Takes a point and returns how far it breaks each constraint; zero or less is feasible.
+    time_budget : float, optional
+        Seconds.
+    history : bool
+        Keep every step, in the result's `positions` and `values`, and add a `diagnosis`.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        `x`, `fun`, `nfev`, `nit`, `success`, `message` and `stop_reason`. Without a feasible point
+        with a finite value, `success` is False and `x` and `fun` are NaN.
+    """
+    plan = _plan(bounds, max_evals, seed, SwarmSettings.of(swarm), x0)
+    low, high = (
+        np.array([axis.dimension.value(end) for axis in plan.space.axes]) for end in (0, 1)
+    )
+    deadline = time.monotonic() + (
+        math.inf if time_budget is None else checks.positive("time_budget", time_budget)
+    )
+    mover = _GuidedSwarm(plan) if plan.swarm.guide else ClassicSwarm(plan)
+    result = OptimizeResult(x=np.full(len(low), np.nan), fun=math.nan, nfev=0, nit=0)
+    best_merit, is_scored, steps = -math.inf, False, []
+    stop: str | None = None
+
+    def on_rows(function: Callable[[Array], Any], points: Array) -> Any:
+        # A copy, so that a function that changes its argument changes nothing here.
+        return function(points.copy()) if vectorized else [function(x) for x in points.copy()]
+
+    with _evaluator(lambda rows: on_rows(lambda x: fun(x, *args), rows), workers) as evaluate:
+        while stop is None:
+            positions = mover.ask()
+            if not len(positions):
+                stop = "exhausted"
+                break
+            points = np.minimum(low + positions * (high - low), high)
+            if repair:
+                points = _repaired(on_rows(repair, points), points, low, high)
+                positions = (points - low) / np.where(high > low, high - low, 1)
+            values = evaluate(points)
+            merits = winnable = np.where(np.isfinite(values), -values, -math.inf)
+            violations = None
+            if penalty:
+                violations = total_violation(on_rows(penalty, points), len(points))
+                winnable = np.where(violations > 0, -math.inf, merits)
+            velocities = mover.tell(positions, merits, violations)
+            is_scored = is_scored or merits.max() > -math.inf
+            if winnable[top := winnable.argmax()] > best_merit:
+                best_merit = winnable[top]
+                result.update(x=points[top], fun=float(values[top]))
+            if history:
+                steps.append((positions, velocities, winnable, points, values))
+            result["nfev"] += len(points)
+            result["nit"], into_round = divmod(result["nfev"], plan.swarm.size)
+            if callback and not into_round and _asks_to_stop(callback, result):
+                stop = "callback"
+            elif time.monotonic() > deadline:
+                stop = "time_budget"
+            else:
+                stop = mover.stop_rule() or (
+                    "max_evals" if result["nfev"] == plan.n_trials else None
+                )
+    if best_merit == -math.inf:
+        stop = "infeasible" if is_scored else "all_failed"
+    result.update(success=bool(best_merit > -math.inf), stop_reason=stop, message=_MESSAGES[stop])
+    if history:
+        *course, result["positions"], result["values"] = map(
+            np.concatenate, zip(*steps, strict=True)
+        )
+        result["diagnosis"] = Course(plan, course[0], course[1], course[2]).diagnosis()
+    return result
+
+
+def _plan(
+    bounds: Any, max_evals: int | None, seed: int | None, swarm: SwarmSettings, x0: Any
+) -> Plan:
+    try:
+        pairs = np.c_[bounds.lb, bounds.ub] if isinstance(bounds, Bounds) else list(bounds)
+        ranges = {
+            f"x[{index}]": {"type": "float", "low": low, "high": high}
+            for index, (low, high) in enumerate(pairs)
+        }
+    except (TypeError, ValueError):
+        raise InputError(
+            "bounds must be a (low, high) pair for each variable, or Bounds."
+        ) from None
+    rules = swarm.rules() if swarm.guide else swarm.rules(**CLASSIC_DEFAULTS)
+    if instability := rules.instability():
+        warnings.warn(instability, stacklevel=3)
+    if max_evals is None:
+        max_evals = _GUIDED_EVALS if rules.guide else _EVALS_FOR_EACH_VARIABLE * len(ranges)
+    first = np.empty((0, len(ranges))) if x0 is None else np.atleast_2d(np.asarray(x0, float))
+    if first.shape[1:] != (len(ranges),) or len(first) > rules.size:
+        raise InputError(f"x0 must be up to {rules.size} points of {len(ranges)} values each.")
+    return Plan(
+        Space(ranges),
+        "minimize",
+        random_seed() if seed is None else seed,
+        rules,
+        checks.whole("max_evals", max_evals, least=1, most=MOST_TRIALS),
+        warm_start=[dict(zip(ranges, point, strict=True)) for point in first.tolist()],
+    )
+
+
+@contextmanager
+def _evaluator(on_rows: Callable[[Array], Any], workers: int) -> Iterator[Callable[[Array], Array]]:
+    def evaluate(points: Array) -> Array:
+        returned = on_rows(points)
+        values = np.asarray(returned)
+        if values.dtype.kind not in "fiub" or values.shape not in (
+            (len(points),),
+            (len(points), 1),
+        ):
+            raise InputError(
+                f"fun must give one number for each point, but for {len(points)} points (rows) of "
+                f"{points.shape[1]} variables it gave {values.dtype} of shape {values.shape}."
+            )
+        return values.astype(float, copy=False).reshape(-1)
+
+    if workers == 1:
+        yield evaluate
+        return
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    shares = effective_n_jobs(workers)
+    with Parallel(workers) as parallel:
+        yield lambda points: np.concatenate(
+            parallel(map(delayed(evaluate), np.array_split(points, min(shares, len(points)))))
+        )
+
+
+def _repaired(returned: Any, points: Array, low: Array, high: Array) -> Array:
+    repaired = np.asarray(returned, dtype=float)
+    if repaired.shape != points.shape or not ((low <= repaired) & (repaired <= high)).all():
+        raise InputError("repair must return a point of the same shape, within the bounds.")
+    return repaired
+
+
+def _asks_to_stop(callback: Callable[[OptimizeResult], Any], result: OptimizeResult) -> bool:
+    try:
+        return bool(callback(OptimizeResult(result, x=result.x.copy())))
+    except StopIteration:
+        return True
+
+
+class _GuidedSwarm:
+    """A study's swarm, with the methods of `ClassicSwarm`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._history = History(plan)
+        self._swarm = Swarm(plan, self._history)
+
+    def ask(self) -> Array:
+        with one_blas_thread():
+            self._trial = self._swarm.propose()
+        return np.array([self._trial.position] if self._trial else [])
+
+    def tell(self, positions: Array, merits: Array, violations: Array | None) -> Array:
+        assert self._trial
+        is_scored = merits[0] > -math.inf
+        told = replace(
+            self._trial,
+            position=positions[0].tolist(),
+            violation=0.0 if violations is None else violations[0],
+            status="complete" if is_scored else "failed",
+            score=-merits[0] if is_scored else None,
+        )
+        self._history.record(told)
+        return np.array([told.velocity])
+
+    def stop_rule(self) -> RuleStop | None:
+        return self._swarm.stop_rule()

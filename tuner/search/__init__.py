@@ -1,0 +1,1 @@
+"""`PSOSearchCV`: scikit-learn's door to the run loop."""

@@ -1,0 +1,89 @@
+"""A meta-estimator that answers as its `best_estimator_` does."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+
+def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:
+    def check(search: "ActsAsBest") -> bool:
+        search._require_refit(name)
+        getattr(getattr(search, "best_estimator_", search.estimator), name)
+        return True
+
+    return check
+
+
+class ActsAsBest(MetaEstimatorMixin, BaseEstimator):
+    estimator: Any
+    refit: Any
+    best_estimator_: Any
+
+    @available_if(_best_has("predict"))
+    def predict(self, X: Any) -> Any:
+        """Call `predict` of the best estimator."""
+        return self._best().predict(X)
+
+    @available_if(_best_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Call `predict_proba` of the best estimator."""
+        return self._best().predict_proba(X)
+
+    @available_if(_best_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Any:
+        """Call `predict_log_proba` of the best estimator."""
+        return self._best().predict_log_proba(X)
+
+    @available_if(_best_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """Call `decision_function` of the best estimator."""
+        return self._best().decision_function(X)
+
+    @available_if(_best_has("score_samples"))
+    def score_samples(self, X: Any) -> Any:
+        """Call `score_samples` of the best estimator."""
+        return self._best().score_samples(X)
+
+    @available_if(_best_has("transform"))
+    def transform(self, X: Any) -> Any:
+        """Call `transform` of the best estimator."""
+        return self._best().transform(X)
+
+    @available_if(_best_has("inverse_transform"))
+    def inverse_transform(self, X: Any) -> Any:
+        """Call `inverse_transform` of the best estimator."""
+        return self._best().inverse_transform(X)
+
+    @property
+    def classes_(self) -> Any:
+        self._require_refit("classes_")
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self._best().n_features_in_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = deepcopy(inner.classifier_tags)
+        tags.regressor_tags = deepcopy(inner.regressor_tags)
+        tags.input_tags.pairwise = inner.input_tags.pairwise
+        tags.input_tags.sparse = inner.input_tags.sparse
+        return tags
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _require_refit(self, name: str) -> None:
+        if not self.refit:
+            raise AttributeError(
+                f"This search has `refit=False`, and {name} is available only after refitting. "
+                "Fit an estimator yourself with `best_params_`."
+            )

@@ -1,0 +1,282 @@
+"""The estimator itself: its arguments, `fit` and `score`."""
+
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_random_state, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from tuner.engine import checks
+from tuner.engine.plan import Plan
+from tuner.engine.settings import SwarmSettings
+from tuner.errors import InputError
+from tuner.evaluation.loop import WINDOW
+from tuner.search import scoring as scorers
+from tuner.search.delegation import ActsAsBest
+from tuner.search.distributions import check_names, space_of, untouched_steps
+from tuner.search.results import cv_results, fold_details
+from tuner.search.running import searched
+from tuner.search.work import SearchWork, check_refit
+
+
+class PSOSearchCV(ActsAsBest):
+    """Search parameters with a guided particle swarm, in place of RandomizedSearchCV.
+
+    `estimator`, `scoring`, `refit`, `cv`, `random_state` and `return_train_score` mean what they
+    mean there.
+
+    Parameters
+    ----------
+    param_distributions : dict, or list of dicts
+        For each parameter a list, a SciPy distribution, a `Float`, `Int` or `Categorical`, or the
+        JSON form of one. A list of numbers in order is searched as ordered.
+    n_iter : int or None, default 50
+        The number of trials, pruned and failed ones included. None needs a `time_budget`.
+    n_jobs : int, optional
+        Worker processes, each with one thread; -1 for one on each core. With None or 1, fits run in
+        this process unless there is a `trial_timeout`.
+    verbose : int, default 0
+        Above zero, show a progress bar.
+    pre_dispatch : ignored
+        A fit is only ever sent to an idle worker.
+    error_score : "raise" or float, default NaN
+        What a failed trial shows for its missing folds. It never wins, whatever the value.
+    racing : bool, default True
+        Stop a trial once its first folds show that it will not beat the best. It is off with a
+        callable `refit`, which may need every score.
+    time_budget : float, optional
+        Seconds for the search, not counting the refit. One trial is always finished.
+    trial_timeout : float, optional
+        Seconds that one fit may take before it is stopped and its trial fails.
+    swarm : SwarmSettings, optional
+    warm_start : list of dicts, optional
+        Parameter sets to try first.
+    window : int, default 4
+        How many trials are open at once. Raise it to keep more than about 16 workers busy.
+    db : path or SQLAlchemy URL, optional
+        Store the run there. An unfinished run of the very same search is resumed.
+    name : str, optional
+        The stored run's name.
+    cluster : str, optional
+        The address of a Dask scheduler, whose workers then run the fits.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        As in RandomizedSearchCV, in trial order, with `status` and `pruned` added. A pruned trial
+        has NaN as its mean and in the folds that it did not run.
+    study_ : Study
+        The history: `study_.trials`, `study_.stop_reason`, `study_.diagnose()`.
+    best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_,
+    multimetric_, classes_, n_features_in_, feature_names_in_
+        As in RandomizedSearchCV.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int | None = 50,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        racing: bool = True,
+        time_budget: float | None = None,
+        trial_timeout: float | None = None,
+        swarm: SwarmSettings | Mapping[str, Any] | None = None,
+        warm_start: Sequence[dict[str, Any]] | None = None,
+        window: int = WINDOW,
+        db: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        cluster: str | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.cv = cv
+        self.verbose = verbose
+        self.pre_dispatch = pre_dispatch
+        self.random_state = random_state
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.racing = racing
+        self.time_budget = time_budget
+        self.trial_timeout = trial_timeout
+        self.swarm = swarm
+        self.warm_start = warm_start
+        self.window = window
+        self.db = db
+        self.name = name
+        self.cluster = cluster
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Search, then fit the best parameters on all of `X`.
+
+        `params` go to the estimator's `fit`, `groups` to the splitter and `sample_weight` to the
+        scorer as well; with metadata routing, each goes to whoever asked for it. Ctrl-C ends the
+        search early and keeps the best so far.
+        """
+        self._check_arguments()
+        plan = self._plan()
+        named, scorer = self._scorers()
+        X, y = indexable(X, y)
+        for_fit, for_score, for_split = scorers.route(
+            self, list((named or {"": scorer}).values()), params
+        )
+        work = SearchWork(
+            clone(self.estimator),
+            X,
+            y,
+            self._splits(X, y, for_split),
+            scorer,
+            for_fit,
+            for_score,
+            fixed_steps=0 if for_fit else untouched_steps(self.estimator, plan.space),
+            scores_output_only=scorers.is_built_in(self.scoring),
+            refit=False if callable(self.refit) else self.refit,
+            return_train_score=self.return_train_score,
+        )
+        with searched(self, plan, work) as study:
+            for attribute in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+                delattr(self, attribute)
+            assert study.best
+            filler = np.nan if isinstance(self.error_score, str) else self.error_score
+            self.cv_results_ = cv_results(study.trials, len(work.splits), filler)
+            self.study_, self.n_splits_, self.scorer_ = study, len(work.splits), named or scorer
+            self.multimetric_ = "test" in fold_details(study.best)[0]
+            if self.refit or not self.multimetric_:
+                self._choose(study.best.number)
+            if self.refit:
+                self._refit(work)
+        return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """The best estimator's score, by the metric that chose it."""
+        self._require_refit("score")
+        best = self._best()
+        if scorers.is_routing():
+            params = process_routing(self, "score", **params).scorer["score"]
+        elif params:
+            raise InputError("score takes extra arguments only with enable_metadata_routing=True.")
+        if callable(self.refit) and self.multimetric_:
+            raise InputError("With several metrics and a callable refit, use one of `scorer_`.")
+        scorer = self.scorer_[self.refit] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(best, X, y, **params)
+        return score[self.refit] if isinstance(score, dict) else score
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Who may ask for which argument of `fit` and `score`."""
+        to_scorer = (
+            MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
+        )
+        return (
+            MetadataRouter(owner=self)
+            .add(
+                estimator=self.estimator,
+                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+            )
+            .add(scorer=self._scorers()[1], method_mapping=to_scorer)
+            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        )
+
+    def _check_arguments(self) -> None:
+        if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
+            raise InputError(f"estimator must be an instance with a fit method: {self.estimator!r}")
+        if self.n_iter is not None or self.time_budget is None:
+            checks.whole("n_iter", self.n_iter, least=1)
+        if self.n_jobs is not None and checks.whole("n_jobs", self.n_jobs) == 0:
+            raise InputError("n_jobs must not be 0.")
+        if self.error_score != "raise" and not isinstance(self.error_score, numbers.Real):
+            raise InputError(f"error_score must be 'raise' or a number, not {self.error_score!r}.")
+        if not (isinstance(self.refit, str) or callable(self.refit)):
+            checks.flag("refit", self.refit)
+        if self.trial_timeout is not None:
+            checks.positive("trial_timeout", self.trial_timeout)
+        checks.flag("racing", self.racing)
+        checks.flag("return_train_score", self.return_train_score)
+
+    def _plan(self) -> Plan:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        space, rules = (
+            space_of(self.param_distributions, int(seed)),
+            SwarmSettings.of(self.swarm).rules(),
+        )
+        check_names(self.estimator, space)
+        if instability := rules.instability():
+            warnings.warn(instability, stacklevel=3)
+        window = checks.whole("window", self.window, least=1)
+        return Plan(
+            space,
+            "maximize",
+            int(seed),
+            rules,
+            self.n_iter,
+            self.time_budget,
+            window,
+            self.warm_start or (),
+        )
+
+    def _scorers(self) -> tuple[dict[str, Any] | None, Any]:
+        """Each of several metrics' scorers, and the one callable that gives all scores."""
+        named = scorers.named_scorers(self.estimator, self.scoring)
+        if named:
+            check_refit(self.refit, named)
+        raises = self.error_score == "raise"
+        return named, check_scoring(self.estimator, named or self.scoring, raise_exc=raises)
+
+    def _splits(self, X: Any, y: Any, for_split: dict[str, Any]) -> list[Any]:
+        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        # Drawn once, so that all trials share their folds even if the splitter shuffles anew.
+        splits = [
+            (np.asarray(train), np.asarray(test)) for train, test in cv.split(X, y, **for_split)
+        ]
+        if not splits:
+            raise InputError("No fits were performed, because cv gave no splits.")
+        return splits
+
+    def _is_racing(self) -> bool:
+        return self.racing and not callable(self.refit)
+
+    def _metric_name(self) -> str:
+        named = scorers.named_scorers(self.estimator, self.scoring) or {}
+        names = (self.scoring, self.refit, *named, "score")
+        return next(name for name in names if isinstance(name, str))
+
+    def _choose(self, best: int) -> None:
+        if callable(self.refit):
+            best = self.refit(self.cv_results_)
+            if not isinstance(best, numbers.Integral):
+                raise TypeError("best_index_ returned is not an integer")
+            if not 0 <= int(best) < len(self.cv_results_["params"]):
+                raise IndexError("best_index_ index out of range")
+        else:
+            metric = self.refit if self.multimetric_ else "score"
+            self.best_score_ = self.cv_results_[f"mean_test_{metric}"][best]
+        self.best_index_, self.best_params_ = best, self.cv_results_["params"][best]
+
+    def _refit(self, work: SearchWork) -> None:
+        model, start = work.configured(self.best_params_), time.perf_counter()
+        model.fit(work.X, *([] if work.y is None else [work.y]), **work.fit_params)
+        self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        if hasattr(model, "feature_names_in_"):
+            self.feature_names_in_ = model.feature_names_in_

@@ -1,0 +1,74 @@
+"""A digest of everything that decides a search's results, the same in every process."""
+
+import inspect
+import sys
+import sysconfig
+from types import CodeType, FunctionType
+from typing import Any
+
+from joblib.hashing import NumpyHasher
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def fingerprint(*parts: Any) -> str:
+    return str(_Hasher().hash(parts))
+
+
+class _Hasher(NumpyHasher):
+    """joblib knows a function or a class by its name. A user's own may change under one name."""
+
+    def __init__(self) -> None:
+        super().__init__(hash_name="sha256", coerce_mmap=True)
+        self._described: set[int] = set()
+
+    def save(self, value: Any) -> None:
+        if isinstance(value, CodeType):
+            value = value.co_code, value.co_consts, value.co_names
+        elif isinstance(value, FunctionType | type) and _is_users(value):
+            is_new = id(value) not in self._described
+            self._described.add(id(value))
+            value = value.__qualname__, _content(value) if is_new else None
+        elif inspect.ismodule(value):
+            value = value.__name__
+        super().save(value)
+
+    def save_reduce(self, function: Any, arguments: Any, *rest: Any, **options: Any) -> None:
+        # pickle would look a class up by its name before building an instance of it.
+        self.save((getattr(function, "__qualname__", function), arguments, rest[:1]))
+        for items in rest[1:3]:
+            self.save(items and list(items))
+
+
+def _is_users(value: FunctionType | type) -> bool:
+    file = getattr(sys.modules.get(value.__module__), "__file__", None)
+    is_local = value.__module__ == "__main__" or "<" in value.__qualname__
+    return is_local or (file is not None and not file.startswith(_INSTALLED))
+
+
+def _content(value: FunctionType | type) -> Any:
+    if isinstance(value, type):
+        members = {
+            name: getattr(m, "fget", getattr(m, "__func__", m)) for name, m in vars(value).items()
+        }
+        return value.__bases__, {
+            name: m
+            for name, m in members.items()
+            if _shapes_results(m) and name != "__firstlineno__"
+        }
+    used = inspect.getclosurevars(value)
+    globals_used = {name: item for name, item in used.globals.items() if _shapes_results(item)}
+    return (
+        value.__code__,
+        value.__defaults__,
+        value.__kwdefaults__,
+        dict(used.nonlocals),
+        globals_used,
+    )
+
+
+def _shapes_results(value: Any) -> bool:
+    """Code, constants and arrays. A list or a logger that a function writes to is none of them."""
+    return isinstance(value, FunctionType | type | str | int | float | tuple) or hasattr(
+        value, "shape"
+    )

@@ -1,0 +1,78 @@
+"""What a worker holds for a search: one fold gives every metric, and its times."""
+
+import math
+import numbers
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.errors import InputError
+from tuner.evaluation.folds import CrossValidation
+from tuner.evaluation.loop import FoldResult
+
+
+class UsageError(InputError):
+    """A fault in how the search was set up, which no other trial would get past either."""
+
+
+def check_refit(refit: Any, metrics: Any) -> None:
+    if (
+        refit is not False
+        and not callable(refit)
+        and not (isinstance(refit, str) and refit in metrics)
+    ):
+        raise UsageError(
+            f"For multi-metric scoring, refit must be one of {list(metrics)}, a callable or False, "
+            f"not {refit!r}."
+        )
+
+
+@dataclass
+class SearchWork(CrossValidation):
+    refit: bool | str = True
+    """False stands for a callable too, which has no need to travel."""
+    return_train_score: bool = False
+
+    def evaluate(self, params: Mapping[str, Any], fold: int) -> FoldResult:
+        with self.callers_settings():
+            start = time.perf_counter()
+            fitted = self.fit(params, fold)
+            fit_time = time.perf_counter() - start
+            scores = self.score(fitted)
+            details: dict[str, Any] = {
+                "fit_time": fit_time,
+                "score_time": time.perf_counter() - start - fit_time,
+            }
+            guiding = scores
+            if isinstance(scores, dict):
+                check_refit(self.refit, scores)
+                guiding = scores[self.refit or next(iter(scores))]
+                if isinstance(guiding, _Traceback):
+                    raise ValueError(f"Scoring failed. {guiding.strip().splitlines()[-1]}")
+                details["test"] = _numbers(scores)
+            if self.return_train_score:
+                details["train"] = _numbers(self.score(fitted, on_training_rows=True))
+            return FoldResult(_number(guiding), time.perf_counter() - start, details)
+
+
+_Traceback = str
+"""What scikit-learn gives in place of the score of one of several metrics that raised."""
+
+
+def _numbers(scores: Any) -> Any:
+    if not isinstance(scores, dict):
+        return _number(scores)
+    failed = {name for name, score in scores.items() if isinstance(score, _Traceback)}
+    for name in failed:
+        warnings.warn(f"Scoring failed for {name}, which is NaN here. {scores[name]}", stacklevel=1)
+    return {name: math.nan if name in failed else _number(scores[name]) for name in scores}
+
+
+def _number(score: Any) -> float:
+    if getattr(score, "size", None) == 1:
+        score = score.item()
+    if not isinstance(score, numbers.Real):
+        raise UsageError(f"scoring must return a number, got {score!r}.")
+    return float(score)

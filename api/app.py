@@ -4,18 +4,19 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import Depends, FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.security import HTTPBearer
 
 from tuner.jobs.limits import Limits
 from tuner.jobs.remote import RemoteStudies
+from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 
 from . import datasets, jobs, monitoring, studies, uploads
+from .dashboard import job, login, rendering, runs
 from .parameters import ServiceState
-from .problems import DOCUMENTED, handle_errors
+from .problems import DOCUMENTED, BodyLimit, handle_errors
 from .security import Gate
-
-LARGEST_JSON_BODY = 2**20
 
 
 def create_app(
@@ -26,14 +27,15 @@ def create_app(
         title="swarm-tuner",
         version=version("swarm-tuner"),
         lifespan=lifespan,
-        max_body_size=LARGEST_JSON_BODY,
         responses=DOCUMENTED,
         redoc_url=None,
     )
-    app.state.service = ServiceState(db, limits, RemoteStudies(db, limits))
+    app.state.service = ServiceState(db, token, limits, RemoteStudies(db, limits), StoredRuns(db))
+    app.add_middleware(GZipMiddleware, minimum_size=1500, compresslevel=1)
+    app.add_middleware(BodyLimit, upload_mb=limits.upload_mb)
     app.add_middleware(Gate, token=token)
     app.add_middleware(monitoring.Stopwatch)
-    handle_errors(app, limits)
+    handle_errors(app)
     # The gate checks the token. This only tells readers of the specification to send one.
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []
     for routes in (studies, jobs, datasets, uploads):
@@ -42,4 +44,6 @@ def create_app(
             routes.router, prefix="/api/v1", dependencies=documented, max_body_size=largest
         )
     app.include_router(monitoring.router)
+    for pages in (runs, job, login, rendering):
+        app.include_router(pages.router, include_in_schema=False)
     return app

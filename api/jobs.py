@@ -8,12 +8,14 @@ from pydantic import Discriminator, Tag
 from tuner.engine.diagnosis import Diagnosis
 from tuner.jobs import views
 from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.results import trials_csv
 from tuner.jobs.resume import requeue
 from tuner.jobs.settings import Budget, StudySettings, TuneRequest
 from tuner.jobs.submit import submit
 from tuner.store.jobs import cancel_job, delete_job
 from tuner.store.schema import LARGEST_ID
 
+from .downloads import download
 from .parameters import After, Db, Limit, RetryKey, Service
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -100,5 +102,11 @@ def list_particles(
 @router.get("/{job}/model", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
 def download_model(db: Db, job: int) -> Response:
     """The best model, fitted on all rows, as a joblib file."""
-    headers = {"Content-Disposition": f'attachment; filename="model-{job}.joblib"'}
-    return Response(views.model_file(db, job), media_type=_BINARY, headers=headers)
+    return download(views.model_file(db, job), f"model-{job}.joblib", _BINARY)
+
+
+@router.get(
+    "/{job}/trials.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+)
+def download_trials(db: Db, job: int) -> Response:
+    return download(trials_csv(db, job), f"trials-{job}.csv", "text/csv")

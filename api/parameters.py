@@ -1,12 +1,13 @@
 """Parameters that several routes share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 
 from tuner.jobs.limits import Limits
 from tuner.jobs.remote import RemoteStudies
+from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.store.schema import LARGEST_ID
 
@@ -16,8 +17,10 @@ _PAGE_SIZE = 100
 @dataclass
 class ServiceState:
     db: Database
+    token: str | None = field(repr=False)
     limits: Limits
     studies: RemoteStudies
+    runs: StoredRuns
 
 
 async def _service(request: Request) -> ServiceState:

@@ -1,4 +1,4 @@
-"""Every refusal has one form: a status and `{"detail": "what is wrong"}`."""
+"""Every refusal has one form: a status and `{"detail": what is wrong, "field": where}`."""
 
 import json
 from collections.abc import Mapping
@@ -8,9 +8,12 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.errors import ConflictError, NotFoundError, StoreError, TunerError
-from tuner.jobs.limits import Limits
+
+from .dashboard.rendering import page
 
 _LONGEST_DETAIL = 2000
 _STATUSES = {NotFoundError: 404, ConflictError: 409, StoreError: 503}
@@ -18,6 +21,7 @@ _STATUSES = {NotFoundError: 404, ConflictError: 409, StoreError: 503}
 
 class Problem(BaseModel):
     detail: str
+    field: str | None
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -26,38 +30,70 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, field: str | None = None
+) -> Response:
     # As ASCII, because the message may quote a lone surrogate.
-    body = json.dumps({"detail": detail[:_LONGEST_DETAIL]})
+    body = json.dumps({"detail": detail[:_LONGEST_DETAIL], "field": field})
     return Response(body, status, headers, media_type="application/json")
 
 
-def field_of(found: Mapping[str, Any]) -> str:
-    """Where a validation error is, without the steps that only pydantic knows of."""
-    steps = [str(step) for step in found["loc"] if step not in ("table", "study")]
-    return ".".join(steps[1:] or steps)
+def wants_page(request: Request) -> bool:
+    """Whether a browser is on its way to a page of the dashboard."""
+    is_page = request.method == "GET" and not request.scope["path"].startswith("/api/")
+    return is_page and "text/html" in request.headers.get("accept", "")
 
 
-def handle_errors(app: FastAPI, limits: Limits) -> None:
+class BodyLimit:
+    """Starlette's limit on a request's size, with a refusal that names the limit."""
+
+    def __init__(self, app: ASGIApp, upload_mb: int) -> None:
+        self._app = RequestBodyLimitMiddleware(app, 2**20)  # the routes for files raise it
+        upload = f"{upload_mb} MB for a file (TUNER_MAX_UPLOAD_MB)"
+        self._refusal = problem(413, f"Past the limit on a request's size: 1 MB, or {upload}.")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_refused = False
+
+        async def send_or_refuse(message: Message) -> None:
+            nonlocal is_refused
+            if message.get("status") == 413:
+                is_refused = True
+                await self._refusal(scope, receive, send)
+            elif not is_refused:
+                await send(message)
+
+        await self._app(scope, receive, send_or_refuse)
+
+
+def handle_errors(app: FastAPI) -> None:
+    def refuse(request: Request, status: int, detail: str, **more: Any) -> Response:
+        if wants_page(request):
+            return page(request, "problem.html", status, detail=detail)
+        return problem(status, detail, **more)
+
     @app.exception_handler(TunerError)
-    async def ours(_: Request, error: TunerError) -> Response:
+    async def ours(request: Request, error: TunerError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
-        return problem(status, str(error), {"Retry-After": "2"} if status == 503 else None)
+        headers = {"Retry-After": "2"} if status == 503 else None
+        return refuse(request, status, str(error), headers=headers, field=error.field)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         # FastAPI's own handler repeats the input, and fails on NaN.
         problems = error.errors()
         for found in problems:
             if found["loc"][0] == "path":
-                return problem(404, f"There is no {found['loc'][1]} {found['input']!r}.")
-        return problem(
-            422, " ".join(f"{field_of(found)}: {found['msg']}." for found in problems[:5])
-        )
+                return refuse(request, 404, f"There is no {found['loc'][1]} {found['input']!r}.")
+        detail = " ".join(f"{'.'.join(_place(found))}: {found['msg']}." for found in problems[:5])
+        return refuse(request, 422, detail, field=_place(problems[0])[0])
 
     @app.exception_handler(HTTPException)
-    async def http(_: Request, error: HTTPException) -> Response:
-        if error.status_code == 413:
-            upload = f"{limits.upload_mb} MB for a file (TUNER_MAX_UPLOAD_MB)"
-            return problem(413, f"Past the limit on a request's size: 1 MB, or {upload}.")
-        return problem(error.status_code, error.detail, error.headers)
+    async def http(request: Request, error: HTTPException) -> Response:
+        return refuse(request, error.status_code, error.detail, headers=error.headers)
+
+
+def _place(found: Mapping[str, Any]) -> list[str]:
+    """Where a validation error is, without the steps that only pydantic knows of."""
+    steps = [str(step) for step in found["loc"] if step not in ("table", "study")]
+    return steps[1:] or steps

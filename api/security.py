@@ -1,14 +1,14 @@
 """Who gets in: whoever has the token or, without one, only programs on this machine."""
 
-import hmac
 import ipaddress
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .problems import problem
+from .problems import problem, wants_page
+from .sessions import COOKIE, is_session, is_token
 
 _READS = ("GET", "HEAD", "OPTIONS")
 
@@ -31,23 +31,28 @@ class Gate:
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, request: Request) -> Response | None:
-        if self._token is not None:
-            if request.scope["path"] == "/healthz" or self._has_token(request, self._token):
-                return None
+        path, token = request.scope["path"], self._token
+        if token is None:
+            # A web page can give its own name this machine's address, but cannot change the header.
+            if not is_loopback(_host_name(request.headers.get("host", ""))):
+                return problem(
+                    403, "Without TUNER_TOKEN, the Host header must be a loopback address."
+                )
+        elif path == "/healthz" or _bears(request, token):
+            return None
+        elif path != "/login" and not is_session(request.cookies.get(COOKIE, ""), token):
+            if wants_page(request):
+                return RedirectResponse(f"/login?{urlencode({'then': path})}", 303)
             message = "Send the service's token as 'Authorization: Bearer ...'."
             return problem(401, message, {"WWW-Authenticate": "Bearer"})
-        # A web page can give its own name this machine's address, but cannot change the header.
-        if not is_loopback(_host_name(request.headers.get("host", ""))):
-            return problem(403, "Without TUNER_TOKEN, the Host header must be a loopback address.")
         if request.method not in _READS and _is_cross_site(request):
             return problem(403, "Another site's page may not write to this service.")
         return None
 
-    @staticmethod
-    def _has_token(request: Request, token: str) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        is_equal = hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
-        return is_equal and scheme.lower() == "bearer"
+
+def _bears(request: Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    return is_token(given.encode("latin-1"), token) and scheme.lower() == "bearer"
 
 
 def _host_name(host: str) -> str:
@@ -58,7 +63,7 @@ def _host_name(host: str) -> str:
 
 
 def _is_cross_site(request: Request) -> bool:
-    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-        return True
+    if site := request.headers.get("sec-fetch-site"):  # this holds behind a proxy too
+        return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")

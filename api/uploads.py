@@ -1,13 +1,20 @@
 """The routes that take a file, and so a larger body than the others."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, UploadFile
+import pandas as pd
+from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
 
-from tuner.jobs import views
+from tuner.jobs import results, views
 from tuner.jobs.create import TableFile, upload
+from tuner.jobs.settings import Request as JsonRequest
+from tuner.tables.conform import grid_of
 from tuner.tables.options import ReadingOptions
+from tuner.tables.table import read_grid
 
+from .downloads import download
 from .parameters import Service
 
 router = APIRouter()
@@ -30,3 +37,56 @@ def upload_dataset(service: Service, form: UploadForm) -> views.DatasetView:
     name = (form.file.filename or "table")[:200]
     file = TableFile.read(name, form.file.file.read(), form.reading, service.limits.check_size)
     return views.dataset_view(service.db, upload(service.db, file))
+
+
+class Rows(JsonRequest):
+    rows: list[dict[str, str | float | int | bool | None]] = Field(min_length=1)
+
+
+_EITHER_BODY = {
+    "required": True,
+    "content": {
+        "multipart/form-data": {"schema": Upload.model_json_schema()},
+        "application/json": {"schema": Rows.model_json_schema()},
+    },
+}
+
+
+async def _rows_to_predict(request: Request) -> Upload | Rows:
+    """FastAPI gives a route one kind of body, and this one takes two."""
+    try:
+        if request.headers.get("content-type", "").startswith("application/json"):
+            return Rows.model_validate_json(await request.body())
+        form = await request.form()
+        lists = {name: form.getlist(name) for name in ("missing", "category")}
+        return Upload.model_validate(dict(form) | lists)
+    except ValidationError as error:
+        raise RequestValidationError(
+            [e | {"loc": ("body", *e["loc"])} for e in error.errors()]
+        ) from None
+
+
+@router.post(
+    "/jobs/{job}/predict",
+    tags=["jobs"],
+    response_model=results.Predictions,
+    responses={200: {"content": {"text/csv": {}}}},
+    openapi_extra={"requestBody": _EITHER_BODY},
+)
+def predict(
+    service: Service,
+    job: int,
+    body: Annotated[Upload | Rows, Depends(_rows_to_predict)],
+    format: Literal["json", "csv"] = "json",
+) -> results.Predictions | Response:
+    """Predict the rows of a file, or rows given as JSON objects."""
+    if isinstance(body, Rows):
+        service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
+        grid, reading = grid_of(pd.DataFrame(body.rows)), ReadingOptions()
+    else:
+        reading = body.reading
+        grid = read_grid(body.file.file.read(), reading, service.limits.check_size)
+    predicted = results.predict(service.db, job, grid, reading)
+    if format == "csv":
+        return download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
+    return predicted.view

@@ -1,8 +1,7 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import missing
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Processes
 
@@ -19,10 +18,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def postgres():
-    programs = find_programs()
-    if programs is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres is not installed.")
-    server = Postgres(programs)
+    server = Postgres(find_programs() or missing("Postgres"))
     yield server
     server.remove()
 

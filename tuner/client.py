@@ -13,8 +13,8 @@ import httpx
 
 from tuner.engine.diagnosis import Diagnosis, Finding, Round
 from tuner.engine.dimensions import plain
-from tuner.engine.plan import Direction
-from tuner.engine.settings import SwarmSettings
+from tuner.engine.plan import Direction, Plan
+from tuner.engine.settings import SwarmRules, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.trial import Trial
 from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
@@ -150,6 +150,14 @@ class Client:
         """Save the joblib file. Loading one runs its code, so take it from a service you trust."""
         Path(path).write_bytes(self.request("GET", f"/jobs/{job:d}/model").content)
 
+    def download_trials(self, job: int, path: File) -> None:
+        Path(path).write_bytes(self.request("GET", f"/jobs/{job:d}/trials.csv").content)
+
+    def predict(self, job: int, rows: File | list[Json], **reading: Any) -> Json:
+        """Predictions for a file, or for rows as dicts."""
+        body = {"json": {"rows": rows}} if isinstance(rows, list) else _form(rows, reading)
+        return self._json("POST", f"/jobs/{job:d}/predict", **body)
+
     def request(
         self, method: str, path: str, *, can_repeat: bool = True, **options: Any
     ) -> httpx.Response:
@@ -201,6 +209,10 @@ class RemoteStudy:
         self.id: int = job["id"]
         self.seed: int = job["seed"]
         self._client, self._space = client, space
+        rules = SwarmRules(**job["swarm"])
+        self.plan = Plan(
+            space, job["direction"], job["seed"], rules, job["n_trials"], job["time_budget"]
+        )
         self._held: set[int] = set()
         self._is_renewing = False
 

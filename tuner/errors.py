@@ -1,13 +1,17 @@
 """Errors whose message is meant for the user: each door shows it as it is."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_LISTED = 12
 
 
 class TunerError(Exception):
     """The base of every error that swarm-tuner raises on purpose."""
+
+    field: str | None = None
+    """The setting at fault, where one is."""
 
 
 class InputError(TunerError, ValueError):
@@ -48,6 +52,16 @@ def unknown_name(
         shown = names if list_all or len(names) <= _MOST_LISTED else [*names[:_MOST_LISTED], "..."]
         message += f" Choose from: {', '.join(shown)}."
     return InputError(message)
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Put the errors of a block down to one setting."""
+    try:
+        yield
+    except TunerError as error:
+        error.field = error.field or field
+        raise
 
 
 def storable(text: str) -> str:

@@ -112,7 +112,6 @@ def minimize(
     deadline = time.monotonic() + (
         math.inf if time_budget is None else checks.positive("time_budget", time_budget)
     )
-    mover = _GuidedSwarm(plan) if plan.swarm.guide else ClassicSwarm(plan)
     result = OptimizeResult(x=np.full(len(low), np.nan), fun=math.nan, nfev=0, nit=0)
     best_merit, is_scored, steps = -math.inf, False, []
     stop: str | None = None
@@ -121,6 +120,9 @@ def minimize(
         # A copy, so that a function that changes its argument changes nothing here.
         return function(points.copy()) if vectorized else [function(x) for x in points.copy()]
 
+    if plan.swarm.guide and penalty:
+        plan.penalty = lambda params: on_rows(penalty, np.array([list(params.values())]))
+    mover = _GuidedSwarm(plan) if plan.swarm.guide else ClassicSwarm(plan)
     with _evaluator(lambda rows: on_rows(lambda x: fun(x, *args), rows), workers) as evaluate:
         while stop is None:
             positions = mover.ask()

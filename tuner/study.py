@@ -56,7 +56,8 @@ class Study:
         Takes a trial's parameters and returns legal ones, which are handed out in their place.
     penalty : callable, optional
         Takes parameters and returns how far they break each constraint; zero or less is feasible.
-        An infeasible trial is still handed out, but can never be the best.
+        An infeasible trial may be handed out, but is never the best. The guide calls it on a few
+        hundred moves for each trial, so it should be quick.
     """
 
     _is_cancelled: bool
@@ -228,6 +229,10 @@ class Study:
         return max(running, self._stored_seconds)
 
     @property
+    def is_out_of_time(self) -> bool:
+        return self.seconds + self.reserved_seconds >= (self.plan.time_budget or math.inf)
+
+    @property
     def seed(self) -> int:
         return self.plan.seed
 
@@ -253,6 +258,8 @@ class Study:
         self._asked_at: dict[int, float] = {}
         self._clock_start = None
         self._stored_seconds = 0.0
+        self.reserved_seconds = 0.0
+        """Time of the budget that a job needs for other things than trials."""
         self._is_cancelled = self._is_interrupted = False
         self.id = self._ledger.job_id
         """A stored study's job id, for the command line and REST."""
@@ -306,7 +313,7 @@ class Study:
             return "exhausted"
         if asked >= (plan.n_trials or math.inf):
             return "n_trials"
-        if asked and self.seconds >= (plan.time_budget or math.inf):
+        if asked and self.is_out_of_time:
             return "time_budget"
         return None
 

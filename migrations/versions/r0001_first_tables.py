@@ -38,11 +38,14 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger, nullable=False),
         sa.Column("trials_done", sa.Integer, nullable=False),
         sa.Column("best_number", sa.Integer),
+        sa.Column("best_score", sa.Double),
+        sa.Column("records", sa.Text, nullable=False),
         sa.Column("seconds", sa.Double, nullable=False),
         sa.Column("stop_reason", sa.Text),
         sa.Column("error", sa.Text),
         sa.Column("warnings", sa.Text, nullable=False),
         sa.Column("verdict", sa.Text),
+        sa.Column("summary", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
         sqlite_autoincrement=True,
     )
@@ -71,6 +74,7 @@ def upgrade() -> None:
         op.create_index(f"ix_tuner_trials_{column}", "tuner_trials", ["job_id", column])
     for name, whole in (
         ("tuner_dataset_parts", "tuner_datasets"),
+        ("tuner_split_parts", "tuner_jobs"),
         ("tuner_model_parts", "tuner_jobs"),
     ):
         op.create_table(

@@ -27,7 +27,13 @@ def test_with_a_token_everything_but_the_health_check_needs_it(sqlite):
     calls = [
         (m, p.replace("{", "").replace("}", "")) for p in paths for m in paths[p] if p != "/healthz"
     ]
-    for method, path in [*calls, ("get", "/docs"), ("get", "/openapi.json"), ("get", "/")]:
+    for method, path in [
+        *calls,
+        ("get", "/docs"),
+        ("get", "/openapi.json"),
+        ("get", "/"),
+        ("get", "/jobs/1/news"),
+    ]:
         for header in (b"", b"Bearer wrong", "Basic sésame".encode()):
             assert http.request(method, path, headers={"Authorization": header}).status_code == 401
     assert http.get("/healthz").status_code == 200

@@ -13,13 +13,13 @@ from tuner import Categorical, Study, SwarmSettings, TunerError
 from tuner.engine.plan import Plan
 from tuner.engine.space import Space
 from tuner.evaluation import parcel
-from tuner.evaluation.loop import WINDOW, RunLoop, call_once
+from tuner.evaluation.loop import WINDOW, RunLoop, call_all
 from tuner.evaluation.pool import Pool
 from tuner.evaluation.workers import Call
 
 
 def call(pool, method, timeout=None):
-    return call_once(pool, Call(method, (), timeout), lambda: None)
+    return call_all(pool, {"": Call(method, (), timeout)}, lambda: None)[""]
 
 
 def is_gone(process):
@@ -48,11 +48,8 @@ def test_each_fault_costs_its_own_trial_only():
 
 
 def test_a_fit_is_stopped_at_the_memory_limit():
-    with (
-        Pool(Bowl(), 1, memory_limit=400 * 2**20) as pool,
-        pytest.raises(TunerError, match="400 MB"),
-    ):
-        call(pool, "grows")
+    with Pool(Bowl(), 1, memory_limit=400 * 2**20) as pool:
+        assert "memory limit of 400 MB" in call(pool, "grows").reason
 
 
 def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay_warm():

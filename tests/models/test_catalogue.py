@@ -18,15 +18,15 @@ from tuner.tables.options import ReadingOptions
 
 def prepare(frame, **settings):
     file = TableFile.read("t.csv", frame.to_csv(index=False).encode(), ReadingOptions())
-    settings = TuneSettings(seed=0, **settings)
-    problem = frame_problem(file.table, settings, seed=0)
+    settings = TuneSettings(seed=0, verdict=False, **settings)
+    problem = frame_problem(file.table, settings, seed=0).problem
     space = Space(draft_job(file, settings)["plan"].space.to_json())
     return problem, TableWork(problem, file.reading), space
 
 
 def deliver(frame, **settings):
     _, work, space = prepare(frame, **settings)
-    return joblib.load(io.BytesIO(work.refit(space.params([0.5] * len(space)))))
+    return joblib.load(io.BytesIO(work.refit(space.params([0.5] * len(space)), 10**6)))
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,9 @@ def test_every_family_learns_and_its_ranges_end_on_legal_values(penguins, model,
     problem, work, space = prepare(penguins.drop(columns="remark"), target=target, model=model)
     middle = space.params([0.5] * len(space))
     assert work.evaluate(middle, 0).score > floor
-    fold = next(k for k, (_, test) in enumerate(problem.splits) if problem.X["once"][test].any())
+    fold = next(
+        k for k, (_, test) in enumerate(problem.partition.splits()) if problem.X["once"][test].any()
+    )
     for corner in (0, 1):
         assert np.isfinite(work.evaluate(space.params([corner] * len(space)), fold).score)
 
@@ -97,7 +99,7 @@ def test_the_task_and_metric_follow_the_target(values, task, metric):
     problem = prepare(pd.DataFrame({"x": np.sin(range(100)), "y": values}), target="y")[0]
     assert (problem.recipe.task, problem.recipe.metric) == (task, metric)
     if task == "classification":
-        counts = [np.bincount(problem.target.y[test]) for _, test in problem.splits]
+        counts = [np.bincount(problem.target.y[test]) for _, test in problem.partition.splits()]
         assert np.ptp(counts, axis=0).max() == 0
 
 

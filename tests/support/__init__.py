@@ -1,10 +1,18 @@
 """Helpers for the tests: real databases, real processes and small tables."""
 
+import os
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 PENGUINS = ROOT / "examples" / "penguins.csv"
+
+
+def missing(program):
+    """CI installs all that the tests need, so there nothing may be skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed.")
 
 
 def wait_for(condition, seconds=90):

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.output import print_json, print_table, settings_line, stderr
+from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
+from tuner.rounding import settings_line
 
 app = typer.Typer()
 
@@ -15,7 +16,6 @@ app = typer.Typer()
 @app.command()
 def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
     """List the jobs, newest first."""
-    from tuner.cli.summary import status_of
     from tuner.jobs.views import JobView, Page, job_page
 
     try:
@@ -32,7 +32,7 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
             [
                 job.id,
                 job.name,
-                status_of(job),
+                job.state,
                 f"{job.trials_done}/{job.n_trials}" if job.n_trials else job.trials_done,
                 job.metric,
                 job.best and job.best.score,
@@ -46,7 +46,7 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
 @app.command()
 def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    from tuner.cli.summary import print_job, print_warnings
+    from tuner.cli.summary import BESIDE_THE_SCORE, print_job, print_warnings
     from tuner.jobs.views import job_view
 
     database, job_id = opt.open_job(db, job)
@@ -54,15 +54,27 @@ def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -
     if as_json:
         print_json(view)
     else:
-        print_warnings(view)
+        print_warnings(view, but=BESIDE_THE_SCORE)
         print_job(database, view, db)
 
 
 @app.command()
-def trials(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+def trials(
+    job: opt.Job,
+    output: opt.CsvOutput = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+) -> None:
     """List a job's trials."""
     from tuner.jobs.views import trial_page
 
+    if output:
+        from tuner.jobs.results import trials_csv
+
+        opt.check_output(output, db)
+        output.write_bytes(trials_csv(*opt.open_job(db, job)).encode())
+        stderr(f"The trials are in {output}.")
+        return
     page = trial_page(*opt.open_job(db, job))
     if as_json:
         print_json(page)
@@ -93,6 +105,22 @@ def model(
     opt.check_output(output, db)
     output.write_bytes(model_file(*opt.open_job(db, job)))
     stderr(f"The model is in {output}.")
+
+
+@app.command()
+def report(
+    job: opt.Job,
+    output: Annotated[Path | None, typer.Option(show_default="report-JOB.html")] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+) -> None:
+    """Write a job's result and figures as one HTML file that opens offline."""
+    from tuner.plots import pages
+
+    database, job_id = opt.open_job(db, job)
+    output = output or Path(f"report-{job_id}.html")
+    opt.check_output(output, db)
+    output.write_text(pages.report(database, job_id), encoding="utf-8")
+    stdout(str(output))
 
 
 @app.command()

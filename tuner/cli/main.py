@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tuner.cli import history, service, tuning
+from tuner.cli import history, service, tables, tuning
 from tuner.cli.output import stderr
 from tuner.errors import TunerError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (tuning, history, service):
+for commands in (tuning, tables, history, service):
     app.add_typer(commands.app)
 
 

@@ -21,6 +21,8 @@ Workers = Annotated[
     int | None, typer.Option(min=1, help="Worker processes.", show_default="one for each core")
 ]
 Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to fit there.")]
+TableFile = Annotated[Path, typer.Argument(help="A table with a header: CSV, xlsx or Parquet.")]
+CsvOutput = Annotated[Path | None, typer.Option(help="Write this CSV file.")]
 ModelOutput = Annotated[Path | None, typer.Option(help="Write the model to this joblib file.")]
 
 
@@ -29,6 +31,7 @@ def _reading(help: str) -> Any:
 
 
 Encoding = Annotated[str | None, _reading("The text encoding, such as cp1250.")]
+Sheet = Annotated[str | None, _reading("Which sheet of a workbook to read.")]
 HeaderLine = Annotated[int | None, _reading("The line with the column names.")]
 Decimal = Annotated[str | None, _reading("The mark before a number's fraction: point or comma.")]
 Dates = Annotated[str | None, _reading("How to read 01/02/2024: day-first or month-first.")]

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tuner.cli.options import DEFAULT_DB
+from tuner.rounding import rounded
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -43,16 +44,6 @@ def print_table(header: list[str], rows: Iterable[Iterable[Any]]) -> None:
     if not console.is_terminal:
         console.width = 1000  # a pipe gets whole lines
     console.print(table)
-
-
-def rounded(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1000 or abs(value) > 1e12 else f"{value:.0f}"
-    return "" if value is None else str(value)
-
-
-def settings_line(params: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={rounded(value) or value}" for name, value in params.items())
 
 
 def command(words: str, db: str) -> str:

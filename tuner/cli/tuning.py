@@ -1,6 +1,7 @@
 """The commands that run a job in the foreground."""
 
 import signal
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +24,7 @@ _INTERRUPTED = 130
 
 @app.command()
 def tune(
-    file: Annotated[Path, typer.Argument(help="A table with a header.")],
+    file: opt.TableFile,
     target: Annotated[str, typer.Option(help="The column to predict.")],
     model: Annotated[
         str, typer.Option(help="linear, svm, knn, tree, forest, boosting, mlp or auto.")
@@ -31,13 +32,25 @@ def tune(
     n_trials: Annotated[
         int | None, typer.Option("--trials", help="Trial budget.", show_default="60 without --time")
     ] = None,
-    time_budget: Annotated[float | None, typer.Option("--time", help="Budget in seconds.")] = None,
+    time_budget: Annotated[float | None, typer.Option("--time", help="Seconds for it all.")] = None,
     metric: Annotated[str | None, typer.Option(help="A scikit-learn scorer's name.")] = None,
     task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same trials.")] = None,
     drop: Annotated[
         list[str] | None, typer.Option(help="A column to leave out. Repeatable.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column that no check may leave out.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="Rows that share this column stay together.")
+    ] = None,
+    time_column: Annotated[
+        str | None, typer.Option(help="Score on rows later in this column.")
+    ] = None,
+    verdict: Annotated[
+        bool, typer.Option(help="Set a fifth of the rows aside to judge on.")
+    ] = True,
     space: Annotated[str | None, typer.Option(help="Your own space: JSON, or a JSON file.")] = None,
     swarm: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. Repeatable.")] = None,
     warm_start: Annotated[str | None, typer.Option(help="Settings to try first, as JSON.")] = None,
@@ -52,6 +65,7 @@ def tune(
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
     encoding: opt.Encoding = None,
+    sheet: opt.Sheet = None,
     header_line: opt.HeaderLine = None,
     decimal: opt.Decimal = None,
     dates: opt.Dates = None,
@@ -62,7 +76,10 @@ def tune(
     given = locals() | {"swarm": opt.parse_swarm(swarm), "space": opt.parse_json("space", space)}
     first = opt.parse_json("warm-start", warm_start)
     given["warm_start"] = [first] if isinstance(first, dict) else first
-    given["category"] = [*(category or []), *(drop or [])]  # what is left out need not be typed
+    began = time.monotonic()
+    # What is left out need not be typed, so a fault in it stops nothing.
+    untyped = [column for column in drop or [] if column not in (time_column, target)]
+    given["category"] = [*(category or []), *untyped]
     from tuner.jobs.create import TableFile, draft_job, start_here
     from tuner.jobs.run import Runner
     from tuner.jobs.settings import TuneSettings
@@ -74,7 +91,7 @@ def tune(
     table = TableFile.read(file.name, file.read_bytes(), opt.from_options(ReadingOptions, given))
     draft = draft_job(table, settings)
     claim = start_here(Database(db), table, draft)
-    _run(claim, table, Runner(workers, cluster), db, as_json)
+    _run(claim, table, Runner(workers, cluster), db, as_json, began)
     _report(claim.db, claim.job.id, output, db, as_json)
 
 
@@ -105,9 +122,14 @@ def resume(
 
 
 def _run(
-    claim: "Claim", file: "TableFile | None", runner: "Runner", db: str, as_json: bool
+    claim: "Claim",
+    file: "TableFile | None",
+    runner: "Runner",
+    db: str,
+    as_json: bool,
+    began: float | None = None,
 ) -> None:
-    from tuner.cli.summary import describe_setup, print_warnings
+    from tuner.cli.summary import print_warnings
     from tuner.jobs.views import job_view
     from tuner.progress import ProgressBar
 
@@ -115,11 +137,11 @@ def _run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         job = job_view(claim.db, claim.job.id)
-        stderr(f"Job {job.id}. {describe_setup(job)}")
+        stderr(f"Job {job.id}. {job.setup}")
         print_warnings(job)
         with ProgressBar(job.metric or "score") as bar:
             runner.on_trial, runner.on_stage = bar.update, bar.say
-            runner.run(claim, file)
+            runner.run(claim, file, began)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
         claim.release("cancelled", stop_reason="cancelled")

@@ -35,7 +35,7 @@ class Flock:
         self.best_merit = -math.inf
         """The best of any feasible result."""
         self.results = 0
-        self.penalty_weight = 0.0
+        self._penalty_weight = 0.0
         self._own = self.x.copy(), np.full(size, -math.inf), np.zeros(size)
         self._heard = self._own if rules.update == "asynchronous" else _copy(self._own)
         self._exchange_rate = 1.0
@@ -62,8 +62,8 @@ class Flock:
         if violations is not None and violations.any():
             self._has_violations = True
         if self._has_violations and violations is not None:
-            self.penalty_weight = self._exchange_rate * penalty.strictness(progress)
-            standing = merits - self.penalty_weight * violations
+            self._penalty_weight = self._exchange_rate * penalty.strictness(progress)
+            standing = merits - self._penalty_weight * violations
             is_better = standing > self._standing(self._own)[particles]
             np.copyto(own_violations[particles], violations, where=is_better)
             top = merits.max(where=violations == 0, initial=-math.inf)
@@ -141,7 +141,7 @@ class Flock:
 
     def _standing(self, memory: tuple[Array, ...]) -> Array:
         _, merits, violations = memory
-        return merits - self.penalty_weight * violations if self._has_violations else merits
+        return merits - self._penalty_weight * violations if self._has_violations else merits
 
     def _end_round(self) -> None:
         rules, (_, merits, violations) = self._rules, self._own

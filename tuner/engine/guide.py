@@ -37,10 +37,10 @@ class Guide:
         self._latest: deque[Result] = deque(maxlen=_LATEST_KEPT)
         self._count = 0
         self._next_refit = 0.0
-        self._kernel_basis: tuple[list[Result], float] = [], 0.0
+        self._kernel_basis: list[Result] = []
         self._kernel: Kernel | None = None
 
-    def learn(self, result: Result, penalty_weight: float) -> None:
+    def learn(self, result: Result) -> None:
         bisect.insort(self._best, result, key=lambda kept: (kept.violation, -kept.merit))
         del self._best[_BEST_KEPT:]
         self._latest.append(result)
@@ -49,18 +49,20 @@ class Guide:
             # The kernel depends on these results alone, not on earlier kernels, so a resumed run
             # gets the same one from a single fit.
             self._next_refit = self._count * _REFIT_GROWTH
-            self._kernel_basis, self._kernel = (self._remembered(), penalty_weight), None
+            self._kernel_basis, self._kernel = self._remembered(), None
 
-    def rater(self, open_points: list[Array], penalty_weight: float) -> Callable[[Array], Array]:
+    def rater(self, open_points: list[Array]) -> Callable[[Array], Array]:
         """A function from points to their expected improvement."""
         if self._kernel is None:
-            self._kernel = fit_kernel(_sample(*self._kernel_basis), self._is_ordered)
+            self._kernel = fit_kernel(_sample(self._kernel_basis), self._is_ordered)
         results = self._remembered()
-        sample = _sample(results, penalty_weight)
+        sample = _sample(results)
         has_failed = np.array([result.merit == -math.inf for result in results])
         pending = np.reshape(open_points[-_OPEN_KEPT:], (-1, len(self._is_ordered)))
         posterior = Posterior(self._kernel, sample, pending)
-        best = posterior.pending_means.max(initial=sample.values.max())
+        is_feasible = np.array([not result.violation for result in results])
+        best = sample.values.max(where=is_feasible, initial=sample.values.min())
+        best = posterior.pending_means.max(initial=best)
 
         def rate(points: Array) -> Array:
             mean, deviation, nearest = posterior(points)
@@ -75,8 +77,8 @@ class Guide:
         return list({result.number: result for result in (*self._best, *self._latest)}.values())
 
 
-def _sample(results: list[Result], penalty_weight: float) -> Sample:
-    merits = np.array([result.merit - penalty_weight * result.violation for result in results])
+def _sample(results: list[Result]) -> Sample:
+    merits = np.array([result.merit for result in results])
     points = np.array([result.point for result in results])
     return Sample(points, _warp(merits), np.array([result.unseen for result in results]))
 

@@ -63,12 +63,8 @@ class Swarm:
                 if previous
                 else self._flock.start_velocities(1, rng)[0]
             )
-            violation = (
-                total_violation(self._plan.penalty(dict(params)), 1)[0] if self._plan.penalty else 0
-            )
-            return Trial(
-                number, particle, params, position.tolist(), velocity.tolist(), float(violation)
-            )
+            violation = self._violation(params)
+            return Trial(number, particle, params, position.tolist(), velocity.tolist(), violation)
         return None
 
     def _placed(self, repaired: Any, near: Array) -> Array:
@@ -103,7 +99,7 @@ class Swarm:
         if self._guide:
             point = self._history.points[trial.number]
             result = Result(trial.number, point, merit, trial.violation, unseen)
-            self._guide.learn(result, self._flock.penalty_weight)
+            self._guide.learn(result)
 
     def _candidates(
         self, number: int, previous: Trial | None, rng: np.random.Generator
@@ -151,8 +147,21 @@ class Swarm:
             return None
         unlearned = [trial.number for trial in history.finished[flock.results :]]
         waiting = [history.points[number] for number in sorted([*unlearned, *history.open])]
-        rate = self._guide.rater(waiting, flock.penalty_weight)
-        return lambda positions: rate(self._space.points(positions))
+        improvement = self._guide.rater(waiting)
+
+        def rate(positions: Array) -> Array:
+            ratings = improvement(self._space.points(positions))
+            if self._plan.penalty is None:
+                return ratings
+            # A constraint is known without a trial, so none is spent where it is broken.
+            violations = np.array([self._violation(self._space.params(p)) for p in positions])
+            return np.where(violations > 0, -2 - violations, ratings)
+
+        return rate
+
+    def _violation(self, params: dict[str, Any]) -> float:
+        penalty = self._plan.penalty
+        return float(total_violation(penalty(dict(params)), 1)[0]) if penalty else 0.0
 
     def _guided_moves(
         self,

@@ -5,7 +5,6 @@ proposed from the results up to n - window. So nothing depends on which worker f
 Spare workers run folds ahead; a result that racing would not have asked for is dropped.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +14,6 @@ import numpy as np
 
 from tuner.engine.racing import Race
 from tuner.engine.trial import Outcome, Trial
-from tuner.errors import TunerError
 from tuner.evaluation.workers import Call, Failure, Workers
 from tuner.study import Study
 
@@ -78,7 +76,7 @@ class RunLoop:
 
     def _is_out_of_time(self) -> bool:
         # Without a result there is nothing to deliver, so the open trials may still bring one.
-        return self._has_result and self.study.seconds >= (self.study.plan.time_budget or math.inf)
+        return self._has_result and self.study.is_out_of_time
 
     def _ask(self) -> None:
         while len(self._open) < (self.study.plan.window or 1) and (trial := self.study.ask()):
@@ -160,15 +158,15 @@ def _summarise(folds: list[FoldResult], **verdict: Any) -> Outcome:
     )
 
 
-def call_once(workers: Workers, call: Call, check: Callable[[], None]) -> Any:
-    """Run one call to its end, such as the final fit."""
-    workers.start(call.method, call)
-    while not (results := workers.collect(_POLL_SECONDS)):
+def call_all(workers: Workers, calls: dict[str, Call], check: Callable[[], None]) -> dict[str, Any]:
+    """Run some calls to their ends, such as the final fits. A result may be a `Failure`."""
+    for key, call in calls.items():
+        workers.start(key, call)
+    results: dict[str, Any] = {}
+    while len(results) < len(calls):
         check()
-    result = results[0][1]
-    if isinstance(result, Failure):
-        raise TunerError(f"The {call.method} failed. {result.reason}")
-    return result
+        results.update(workers.collect(_POLL_SECONDS))
+    return results
 
 
 def commonest_failure(trials: Iterable[Trial]) -> str:

@@ -1,15 +1,16 @@
 """Checking a request in full, and only then storing its job."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import PurePath
 from typing import Any
 
 from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmRules, SwarmSettings
+from tuner.errors import blaming
 from tuner.jobs.problem import frame_problem
 from tuner.jobs.settings import DEFAULT_TRIALS, TuneSettings
 from tuner.jobs.views import JobWarning
-from tuner.models.catalogue import search_space
+from tuner.models.catalogue import first_trials, search_space
 from tuner.store import files
 from tuner.store.claims import Claim
 from tuner.store.database import Database
@@ -59,28 +60,24 @@ def upload(db: Database, file: TableFile) -> int:
 def draft_job(file: TableFile, settings: TuneSettings) -> dict[str, Any]:
     """A job's row, with all that was left open decided. Bad input raises here."""
     seed = random_seed() if settings.seed is None else settings.seed
-    problem = frame_problem(file.table, settings, seed)
-    recipe = problem.recipe
-    space = search_space(recipe.model, recipe.task, len(problem.splits[0][0]), settings.space)
+    framing = frame_problem(file.table, settings, seed)
+    problem, recipe = framing.problem, framing.problem.recipe
+    fewest_rows = min(len(train) for train, _ in problem.partition.splits())
+    with blaming("space"):
+        space = search_space(recipe.model, recipe.task, fewest_rows, len(problem.X), settings.space)
     n_trials = settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS)
-    swarm = SwarmSettings.of(settings.swarm).rules()
-    decided = {"target": problem.target.name, "task": recipe.task, "metric": recipe.metric}
-    asked = settings.model_dump(include=set(TuneSettings.model_fields))
+    with blaming("swarm"):
+        swarm = SwarmSettings.of(settings.swarm).rules()
+    first = [*settings.warm_start, *first_trials(space)]
     return {
         "kind": "table",
         "name": settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
         "plan": Plan(
-            space,
-            "maximize",
-            seed,
-            swarm,
-            n_trials,
-            settings.time_budget,
-            settings.window,
-            settings.warm_start,
+            space, "maximize", seed, swarm, n_trials, settings.time_budget, settings.window, first
         ),
-        "settings": asked | decided | {"validation": problem.validation},
-        "warnings": [warning.model_dump() for warning in problem.warnings] + swarm_warnings(swarm),
+        "split": problem.partition.to_bytes(),
+        "settings": settings.model_dump(include=set(TuneSettings.model_fields)) | framing.decided,
+        "warnings": [asdict(concern) for concern in framing.concerns] + swarm_warnings(swarm),
     }
 
 

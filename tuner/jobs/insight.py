@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from tuner.engine.diagnosis import Diagnosis, diagnose
+from tuner.engine.trial import Trial
 from tuner.jobs.views import job_views
 from tuner.store.database import Database
 from tuner.store.files import Row
@@ -13,10 +14,12 @@ from tuner.store.trials import changed_trials
 _MOST_REPEATS = 50
 
 
-def job_diagnosis(db: Database, job_id: int) -> Diagnosis:
+def job_diagnosis(db: Database, job_id: int, trials: list[Trial] | None = None) -> Diagnosis:
+    """A caller that has the job's trials already can pass them."""
     with db.read() as connection:
         job = find_job(connection, job_id)
-        trials = [trial for _, trial in changed_trials(connection, job_id, 0)]
+        if trials is None:
+            trials = [trial for _, trial in changed_trials(connection, job_id, 0)]
         others = _repeats(connection, job)
     diagnosis = diagnose(plan_of(job), sorted(trials, key=lambda trial: trial.number), others)
     if job.status in ("queued", "running"):  # of course it is still improving

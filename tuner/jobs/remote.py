@@ -34,9 +34,10 @@ class _LeasingLedger(StoredLedger):
     def already_asked(self, connection: sa.Connection) -> int | None:
         if self.ask_key is None:
             return None
-        return connection.scalar(
+        number: int | None = connection.scalar(
             sa.select(trials.c.number).filter_by(job_id=self.job_id, ask_key=self.ask_key)
         )
+        return number
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tuner.engine.inertia import FOLLOW_THE_BUDGET
 from tuner.errors import ConflictError, InputError
 from tuner.jobs.limits import Limits
 from tuner.jobs.settings import Budget
@@ -59,7 +60,8 @@ def _changes(job: Row, budget: Budget) -> dict[str, Any]:
             raise InputError(f"The new budget is the total, and {spent[name]:g} is spent already.")
     # The other budget would end the job again at once if it is used up.
     used_up = [name for name, amount in spent.items() if amount >= (job._mapping[name] or 1e18)]
-    is_scheduled = isinstance(job.plan["swarm"]["inertia"], str)
+    used_up += ["time_budget"] * (job.stop_reason == "time_budget")  # part went to the final fits
+    is_scheduled = job.plan["swarm"]["inertia"] in FOLLOW_THE_BUDGET
     if is_scheduled and "n_trials" in used_up and "n_trials" not in given:
         raise InputError("Its inertia schedule needs a number of trials, so raise that too.")
     return dict.fromkeys(used_up) | given

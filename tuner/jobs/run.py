@@ -1,22 +1,29 @@
 """Running one claimed job from wherever it stands to its end."""
 
+import math
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from joblib import cpu_count
 
 from tuner.errors import StoreError, TakenOverError, TunerError, describe
-from tuner.evaluation.loop import RunLoop, call_once, commonest_failure
+from tuner.evaluation.loop import RunLoop, commonest_failure
 from tuner.evaluation.placement import place
-from tuner.evaluation.workers import Call
 from tuner.jobs.create import TableFile
+from tuner.jobs.finish import Finisher, family_bests
 from tuner.jobs.limits import Limits
-from tuner.jobs.problem import frame_problem
-from tuner.jobs.settings import TuneSettings
+from tuner.jobs.problem import Problem
+from tuner.jobs.views import FINISH_CODES
 from tuner.jobs.work import TableWork
+from tuner.models.splits import Partition
 from tuner.store.claims import Claim
+from tuner.store.files import read_split
 from tuner.store.jobs import plan_of
 from tuner.study import Study
+
+_SHORTEST_TIMEOUT = 10.0
 
 
 @dataclass
@@ -31,42 +38,62 @@ class Runner:
     check: Callable[[], None] = lambda: None
     """Called several times a second. What it raises must not be an `Exception`."""
 
-    def run(self, claim: Claim, file: TableFile | None = None) -> None:
-        """End the job as succeeded or failed, unless its claim or the database is lost."""
+    def run(self, claim: Claim, file: TableFile | None = None, began: float | None = None) -> None:
+        """End the job as succeeded or failed, unless its claim or the database is lost.
+
+        `began` is when the user started to wait, by `time.monotonic`, if that was before now.
+        """
+        began = began or time.monotonic()
         try:
-            model = self._tune(claim, file or TableFile.stored(claim.db, claim.job.dataset_id))
+            result = self._tune(
+                claim, file or TableFile.stored(claim.db, claim.job.dataset_id), began
+            )
         except (TakenOverError, StoreError):
             raise
         except Exception as error:
             claim.release("failed", error=describe(error))
         else:
-            claim.release("succeeded", model)
+            claim.release("succeeded", **result)
 
-    def _tune(self, claim: Claim, file: TableFile) -> bytes:
+    def _tune(self, claim: Claim, file: TableFile, began: float) -> dict[str, Any]:
+        job, plan, settings = claim.job, plan_of(claim.job), claim.job.settings
+        partition = Partition.from_bytes(read_split(claim.db, job.id))
+        problem = Problem.restore(file.table, settings, partition, plan.seed)
+        study, work = Study.from_plan(plan, claim.ledger()), TableWork(problem, file.reading)
+        size, budget = self.workers or cpu_count(), plan.time_budget or math.inf
+        fit_seconds = self.limits.fit_seconds if self.limits else None
+        finisher = Finisher(problem, size, fit_seconds, uses=(job.verdict or {}).get("uses", 0))
+
         def check() -> None:
             claim.check()
             self.check()
 
-        plan = plan_of(claim.job)
-        settings = TuneSettings.model_validate(claim.job.settings, extra="ignore")
-        problem = frame_problem(file.table, settings, plan.seed)
-        study = Study.from_plan(plan, claim.ledger())
-        most_useful = (plan.window or 1) * len(problem.splits)
-        work, size = TableWork(problem, file.reading), self.workers or cpu_count()
-        seconds = self.limits.fit_seconds if self.limits else None
+        def on_trial(_: object = None) -> None:
+            if best := study.best:
+                study.reserved_seconds = preparation + finisher.reserve(best, budget)
+            self.on_trial(study)
+
+        # Under a time budget, no one fit may use up most of it.
+        patience = min(max(budget / 4, _SHORTEST_TIMEOUT), fit_seconds or math.inf)
+        timeout = settings["trial_timeout"] or (None if math.isinf(patience) else patience)
         memory = self.limits.fit_mb * 2**20 if self.limits else None
+        most_useful = (plan.window or 1) * len(work.splits)
         with place(work, most_useful, size, self.cluster, memory) as workers:
+            preparation = time.monotonic() - began
             RunLoop(
-                study,
-                workers,
-                len(problem.splits),
-                settings.racing,
-                settings.trial_timeout or seconds,
-                on_trial=lambda _: self.on_trial(study),
-                check=check,
+                study, workers, len(work.splits), settings["racing"], timeout, on_trial, check=check
             ).run()
-            if study.best is None:
+            if (best := study.best) is None:
                 raise TunerError(f"Every trial failed. {commonest_failure(study.trials)}")
-            self.on_stage("Fitting the best model on all rows")
-            model: bytes = call_once(workers, Call("refit", (study.best.params,), seconds), check)
-            return model
+            self.on_stage("Fitting the final models")
+            ending = finisher.finish(workers, best, budget - preparation - study.seconds, check)
+        lasting = [warning for warning in job.warnings if warning["code"] not in FINISH_CODES]
+        return {
+            "model": ending.model,
+            "verdict": ending.verdict.model_dump() if ending.verdict else None,
+            "warnings": lasting + [asdict(concern) for concern in ending.concerns],
+            "summary": {
+                "code": problem.recipe.code(best.params),
+                "families": family_bests(study.trials, best),
+            },
+        }

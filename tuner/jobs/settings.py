@@ -81,6 +81,12 @@ class TuneSettings(JobSettings):
     metric: str | None = Field(default=None, description="The name of a scikit-learn scorer.")
     space: SpaceJson | None = Field(default=None, description="Replaces the model's own space.")
     drop: list[str] = Field(default=[], description="Columns to leave out.")
+    keep: list[str] = Field(default=[], description="Columns to use whatever the checks find.")
+    group: str | None = Field(
+        default=None, description="Rows that share this column stay together."
+    )
+    time_column: str | None = Field(default=None, description="Score on rows later in this column.")
+    verdict: bool = Field(default=True, description="Set a fifth of the rows aside to judge on.")
     folds: int = Field(default=5, ge=2, le=20)
     racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one fit.")

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space
-from tuner.errors import ConflictError, InputError
+from tuner.errors import ConflictError, InputError, blaming
 from tuner.jobs.create import TableFile, draft_job, swarm_warnings
 from tuner.jobs.limits import Limits
 from tuner.jobs.settings import StudySettings, TuneRequest
@@ -40,7 +40,8 @@ def submit(
             return job_id
         if isinstance(request, TuneRequest):
             check_room(connection, limits)
-    limits.check("trials", request.n_trials)
+    with blaming("n_trials"):
+        limits.check("trials", request.n_trials)
     add = (
         _table_job(db, request, limits)
         if isinstance(request, TuneRequest)
@@ -66,9 +67,14 @@ def _table_job(db: Database, request: TuneRequest, limits: Limits) -> Add:
     def add(connection: sa.Connection, key: str | None, settings: dict[str, Any]) -> int:
         check_room(connection, limits)
         files.find_dataset(connection, request.dataset, lock=True)
-        queued = {"dataset_id": request.dataset, "status": "queued", "is_submitted": True}
+        draft["settings"] |= settings
         return add_job(
-            connection, **draft | queued | {"key": key, "settings": draft["settings"] | settings}
+            connection,
+            **draft,
+            dataset_id=request.dataset,
+            key=key,
+            status="queued",
+            is_submitted=True,
         )
 
     return add
@@ -92,7 +98,7 @@ def _study(request: StudySettings, limits: Limits) -> Add:
 
     def add(connection: sa.Connection, key: str | None, settings: dict[str, Any]) -> int:
         settings |= {"lease_seconds": request.lease_seconds}
-        values = {"settings": settings, "warnings": swarm_warnings(rules)}
+        values: dict[str, Any] = {"settings": settings, "warnings": swarm_warnings(rules)}
         if not request.join:
             return add_job(connection, "study", request.name or "study", plan, key=key, **values)
         unset = {name for name in ("seed", "swarm") if getattr(request, name) is None}

@@ -1,7 +1,7 @@
 """What the REST API returns and `--json` prints."""
 
 from datetime import UTC, datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -9,14 +9,28 @@ from pydantic import BaseModel, Field
 from tuner.engine.plan import Direction, StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.errors import ConflictError
+from tuner.models.verdict import Verdict
 from tuner.store import files
 from tuner.store.claims import is_abandoned
 from tuner.store.database import Database
 from tuner.store.jobs import JobKind, JobStatus, find_job, find_jobs
 from tuner.store.schema import LARGEST_ID, jobs, trials
 from tuner.store.trials import changed_trials, find_trials, particle_steps
+from tuner.tables.description import TableDescription
 
 Item = TypeVar("Item")
+
+FINISH_CODES = ("final_subsample", "verdict_failed")
+"""Warnings that hold for one ending of a job, and are replaced at the next."""
+
+STOPS = {
+    "n_trials": "the trial budget was used up",
+    "time_budget": "the time budget was used up",
+    "exhausted": "every setting in the space was tried",
+    "target_score": "the target score was reached",
+    "patience": "the best score stopped improving",
+    "min_spread": "the swarm converged",
+}
 
 
 class Page(BaseModel, Generic[Item]):
@@ -24,24 +38,7 @@ class Page(BaseModel, Generic[Item]):
     next: int | None = Field(default=None, description="Pass it as `after`. Null on the last page.")
 
 
-class ColumnView(BaseModel):
-    name: str
-    kind: Literal["number", "category", "date", "text"]
-    missing: int
-    distinct: int
-    min: float | str | None = None
-    max: float | str | None = None
-    top: list[str] | None = Field(default=None, description="The commonest values.")
-
-
-class TableView(BaseModel):
-    name: str
-    rows: int
-    columns: list[ColumnView]
-    notes: list[str] = Field(description="Whatever was passed over, merged or guessed.")
-
-
-class DatasetView(TableView):
+class DatasetView(TableDescription):
     id: int
     created_at: datetime
 
@@ -82,6 +79,14 @@ class JobWarning(BaseModel):
     columns: list[str] = []
 
 
+class FamilyBest(BaseModel):
+    model: str
+    trials: int
+    trial: int = Field(description="The number of its best.")
+    score: float | None
+    is_estimate: bool = Field(description="That trial was pruned, so its score is estimated.")
+
+
 class JobView(BaseModel):
     id: int
     name: str
@@ -94,6 +99,7 @@ class JobView(BaseModel):
     task: str | None = None
     model: str | None = None
     metric: str | None = None
+    features: list[str] | None = None
     validation: str | None = Field(default=None, description="How the folds are made.")
     direction: Direction
     seed: int
@@ -107,7 +113,28 @@ class JobView(BaseModel):
     stop_reason: StopReason | None
     error: str | None
     warnings: list[JobWarning]
-    verdict: None
+    verdict: Verdict | None
+    families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
+    code: str | None = Field(default=None, description="The best settings as scikit-learn code.")
+
+    @property
+    def state(self) -> str:
+        return "interrupted" if self.interrupted else self.status
+
+    @property
+    def share_done(self) -> float | None:
+        budgets = [(self.trials_done, self.n_trials), (self.seconds, self.time_budget)]
+        return max((spent / budget for spent, budget in budgets if budget), default=None)
+
+    @property
+    def setup(self) -> str:
+        if self.kind != "table":
+            aim = f"{self.direction} {self.metric or 'a score'}"
+            return f"{self.kind.capitalize()} to {aim}, seed {self.seed}"
+        return (
+            f"{(self.task or '').capitalize()} of {self.target!r} with model {self.model}, scored "
+            f"by {self.metric} on {self.validation}, seed {self.seed}"
+        )
 
 
 def _page(items: list[Any], limit: int | None, cursor: str) -> Page[Any]:
@@ -143,6 +170,8 @@ def job_views(connection: sa.Connection, rows: list[files.Row]) -> list[JobView]
                 **job.settings,
                 **job.plan,
                 **job._asdict(),
+                # While a job is extended, these still speak of its earlier best.
+                **((job.summary or {}) if job.status == "succeeded" else {"verdict": None}),
                 "dataset": job.dataset_id,
                 "interrupted": is_abandoned(job),
                 "best": bests.get(job.id),

@@ -45,6 +45,8 @@ class Family:
     """Whether its ranges presume a target with unit variance."""
     most_rows: float = math.inf
     """Beyond this, `auto` leaves it out as too slow."""
+    growth: float = 1.0
+    """The time of a fit and its scoring grows as the rows to this power."""
 
     def estimator(self, task: Task) -> Any:
         return (self.classifier if task == "classification" else self.regressor)(**self.fixed)
@@ -119,11 +121,20 @@ def _mlp(task: Task, rows: int) -> Dimensions:
 
 FAMILIES = {
     "linear": Family(LogisticRegression, ElasticNet, "scaled", _linear, {"max_iter": 1000}, True),
-    "svm": Family(SVC, SVR, "scaled", _svm, {"max_iter": 200_000}, True, most_rows=5000),
-    "knn": Family(KNeighborsClassifier, KNeighborsRegressor, "scaled", _knn, most_rows=10_000),
-    "tree": Family(DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _tree, {}, True),
+    "svm": Family(SVC, SVR, "scaled", _svm, {"max_iter": 200_000}, True, most_rows=5000, growth=2),
+    "knn": Family(
+        KNeighborsClassifier, KNeighborsRegressor, "scaled", _knn, most_rows=10_000, growth=2
+    ),
+    "tree": Family(
+        DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _tree, {}, True, growth=1.2
+    ),
     "forest": Family(
-        RandomForestClassifier, RandomForestRegressor, "one-hot", _forest, most_rows=20_000
+        RandomForestClassifier,
+        RandomForestRegressor,
+        "one-hot",
+        _forest,
+        most_rows=20_000,
+        growth=1.2,
     ),
     "boosting": Family(
         HistGradientBoostingClassifier, HistGradientBoostingRegressor, "codes", _boosting
@@ -137,14 +148,27 @@ def check_model_name(model: str) -> None:
         raise unknown_name("model", model, [AUTO, *FAMILIES])
 
 
-def search_space(model: str, task: Task, rows: int, given: SpaceLike | None) -> Space:
-    """The job's own space, checked against the model, or else the catalogue's."""
+def most_searched_rows(model: str, columns: int, time_budget: float | None) -> int:
+    """Enough to rank settings, and few enough to try dozens of them in the time."""
+    rows = min(100_000, 250 * (time_budget or math.inf) * min(1, 20 / columns))
+    return int(max(5000, rows if model == AUTO else min(rows, 2 * FAMILIES[model].most_rows)))
+
+
+def first_trials(space: Space) -> list[dict[str, Any]]:
+    """For a search over several families, one trial of each."""
+    return [{FAMILY: axis.dimension.value(0)} for axis in space.axes if axis.name == FAMILY]
+
+
+def search_space(
+    model: str, task: Task, rows: int, all_rows: int, given: SpaceLike | None
+) -> Space:
+    """The job's own space, checked against the model, or else one for fits on `rows` rows."""
     if given is None and model == AUTO:
         return Space(
             [
                 {FAMILY: Categorical([name]), **family.space(task, rows)}
                 for name, family in FAMILIES.items()
-                if rows <= family.most_rows
+                if all_rows <= family.most_rows
             ]
         )
     if given is None:

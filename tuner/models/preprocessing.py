@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from tuner.tables.columns import Kind
+from tuner.tables.options import Kind
 
 Needs = Literal["scaled", "one-hot", "codes"]
 """What a model needs: scaled numbers and one-hot categories, only the latter, or category codes."""

@@ -12,7 +12,7 @@ from tuner.models.catalogue import FAMILIES, FAMILY, Task
 from tuner.models.delivered import WithProbabilities
 from tuner.models.metrics import needs_probabilities
 from tuner.models.preprocessing import preprocessing
-from tuner.tables.columns import Kind
+from tuner.tables.options import Kind
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,30 @@ class Recipe:
             estimator.set_params(categorical_features=list(range(count)))
         return estimator.set_params(**{name: params[name] for name in params.keys() - {FAMILY}})
 
+    def code(self, params: Mapping[str, Any]) -> str:
+        """The model as scikit-learn code, for columns that are already complete and numeric."""
+        family, estimator = FAMILIES[self.family_name(params)], self.estimator(params)
+        kind, values = type(estimator), estimator.get_params()
+        names = [name for name in {**params, **family.fixed, "random_state": 0} if name in values]
+        imports = {kind.__module__.partition("._")[0]: kind.__name__}
+        arguments = "".join(f"    {name}={_literal(values[name])},\n" for name in names)
+        lines = [f"model = {kind.__name__}(\n{arguments})"]
+        if family.needs == "scaled":
+            imports |= {
+                "sklearn.pipeline": "make_pipeline",
+                "sklearn.preprocessing": "StandardScaler",
+            }
+            lines.append("model = make_pipeline(StandardScaler(), model)")
+        if self.task == "regression" and family.scales_target:
+            imports |= {
+                "sklearn.compose": "TransformedTargetRegressor",
+                "sklearn.preprocessing": "StandardScaler",
+            }
+            lines.append("model = TransformedTargetRegressor(model, transformer=StandardScaler())")
+        return "\n".join(
+            [*(f"from {home} import {name}" for home, name in sorted(imports.items())), "", *lines]
+        )
+
     def pipeline(self, params: Mapping[str, Any], *, is_final: bool = False) -> Pipeline:
         family, estimator = FAMILIES[self.family_name(params)], self.estimator(params)
         if self.task == "regression":
@@ -46,3 +70,7 @@ class Recipe:
             estimator = WithProbabilities(estimator)
         prepare = preprocessing(self.kinds, family.needs, self.seed)
         return Pipeline([("prepare", prepare), ("model", estimator)])
+
+
+def _literal(value: Any) -> str:
+    return repr(float(f"{value:.12g}") if isinstance(value, float) else value)

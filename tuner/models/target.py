@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tuner.errors import InputError
 from tuner.models.catalogue import Task
-from tuner.tables.columns import Kind
+from tuner.tables.options import Kind
 
 _MOST_NUMBERED_CLASSES = 10
 _POSITIVE_LABELS = {"1", "true", "yes", "y", "positive"}

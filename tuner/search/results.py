@@ -63,5 +63,5 @@ def _param_column(trials: list[Trial], name: str) -> Any:
             dtype = together.dtype
     column = np.ma.MaskedArray(np.empty(len(trials), dtype), mask=np.ones(len(trials), bool))
     for row, value in values.items():
-        column.data[row], column.mask[row] = value, False
+        column[row] = value
     return column

@@ -1,4 +1,4 @@
-"""Datasets and models, kept in the database so that workers need no shared disk."""
+"""Datasets, splits and models, kept in the database so that workers need no shared disk."""
 
 import hashlib
 import json
@@ -8,7 +8,15 @@ import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.schema import LARGEST_ID, Now, dataset_parts, datasets, jobs, model_parts
+from tuner.store.schema import (
+    LARGEST_ID,
+    Now,
+    dataset_parts,
+    datasets,
+    jobs,
+    model_parts,
+    split_parts,
+)
 
 _PART_BYTES = 4 * 2**20
 
@@ -30,6 +38,10 @@ def _read_parts(db: Database, parts: sa.Table, whole_id: int) -> bytes:
 
 def read_model(db: Database, job_id: int) -> bytes:
     return _read_parts(db, model_parts, job_id)
+
+
+def read_split(db: Database, job_id: int) -> bytes:
+    return _read_parts(db, split_parts, job_id)
 
 
 def read_dataset(db: Database, dataset_id: int) -> bytes:

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from tuner.engine.plan import Plan
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.files import Row, delete_if_orphaned
-from tuner.store.schema import LARGEST_ID, Now, jobs, trials
+from tuner.store.files import Row, delete_if_orphaned, write_parts
+from tuner.store.schema import LARGEST_ID, Now, jobs, split_parts, trials
 
 JobKind = Literal["table", "study", "search"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -22,7 +22,14 @@ def key_of(purpose: str, text: str) -> str:
     return f"{purpose}:{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
 
 
-def add_job(connection: sa.Connection, kind: JobKind, name: str, plan: Plan, **values: Any) -> int:
+def add_job(
+    connection: sa.Connection,
+    kind: JobKind,
+    name: str,
+    plan: Plan,
+    split: bytes = b"",
+    **values: Any,
+) -> int:
     blank = {"status": "running", "is_submitted": False, "settings": {}, "warnings": []}
     insert = jobs.insert().values(
         **blank | values,
@@ -32,12 +39,15 @@ def add_job(connection: sa.Connection, kind: JobKind, name: str, plan: Plan, **v
         n_trials=plan.n_trials,
         time_budget=plan.time_budget,
         crashes=0,
+        records=[],
         revision=0,
         trials_done=0,
         seconds=0,
         created_at=Now(),
     )
     job_id: int = connection.scalars(insert.returning(jobs.c.id)).one()
+    if split:
+        write_parts(connection, split_parts, job_id, split)
     return job_id
 
 
@@ -49,9 +59,16 @@ def find_job(connection: sa.Connection, job_id: int, *, lock: bool = False) -> R
     return row
 
 
-def find_jobs(connection: sa.Connection, *conditions: Any, limit: int | None = None) -> list[Row]:
-    """Newest first."""
-    query = _WITH_CLOCK.where(*conditions).order_by(jobs.c.id.desc()).limit(limit)
+def find_jobs(
+    connection: sa.Connection,
+    *conditions: Any,
+    order: Any = None,
+    skip: int | None = None,
+    limit: int | None = None,
+) -> list[Row]:
+    """Newest first, where `order` leaves a tie."""
+    orders = [*([] if order is None else [order]), jobs.c.id.desc()]
+    query = _WITH_CLOCK.where(*conditions).order_by(*orders).offset(skip).limit(limit)
     return list(connection.execute(query))
 
 

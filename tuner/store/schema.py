@@ -89,11 +89,14 @@ jobs = sa.Table(
     sa.Column("revision", sa.BigInteger, nullable=False),  # counts writes to its trials
     sa.Column("trials_done", sa.Integer, nullable=False),
     sa.Column("best_number", sa.Integer),
+    sa.Column("best_score", sa.Double),
+    sa.Column("records", Json, nullable=False),  # the latest [trials done, new best score] pairs
     sa.Column("seconds", sa.Double, nullable=False),
     sa.Column("stop_reason", sa.Text),
     sa.Column("error", Text),
     sa.Column("warnings", Json, nullable=False),
     sa.Column("verdict", Json),
+    sa.Column("summary", Json),
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -137,4 +140,5 @@ def _parts(name: str, whole: sa.Table) -> sa.Table:
 
 
 dataset_parts = _parts("tuner_dataset_parts", datasets)
+split_parts = _parts("tuner_split_parts", jobs)
 model_parts = _parts("tuner_model_parts", jobs)

@@ -19,6 +19,7 @@ from tuner.store.schema import Now, jobs, trials
 from tuner.threads import repeat
 
 TRIAL_LEASE_SECONDS = 300.0
+_RECORDS_KEPT = 40
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
 _RESULT = ("status", "score", "fold_scores", "error", "seconds", "elapsed", "details")
@@ -30,6 +31,7 @@ _THIS_JOB = sa.bindparam("job", type_=sa.Integer())
 _THIS_TRIAL = sa.bindparam("trial", type_=sa.Integer())
 _READ_JOB = sa.select(
     *jobs.c["kind", "status", "owner", "revision", "n_trials", "time_budget", "seconds"],
+    *jobs.c["best_number", "records"],
     Now().label("now"),
 ).where(jobs.c.id == _THIS_JOB)
 _LOCK_JOB = _READ_JOB.with_for_update()
@@ -188,7 +190,14 @@ class _StoredEntry(Entry):
     def summarise(
         self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
     ) -> None:
-        self.changes |= {"trials_done": trials_done, "best_number": best.number if best else None}
+        self.changes["trials_done"] = trials_done
+        if best and best.number != self.job.best_number:
+            records = [*self.job.records, [trials_done, best.score]][-_RECORDS_KEPT:]
+            self.changes |= {
+                "best_number": best.number,
+                "best_score": best.score,
+                "records": records,
+            }
         if self.job.status != "running":
             return
         self.changes |= {"seconds": seconds, "stop_reason": ended}

@@ -28,15 +28,26 @@ class Cells:
     @cached_property
     def plain_numbers(self) -> NDArray[np.float64] | None:
         """The column as numbers, if it holds nothing but numbers as programs write them."""
-        array = self._array
-        if self._missing or pa.types.is_boolean(array.type):
+        numbers = None if self._missing and not self.is_typed else self._cast(pa.float64())
+        if numbers is None:
             return None
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            for part in (array[:100], array):  # a cast that fails is slow, so try a little first
-                if pa.types.is_large_string(part.type):
+        values = np.asarray(numbers.to_numpy(zero_copy_only=False))
+        marks = pd.to_numeric(pd.Series(list(self._missing), dtype="str"), errors="coerce").dropna()
+        return np.where(np.isin(values, marks), np.nan, values) if len(marks) else values
+
+    @property
+    def plain_dates(self) -> "pd.Series[Any] | None":
+        """The column as dates, if it holds nothing but dates in the ISO form."""
+        dates = None if self._missing or self.is_typed else self._cast(pa.timestamp("us"))
+        return None if dates is None else pd.Series(dates.to_numpy(zero_copy_only=False))
+
+    def _cast(self, kind: pa.DataType) -> pa.Array | None:
+        with suppress(pa.ArrowInvalid):
+            for part in (self._array[:100], self._array):  # failing is slow, so try a little first
+                if not self.is_typed:
                     part = pc.if_else(pc.is_in(part, _USUAL_GAPS), None, part)
-                numbers = pc.cast(part, pa.float64(), safe=False)
-            return np.asarray(numbers.to_numpy(zero_copy_only=False))
+                cast = pc.cast(part, kind, safe=False)
+            return cast
         return None
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,7 @@ from tuner.errors import InputError
 from tuner.tables.cells import Cells
 from tuner.tables.dates import looks_like_date, parse_dates
 from tuner.tables.numbers import parse_numbers
-from tuner.tables.options import DateOrder, DecimalMark, ReadingOptions
-
-Kind = Literal["number", "category", "date", "text"]
+from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
 
 _STRAY_SHARE = 0.05
 """With more words than this, a column is not one of numbers or dates with a few slips in it."""
@@ -88,6 +86,8 @@ def _draft(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Reading
         if known is None and _holds_long_codes(cells, numbers):
             return read_words(cells)
         return _numbers(cells.name, pd.Series(numbers))
+    if known != "number" and (dates := cells.plain_dates) is not None:
+        return Column(cells.name, "date", dates)
     if known:
         return _readings(cells, known)[0]
     # The first texts show quickly that a column of a million words needs no parsing.

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.columns import Kind, type_columns
+from tuner.tables.columns import type_columns
 from tuner.tables.grid import Grid
-from tuner.tables.options import ReadingOptions
+from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.spelling import fold, match_column
 
 

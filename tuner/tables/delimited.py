@@ -51,7 +51,7 @@ def split_text(content: bytes, options: ReadingOptions, check_size: SizeCheck) -
 def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
     encoding = named or _detect_encoding(content, max_bytes=len(content) or 1)["encoding"]
     if encoding is None:
-        raise InputError("The file is not a table. Save it as CSV or TSV.")
+        raise InputError("The file is not a table. Save it as CSV, xlsx or Parquet.")
     try:
         text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     except (LookupError, ValueError) as error:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Kind = Literal["number", "category", "date", "text"]
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first"]
 
@@ -12,6 +13,7 @@ class ReadingOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     encoding: str | None = Field(default=None, description="The text encoding, such as cp1250.")
+    sheet: str | None = Field(default=None, description="Which sheet of a workbook to read.")
     header_line: int | None = Field(
         default=None, ge=1, description="The line with the column names."
     )
@@ -23,5 +25,5 @@ class ReadingOptions(BaseModel):
         default=[], description="More cell texts that stand for a missing value."
     )
     category: list[str] = Field(
-        [], description="Columns to read as categories, whatever they hold."
+        default=[], description="Columns to read as categories, whatever they hold."
     )

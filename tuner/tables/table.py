@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.columns import Kind, type_columns
+from tuner.tables.columns import type_columns
 from tuner.tables.delimited import split_text
 from tuner.tables.grid import Grid, SizeCheck, any_size
-from tuner.tables.options import ReadingOptions
+from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.parquet import split_parquet
 from tuner.tables.spelling import find_column, fold, tidy
+from tuner.tables.workbook import split_workbook
 
 _TOP_VALUES = 5
 _TOTAL_LABELS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
@@ -35,7 +37,7 @@ class Table:
 
 def read_grid(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Grid:
     """The file's data rows and named columns, not yet typed."""
-    grid = split_text(content, options, check_size)
+    grid = _split(content, options, check_size)
     _drop_empty_rows(grid)
     check_size(len(grid.lines), len(grid.header))
     if not len(grid.lines):
@@ -63,6 +65,15 @@ def type_grid(grid: Grid, options: ReadingOptions) -> Table:
         {column.name: column.kind for column in columns},
         grid.notes + [note for column in columns for note in column.notes],
     )
+
+
+def _split(content: bytes, options: ReadingOptions, check_size: SizeCheck) -> Grid:
+    # By its first bytes, because an upload's name may be anything.
+    if content.startswith(b"PK\x03\x04"):
+        return split_workbook(content, options, check_size)
+    if content.startswith(b"PAR1\x15"):
+        return split_parquet(content, check_size)
+    return split_text(content, options, check_size)
 
 
 def _is_blank(array: pa.Array) -> Any:

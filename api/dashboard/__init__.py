@@ -1,0 +1,1 @@
+"""The dashboard: pages rendered here, with a little JavaScript that calls the REST API."""

@@ -1,0 +1,141 @@
+"""One run's page, and what it asks for while it is open."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from tuner.engine.trial import Trial
+from tuner.errors import NotFoundError
+from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.views import JobView, job_view
+from tuner.plots import figures, particles
+from tuner.plots.pages import report
+from tuner.plots.run import Run
+from tuner.store.schema import LARGEST_ID
+from tuner.store.trials import find_trials
+
+from ..downloads import download
+from ..parameters import Db, Service, ServiceState
+from .rendering import TableView, macros, page
+
+router = APIRouter(prefix="/jobs/{job}")
+
+_TRIALS_ON_A_PAGE = 25
+_KEYS: dict[str, Callable[[Trial], Any]] = {
+    "number": lambda trial: trial.number,
+    "status": lambda trial: trial.status,
+    "score": lambda trial: trial.score,
+    "seconds": lambda trial: trial.seconds,
+}
+
+Count = Annotated[int, Query(ge=0)]
+View = Annotated[TableView, Depends()]
+
+
+@router.get("")
+def job_page(request: Request, service: Service, job: int, view: View) -> Response:
+    found, run = job_view(service.db, job), service.runs.get(job)
+    trials, has_more = _table(run, view)
+    values: dict[str, Any] = {
+        "findings": _findings(service, job, run),
+        "parameters": list(run.scales),
+        "seen": _seen(found, run),
+    }
+    return page(
+        request, "job.html", job=found, view=view, trials=trials, has_more=has_more, **values
+    )
+
+
+@router.get("/table")
+def table(service: Service, job: int, view: View) -> Response:
+    trials, has_more = _table(service.runs.get(job), view)
+    return HTMLResponse(
+        macros("job_parts.html").table(job_view(service.db, job), view, trials, has_more)
+    )
+
+
+@router.get("/news")
+def news(service: Service, job: int, done: Count, state: str, best: int) -> dict[str, Any]:
+    """The parts of the page that differ from what the caller has seen."""
+    found, run, parts = job_view(service.db, job), service.runs.get(job), macros("job_parts.html")
+    now, changed = _seen(found, run), {}
+    if now != {"done": done, "state": state, "best": best}:
+        changed["progress"] = parts.progress(found)
+    if now["state"] != state or (now["done"] != done and state not in ("queued", "running")):
+        changed["actions"] = parts.actions(found)
+    if "actions" in changed or now["best"] != best or (now["done"] and not done):
+        changed["result"] = parts.result(found, _findings(service, job, run))
+    rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1]).strip()
+    return {"since": done, "seen": now, "parts": changed, "rows": rows}
+
+
+@router.get("/figures/{name}")
+def figure(
+    service: Service,
+    job: int,
+    name: Literal["history", "timeline", "parameter", "importance", "parallel", "swarm", "spread"],
+    start: Count = 0,
+    x: int | None = None,
+    y: int | None = None,
+) -> Response:
+    """`x` and `y` are parameters by their place in the page's list."""
+    run = service.runs.get(job)
+    names = list(run.scales)
+    pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
+    reply: dict[str, Any] = {"done": len(run.trials), "grows": False}
+    if name == "swarm":
+        pair = [
+            given or usual for given, usual in zip(pair, particles.usual_pair(run), strict=True)
+        ]
+        reply |= {
+            "figure": particles.swarm(run, *pair),
+            "pair": [names.index(n) for n in pair if n],
+        }
+    elif name in ("history", "timeline", "parameter"):
+        arguments = [pair[0] or ""] if name == "parameter" else []
+        reply |= {
+            "figure": getattr(figures, name)(run, *arguments, start),
+            "grows": bool(run.records),
+        }
+    else:
+        reply["figure"] = getattr(particles if name == "spread" else figures, name)(run)
+    return JSONResponse(reply)
+
+
+@router.get("/trials/{number}")
+def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
+    found = job_view(db, job)
+    with db.read() as connection:
+        for _, trial in find_trials(connection, [(job, min(max(number, -1), LARGEST_ID))]).values():
+            return page(request, "trial.html", job=found, trial=trial)
+    raise NotFoundError(f"Run {job} has no trial {number}.")
+
+
+@router.get("/report")
+def download_report(db: Db, job: int) -> Response:
+    return download(report(db, job), f"report-{job}.html", "text/html")
+
+
+def _seen(job: JobView, run: Run) -> dict[str, Any]:
+    return {
+        "done": len(run.trials),
+        "state": job.state,
+        "best": job.best.number if job.best else -1,
+    }
+
+
+def _findings(service: ServiceState, job: int, run: Run) -> list[Any]:
+    return job_diagnosis(service.db, job, run.trials).findings
+
+
+def _table(run: Run, view: TableView) -> tuple[list[Trial], bool]:
+    view.sort = view.sort if view.sort in _KEYS else "number"
+    key, last = _KEYS[view.sort], -math.inf if view.descending else math.inf
+    ordered = sorted(
+        run.trials, key=lambda t: last if key(t) is None else key(t), reverse=view.descending
+    )
+    end = view.page * _TRIALS_ON_A_PAGE
+    return ordered[end - _TRIALS_ON_A_PAGE : end], len(ordered) > end

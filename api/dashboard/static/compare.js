@@ -1,0 +1,4 @@
+"use strict";
+
+const curves = document.getElementById("curves");
+draw(curves, JSON.parse(curves.dataset.drawn));

@@ -1,0 +1,96 @@
+"""Reading and tuning a million rows, and how a job's time and memory grow with its rows."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks import harness
+from tuner.tables.options import ReadingOptions
+from tuner.tables.table import read_table
+
+
+def write_table(path: Path, rows: int) -> None:
+    """Twenty columns: fractions with gaps, whole numbers, categories, a date and the target."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 12)).round(4)).add_prefix("x")
+    signal = table["x0"] + table["x1"] * table["x2"] + rng.normal(size=rows)
+    table["x3"] = table["x3"].mask(rng.random(rows) < 0.05)
+    for index, size in enumerate([3, 10, 30]):
+        table[f"count{index}"] = rng.integers(size * 30, size=rows)
+        table[f"kind{index}"] = pd.Categorical.from_codes(
+            rng.integers(size, size=rows), pd.Index([f"k{n}" for n in range(size)])
+        ).astype(str)
+    table["day"] = (np.datetime64("2020-01-01") + rng.integers(1500, size=rows)).astype(str)
+    table["y"] = np.where(signal > 0, "yes", "no")
+    pyarrow.csv.write_csv(pa.table(table), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+
+
+def measured_job(file: Path, *options: str) -> list[object]:
+    """Seconds, the peak memory of all its processes together, its trials and its warnings."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+        command = [sys.executable, "-m", "tuner", "tune", str(file), "--target", "y", "--seed", "0"]
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            [*command, *options, "--json"], cwd=folder, stdout=output, stderr=subprocess.DEVNULL
+        )
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                # Proportional shares, so that pages which processes share count once.
+                peak = max(
+                    peak, sum(p.memory_full_info().pss for p in [process, *process.children()])
+                )
+            time.sleep(0.2)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        job = json.load(output)
+    codes = ", ".join(warning["code"] for warning in job["warnings"])
+    return [f"{seconds:.1f}", f"{peak / 2**30:.2f}", job["trials_done"], job["status"], codes]
+
+
+def main() -> None:
+    parser = harness.parser(__doc__, needs_shared=False)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--time", default="120")
+    parser.add_argument("--bank", type=Path, help="bank_marketing.csv, to measure growth with rows")
+    options = parser.parse_args()
+    header = ["Seconds", "Peak GB", "Trials", "Status", "Warnings"]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "table.csv"
+        write_table(file, options.rows)
+        moments = [time.perf_counter()]
+        pd.read_csv(file)
+        moments.append(time.perf_counter())
+        read_table(file.read_bytes(), ReadingOptions()).describe()
+        theirs, ours = np.diff([*moments, time.perf_counter()])
+        harness.print_table(
+            ["Rows", "Read and inspected, s", "pandas.read_csv, s", "Ratio"],
+            [[options.rows, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]],
+        )
+        harness.print_table(
+            ["--time", *header], [[options.time, *measured_job(file, "--time", options.time)]]
+        )
+        if options.bank:
+            bank, rows = pd.read_csv(options.bank), []
+            for times in (1, 10):
+                pd.concat([bank] * times).to_csv(file, index=False)
+                rows.append(
+                    [
+                        len(bank) * times,
+                        *measured_job(file, "--model", "boosting", "--trials", "12"),
+                    ]
+                )
+            harness.print_table(["Rows", *header], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Wall time beside RandomizedSearchCV on the same warm workers, and how well the pool is used.
+
+The real tasks' fits are too quick for this, so each sleeps until it has taken `--fit-seconds`.
+Scores are real; what is measured beside them is the tuners' own use of time.
+"""
+
+import math
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import RandomizedSearchCV
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from benchmarks import harness, peers
+from benchmarks.cv_tasks import N_FOLDS, TASKS, CrossValidationTask, load_task
+from tuner import PSOSearchCV
+
+
+class Slowed(BaseEstimator):
+    def __init__(self, model: Any, seconds: float, spins: bool = False) -> None:
+        self.model, self.seconds, self.spins = model, seconds, spins
+
+    def fit(self, X: Any, y: Any) -> "Slowed":
+        end = time.perf_counter() + self.seconds
+        self.model_ = clone(self.model).fit(X, y)
+        if hasattr(self.model_, "classes_"):
+            self.classes_ = self.model_.classes_
+        while (left := end - time.perf_counter()) > 0:
+            time.sleep(0 if self.spins else left)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.model_.predict(X)
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self.model_.predict_proba(X)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.model)
+
+
+def timed(
+    kind: Any, task: CrossValidationTask, slowed: Slowed, **options: Any
+) -> tuple[Any, float]:
+    space = task.space if kind is PSOSearchCV else peers.distributions(task.space)
+    space = {f"model__{name}": _prefixed(of) for name, of in space.items()}
+    search = kind(slowed, space, scoring=task.metric, cv=task.folds(), refit=False, **options)
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        search.fit(task.X, task.y)
+    return search, time.perf_counter() - start
+
+
+def _prefixed(of: Any) -> Any:
+    if not isinstance(of, dict) or "when" not in of:
+        return of
+    return of | {"when": {f"model__{name}": values for name, values in of["when"].items()}}
+
+
+def race(task: CrossValidationTask, seconds: float, trials: int, seed: int) -> tuple[float, float]:
+    """RandomizedSearchCV's time for its trials, and ours to reach its score within that time."""
+    slowed, both = Slowed(task.estimator, seconds), {"n_jobs": 2, "random_state": seed}
+    for kind in (RandomizedSearchCV, PSOSearchCV):
+        timed(kind, task, Slowed(task.estimator, 0), n_iter=2, **both)  # warms the workers
+    theirs, their_time = timed(RandomizedSearchCV, task, slowed, n_iter=trials, **both)
+    goal = theirs.best_score_ - 1e-12
+    ours, our_time = timed(
+        PSOSearchCV,
+        task,
+        slowed,
+        n_iter=None,
+        time_budget=their_time,
+        swarm={"target_score": goal},
+        **both,
+    )
+    return their_time, our_time if ours.best_score_ >= goal else math.inf
+
+
+def pool_use(task: CrossValidationTask, seconds: float, trials: int) -> list[list[Any]]:
+    rows, alone = [], 0.0
+    for workers in (1, 2):
+        options = {"n_jobs": workers, "trial_timeout": 600, "random_state": 0}  # so in the pool
+        timed(PSOSearchCV, task, Slowed(task.estimator, 0), n_iter=4, **options)
+        search, wall = timed(
+            PSOSearchCV, task, Slowed(task.estimator, seconds, spins=True), n_iter=trials, **options
+        )
+        counted, alone = sum(trial.seconds for trial in search.study_.trials), alone or wall
+        rows.append(
+            [workers, f"{wall:.1f}", f"{alone / wall:.2f}", f"{1 - counted / workers / wall:.1%}"]
+        )
+    return rows
+
+
+def main() -> None:
+    parser = harness.parser(__doc__)
+    parser.add_argument("--tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("--fit-seconds", type=float, default=0.2)
+    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=1)
+    options = parser.parse_args()
+
+    rows, ratios = [], []
+    for name in options.tasks:
+        for seed in range(options.seeds):
+            theirs, ours = race(
+                load_task(name, options.shared), options.fit_seconds, options.trials, seed
+            )
+            ratios.append(ours / theirs)
+            rows.append([name, seed, f"{theirs:.1f}", f"{ours:.1f}", f"{ratios[-1]:.2f}"])
+    if rows:
+        header = [
+            "Task",
+            "Seed",
+            f"RandomizedSearchCV, {options.trials * N_FOLDS} fits, s",
+            "Ours, s",
+            "Ratio",
+        ]
+        harness.print_table(header, [*rows, ["median", "", "", "", f"{np.median(ratios):.2f}"]])
+    use = pool_use(
+        load_task("boost/cancer", options.shared), options.fit_seconds, options.trials // 2
+    )
+    harness.print_table(["Workers", "Seconds", "Speed-up", "Outside the fits that counted"], use)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""The checks and the splits, on tables built to have each fault."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import PENGUINS
+from tuner import InputError
+from tuner.jobs.problem import frame_problem
+from tuner.jobs.settings import TuneSettings
+from tuner.models.splits import Partition, partition
+from tuner.tables.options import ReadingOptions
+from tuner.tables.table import read_table
+
+N = 400
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame(RNG.normal(size=(N, 5)).round(3), columns=list("abcde"))
+CLEAN["y"] = (CLEAN.sum(axis=1) + RNG.normal(size=N)).round(2)
+CLASSES = CLEAN.assign(y=np.where(CLEAN["y"] > 0, "up", "down"))
+PART = RNG.integers(100, size=N) / 10
+DAYS = pd.date_range("2020-01-01", periods=N)
+
+
+def frame(table, **settings):
+    typed = read_table(table.to_csv(index=False).encode(), ReadingOptions())
+    return frame_problem(typed, TuneSettings(**{"target": "y"} | settings), seed=0)
+
+
+def found(table, **settings):
+    return [(concern.code, concern.columns) for concern in frame(table, **settings).concerns]
+
+
+def all_splits(table, **settings):
+    parts = frame(table, **settings).problem.partition
+    return [*parts.splits(), parts.verdict_split()]
+
+
+def test_sound_tables_raise_no_concern():
+    coarse = pd.DataFrame(RNG.integers(3, size=(N, 4)), columns=list("abcy"))  # full of equal rows
+    assert found(CLEAN.assign(day=DAYS)) == found(CLASSES) == found(coarse) == []
+    assert found(pd.read_csv(PENGUINS), target="species") == []
+
+
+@pytest.mark.parametrize(
+    ("table", "code", "columns"),
+    [
+        (CLEAN.assign(same=7, none=None), "constant", ["same", "none"]),
+        (CLEAN.assign(n=RNG.permutation(N)), "identifier", ["n"]),
+        (CLEAN.assign(key=[f"k{i * 7919:x}" for i in range(N)]), "identifier", ["key"]),
+        (CLEAN.assign(orderId=RNG.integers(10**9, size=N)), "identifier", ["orderId"]),
+        (CLEAN.assign(scaled=np.exp(CLEAN["y"] / 3)), "leak", ["scaled"]),
+        (CLEAN.assign(cost=PART, gross=CLEAN["y"] + PART), "leak", ["cost", "gross"]),
+        (CLASSES.assign(code=(CLASSES["y"] == "up") * 7), "leak", ["code"]),
+        (CLASSES.assign(reason=CLASSES["y"].map({"up": "sold"})), "leak", ["reason"]),
+    ],
+)
+def test_what_must_not_be_learned_from_is_left_out_and_can_be_kept(table, code, columns):
+    assert found(table) == [(code, columns)]
+    assert list(frame(table).problem.X) == list("abcde")
+    assert set(columns) < set(frame(table, keep=columns).problem.X)
+
+
+def test_what_only_the_user_can_judge_is_named_with_its_option_and_stays():
+    shops = np.arange(N) % 40
+    for table, code, option, setting in [
+        (CLASSES.assign(it=CLEAN["y"] + PART / 10), "suspicious", "--drop", {"drop": ["it"]}),
+        (
+            CLEAN.assign(it=DAYS, y=CLEAN["y"] + np.arange(N) / 30),
+            "time_order",
+            "--time-column",
+            {"time_column": "it"},
+        ),
+        (
+            CLEAN.assign(it=[f"shop {s}" for s in shops], y=CLEAN["y"] + shops % 7),
+            "repeated_entities",
+            "--group",
+            {"group": "it"},
+        ),
+    ]:
+        framing = frame(table)
+        assert [(c.code, c.columns, option in c.message) for c in framing.concerns] == [
+            (code, ["it"], True)
+        ]
+        assert "it" in framing.problem.X
+        assert found(table, **setting) == []
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_copies_stay_on_one_side(noise):
+    table = pd.concat([CLASSES[:150]] * 3)
+    table[list("abcde")] += RNG.normal(scale=noise, size=(450, 5))
+    table["row"] = range(450)
+    assert ("copies", []) in found(table)
+    for train, test in all_splits(table):
+        assert not set(train % 150) & set(test % 150)
+
+
+@given(st.integers(30, 200), st.booleans(), st.booleans(), st.booleans(), st.integers(0, 99))
+def test_no_split_shares_a_row_or_a_group_or_learns_from_the_future(
+    n_groups, has_classes, has_groups, has_times, seed
+):
+    rng = np.random.default_rng(seed)
+    classes, groups, times = (
+        rng.integers(size, size=N) if has else None
+        for size, has in [(3, has_classes), (n_groups, has_groups), (50, has_times)]
+    )
+    made = partition(N, classes, groups, times, 4, holds_out=True, most_searched=250, seed=seed)
+    parts = Partition.from_bytes(made.to_bytes())
+    held = parts.verdict_split()[1]
+    assert (len(parts.splits()), len(held)) == (4, pytest.approx(N / 5, rel=0.5))
+    for train, test in [*parts.splits(), parts.verdict_split()]:
+        assert not set(train) & {*test, *held}
+        assert groups is None or not set(groups[train]) & set(groups[test])
+        assert times is None or times[train].max(initial=-1) < times[test].min()
+    assert not set(held) & {row for _, test in parts.splits() for row in test}
+    if has_groups:  # the interval treats a group as one observation
+        assert pd.Series(parts.batches).groupby(groups[held]).nunique().max() == 1
+
+
+def test_a_small_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled():
+    assert found(CLEAN[:299]) == [("no_verdict", [])]
+    large = pd.DataFrame(RNG.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
+        y=np.arange(25_000) % 1000 == 0
+    )
+    framing = frame(large, time_budget=10)
+    assert "of the 25,000 rows" in framing.concerns[-1].message
+    assert all(large["y"][test].sum() == 4 for _, test in framing.problem.partition.splits())
+
+
+@pytest.mark.parametrize(
+    ("extra", "settings", "message"),
+    [
+        (["p", "q"] * 200, {"group": "it"}, "2 groups are too few"),
+        (["p", "q"] * 200, {"time_column": "it"}, "dates or numbers"),
+        ([1, 2] * 200, {"time_column": "it"}, "too few different values"),
+        ([None, *range(399)], {"time_column": "it"}, "1 rows have no 'it'"),
+        (CLEAN["y"].rank(), {"time_column": "it"}, "fewer than two different"),
+        (0, {"group": "y"}, "cannot also be"),
+    ],
+)
+def test_a_split_that_cannot_be_made_is_refused(extra, settings, message):
+    with pytest.raises(InputError, match=message):
+        frame(CLASSES.assign(it=extra), **settings)

@@ -1,0 +1,74 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import drive
+from tuner import Categorical, Float, InputError, Int, Study, plots
+from tuner.plots import figures
+from tuner.plots.run import Run
+from tuner.plots.scales import Scale
+
+SPACE = {
+    "rate": Float(1e-4, 1, log=True),
+    "kind": Categorical(["a", "b"]),
+    "depth": Int(1, 30, when={"kind": ["b"]}),
+}
+
+
+@pytest.fixture(scope="module")
+def study():
+    def loss(rate, kind, depth=0):
+        return math.nan if rate > 0.5 else abs(math.log10(rate) + 2) + depth / 1000
+
+    return drive(Study(SPACE, direction="minimize", n_trials=45, seed=0), loss)
+
+
+def test_each_figure_is_one_that_plotly_accepts(study):
+    assert plots.history(study).data[-1].y[-1] == pytest.approx(study.best.score, rel=1e-6)
+    assert plots.importance(study).layout.yaxis.ticktext[-1].strip() == "rate"
+    assert plots.parameter(study, "rate").layout.xaxis.ticktext == (
+        "0.0001",
+        "0.001",
+        "0.01",
+        "0.1",
+        "1",
+    )
+    moving = plots.swarm(study, "depth", "kind")
+    assert [frame.name for frame in moving.frames] == ["10", "20", "30", "40", "45"]
+    assert (moving.layout.xaxis.ticktext[0], moving.layout.yaxis.ticktext) == (
+        "inactive",
+        ("a", "b"),
+    )
+    assert moving.data[2].customdata == (study.best.number,)
+    for figure in (plots.timeline, plots.parallel, plots.spread):
+        assert figure(study).data[0].x
+    with pytest.raises(InputError, match="Did you mean 'rate'"):
+        plots.parameter(study, "rat")
+
+
+@pytest.mark.parametrize("start", [5, 30])
+def test_a_figure_of_the_new_trials_completes_the_old_one(study, start):
+    whole = Run.of(study)
+    old = figures.parameter(Run(whole.plan, "score", whole.trials[:start]), "depth")["data"]
+    new = figures.parameter(whole, "depth", start)["data"]
+    assert [a["y"] + b["y"] for a, b in zip(old, new, strict=True)] == [
+        t["y"] for t in figures.parameter(whole, "depth")["data"]
+    ]
+
+
+@given(st.floats(1e-9, 1e9), st.floats(1.01, 1e9), st.booleans())
+def test_a_ticks_label_is_the_value_at_its_place(low, ratio, log):
+    dimension = Float(low, low * ratio, log=log)
+    ticks = Scale(dimension).ticks()
+    assert 2 <= len(ticks) <= 14
+    for place, label in ticks.items():
+        assert dimension.value(place) == pytest.approx(float(label), rel=1e-3)
+
+
+def test_a_name_in_several_spaces_gets_one_scale():
+    spaces = [{"n": Int(1, 4), "c": Categorical(["x"])}, {"n": Int(5, 9), "c": Float(0, 1)}]
+    run = Run.of(drive(Study(spaces, n_trials=14, seed=0), lambda n, c: n))
+    assert list(run.places["n"]) == pytest.approx([(t.params["n"] - 1) / 8 for t in run.trials])
+    assert not any(map(math.isnan, run.places["c"]))

@@ -1,0 +1,33 @@
+"""A real browser that notes every console error and every request to another host."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support import missing
+
+
+@contextmanager
+def open_page(origin, **options):
+    chromium = shutil.which("chromium") or missing("Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(base_url=origin, **options)
+        page.set_default_timeout(90_000)
+        page.faults = []
+        page.on("console", lambda said: said.type == "error" and page.faults.append(said.text))
+        page.on("pageerror", lambda error: page.faults.append(str(error)))
+        page.on(
+            "request",
+            lambda r: r.url.startswith((origin, "blob:", "data:")) or page.faults.append(r.url),
+        )
+        yield page
+        browser.close()
+
+
+def draw_all(page):
+    """Scroll each figure into view, and wait until it is drawn."""
+    for plot in page.locator(".plot").all():
+        plot.scroll_into_view_if_needed()
+        plot.locator(".main-svg").first.wait_for()

@@ -1,0 +1,112 @@
+import math
+import os
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.optimize import Bounds, OptimizeResult
+
+from benchmarks.functions import sphere
+from tuner import InputError, SwarmSettings, minimize
+
+BOX = [(-5, 5)] * 3
+
+
+def bowl(x, centre=1):
+    return sphere(x - centre)
+
+
+def test_plain_vectorized_and_parallel_calls_give_one_result():
+    options = {"max_evals": 1010, "seed": 0, "args": (2,)}
+    plain = minimize(bowl, BOX, **options)
+    assert isinstance(plain, OptimizeResult)
+    assert (plain.nfev, plain.nit, plain.success, plain.fun) == (1010, 25, True, bowl(plain.x, 2))
+    assert plain.x == pytest.approx([2, 2, 2], abs=0.1)
+    assert minimize(bowl, Bounds([-5] * 3, [5] * 3), vectorized=True, **options).fun == plain.fun
+    parent = os.getpid()
+    assert (
+        minimize(lambda x, c: bowl(x, c) + (os.getpid() == parent), BOX, workers=2, **options).fun
+        == plain.fun
+    )
+
+
+def test_an_unset_setting_keeps_minimize_unguided_and_the_guide_can_be_asked_for():
+    shapes = []
+    minimize(
+        lambda x: shapes.append(x.shape) or bowl(x),
+        BOX,
+        max_evals=20,
+        vectorized=True,
+        swarm=SwarmSettings(size=8),
+    )
+    assert shapes == [(8, 3), (8, 3), (4, 3)]
+    guided, unguided = (
+        minimize(bowl, BOX, max_evals=50, seed=0, swarm={"guide": g}).fun for g in (True, False)
+    )
+    assert guided < 0.05 < unguided
+    assert minimize(bowl, BOX, max_evals=2000, seed=0, swarm={"update": "asynchronous"}).fun < 1e-3
+
+
+def test_a_callback_sees_each_round_and_can_stop():
+    seen = []
+    result = minimize(bowl, BOX, seed=0, callback=lambda now: seen.append(now.fun) or now.nit == 3)
+    assert (len(seen), seen[-1], result.nfev, result.stop_reason) == (
+        3,
+        result.fun,
+        120,
+        "callback",
+    )
+    assert minimize(bowl, BOX, callback=lambda _: next(iter([]))).nit == 1
+
+
+@pytest.mark.parametrize("guide", [False, True])
+def test_constraints_starts_and_constants(guide):
+    options = {"seed": 0, "swarm": {"guide": guide}, "max_evals": 70 if guide else 4000}
+    result = minimize(bowl, BOX, penalty=lambda x: x[0], **options)
+    assert (result.x[0] <= 0, result.fun) == (True, pytest.approx(1, abs=0.3 if guide else 1e-3))
+    assert minimize(bowl, BOX, repair=lambda x: np.minimum(x, 0), **options).x.tolist() == [0, 0, 0]
+    options["max_evals"] = 12
+    assert minimize(bowl, [(-5, 5), (1, 1)], x0=[1, 1], **options).fun == pytest.approx(
+        0, abs=1e-20
+    )
+    for failing, reason in [
+        ({"fun": bowl, "penalty": lambda x: 1}, "infeasible"),
+        ({"fun": lambda x: math.nan}, "all_failed"),
+    ]:
+        result = minimize(bounds=BOX, **failing, **options)
+        assert (result.success, result.stop_reason, np.isnan(result.x).all()) == (
+            False,
+            reason,
+            True,
+        )
+
+
+def test_memory_does_not_grow_with_the_rounds():
+    def peak(max_evals):
+        tracemalloc.start()
+        minimize(bowl, BOX, max_evals=max_evals, vectorized=True)
+        traced = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return traced
+
+    peak(40)
+    assert peak(40_000) < peak(2000) + 200_000  # a history of this run would take 4 MB
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bounds": [(0, 1), (2, 1)]}, r"x\[1\].*above high"),
+        ({"bounds": [(0, math.inf)]}, "finite"),
+        ({"bounds": [(None, 1)]}, "finite"),
+        ({"bounds": [0, 1]}, "pair for each variable"),
+        ({"fun": lambda x: x.sum(axis=0), "vectorized": True}, r"40 points \(rows\).*shape \(3,\)"),
+        ({"fun": lambda x: None}, "one number for each point"),
+        ({"x0": [9, 9, 9]}, "not in its range"),
+        ({"repair": lambda x: x + 99}, "within the bounds"),
+        ({"max_evals": 0}, "max_evals"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        minimize(**{"fun": bowl, "bounds": BOX} | options)

@@ -1,0 +1,85 @@
+"""Putting a job to use: predictions from its model, and its trials as a file."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+from pydantic import BaseModel, Field
+
+from tuner.errors import ConflictError, InputError, describe
+from tuner.jobs.views import model_file, trial_page
+from tuner.store.database import Database
+from tuner.tables.export import to_csv
+from tuner.tables.grid import Grid
+from tuner.tables.options import ReadingOptions
+
+
+class Predictions(BaseModel):
+    """In the order of the rows."""
+
+    predictions: list[Any]
+    classes: list[Any] | None = None
+    probabilities: list[list[float]] | None = Field(default=None, description="One for each class.")
+    notes: list[str] = Field(description="Whatever was passed over or guessed in the file.")
+
+
+@dataclass
+class Predicted:
+    grid: Grid
+    view: Predictions
+
+    def to_csv(self) -> str:
+        """The file's own columns, then the prediction and any probabilities."""
+        added = ["prediction", *(f"probability_{label}" for label in self.view.classes or [])]
+        header = [f"input_{name}" if name in added else name for name in self.grid.header]
+        columns = [column.to_pylist() for column in self.grid.columns]
+        chances = zip(*self.view.probabilities or [], strict=True)
+        return to_csv(
+            [*header, *added], zip(*columns, self.view.predictions, *chances, strict=True)
+        )
+
+
+def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> Predicted:
+    content = model_file(db, job_id)
+    try:
+        model = joblib.load(io.BytesIO(content))  # only our own workers write these
+    except Exception as error:
+        reason = f"Its model does not load with the libraries installed here ({describe(error)})."
+        raise ConflictError(
+            f"{reason} Resume job {job_id} with one more trial to fit it again."
+        ) from None
+    X = model.layout.conform(grid, reading)
+    try:
+        view = Predictions(predictions=model.predict_typed(X).tolist(), notes=grid.notes)
+    except ValueError as error:  # such as a number too large for the model
+        raise InputError(f"The model cannot take these rows. {describe(error)}") from None
+    if hasattr(model, "classes_"):
+        view.classes, view.probabilities = (
+            model.classes_.tolist(),
+            model.pipeline_.predict_proba(X).tolist(),
+        )
+    return Predicted(grid, view)
+
+
+def trials_csv(db: Database, job_id: int) -> str:
+    trials = sorted(trial_page(db, job_id).items, key=lambda trial: trial.number)
+    names = list(dict.fromkeys(name for trial in trials for name in trial.params))
+    folds = max((len(trial.fold_scores) for trial in trials), default=0)
+    fixed = ["number", "particle", "status", "score", "seconds", "error"]
+    rows = (
+        [
+            *(getattr(trial, name) for name in fixed),
+            *(_cell(trial.params[name]) if name in trial.params else None for name in names),
+            *trial.fold_scores,
+            *[None] * (folds - len(trial.fold_scores)),
+        ]
+        for trial in trials
+    )
+    return to_csv(
+        [*fixed, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in range(folds))], rows
+    )
+
+
+def _cell(value: Any) -> Any:
+    return "None" if value is None else value  # an empty cell means "inactive"

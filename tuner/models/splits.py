@@ -1,0 +1,152 @@
+"""Which rows are held out, which are searched on, and how those fall into folds."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+from tuner.errors import InputError
+from tuner.evaluation.folds import Rows, Split
+
+HELD_OUT, UNSEARCHED = -1, -2
+
+FEWEST_ROWS_FOR_VERDICT = 300
+_HELD_OUT_SHARE = 5
+_BATCHES = 30
+_TIME_BATCHES = 10
+_MOST_GROUPS_TO_BALANCE = 1000  # scikit-learn balances groups one at a time
+
+
+@dataclass
+class Partition:
+    """It is stored with its job, so that no later library can change which rows were held out."""
+
+    roles: NDArray[np.int8]
+    """For each row its block, or `HELD_OUT` or `UNSEARCHED`."""
+    batches: NDArray[np.int8]
+    """For each held-out row, a batch that is independent of the others, for the interval."""
+    groups: Rows
+    """Empty if rows are independent."""
+    is_ordered: bool
+    """Whether blocks follow each other in time, each scored by a model of those before it."""
+
+    def splits(self) -> list[Split]:
+        roles, blocks = self.roles, range(int(self.is_ordered), int(self.roles.max()) + 1)
+        return [
+            self._apart((roles >= 0) & (roles < k if self.is_ordered else roles != k), roles == k)
+            for k in blocks
+        ]
+
+    def verdict_split(self) -> Split | None:
+        is_held = self.roles == HELD_OUT
+        return self._apart(~is_held, is_held) if is_held.any() else None
+
+    def _apart(self, is_train: NDArray[np.bool_], is_test: NDArray[np.bool_]) -> Split:
+        if len(self.groups):  # a group can reach across a point in time
+            is_train = is_train & ~np.isin(self.groups, self.groups[is_test])
+        return np.flatnonzero(is_train), np.flatnonzero(is_test)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez_compressed(file, **vars(self))
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        stored = np.load(io.BytesIO(content))
+        return cls(stored["roles"], stored["batches"], stored["groups"], bool(stored["is_ordered"]))
+
+
+def why_no_verdict(rows: int, classes: Rows | None, groups: Rows | None, folds: int) -> str | None:
+    if rows < FEWEST_ROWS_FOR_VERDICT:
+        return f"{rows} rows are too few to set some aside"
+    if classes is not None and np.bincount(classes).min() < 2 * folds:
+        return f"the rarest class has {np.bincount(classes).min()} rows, too few to set some aside"
+    if groups is not None and (count := len(np.unique(groups))) < max(15, 2 * folds):
+        return f"{count} groups are too few to set some aside"
+    return None
+
+
+def partition(
+    rows: int,
+    classes: Rows | None,
+    groups: Rows | None,
+    times: NDArray[Any] | None,
+    folds: int,
+    holds_out: bool,
+    most_searched: int,
+    seed: int,
+) -> Partition:
+    def deal(some: Rows, piles: int) -> Rows:
+        pick = [None if values is None else values[some] for values in (classes, groups, times)]
+        return _deal(len(some), *pick, piles=piles, seed=seed)
+
+    roles, rest = np.full(rows, UNSEARCHED, np.int8), np.arange(rows)
+    if holds_out:
+        is_held = deal(rest, _HELD_OUT_SHARE) == _HELD_OUT_SHARE - 1
+        roles[is_held], rest = HELD_OUT, rest[~is_held]
+    searched = rest[
+        subsample(len(rest), None if classes is None else classes[rest], most_searched, seed)
+    ]
+    roles[searched] = deal(searched, folds + (times is not None))
+
+    held = np.flatnonzero(roles == HELD_OUT)
+    if times is not None and groups is None:
+        batches = _in_order(times[held], _TIME_BATCHES)
+    else:
+        units = np.unique(held if groups is None else groups[held], return_inverse=True)[1]
+        batches = (
+            np.random.default_rng(seed).permutation(units.max(initial=0) + 1)[units] % _BATCHES
+        )
+    return Partition(
+        roles, batches.astype(np.int8), rest[:0] if groups is None else groups, times is not None
+    )
+
+
+def subsample(rows: int, classes: Rows | None, size: int, seed: int) -> Rows:
+    """About `size` rows in their order, among them enough of each rare class."""
+    if rows <= size:
+        return np.arange(rows)
+    order = np.random.default_rng(seed).permutation(rows)
+    chosen = [order[:size]]
+    if classes is not None:
+        counts = np.bincount(classes[chosen[0]], minlength=classes.max() + 1)
+        chosen += [order[classes[order] == rare][:50] for rare in np.flatnonzero(counts < 50)]
+    return np.unique(np.concatenate(chosen))
+
+
+def _deal(
+    rows: int, classes: Rows | None, groups: Rows | None, times: Any, *, piles: int, seed: int
+) -> Rows:
+    """A pile for each row: in time order, or else at random with groups whole and classes even."""
+    if times is not None:
+        dealt = _in_order(times, piles)
+        if len(np.unique(dealt)) < piles:
+            raise InputError(
+                f"The time column has too few different values to cut into {piles} periods."
+            )
+        return dealt
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+        if groups.max() + 1 < piles:
+            raise InputError(f"{groups.max() + 1} groups are too few for {piles} folds.")
+        if groups.max() >= _MOST_GROUPS_TO_BALANCE:  # deal the groups as if they were rows
+            firsts = np.unique(groups, return_index=True)[1]
+            labels = None if classes is None else classes[firsts]
+            return _deal(len(firsts), labels, None, None, piles=piles, seed=seed)[groups]
+    kinds = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+    splitter = kinds[classes is not None](piles, shuffle=True, random_state=seed)
+    dealt = np.empty(rows, dtype=np.intp)
+    with warnings.catch_warnings(action="ignore"):  # whether the folds serve is checked later
+        for pile, (_, test) in enumerate(splitter.split(dealt, classes, groups)):
+            dealt[test] = pile
+    return dealt
+
+
+def _in_order(times: NDArray[Any], piles: int) -> Rows:
+    """Equal times share a pile."""
+    return np.searchsorted(np.sort(times), times) * piles // max(len(times), 1)

@@ -1,0 +1,71 @@
+"""The templates that the dashboard and the report share, and the report itself."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from tuner import rounding
+from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.views import STOPS, job_view
+from tuner.plots import figures, particles
+from tuner.plots.stored import StoredRuns
+from tuner.store.database import Database
+
+ASSETS = files("tuner.plots") / "assets"
+PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
+
+_MOST_REPORTED_TRIALS = 200
+_MOST_REPORTED_PARAMETERS = 24
+
+
+def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
+    loader = jinja2.ChoiceLoader([*more, jinja2.PackageLoader("tuner.plots", "assets")])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "rounded": rounding.rounded,
+        "setting": rounding.setting,
+        "settings_line": rounding.settings_line,
+        "fields_for_options": _fields_for_options,
+    }
+    environment.globals["STOPS"] = STOPS
+    return environment
+
+
+def _fields_for_options(message: str) -> str:
+    """Messages name the command line's options; on a page, the fields have the same names."""
+    return re.sub(
+        r"(?<!\S)--([a-z-]+)", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", message
+    )
+
+
+def report(db: Database, job_id: int) -> str:
+    """One HTML file that opens offline."""
+    run = StoredRuns(db).get(job_id)
+    names = list(run.scales)[:_MOST_REPORTED_PARAMETERS]
+    drawn: dict[str, Any] = {
+        "history": figures.history(run),
+        "timeline": figures.timeline(run),
+        "importance": figures.importance(run),
+        "parallel": figures.parallel(run),
+        "swarm": particles.swarm(run),
+        "spread": particles.spread(run),
+        **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
+    }
+    best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
+    scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            job=job_view(db, job_id),
+            findings=job_diagnosis(db, job_id).findings,
+            parameters=names,
+            figures=drawn,
+            trials=[trial for _, trial in best_first[:_MOST_REPORTED_TRIALS]],
+            scripts=scripts,
+        )
+    )

@@ -1,0 +1,135 @@
+"""The figures of the swarm itself."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tuner.plots.figures import importances
+from tuner.plots.run import Run
+from tuner.plots.scales import INACTIVE_PLACE
+from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, RED, Figure, figure, message, short, titled
+
+_MOST_FRAMES = 60
+_MOST_PARTICLES = 60
+_MOST_ROUNDS = 400
+_TRAIL = 3
+
+
+def usual_pair(run: Run) -> tuple[str | None, str | None]:
+    """The two parameters that mattered most."""
+    first, second = [*(importances(run) or run.scales), None, None][:2]
+    return first, second
+
+
+def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
+    """One frame a round. With a single parameter, each particle has a row of its own."""
+    x, y = (given or usual for given, usual in zip((x, y), usual_pair(run), strict=True))
+    if not run.trials or x is None:
+        return message("No trial has finished yet.")
+    size = run.plan.swarm.size
+    particles = np.array([trial.particle for trial in run.trials])
+    numbers = np.array([trial.number for trial in run.trials])
+    axes = [
+        run.scale(name).axis(name, with_inactive=bool(np.isnan(run.places[name]).any()))
+        if name
+        else titled("particle") | {"range": [-1, size]}
+        for name in (x, y)
+    ]
+    xs, ys = (
+        np.nan_to_num(run.places[name], nan=INACTIVE_PLACE) if name else particles
+        for name in (x, y)
+    )
+
+    def dots(name: str, rows: list[int], **marker: Any) -> dict[str, Any]:
+        return {
+            "type": "scatter",
+            "name": name,
+            "mode": "markers",
+            "x": short(xs[rows], 3),
+            "y": short(ys[rows], 3),
+            "customdata": numbers[rows].tolist(),
+            "marker": marker,
+            "hovertemplate": "trial %{customdata}<extra></extra>",
+        }
+
+    def frame(end: int) -> dict[str, Any]:
+        paths = [
+            np.flatnonzero(particles[:end] == particle)
+            for particle in np.unique(particles[:end])[:_MOST_PARTICLES]
+        ]
+        now = [int(path[-1]) for path in paths]
+        own = [
+            int(path[run.merits[path].argmax()])
+            for path in paths
+            if run.merits[path].max() > -math.inf
+        ]
+        trail = [
+            short(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)
+            for at in (xs, ys)
+        ]
+        has_failed = np.isnan(run.scores)
+        traces = [
+            {"type": "scatter", "name": "trail", "mode": "lines", "x": trail[0], "y": trail[1]}
+            | {"line": {"color": GREY, "width": 1}, "opacity": 0.6, "hoverinfo": "skip"},
+            dots(
+                "its own best",
+                own,
+                color=GREEN,
+                symbol="diamond-open",
+                size=13,
+                line={"width": 1.5},
+            ),
+            dots(
+                "best",
+                [row for row in run.records if row < end][-1:],
+                color=ORANGE,
+                symbol="star",
+                size=24,
+            ),
+            dots("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
+            dots("failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10),
+        ]
+        return {"name": str(end), "data": traces}
+
+    stride = size * math.ceil(len(numbers) / size / _MOST_FRAMES)
+    frames = [frame(end) for end in [*range(stride, len(numbers), stride), len(numbers)]]
+    return figure(frames[-1]["data"], axes[0], axes[1], **_player(frames)) | {"frames": frames}
+
+
+def _player(frames: list[dict[str, Any]]) -> dict[str, Any]:
+    """Plotly's own controls, for notebooks. Pages have others, which a keyboard reaches."""
+    steps = [
+        {"label": f["name"], "method": "animate", "args": [[f["name"]], {"mode": "immediate"}]}
+        for f in frames
+    ]
+    play = {"label": "Play", "method": "animate", "args": [None]}
+    return {
+        "sliders": [
+            {
+                "steps": steps,
+                "active": len(steps) - 1,
+                "currentvalue": {"prefix": "trials: "},
+                "pad": {"t": 50},
+            }
+        ],
+        "updatemenus": [{"type": "buttons", "buttons": [play], "x": 1, "y": 1.12}],
+    }
+
+
+def spread(run: Run) -> Figure:
+    rounds = run.diagnosis.rounds
+    if not rounds:
+        return message("The swarm has not finished its first round.")
+    rounds = rounds[:: math.ceil(len(rounds) / _MOST_ROUNDS)]
+    traces = [
+        {
+            "name": name,
+            "mode": "lines+markers" if len(rounds) < 30 else "lines",
+            "x": [each.trials for each in rounds],
+            "y": short((getattr(each, name) for each in rounds), 3),
+            "line": {"color": colour, "dash": dash},
+        }
+        for name, colour, dash in [("spread", BLUE, "solid"), ("speed", ORANGE, "dot")]
+    ]
+    return figure(traces, titled("trials"), titled("share of a range") | {"rangemode": "tozero"})

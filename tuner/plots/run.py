@@ -1,0 +1,93 @@
+"""A run as the figures see it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tuner.engine.diagnosis import Diagnosis, diagnose
+from tuner.engine.dimensions import Array
+from tuner.engine.plan import Plan
+from tuner.engine.racing import estimate
+from tuner.engine.space import INACTIVE
+from tuner.engine.trial import Trial
+from tuner.errors import unknown_name
+from tuner.plots.scales import Scale
+
+
+@dataclass
+class Run:
+    plan: Plan
+    metric: str
+    trials: list[Trial]
+    """The finished ones, in the order of finishing, so that a run only ever grows at its end."""
+    importances: dict[str, float] | None = None
+    """Kept once a figure has worked them out."""
+
+    @classmethod
+    def of(cls, study: Any) -> "Run":
+        study = getattr(study, "study_", study)
+        finished = [trial for trial in study.trials if trial.status != "running"]
+        return cls(study.plan, "score", sorted(finished, key=lambda trial: trial.elapsed or 0))
+
+    @cached_property
+    def scores(self) -> Array:
+        """With a pruned trial's estimated from the best before it, and NaN for a failure."""
+        scores, best = [], None
+        for trial in self.trials:
+            if trial.score is not None and (best is None or trial.score > (best.score or 0)):
+                best = trial
+            score = trial.score
+            if trial.status == "pruned" and best:  # only runs that maximise have folds
+                score = min(estimate(trial.fold_scores, best.fold_scores)[0], best.score or 0)
+            scores.append(math.nan if score is None else score)
+        return np.array(scores)
+
+    @cached_property
+    def merits(self) -> Array:
+        """Higher is better, and minus infinity cannot win."""
+        can_win = [trial.status == "complete" and not trial.violation for trial in self.trials]
+        return np.where(can_win, self.plan.sign * self.scores, -math.inf)
+
+    @cached_property
+    def records(self) -> list[int]:
+        """The indices of the trials that were the best when they finished."""
+        before = np.maximum.accumulate(np.r_[-math.inf, self.merits])[:-1]
+        return [int(index) for index in np.flatnonzero(self.merits > before)]
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.plan, sorted(self.trials, key=lambda trial: trial.number))
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        """For the parameters that vary, or all if none does."""
+        axes = self.plan.space.axes
+        scales = {
+            name: Scale.over([axis.dimension for axis in axes if axis.name == name])
+            for name in self.plan.space.names
+        }
+        return {name: scale for name, scale in scales.items() if scale.varies} or scales
+
+    def scale(self, name: str) -> Scale:
+        if name not in self.scales:
+            raise unknown_name("parameter", name, self.scales)
+        return self.scales[name]
+
+    @cached_property
+    def places(self) -> dict[str, Array]:
+        """For each parameter, where each trial lies along its scale; NaN where it is inactive."""
+        space = self.plan.space
+        points = space.points(
+            np.reshape([trial.position for trial in self.trials], (-1, len(space)))
+        )
+        places = {name: np.full(len(points), math.nan) for name in self.scales}
+        for axis, units in zip(space.axes, points.T, strict=True):
+            if axis.name in places:
+                is_active = units != INACTIVE
+                places[axis.name][is_active] = self.scales[axis.name].place(
+                    axis.dimension, units[is_active]
+                )
+        return places

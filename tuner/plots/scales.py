@@ -1,0 +1,99 @@
+"""Drawing a parameter along an axis that runs from 0 to 1 but is labelled with its real values."""
+
+import html
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tuner.engine.dimensions import Array, Categorical, Dimension, Float, Int, identity, plain
+from tuner.rounding import setting
+
+INACTIVE_PLACE = -0.14
+
+_MOST_TICKS = 14
+_LONGEST_LABEL = 22
+
+
+def text(value: Any, longest: int = _LONGEST_LABEL) -> str:
+    """A user's text for Plotly, which would read tags in it."""
+    shown = setting(plain(value))
+    return html.escape(shown if len(shown) <= longest else f"{shown[: longest - 1]}…", quote=False)
+
+
+@dataclass
+class Scale:
+    dimension: Dimension
+
+    @classmethod
+    def over(cls, dimensions: list[Dimension]) -> "Scale":
+        """One scale for a name that several spaces of a list give different ranges."""
+        if all(dimension == dimensions[0] for dimension in dimensions[1:]):
+            return cls(dimensions[0])
+        ranges = [dimension for dimension in dimensions if isinstance(dimension, Float | Int)]
+        if len(ranges) == len(dimensions):
+            low, high = min(r.low for r in ranges), max(r.high for r in ranges)
+            return cls(Float(low, high, log=all(r.log for r in ranges)))
+        values = (value for dimension in dimensions for value in _some_values(dimension))
+        return cls(Categorical({identity(value): value for value in values}.values()))
+
+    @property
+    def varies(self) -> bool:
+        return getattr(self.dimension, "count", None) != 1
+
+    def place(self, source: Dimension, units: Array) -> Array:
+        if source == self.dimension:
+            return units
+        if isinstance(self.dimension, Categorical) and not isinstance(source, Categorical):
+            units = np.round(units * 4) / 4  # as in _some_values
+        return np.array([self.dimension.unit(source.value(unit)) for unit in units.tolist()], float)
+
+    def ticks(self, most: int = _MOST_TICKS) -> dict[float, str]:
+        dimension = self.dimension
+        if isinstance(dimension, Float | Int) and (dimension.count or math.inf) > 7:
+            values: list[Any] = _round_values(dimension)
+            free = (
+                dimension
+                if isinstance(dimension, Int) and dimension.step == 1
+                else Float(dimension.low, dimension.high, log=dimension.log)
+            )
+        else:
+            values, free = _some_values(dimension), dimension  # type: ignore[assignment]
+        places = {
+            free.unit(value): text(value) for value in values[:: math.ceil(len(values) / most)]
+        }
+        return {place: label for place, label in places.items() if place is not None}
+
+    def axis(self, name: str, *, with_inactive: bool = False) -> dict[str, Any]:
+        ticks = ({INACTIVE_PLACE: "inactive"} if with_inactive else {}) | self.ticks()
+        return {
+            "title": {"text": text(name, 50)},
+            "tickvals": list(ticks),
+            "ticktext": list(ticks.values()),
+            "range": [(INACTIVE_PLACE if with_inactive else 0) - 0.05, 1.05],
+        }
+
+
+def _some_values(dimension: Dimension) -> list[Any]:
+    if isinstance(dimension, Categorical):
+        return list(dimension.choices)
+    is_few = (getattr(dimension, "count", None) or math.inf) <= 7
+    units = [*dimension.grid()] * is_few + [0, 0.25, 0.5, 0.75, 1]
+    return sorted({dimension.value(unit) for unit in units})
+
+
+def _round_values(dimension: Float | Int) -> list[float]:
+    low, high = dimension.low, dimension.high
+    if dimension.log and high / low >= 8:
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        firsts = (1,) if high / low > 500 else (1, 3) if high / low > 50 else (1, 2, 5)
+        values = [float(f"{first}e{power}") for power in powers for first in firsts]
+    else:
+        unit = 10.0 ** math.floor(math.log10((high - low) / 3))
+        step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 6)
+        values = [
+            float(f"{index * step:.12g}")
+            for index in range(math.floor(low / step), math.ceil(high / step) + 1)
+        ]
+    return [value for value in values if low <= value <= high] or [low, high]

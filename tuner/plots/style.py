@@ -1,0 +1,53 @@
+"""What all figures share. They are plain dicts, because building Plotly's objects is slow."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+Figure = dict[str, Any]
+
+# Okabe and Ito's colours, which colour-blind people can tell apart. Shapes differ too.
+BLUE, ORANGE, GREEN, PINK, RED, SKY = (
+    "#2B83BA",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#D55E00",
+    "#56B4E9",
+)
+SERIES = [BLUE, ORANGE, GREEN, PINK, RED, SKY]
+GREY = "#8A919C"
+
+_GRID = "rgba(138,145,156,0.2)"
+
+
+def figure(
+    traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any
+) -> Figure:
+    """Transparent and grey, so that it suits a light page and a dark one."""
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
+    base = {
+        "xaxis": axis | x,
+        "yaxis": axis | y,
+        "margin": {"l": 10, "r": 12, "t": 30, "b": 10},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hovermode": "closest",
+    }
+    return {"data": [{"type": "scatter"} | trace for trace in traces], "layout": base | layout}
+
+
+def titled(title: str) -> dict[str, Any]:
+    return {"title": {"text": title}}
+
+
+def message(words: str) -> Figure:
+    """In place of a figure that has nothing to show yet."""
+    note = {"text": words, "showarrow": False, "xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5}
+    return figure([], {"visible": False}, {"visible": False}, annotations=[note])
+
+
+def short(values: Iterable[Any], digits: int = 7) -> list[float | None]:
+    """Numbers with no more digits than a figure can show."""
+    return [None if math.isnan(value) else float(f"{value:.{digits}g}") for value in values]

@@ -38,11 +38,9 @@ _LOCK_JOB = _READ_JOB.with_for_update()
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _THIS_JOB)
 _INSERT_TRIAL = trials.insert()
 _UPDATE_TRIAL = trials.update().where(trials.c.job_id == _THIS_JOB, trials.c.number == _THIS_TRIAL)
-_OPEN_TRIALS = (
-    sa.select(*trials.c["number", "holder", "lease_until"])
-    .where(trials.c.job_id == _THIS_JOB, trials.c.status == "running")
-    .order_by(trials.c.number)
-)
+_OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
+    trials.c.job_id == _THIS_JOB, trials.c.status == "running"
+)  # With an ORDER BY, SQLite would walk all the job's trials by number.
 
 
 def changed_trials(
@@ -162,7 +160,7 @@ class _StoredEntry(Entry):
         if (number := self.ledger.already_asked(self.connection)) is not None:
             return number
         open_trials = self.connection.execute(_OPEN_TRIALS, {"job": self.ledger.job_id}).all()
-        for number, holder, lease_until in open_trials:
+        for number, holder, lease_until in sorted(open_trials):
             if lease_until < self.job.now or (holder and is_gone(holder)):
                 self._update(number, self.ledger.hold(self.job.now))
                 return int(number)

@@ -20,12 +20,16 @@ class Cells:
     """Work is done once for each distinct text, and `spread` gives it back to the rows."""
 
     def __init__(
-        self, name: str, array: pa.Array, lines: NDArray[np.int64], missing: Iterable[str] = ()
+        self,
+        name: str,
+        array: pa.ChunkedArray,
+        lines: NDArray[np.int64],
+        missing: Iterable[str] = (),
     ) -> None:
         self.name, self._array, self._lines = name, array, lines
         self._missing = {fold(mark) for mark in missing}
 
-    @cached_property
+    @property
     def plain_numbers(self) -> NDArray[np.float64] | None:
         """The column as numbers, if it holds nothing but numbers as programs write them."""
         numbers = None if self._missing and not self.is_typed else self._cast(pa.float64())
@@ -41,11 +45,11 @@ class Cells:
         dates = None if self._missing or self.is_typed else self._cast(pa.timestamp("us"))
         return None if dates is None else pd.Series(dates.to_numpy(zero_copy_only=False))
 
-    def _cast(self, kind: pa.DataType) -> pa.Array | None:
+    def _cast(self, kind: pa.DataType) -> pa.ChunkedArray | None:
         with suppress(pa.ArrowInvalid):
             for part in (self._array[:100], self._array):  # failing is slow, so try a little first
-                if not self.is_typed:
-                    part = pc.if_else(pc.is_in(part, _USUAL_GAPS), None, part)
+                if not self.is_typed and pc.any(is_gap := pc.is_in(part, _USUAL_GAPS)).as_py():
+                    part = pc.if_else(is_gap, None, part)
                 cast = pc.cast(part, kind, safe=False)
             return cast
         return None
@@ -57,7 +61,12 @@ class Cells:
 
     @cached_property
     def _encoded(self) -> tuple[NDArray[np.intp], "pd.Series[str]"]:
-        encoded = pc.cast(self._array, pa.large_string()).fill_null("").dictionary_encode()
+        encoded = (
+            pc.cast(self._array, pa.large_string())
+            .fill_null("")
+            .dictionary_encode()
+            .combine_chunks()
+        )
         return encoded.indices.to_numpy(), pd.Series(encoded.dictionary, dtype="str")
 
     @cached_property

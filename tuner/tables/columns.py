@@ -1,6 +1,7 @@
 """Deciding what each column holds."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -55,7 +56,8 @@ def type_columns(
     """
 
     def draft_all(is_plain: bool) -> list[Column | Readings]:
-        return [_draft(cells, known.get(cells.name), is_plain) for cells in all_cells]
+        with ThreadPoolExecutor() as threads:  # Arrow works without the GIL
+            return list(threads.map(lambda c: _draft(c, known.get(c.name), is_plain), all_cells))
 
     # 1.234 is taken at face value unless semicolons or decimal commas hint at another notation.
     is_plain = options.decimal == "point" or (options.decimal is None and separator != ";")
@@ -127,7 +129,7 @@ def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
 
 def _holds_long_codes(cells: Cells, numbers: Any) -> bool:
     """Account numbers and the like, whose last digits a float would lose."""
-    is_long = np.abs(numbers[np.isfinite(numbers)]).max(initial=0) > 2**53
+    is_long = np.fmax.reduce(numbers, initial=0) > 2**53
     return bool(is_long and cells.values.str.fullmatch(r"\d+").all())
 
 

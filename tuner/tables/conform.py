@@ -79,8 +79,8 @@ def grid_of(frame: Any) -> Grid:
     return Grid(header, columns, np.arange(len(frame)) + 2, separator=",")
 
 
-def _arrow(values: "pd.Series[Any]") -> pa.Array:
+def _arrow(values: "pd.Series[Any]") -> pa.ChunkedArray:
     if values.dtype.kind not in "iuf":
         values = values.astype("str")
     array = pa.array(values, from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

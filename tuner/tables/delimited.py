@@ -1,7 +1,6 @@
 """Splitting CSV and its relatives into cells."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -33,17 +32,17 @@ def split_text(content: bytes, options: ReadingOptions, check_size: SizeCheck) -
     text, notes = _decode(content, options.encoding)
     sample = text[:_SAMPLE_CHARACTERS]
     separator = max(_SEPARATORS, key=lambda mark: _regularity(sample, mark))
-    top = list(islice(_rows(sample, separator, strict=False), SAMPLE_ROWS))
+    top = list(islice(_rows(_lines(sample), separator, strict=False), SAMPLE_ROWS))
     index, header_notes = find_header(top, options.header_line)
     header = list(top[index][1])
     check_size(0, len(header))
     # A quoted name may hold a line break, so the data starts where the next row does.
-    first_line = top[index + 1][0] if index + 1 < len(top) else None
-    body = "" if first_line is None else text[_line_start(text, first_line) :]
-    grid = _split_quickly(body, separator, header) or _split_with_care(
-        body, separator, header, first_line or 1
+    first_line = (
+        top[index + 1][0] if index + 1 < len(top) else sample.count("\n") + sample.count("\r") + 2
     )
-    grid.lines += first_line or 1
+    grid = _split_quickly(text, separator, header, first_line) or _split_with_care(
+        text, separator, header, first_line
+    )
     grid.separator, grid.notes = separator, notes + header_notes
     return grid
 
@@ -61,12 +60,13 @@ def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
     return text, [f"The text was read as {encoding}. If letters look wrong, set --encoding."]
 
 
-def _line_start(text: str, line: int) -> int:
-    return next(islice(_LINE.finditer(text), line - 1, None)).start()
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in _LINE.finditer(text))
 
 
-def _rows(text: str, separator: str, *, strict: bool, first_line: int = 1) -> Iterator[NumberedRow]:
-    lines = (match[0] for match in _LINE.finditer(text))
+def _rows(
+    lines: Iterator[str], separator: str, *, strict: bool, first_line: int = 1
+) -> Iterator[NumberedRow]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:
@@ -81,46 +81,45 @@ def _regularity(sample: str, separator: str) -> int:
     """How many of the first rows this separator splits into one and the same number of cells."""
     widths = Counter(
         len(cells)
-        for _, cells in islice(_rows(sample, separator, strict=False), SAMPLE_ROWS)
+        for _, cells in islice(_rows(_lines(sample), separator, strict=False), SAMPLE_ROWS)
         if len(cells) > 1
     )
     return max(widths.values(), default=int(separator == ","))
 
 
-def _split_quickly(body: str, separator: str, header: list[str]) -> Grid | None:
+def _split_quickly(text: str, separator: str, header: list[str], first_line: int) -> Grid | None:
     """Arrow's splitting, if the file is so regular that every line is one row."""
-    if '"' in body and (f'{separator} "' in body or body.count('"') % 2):
+    if '"' in text and (f'{separator} "' in text or text.count('"') % 2):
         return None
-    data = body.rstrip("\r\n").encode(errors="replace")
-    names = [str(index) for index in range(len(header))]
+    data, names = text.encode(errors="replace"), [str(index) for index in range(len(header))]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
-            io.BytesIO(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=first_line - 1, block_size=2**23),
             pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-        if table.num_rows == data.count(b"\n") + 1:
-            columns = [column.combine_chunks() for column in table.columns]
-            return Grid(header, columns, np.arange(table.num_rows))
+        last_line = data.count(b"\n") + (not data.endswith(b"\n"))
+        if first_line + table.num_rows - 1 == last_line:
+            return Grid(header, table.columns, first_line + np.arange(table.num_rows))
     return None
 
 
-def _split_with_care(body: str, separator: str, header: list[str], first_line: int) -> Grid:
-    rows = _regular_rows(body, separator, header, first_line)
+def _split_with_care(text: str, separator: str, header: list[str], first_line: int) -> Grid:
+    rows = _regular_rows(islice(_lines(text), first_line - 1, None), separator, header, first_line)
     chunks: list[list[pa.Array]] = [[] for _ in header]
     lines: list[int] = []
     while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line - first_line for line, _ in batch]
+        lines += [line for line, _ in batch]
         columns = zip(*(cells for _, cells in batch), strict=True)
         for chunk, cells in zip(chunks, columns, strict=True):
             chunk.append(pa.array(cells, pa.large_string()))
-    arrays = [pa.chunked_array(chunk, pa.large_string()).combine_chunks() for chunk in chunks]
+    arrays = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
     return Grid(header, arrays, np.array(lines, dtype=np.int64))
 
 
 def _regular_rows(
-    body: str, separator: str, header: list[str], first_line: int
+    body: Iterator[str], separator: str, header: list[str], first_line: int
 ) -> Iterator[NumberedRow]:
     width = len(header)
     named = max(index for index, name in enumerate(header) if name.strip()) + 1

@@ -31,7 +31,7 @@ def any_size(rows: int, columns: int) -> None:
 @dataclass
 class Grid:
     header: list[str]
-    columns: list[pa.Array]
+    columns: list[pa.ChunkedArray]
     lines: NDArray[np.int64]
     """Each row's line in the file, for messages."""
     separator: str | None = None

@@ -23,9 +23,7 @@ def split_parquet(content: bytes, check_size: SizeCheck) -> Grid:
             column = column.cast(pa.timestamp("us"), safe=False)  # as UTC
         try:
             is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-            grid.columns.append(
-                (column if is_number else column.cast(pa.large_string())).combine_chunks()
-            )
+            grid.columns.append(column if is_number else column.cast(pa.large_string()))
         except pa.ArrowException:
             grid.notes.append(f"Column {name!r} holds {column.type} values and was passed over.")
         else:

@@ -1,6 +1,7 @@
 """From a file's bytes to a typed table."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,9 @@ class Table:
     """Whatever was passed over, merged or guessed."""
 
     def describe(self) -> dict[str, Any]:
-        columns = [_describe(name, kind, self.frame[name]) for name, kind in self.kinds.items()]
+        with ThreadPoolExecutor() as threads:
+            values = [self.frame[name] for name in self.kinds]
+            columns = list(threads.map(_describe, self.kinds, self.kinds.values(), values))
         return {"rows": len(self.frame), "columns": columns, "notes": self.notes}
 
 
@@ -76,7 +79,7 @@ def _split(content: bytes, options: ReadingOptions, check_size: SizeCheck) -> Gr
     return split_text(content, options, check_size)
 
 
-def _is_blank(array: pa.Array) -> Any:
+def _is_blank(array: pa.ChunkedArray) -> Any:
     if not pa.types.is_large_string(array.type):
         return array.is_null().to_numpy(zero_copy_only=False)
     is_blank = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)

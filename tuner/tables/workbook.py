@@ -29,7 +29,9 @@ def split_workbook(content: bytes, options: ReadingOptions, check_size: SizeChec
     header, body = rows[index][1], rows[index + 1 :]
     width = max(len(cells) for _, cells in rows[index:])
     columns = [
-        pa.array([cells[i] if i < len(cells) else "" for _, cells in body], pa.large_string())
+        pa.chunked_array(
+            [[cells[i] if i < len(cells) else "" for _, cells in body]], pa.large_string()
+        )
         for i in range(width)
     ]
     lines = np.array([line for line, _ in body], dtype=np.int64)

@@ -1,0 +1,93 @@
+"""A tiny pass of each benchmark, on stand-ins for the data that is not part of the project."""
+
+import importlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from tests.support import ROOT, missing
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shared")
+    landmarks = {
+        "yahpo": {"lcbench/1": {"median": 0.5, "best": 1}},
+        "live": {"svc/digits": {"top_tenth": 0.98, "best": 1}},
+    }
+    (folder / "landmarks.json").write_text(json.dumps(landmarks))
+    scenario = folder / "yahpo" / "lcbench"
+    scenario.mkdir(parents=True)
+    (scenario / "encoding.json").write_text(json.dumps({"OpenML_task_id": {"1": 1}}))
+    momentum = {"name": "momentum", "type": "uniform_float", "lower": 0, "upper": 1, "log": False}
+    (scenario / "config_space.json").write_text(
+        json.dumps({"hyperparameters": [momentum], "conditions": []})
+    )
+    # A surrogate whose score is the momentum.
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x_cont", "weights"], ["y"])],
+        "surrogate",
+        [
+            helper.make_tensor_value_info("x_cat", TensorProto.INT32, [1, 1]),
+            helper.make_tensor_value_info("x_cont", TensorProto.FLOAT, [1, 8]),
+        ],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 2])],
+        [numpy_helper.from_array(np.eye(8, 2, -2, dtype=np.float32), "weights")],
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+    (scenario / "model.onnx").write_bytes(model.SerializeToString())
+    return folder
+
+
+QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
+
+
+@pytest.mark.parametrize(
+    ("command", "row"),
+    [
+        (
+            f"yahpo {QUALITY} --budget 12 --methods swarm random TPE",
+            r"\| swarm \| 1 \| \S+ \| 0.000 \|",
+        ),
+        (
+            f"cross_validation {QUALITY} --budget 40 --tasks svc/digits "
+            "--methods swarm RandomizedSearchCV WILCOXON",
+            r"\| TPE with WilcoxonPruner \| 1 \| \d",
+        ),
+        (
+            "wall_time {shared} --tasks svc/digits --fit-seconds 0.01 --trials 4",
+            r"\| 2 \| \d.*% \|",
+        ),
+        ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
+        ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
+        ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+]+){5} \|"),
+        ("verdicts --tables 2 --trials 2", r"\| r2, grouped \| tree \| 1 \| \d+%"),
+        ("large_tables --rows 2000 --time 1", r"\| succeeded \|"),
+        ("dashboard --trials 20 --visits 1", r"\| ratio \| \d"),
+    ],
+    ids=lambda value: value.split()[0],
+)
+def test_a_benchmark_prints_its_table(command, row, shared, tmp_path, monkeypatch, capsys):
+    name, *words = command.format(shared=shared, tmp=tmp_path).split()
+    if name == "dashboard" and not shutil.which("chromium"):
+        missing("Chromium")
+    monkeypatch.setattr(
+        sys, "argv", [name, *(w.replace("WILCOXON", "TPE with WilcoxonPruner") for w in words)]
+    )
+    importlib.import_module(f"benchmarks.{name}").main()
+    assert re.search(row, capsys.readouterr().out)
+
+
+def test_the_service_benchmark_prints_its_table():
+    # In a process of its own, because it forks.
+    options = "--clients 2 --trials 10 --peer-trials 4 --stored 10 20".split()
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.service", *options], cwd=ROOT, text=True
+    )
+    assert re.search(r"\| 2 \| \S+ over 10 \| \S+ over 4 \|", printed)

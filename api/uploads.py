@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import pandas as pd
 from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 
@@ -56,7 +57,7 @@ async def _rows_to_predict(request: Request) -> Upload | Rows:
     """FastAPI gives a route one kind of body, and this one takes two."""
     try:
         if request.headers.get("content-type", "").startswith("application/json"):
-            return Rows.model_validate_json(await request.body())
+            return await run_in_threadpool(Rows.model_validate_json, await request.body())
         form = await request.form()
         lists = {name: form.getlist(name) for name in ("missing", "category")}
         return Upload.model_validate(dict(form) | lists)

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from pymoo.algorithms.soo.nonconvex.ga import GA
+from pymoo.core.problem import Problem
+from pymoo.optimize import minimize as evolve
 from scipy.optimize import differential_evolution
 
 from benchmarks import harness
@@ -25,14 +28,20 @@ def pyswarms(function: Function, reach: float, dimensions: int, evals: int, seed
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         from pyswarms.single import GlobalBestPSO
 
+        # With its default boundary rule and no speed limit, it does far worse.
         np.random.seed(seed)  # noqa: NPY002
         coefficients, ends = (
             {"w": 0.7298, "c1": 1.49618, "c2": 1.49618},
             np.full(dimensions, reach, float),
         )
-        GlobalBestPSO(40, dimensions, coefficients, bounds=(-ends, ends)).optimize(
-            function, evals // 40, verbose=False
-        )
+        GlobalBestPSO(
+            40,
+            dimensions,
+            coefficients,
+            bounds=(-ends, ends),
+            bh_strategy="reflective",
+            velocity_clamp=(-0.4 * reach, 0.4 * reach),
+        ).optimize(function, evals // 40, verbose=False)
 
 
 def evolution(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
@@ -48,16 +57,17 @@ def evolution(function: Function, reach: float, dimensions: int, evals: int, see
     )
 
 
+class _Vectorized(Problem):
+    def __init__(self, function: Function, reach: float, dimensions: int) -> None:
+        super().__init__(n_var=dimensions, xl=-reach, xu=reach)
+        self._function = function
+
+    def _evaluate(self, x: Array, out: dict[str, Any], *_: Any, **__: Any) -> None:
+        out["F"] = self._function(x)
+
+
 def genetic(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
-    from pymoo.algorithms.soo.nonconvex.ga import GA
-    from pymoo.core.problem import Problem
-    from pymoo.optimize import minimize as evolve
-
-    class Given(Problem):
-        def _evaluate(self, x: Array, out: dict[str, Any], *_: Any, **__: Any) -> None:
-            out["F"] = function(x)
-
-    evolve(Given(n_var=dimensions, xl=-reach, xu=reach), GA(), ("n_eval", evals), seed=seed)
+    evolve(_Vectorized(function, reach, dimensions), GA(), ("n_eval", evals), seed=seed)
 
 
 def cma_es(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:

@@ -51,7 +51,7 @@ def tune(
     problem = Problem.restore(
         file.table, draft["settings"], Partition.from_bytes(draft["split"]), settings["seed"]
     )
-    study, work = Study.from_plan(draft["plan"]), TableWork(problem, file.reading)
+    study, work = Study.from_plan(draft["plan"]), TableWork(problem, file)
     RunLoop(study, InProcess(work), len(work.splits)).run()
     assert study.best
     verdict = (

@@ -1,5 +1,8 @@
+import importlib
+
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from tests.support import missing
 from tests.support.postgres import Postgres, find_programs
@@ -14,6 +17,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Test processes share the cores, and OpenMP's waiting threads would spin on them."""
+    importlib.import_module("sklearn.ensemble")
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,9 @@ def test_the_time_budget_stops_new_trials_but_takes_late_results(new_study):
     assert study.ask() is None
     assert study.tell(trial, 1).seconds >= 0.06
     assert (study.stop_reason, study.best.score) == ("time_budget", 1)
+    seconds = study.seconds
+    study.extend(1)
+    assert (study.seconds, study.ask().number) == (seconds, 1)  # the clock stood still
 
 
 def test_only_the_same_result_may_be_told_again(new_study):

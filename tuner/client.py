@@ -155,7 +155,9 @@ class Client:
 
     def predict(self, job: int, rows: File | list[Json], **reading: Any) -> Json:
         """Predictions for a file, or for rows as dicts."""
-        body = {"json": {"rows": rows}} if isinstance(rows, list) else _form(rows, reading)
+        body: Json = (
+            {"json": {"rows": plain(rows)}} if isinstance(rows, list) else _form(rows, reading)
+        )
         return self._json("POST", f"/jobs/{job:d}/predict", **body)
 
     def request(

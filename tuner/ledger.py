@@ -29,9 +29,9 @@ class Entry:
     def finish(self, trial: Trial) -> None:
         """Write a trial's result."""
 
-    def extend(self, n_trials: int) -> None:
-        """Raise the trial budget."""
-        self.n_trials = n_trials
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        """Set new budgets."""
+        self.n_trials, self.time_budget = n_trials, time_budget
 
     def drop_open(self) -> None:
         """Forget the open trials."""

@@ -165,9 +165,9 @@ class Study:
         """Allow so many trials more than have been asked, also after the study has ended."""
         with self._entry(write=True) as entry:
             asked = len(self._history.trials)
-            entry.extend(
-                asked + checks.whole("n_trials", n_trials, least=1, most=MOST_TRIALS - asked)
-            )
+            more = checks.whole("n_trials", n_trials, least=1, most=MOST_TRIALS - asked)
+            entry.extend(asked + more, None if self.is_out_of_time else self.plan.time_budget)
+            self._is_interrupted = False
 
     def diagnose(self, *repeats: "Study") -> Diagnosis:
         """How the run went, and what to change. Pass runs with other seeds to compare them too."""
@@ -189,7 +189,7 @@ class Study:
 
     def detach(self) -> None:
         """Keep what is known, and have no more to do with the database or the clock."""
-        self._stored_seconds, self._clock_start = self.seconds, None
+        self._stop_clock()
         self._ledger = Ledger(self.plan.n_trials, self.plan.time_budget)
         self._is_unsaved = False
 
@@ -325,8 +325,13 @@ class Study:
         return "infeasible" if is_scored else "all_failed"
 
     def _summarise(self, entry: Entry) -> None:
-        history = self._history
-        entry.summarise(len(history.finished), history.best, self.seconds, self._ended())
+        history, ended = self._history, self._ended()
+        if ended:
+            self._stop_clock()
+        entry.summarise(len(history.finished), history.best, self.seconds, ended)
+
+    def _stop_clock(self) -> None:
+        self._stored_seconds, self._clock_start = self.seconds, None
 
 
 def outcome_of(score: SupportsFloat | None, error: object) -> Outcome:

@@ -14,7 +14,7 @@ from tests.support.processes import tuner
 from tuner import Categorical, Float, Study
 from tuner.store.database import Database
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=40_000)
 
 MARKUP = '<a href="/x">link</a><img src=x onerror="console.error(1)"></script>'
 FIGURES = ["history", "timeline", "parameter?x=0", "importance", "parallel", "swarm", "spread"]

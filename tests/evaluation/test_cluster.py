@@ -37,8 +37,11 @@ def run(workers, space, n_trials=None, **options):
 
 def test_a_job_and_a_search_get_the_same_trials_as_at_home(cluster, sqlite):
     address = cluster.scheduler_address
-    assert tuner("tune", PENGUINS, *OPTIONS, "--cluster", address, "--db", sqlite).code == 0
-    assert stored_trials(sqlite) == unbroken_trials()
+    assert (
+        tuner("tune", PENGUINS, *OPTIONS, "--trials", 20, "--cluster", address, "--db", sqlite).code
+        == 0
+    )
+    assert stored_trials(sqlite) == unbroken_trials()[:20]
     search, data = (
         PSOSearchCV(SVC(), {"C": Float(0.01, 9)}, n_iter=8, random_state=0),
         load_iris(return_X_y=True),

@@ -21,7 +21,7 @@ def prepare(frame, **settings):
     settings = TuneSettings(seed=0, verdict=False, **settings)
     problem = frame_problem(file.table, settings, seed=0).problem
     space = Space(draft_job(file, settings)["plan"].space.to_json())
-    return problem, TableWork(problem, file.reading), space
+    return problem, TableWork(problem, file), space
 
 
 def deliver(frame, **settings):
@@ -43,6 +43,7 @@ def penguins():
         f"seen near rock number {number * 7 % 100}" if number % 3 else None
         for number in table.index
     ]
+    table.loc[7, "day"] = pd.Timestamp("9999-12-31")
     table["once"] = pd.Series({5: 1.0})
     return table
 

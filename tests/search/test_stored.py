@@ -97,7 +97,8 @@ def test_the_fingerprint_follows_a_notebooks_code_and_not_its_names():
 
     function = "SCALE = {}\ndef helper(): return SCALE\nit = lambda x: x * helper()"
     estimator = "class Mine(SVC):\n def fit(self, X, y): return super().fit(X * {}, y)\nit = Mine()"
-    for source in (function, estimator):
+    costs = "COSTS = dict(miss={})\nit = lambda rows: sum(COSTS[row] for row in rows)"
+    for source in (function, estimator, costs):
         assert of(source.format(1)) == of("\n\n" + source.format(1)) != of(source.format(2))
 
 

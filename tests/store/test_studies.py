@@ -62,13 +62,23 @@ def test_an_open_trial_goes_to_another_only_when_its_holder_is_gone(db):
     assert other.ask() == held
 
 
-def test_a_cancelled_study_hands_out_nothing_until_it_is_opened_again(db):
+def test_a_cancelled_study_hands_out_nothing_until_it_is_extended(db):
     study = Study(SPACE, db=db, name="s")
     trial = study.ask()
     cancel_job(Database(db), study.id)
     assert (study.ask(), study.stop_reason) == (None, "cancelled")
     study.tell(trial, 1)
-    assert Study(SPACE, db=db, name="s").ask().number == 1
+    assert Study(SPACE, db=db, name="s").ask() is None
+    study.extend(1)
+    assert study.ask().number == 1
+
+
+def test_a_constrained_study_is_not_continued_without_its_constraint(db):
+    drive(Study(SPACE, n_trials=3, db=db, name="s", penalty=lambda p: p["x"] - 0.6), objective)
+    reopened = Study(SPACE, n_trials=9, db=db, name="s")
+    assert reopened.best.params["x"] <= 0.6
+    with pytest.raises(ConflictError, match="penalty again"):
+        reopened.ask()
 
 
 def test_a_tell_that_could_not_be_committed_can_be_repeated(db):

@@ -14,7 +14,7 @@ def open_page(origin, **options):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(base_url=origin, **options)
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(40_000)
         page.faults = []
         page.on("console", lambda said: said.type == "error" and page.faults.append(said.text))
         page.on("pageerror", lambda error: page.faults.append(str(error)))

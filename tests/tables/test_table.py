@@ -160,3 +160,25 @@ def test_values_that_only_look_alike_stay_apart():
 def test_a_broken_file_names_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         read(text, "latin-1")
+
+
+def test_one_odd_column_does_not_rescale_the_others():
+    with pytest.raises(InputError, match=r"'1\.125' in column 'w'.*--decimal"):
+        read('w,floors\n1.125,"1,2"\n2.375,"2,3"\n')
+
+
+def test_short_years_and_dots():
+    with pytest.raises(InputError, match="--dates day-first or --dates year-first"):
+        column("24-01-15", "24-02-20")
+    assert column("24-01-15", dates="year-first") == [pd.Timestamp("2024-01-15")]
+    assert (
+        column("01.02.2024")
+        == column("02.01.2024", dates="month-first")
+        == [pd.Timestamp("2024-02-01")]
+    )
+    assert "1970 to 2069" in read("a,b\n25/03/65,1\n").notes[0]
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_quoted_word_reads_the_same_whichever_splitter_runs(ending):
+    assert list(read(f'n,x\n"Big" one,2\nc,3\n{ending}').frame["n"]) == ["Big one", "c"]

@@ -100,11 +100,12 @@ def model(
     db: opt.Db = opt.DEFAULT_DB,
 ) -> None:
     """Save a job's model as a file."""
-    from tuner.jobs.views import model_file
+    from tuner.jobs.views import job_view, model_file
 
     opt.check_output(output, db)
-    output.write_bytes(model_file(*opt.open_job(db, job)))
-    stderr(f"The model is in {output}.")
+    database, job_id = opt.open_job(db, job)
+    output.write_bytes(model_file(database, job_id))
+    stderr(" ".join([f"The model is in {output}.", *job_view(database, job_id).model_notes]))
 
 
 @app.command()

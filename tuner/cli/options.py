@@ -34,7 +34,9 @@ Encoding = Annotated[str | None, _reading("The text encoding, such as cp1250.")]
 Sheet = Annotated[str | None, _reading("Which sheet of a workbook to read.")]
 HeaderLine = Annotated[int | None, _reading("The line with the column names.")]
 Decimal = Annotated[str | None, _reading("The mark before a number's fraction: point or comma.")]
-Dates = Annotated[str | None, _reading("How to read 01/02/2024: day-first or month-first.")]
+Dates = Annotated[
+    str | None, _reading("How to read 01/02/2024: day-first, month-first or year-first.")
+]
 Missing = Annotated[list[str] | None, _reading("A cell text that means no value. Repeatable.")]
 Category = Annotated[list[str] | None, _reading("A column to read as categories. Repeatable.")]
 

@@ -8,7 +8,7 @@ import joblib
 from pydantic import BaseModel, Field
 
 from tuner.errors import ConflictError, InputError, describe
-from tuner.jobs.views import model_file, trial_page
+from tuner.jobs.views import job_view, model_file, trial_page
 from tuner.store.database import Database
 from tuner.tables.export import to_csv
 from tuner.tables.grid import Grid
@@ -49,9 +49,10 @@ def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> P
         raise ConflictError(
             f"{reason} Resume job {job_id} with one more trial to fit it again."
         ) from None
+    notes = grid.notes + job_view(db, job_id).model_notes
     X = model.layout.conform(grid, reading)
     try:
-        view = Predictions(predictions=model.predict_typed(X).tolist(), notes=grid.notes)
+        view = Predictions(predictions=model.predict_typed(X).tolist(), notes=notes)
     except ValueError as error:  # such as a number too large for the model
         raise InputError(f"The model cannot take these rows. {describe(error)}") from None
     if hasattr(model, "classes_"):

@@ -59,7 +59,7 @@ class Runner:
         job, plan, settings = claim.job, plan_of(claim.job), claim.job.settings
         partition = Partition.from_bytes(read_split(claim.db, job.id))
         problem = Problem.restore(file.table, settings, partition, plan.seed)
-        study, work = Study.from_plan(plan, claim.ledger()), TableWork(problem, file.reading)
+        study, work = Study.from_plan(plan, claim.ledger()), TableWork(problem, file)
         size, budget = self.workers or cpu_count(), plan.time_budget or math.inf
         fit_seconds = self.limits.fit_seconds if self.limits else None
         finisher = Finisher(problem, size, fit_seconds, uses=(job.verdict or {}).get("uses", 0))
@@ -71,6 +71,8 @@ class Runner:
         def on_trial(_: object = None) -> None:
             if best := study.best:
                 study.reserved_seconds = preparation + finisher.reserve(best, budget)
+                if self.limits and study.trials_done >= self.limits.trials:
+                    study.reserved_seconds = budget  # only a time budget gets this far
             self.on_trial(study)
 
         # Under a time budget, no one fit may use up most of it.
@@ -93,6 +95,7 @@ class Runner:
             "verdict": ending.verdict.model_dump() if ending.verdict else None,
             "warnings": lasting + [asdict(concern) for concern in ending.concerns],
             "summary": {
+                "model_trial": best.number,
                 "code": problem.recipe.code(best.params),
                 "families": family_bests(study.trials, best),
             },

@@ -114,12 +114,21 @@ class JobView(BaseModel):
     error: str | None
     warnings: list[JobWarning]
     verdict: Verdict | None
+    model_trial: int | None = Field(
+        description="The stored model's trial. It lags behind `best` while a job is extended."
+    )
     families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
     code: str | None = Field(default=None, description="The best settings as scikit-learn code.")
 
     @property
     def state(self) -> str:
         return "interrupted" if self.interrupted else self.status
+
+    @property
+    def model_notes(self) -> list[str]:
+        if self.best is None or self.model_trial in (None, self.best.number):
+            return []
+        return [f"The model is that of trial {self.model_trial}, from before the job was extended."]
 
     @property
     def share_done(self) -> float | None:
@@ -172,6 +181,7 @@ def job_views(connection: sa.Connection, rows: list[files.Row]) -> list[JobView]
                 **job._asdict(),
                 # While a job is extended, these still speak of its earlier best.
                 **((job.summary or {}) if job.status == "succeeded" else {"verdict": None}),
+                "model_trial": (job.summary or {}).get("model_trial"),
                 "dataset": job.dataset_id,
                 "interrupted": is_abandoned(job),
                 "best": bests.get(job.id),

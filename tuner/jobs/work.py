@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from tuner.evaluation.folds import CrossValidation, Rows
+from tuner.jobs.create import TableFile
 from tuner.jobs.problem import Problem
 from tuner.models.catalogue import FAMILIES
 from tuner.models.delivered import TableClassifier, TableRegressor
@@ -15,17 +16,16 @@ from tuner.models.metrics import dummy
 from tuner.models.splits import subsample
 from tuner.models.verdict import Array, jackknife
 from tuner.tables.conform import Layout
-from tuner.tables.options import ReadingOptions
 
 
 class TableWork(CrossValidation):
-    def __init__(self, problem: Problem, reading: ReadingOptions) -> None:
+    def __init__(self, problem: Problem, file: TableFile) -> None:
         self._recipe, self._target, self._partition = (
             problem.recipe,
             problem.target,
             problem.partition,
         )
-        self._layout = Layout.of(problem.X, problem.recipe.kinds, reading)
+        self._layout = Layout.of(file.table, list(problem.recipe.kinds), file.reading)
         scorer, splits = get_scorer(problem.recipe.metric), problem.partition.splits()
         # A search tries bad settings on purpose; their scores say more than their warnings.
         with warnings.catch_warnings(action="ignore"):

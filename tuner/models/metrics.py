@@ -55,6 +55,11 @@ def worth_of_one_row(metric: str, y: NDArray[Any]) -> float:
 def check_splits(metric: str, task: Task, y: NDArray[Any], splits: list[Split]) -> None:
     """Groups and time can leave a fold with rows on which no model could be fitted or scored."""
     for fold, (train, test) in enumerate(splits, start=1):
+        if not len(train):
+            raise InputError(
+                f"Fold {fold} has no rows to learn from, because its groups all occur in "
+                "earlier periods too. Use either the group or the time column."
+            )
         if len(np.unique(y[train])) < 2:
             raise InputError(
                 f"Fold {fold} has {len(train)} rows to learn from, with fewer than two different "

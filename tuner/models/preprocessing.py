@@ -70,9 +70,10 @@ def as_words(columns: Any) -> Any:
 def date_parts(dates: pd.DataFrame) -> Any:
     """The trend, the season, and the place in the month, the week and the day."""
     parts = []
-    for _, moments in dates.items():
+    for _, written in dates.items():
+        moments = written.where(written.dt.year < 9000)  # databases write 9999 for "never"
         season = moments.dt.day_of_year * (2 * np.pi / 365.25)
-        days = (moments - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        days = (moments - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
         parts += [
             days,
             np.sin(season),

@@ -9,6 +9,7 @@ from typing import Any
 from joblib.hashing import NumpyHasher
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_BOOKKEEPING = ("__firstlineno__", "__slotnames__", "__annotations__", "__dataclass_fields__")
 
 
 def fingerprint(*parts: Any) -> str:
@@ -54,21 +55,26 @@ def _content(value: FunctionType | type) -> Any:
         return value.__bases__, {
             name: m
             for name, m in members.items()
-            if _shapes_results(m) and name != "__firstlineno__"
+            if _shapes_results(m) and name not in _BOOKKEEPING
         }
-    used = inspect.getclosurevars(value)
-    globals_used = {name: item for name, item in used.globals.items() if _shapes_results(item)}
-    return (
-        value.__code__,
-        value.__defaults__,
-        value.__kwdefaults__,
-        dict(used.nonlocals),
-        globals_used,
-    )
+    names = _names_in(value.__code__)
+    used = {
+        n: item for n, item in value.__globals__.items() if n in names and _shapes_results(item)
+    }
+    enclosed = dict(inspect.getclosurevars(value).nonlocals)
+    return value.__code__, value.__defaults__, value.__kwdefaults__, enclosed, used
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(const) for const in code.co_consts if isinstance(const, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def _shapes_results(value: Any) -> bool:
-    """Code, constants and arrays. A list or a logger that a function writes to is none of them."""
-    return isinstance(value, FunctionType | type | str | int | float | tuple) or hasattr(
-        value, "shape"
+    """Code, data and estimators, unlike a logger or a connection."""
+    is_plain = isinstance(
+        value, FunctionType | type | str | int | float | tuple | list | dict | set
+    )
+    return is_plain or any(
+        hasattr(value, name) for name in ("__array__", "get_params", "_score_func")
     )

@@ -1,7 +1,6 @@
 """Datasets, splits and models, kept in the database so that workers need no shared disk."""
 
 import hashlib
-import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -58,11 +57,9 @@ def add_dataset(
     is_uploaded: bool,
 ) -> int:
     """Store a table's file. Tuning one file again and again stores it once."""
-    fingerprint = hashlib.sha256(content)
-    fingerprint.update(json.dumps([name, reading]).encode())
-    values = {"fingerprint": fingerprint.hexdigest(), "is_uploaded": is_uploaded}
-    twin = sa.select(datasets.c.id).filter_by(**values).with_for_update()
-    dataset_id: int | None = None if is_uploaded else connection.scalar(twin)
+    values = {"fingerprint": hashlib.sha256(content).hexdigest(), "is_uploaded": is_uploaded}
+    twin = sa.select(datasets.c.id).filter_by(**values, name=name, reading=reading)
+    dataset_id: int | None = None if is_uploaded else connection.scalar(twin.with_for_update())
     if dataset_id is None:
         values |= {"name": name, "reading": reading, "description": description}
         insert = datasets.insert().values(**values, created_at=Now()).returning(datasets.c.id)

@@ -24,7 +24,11 @@ def open_study(
     db, settings = Database(target), {"is_constrained": bool(plan.repair or plan.penalty)}
     with db.exclusive() as connection:
         plan, job_id = find_or_add_study(connection, name, plan, unset, settings=settings)
-    return plan, StoredLedger(db, job_id)
+        was_constrained = find_job(connection, job_id).settings.get("is_constrained")
+    ledger = StoredLedger(db, job_id)
+    if was_constrained and not settings["is_constrained"]:
+        ledger.refusal = f"Study {name!r} has constraints. Pass its repair or penalty again."
+    return plan, ledger
 
 
 def find_or_add_study(
@@ -49,6 +53,6 @@ def find_or_add_study(
     changed = {
         name: value for name, value in budgets.items() if value not in (None, job._mapping[name])
     }
-    if changed or job.status == "cancelled":
+    if changed:
         hand_over(connection, job, "running", **changed)
     return resumed, job.id

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tuner.engine.dimensions import plain
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial
-from tuner.errors import StoreError, TakenOverError
+from tuner.errors import ConflictError, StoreError, TakenOverError
 from tuner.ledger import Entry, Ledger
 from tuner.store.database import Database
 from tuner.store.files import Row
@@ -95,6 +95,8 @@ class StoredLedger(Ledger):
     """
 
     job_id: int
+    refusal: str | None = None
+    """Why this process may look at the study but not ask it."""
 
     def __init__(self, db: Database, job_id: int, owner: Owner | None = None) -> None:
         self.db, self.job_id, self._owner = db, job_id, owner
@@ -155,6 +157,8 @@ class _StoredEntry(Entry):
     changes: dict[str, Any] = field(default_factory=dict)
 
     def reclaim(self) -> int | None:
+        if self.ledger.refusal:
+            raise ConflictError(self.ledger.refusal)
         if self.job.kind != "study":
             return None
         if (number := self.ledger.already_asked(self.connection)) is not None:
@@ -178,8 +182,8 @@ class _StoredEntry(Entry):
         self._update(trial.number, result | self._next_revision())
         self.changes["crashes"] = 0
 
-    def extend(self, n_trials: int) -> None:
-        self.changes |= {"n_trials": n_trials, **_RUNNING}
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        self.changes |= {"n_trials": n_trials, "time_budget": time_budget, **_RUNNING}
 
     def drop_open(self) -> None:
         ours = trials.delete().filter_by(job_id=self.ledger.job_id, status="running")

@@ -16,6 +16,7 @@ _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20
 """With fewer, any pattern may be chance."""
 _FEWEST_ENTITIES = 15
+_MOST_NUMBERED_CATEGORIES = 40
 _ID_NAME = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid|guid)$|^id[^a-z])|[a-z]I[dD]$")
 _COUNTER_NAME = re.compile(r"(?i)(?:^|[^a-z])(?:no\.?|nr|number|index|row)$")
 
@@ -112,7 +113,9 @@ class Inspection:
         if (values % 1).any():
             return False
         if _ID_NAME.search(name):
-            return True
+            return bool(values.nunique() > _MOST_NUMBERED_CATEGORIES)
+        if values.between(1700, 2200).all():  # one row a year
+            return False
         whole = self._frame[name].dropna()
         if _COUNTER_NAME.search(name) and (whole.diff() == 1).mean() > 0.8:
             return True

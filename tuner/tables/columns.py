@@ -10,9 +10,12 @@ import pandas as pd
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.dates import looks_like_date, parse_dates
+from tuner.tables.dates import has_short_year, is_dotted, looks_like_date, parse_dates
 from tuner.tables.numbers import parse_numbers
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
+
+Notation = dict[str, str | None]
+"""How a file writes a "number" and a "date", as far as that is known, and its "separator"."""
 
 _STRAY_SHARE = 0.05
 """With more words than this, a column is not one of numbers or dates with a few slips in it."""
@@ -49,29 +52,39 @@ def type_columns(
     known: Mapping[str, Kind],
     options: ReadingOptions,
     separator: str | None,
-) -> list[Column]:
+    usual: Notation | None = None,
+) -> tuple[list[Column], Notation]:
     """Type each column, or read it as the kind that is `known`.
 
-    Where a column alone leaves its notation in doubt, the options or the other columns settle it.
+    A column's notation, where it leaves that in doubt, is settled by the options, or else by the
+    other columns, or else by what is `usual` for such files.
     """
 
     def draft_all(is_plain: bool) -> list[Column | Readings]:
         with ThreadPoolExecutor() as threads:  # Arrow works without the GIL
             return list(threads.map(lambda c: _draft(c, known.get(c.name), is_plain), all_cells))
 
+    usual = usual or {}
+    usual_decimal = usual.get("number") if separator in (None, usual.get("separator")) else None
     # 1.234 is taken at face value unless semicolons or decimal commas hint at another notation.
-    is_plain = options.decimal == "point" or (options.decimal is None and separator != ";")
+    is_plain = (options.decimal or usual_decimal or (separator != ";" and "point")) == "point"
     drafts = draft_all(is_plain)
-    if is_plain and not options.decimal and _shown_notation(drafts, "number") == "comma":
+    shown = _shown_notation(drafts, "number")
+    if is_plain and not options.decimal and shown == "comma":
         drafts = draft_all(is_plain=False)
-    decimal = options.decimal or _shown_notation(drafts, "number")
-    if decimal is None and (separator == "," or any(map(_has_fractions, drafts))):
-        decimal = "point"
-    notations = {"number": decimal, "date": options.dates or _shown_notation(drafts, "date")}
-    return [
-        _settle(draft, notations[draft.kind]) if isinstance(draft, Readings) else draft
-        for draft in drafts
-    ]
+        # Among commas, one column such as "1,2" may be a list, and proves nothing of the others.
+        shown = None if separator == "," else _shown_notation(drafts, "number")
+    elif not (shown or usual_decimal) and (
+        separator in (",", None) or any(map(_has_fractions, drafts))
+    ):
+        shown = "point"
+    notation: Notation = {
+        "number": options.decimal or shown or usual_decimal,
+        "date": options.dates or _shown_notation(drafts, "date") or usual.get("date"),
+        "separator": separator,
+    }
+    settled = [_settle(d, notation[d.kind]) if isinstance(d, Readings) else d for d in drafts]
+    return settled, notation
 
 
 def _has_fractions(draft: Column | Readings) -> bool:
@@ -123,8 +136,8 @@ def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
         parsed = {order: parse_dates(cells.values, order) for order in get_args(DateOrder)}
     rows = {notation: cells.rows_with(values) for notation, values in parsed.items()}
     best = {notation: parsed[notation] for notation in rows if rows[notation] == max(rows.values())}
-    one, other = parsed.values()
-    return Readings(cells, kind, best), cells.values[one.isna() & other.isna()]
+    fits_none = pd.DataFrame(parsed).isna().all(axis=1)
+    return Readings(cells, kind, best), cells.values[fits_none]
 
 
 def _holds_long_codes(cells: Cells, numbers: Any) -> bool:
@@ -145,6 +158,8 @@ def _shown_notation(drafts: list[Column | Readings], kind: Kind) -> str | None:
 
 def _settle(readings: Readings, notation: str | None) -> Column:
     cells, by_notation = readings.cells, readings.by_notation
+    if readings.kind == "date" and notation is None and is_dotted(cells.values).all():
+        notation = "day-first"  # those who write dots put the day first
     if notation not in by_notation and (doubt := readings.first_doubt()) is not None:
         option = "--decimal" if readings.kind == "number" else "--dates"
         choices = " or ".join(f"{option} {name}" for name in by_notation)
@@ -158,7 +173,9 @@ def _settle(readings: Readings, notation: str | None) -> Column:
         )
     if readings.kind == "number":
         return _numbers(cells.name, cells.spread(parsed))
-    return Column(cells.name, "date", cells.spread(parsed))
+    is_short = has_short_year(cells.values).any()
+    notes = [f"In column {cells.name!r}, years of two digits are read as 1970 to 2069."]
+    return Column(cells.name, "date", cells.spread(parsed), notes if is_short else [])
 
 
 def _numbers(name: str, values: "pd.Series[float]") -> Column:

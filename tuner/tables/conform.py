@@ -1,6 +1,6 @@
 """Giving new rows the columns and types that a model was fitted on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.columns import type_columns
+from tuner.tables.columns import Notation, type_columns
 from tuner.tables.grid import Grid
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.spelling import fold, match_column
+from tuner.tables.table import Table
 
 
 @dataclass
@@ -21,18 +22,21 @@ class Layout:
 
     kinds: dict[str, Kind]
     categories: dict[str, list[str]]
-    reading: dict[str, Any] = field(default_factory=dict)
+    notation: Notation
+    missing: list[str]
+    never_empty: list[str]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, kinds: dict[str, Kind], reading: ReadingOptions) -> "Layout":
-        names = [name for name, kind in kinds.items() if kind == "category"]
-        categories = {name: list(frame[name].cat.categories) for name in names}
-        return cls(kinds, categories, reading.model_dump(include={"decimal", "dates", "missing"}))
+    def of(cls, table: Table, columns: list[str], reading: ReadingOptions) -> "Layout":
+        kinds = {name: table.kinds[name] for name in columns}
+        words = {name: table.frame[name] for name in columns if kinds[name] == "category"}
+        categories = {name: list(values.cat.categories) for name, values in words.items()}
+        never_empty = [name for name, values in words.items() if values.notna().all()]
+        return cls(kinds, categories, table.notation, reading.missing, never_empty)
 
     def conform(self, grid: Grid, options: ReadingOptions | None = None) -> pd.DataFrame:
         """The layout's columns, found by name in any order and among any others."""
-        given = options.model_dump(exclude_defaults=True) if options else {}
-        options = ReadingOptions(**self.reading | given)
+        options = options or ReadingOptions()
         arrays = dict(zip(grid.header, grid.columns, strict=True))
         found = {name: match_column(name, grid.header) for name in self.kinds}
         if missing := [name for name, match in found.items() if match is None]:
@@ -40,16 +44,19 @@ class Layout:
                 f"The model needs the missing columns {', '.join(map(repr, missing))}."
             )
         cells = [
-            Cells(name, arrays[match or ""], grid.lines, options.missing)
+            Cells(name, arrays[match or ""], grid.lines, [*self.missing, *options.missing])
             for name, match in found.items()
         ]
-        columns = type_columns(cells, self.kinds, options, grid.separator)
+        columns, _ = type_columns(cells, self.kinds, options, grid.separator, self.notation)
         frame = pd.DataFrame({column.name: column.values for column in columns}, copy=False)
         for column in cells:
             if column.name in self.categories:
                 frame[column.name] = column.spread(
                     _as_known(column.tidy, self.categories[column.name])
                 )
+        for name in self.never_empty:
+            if "None" in self.categories[name]:  # pandas reads this word as a gap
+                frame[name] = frame[name].astype("str").fillna("None").astype("category")
         return frame
 
 
@@ -76,7 +83,7 @@ def grid_of(frame: Any) -> Grid:
     header = [
         f"column {i + 1}" if name == f"Unnamed: {i}" else name for i, name in enumerate(header)
     ]
-    return Grid(header, columns, np.arange(len(frame)) + 2, separator=",")
+    return Grid(header, columns, np.arange(len(frame)) + 2)
 
 
 def _arrow(values: "pd.Series[Any]") -> pa.ChunkedArray:

@@ -18,16 +18,27 @@ def looks_like_date(texts: "pd.Series[str]") -> "pd.Series[bool]":
     return texts.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_DOTTED}|{_EITHER_WAY}){_TIME}")
 
 
+def is_dotted(texts: "pd.Series[str]") -> "pd.Series[bool]":
+    return texts.str.match(_DOTTED)
+
+
+def has_short_year(texts: "pd.Series[str]") -> "pd.Series[bool]":
+    return texts.str.match(r"\d{1,2}[-/.]\w+[-/.]\d\d\b")
+
+
 def parse_dates(texts: "pd.Series[str]", order: DateOrder) -> "pd.Series[pd.Timestamp]":
     """Folded texts as times without a zone, with NaT for those that are none in this order."""
-    texts = texts[looks_like_date(texts)].reindex(texts.index)
+    is_candidate = looks_like_date(texts)
+    if order == "year-first":  # with a short year, only dashes are written this way
+        is_candidate &= texts.str.match(r"\d\d-\d\d-\d\d\b")
+        texts = texts.str.replace(r"^(\d\d)-(\d\d)-(\d\d)", r"\3-\2-\1", regex=True)
+    texts = texts.where(is_candidate)
     # The parser would swap day and month in silence where the other order fits, so put every
     # numeric date year first.
-    day_and_month = r"\2-\1" if order == "day-first" else r"\1-\2"
-    for separator, swapped in ((r"\. ?", r"\2-\1"), ("[-/]", day_and_month)):
-        start = rf"^(\d{{1,2}}){separator}(\d{{1,2}}){separator}"
-        for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)", "20"), (r"([7-9]\d)", "19")):
-            texts = texts.str.replace(rf"{start}{year}\b", rf"{century}\3-{swapped}", regex=True)
+    month_and_day = r"\1-\2" if order == "month-first" else r"\2-\1"
+    for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)", "20"), (r"([7-9]\d)", "19")):
+        written = rf"^(\d{{1,2}})[-/.] ?(\d{{1,2}})[-/.] ?{year}\b"
+        texts = texts.str.replace(written, rf"{century}\3-{month_and_day}", regex=True)
     texts = texts.str.replace(r"^(\d{4})[/.](\d{1,2})[/.]", r"\1-\2-", regex=True).str.upper()
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
     is_impossible = texts.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)")

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from typing import Any
 
 import chardet
 import numpy as np
@@ -37,9 +38,7 @@ def split_text(content: bytes, options: ReadingOptions, check_size: SizeCheck) -
     header = list(top[index][1])
     check_size(0, len(header))
     # A quoted name may hold a line break, so the data starts where the next row does.
-    first_line = (
-        top[index + 1][0] if index + 1 < len(top) else sample.count("\n") + sample.count("\r") + 2
-    )
+    first_line = top[index + 1][0] if index + 1 < len(top) else top[index][0] + 1
     grid = _split_quickly(text, separator, header, first_line) or _split_with_care(
         text, separator, header, first_line
     )
@@ -67,14 +66,25 @@ def _lines(text: str) -> Iterator[str]:
 def _rows(
     lines: Iterator[str], separator: str, *, strict: bool, first_line: int = 1
 ) -> Iterator[NumberedRow]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error:
-        raise InputError(f"Line {line} has a quotation mark that is not properly closed.") from None
+    record: list[str] = []
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+
+    def recorded() -> Iterator[str]:
+        for text in chain(lines, ["\n"]):  # so that an open quote in the last line spans two
+            record.append(text)
+            yield text
+
+    for cells in csv.reader(recorded(), **dialect):
+        if strict and len(record) > 1:  # a stray quotation mark would swallow rows in silence
+            try:
+                next(csv.reader(record, strict=True, **dialect))
+            except csv.Error:
+                raise InputError(
+                    f"Line {first_line} has a quotation mark that is never closed."
+                ) from None
+        yield first_line, cells
+        first_line += len(record)
+        record.clear()
 
 
 def _regularity(sample: str, separator: str) -> int:

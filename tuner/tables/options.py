@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Kind = Literal["number", "category", "date", "text"]
 DecimalMark = Literal["point", "comma"]
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 class ReadingOptions(BaseModel):

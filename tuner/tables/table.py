@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.columns import type_columns
+from tuner.tables.columns import Notation, type_columns
 from tuner.tables.delimited import split_text
 from tuner.tables.grid import Grid, SizeCheck, any_size
 from tuner.tables.options import Kind, ReadingOptions
@@ -30,6 +30,7 @@ class Table:
     kinds: dict[str, Kind]
     notes: list[str]
     """Whatever was passed over, merged or guessed."""
+    notation: Notation
 
     def describe(self) -> dict[str, Any]:
         with ThreadPoolExecutor() as threads:
@@ -62,11 +63,12 @@ def type_grid(grid: Grid, options: ReadingOptions) -> Table:
     known: dict[str, Kind] = {
         find_column(name, grid.header): "category" for name in options.category
     }
-    columns = type_columns(cells, known, options, grid.separator)
+    columns, notation = type_columns(cells, known, options, grid.separator)
     return Table(
         pd.DataFrame({column.name: column.values for column in columns}, copy=False),
         {column.name: column.kind for column in columns},
         grid.notes + [note for column in columns for note in column.notes],
+        notation,
     )
 
 

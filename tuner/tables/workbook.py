@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tuner.errors import InputError, TunerError, unknown_name
-from tuner.tables.grid import SAMPLE_ROWS, Grid, NumberedRow, SizeCheck, find_header
+from tuner.tables.grid import SAMPLE_ROWS, Grid, SizeCheck, find_header
 from tuner.tables.options import ReadingOptions
 
 _MOST_UNPACKED_BYTES = 2**30
@@ -25,21 +25,31 @@ def split_workbook(content: bytes, options: ReadingOptions, check_size: SizeChec
         raise InputError(
             "The file is not a table, or is a damaged workbook. Save it as xlsx or CSV."
         ) from None
-    index, notes = find_header(rows[:SAMPLE_ROWS], options.header_line)
-    header, body = rows[index][1], rows[index + 1 :]
+    top = [(line, list(map(_text, cells))) for line, cells in rows[:SAMPLE_ROWS]]
+    index, notes = find_header(list(top), options.header_line)
+    header, body = top[index][1], rows[index + 1 :]
     width = max(len(cells) for _, cells in rows[index:])
     columns = [
-        pa.chunked_array(
-            [[cells[i] if i < len(cells) else "" for _, cells in body]], pa.large_string()
-        )
-        for i in range(width)
+        _column([cells[i] if i < len(cells) else None for _, cells in body]) for i in range(width)
     ]
     lines = np.array([line for line, _ in body], dtype=np.int64)
-    # Its numbers have been written out with a decimal point, as in a comma-separated file.
+    # Numbers among text are written out with a decimal point, as in a comma-separated file.
     return Grid([*header, *[""] * (width - len(header))], columns, lines, ",", notes)
 
 
-def _read_sheet(content: bytes, name: str | None, check_size: SizeCheck) -> list[NumberedRow]:
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _column(values: list[Any]) -> pa.ChunkedArray:
+    if all(value is None or type(value) in (int, float) for value in values):
+        return pa.chunked_array([pa.array(np.array(values, dtype=float), from_pandas=True)])
+    return pa.chunked_array([list(map(_text, values))], pa.large_string())
+
+
+def _read_sheet(
+    content: bytes, name: str | None, check_size: SizeCheck
+) -> list[tuple[int, list[Any]]]:
     import openpyxl
 
     file = io.BytesIO(content)
@@ -62,10 +72,10 @@ def _read_sheet(content: bytes, name: str | None, check_size: SizeCheck) -> list
         name = filled[0] if filled else next(iter(sheets))
     elif name not in sheets:
         raise unknown_name("sheet", name, sheets)
-    rows: list[NumberedRow] = []
+    rows: list[tuple[int, list[Any]]] = []
     for line, values in enumerate(sheets[name].values, start=1):
-        cells = ["" if value is None else str(value) for value in values]
-        while cells and not cells[-1]:
+        cells = list(values)
+        while cells and cells[-1] in (None, ""):
             cells.pop()
         if cells:
             check_size(len(rows) - SAMPLE_ROWS, len(cells))

@@ -64,7 +64,8 @@ function save(blob, name) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  const { call, then, confirm: question, save: fileName } = form.dataset;
+  // Not form.dataset, which a field of that name would hide.
+  const [call, then, question, fileName] = ["call", "then", "confirm", "save"].map((key) => form.getAttribute(`data-${key}`));
   if (!call) return;
   event.preventDefault();
   if (question && !confirm(question)) return;

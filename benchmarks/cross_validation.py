@@ -153,10 +153,7 @@ def main() -> None:
     options = parser.parse_args()
     landmarks = json.loads((options.shared / "landmarks.json").read_text())["live"]
     tasks = options.tasks or list(TASKS)
-    grid = {
-        method: [(task, seed) for task in tasks for seed in range(options.seeds or SEEDS[method])]
-        for method in options.methods
-    }
+    grid = harness.grid(tasks, SEEDS, options)
     best = np.array([landmarks[task]["best"] for task in tasks])[:, None]
     scale = best - np.array([landmarks[task]["top_tenth"] for task in tasks])[:, None]
     regrets, fresh = {}, []

@@ -38,6 +38,16 @@ def quality_parser(description: str | None, methods: Iterable[str]) -> argparse.
     return arguments
 
 
+def grid(
+    tasks: list[str], seeds: Mapping[str, int], options: argparse.Namespace
+) -> dict[str, list[tuple[str, int]]]:
+    """For each chosen method, its pairs of task and seed."""
+    return {
+        method: [(task, seed) for task in tasks for seed in range(options.seeds or seeds[method])]
+        for method in options.methods
+    }
+
+
 def run_all(
     run: Callable[..., Any], grid: Mapping[str, list[tuple[str, int]]], options: argparse.Namespace
 ) -> dict[str, dict[tuple[str, int], Any]]:

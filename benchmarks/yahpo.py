@@ -40,10 +40,7 @@ def main() -> None:
     options = parser.parse_args()
     landmarks = json.loads((options.shared / "landmarks.json").read_text())["yahpo"]
     tasks = options.tasks or list(landmarks)
-    grid = {
-        method: [(task, seed) for task in tasks for seed in range(options.seeds or SEEDS[method])]
-        for method in options.methods
-    }
+    grid = harness.grid(tasks, SEEDS, options)
     best = np.array([landmarks[task]["best"] for task in tasks])[:, None, None]
     median = np.array([landmarks[task]["median"] for task in tasks])[:, None, None]
     regrets = {}

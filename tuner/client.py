@@ -12,11 +12,11 @@ from typing import Any, Self, SupportsFloat
 import httpx
 
 from tuner.engine.diagnosis import Diagnosis, Finding, Round
-from tuner.engine.dimensions import plain
 from tuner.engine.plan import Direction, Plan
 from tuner.engine.settings import SwarmRules, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.trial import Trial
+from tuner.engine.values import plain
 from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
 from tuner.study import outcome_of
 from tuner.threads import repeat

@@ -69,6 +69,7 @@ Total,"$1,234.25",,"1,005"
         (CLEAN.replace("ö", "o\N{COMBINING DIAERESIS}", 1), "utf-8"),
         (CLEAN.replace("Köln,,", "köln,NA,"), "utf-8"),
         (CLEAN.replace("2024-01-31", "31 Jan 2024"), "utf-8"),
+        (CLEAN.replace("Köln,,", "Köln.,,"), "utf-8"),
         (GERMAN, "utf-8"),
         (GERMAN.replace(";", "\t"), "utf-8"),
         ("sep=;\n" + GERMAN, "utf-8"),

@@ -1,10 +1,8 @@
 """The kinds of parameter. Each maps a coordinate in [0, 1] to a value and back."""
 
-import inspect
 import math
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from decimal import Decimal
 from typing import Any
@@ -13,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner.engine import checks
+from tuner.engine.values import identity, plain
 from tuner.errors import InputError, unknown_name
 
 Array = NDArray[np.float64]
@@ -326,44 +325,6 @@ def dimension_from_json(described: Any) -> Dimension:
         if default is MISSING and name not in options:
             raise InputError(f"{name} is missing.")
     return _TYPES[type_name](**options)
-
-
-def identity(choice: Any) -> Hashable:
-    """A hashable stand-in that is equal for equal choices, but keeps True, 1 and 1.0 apart.
-
-    Estimators tell those apart too: ``max_features=1`` is one feature and ``1.0`` is all of them.
-    """
-    if isinstance(choice, np.generic | np.ndarray):
-        choice = choice.tolist()
-    if choice is None or isinstance(choice, str | bytes | int | float):
-        return repr(choice)
-    if isinstance(choice, list | tuple):
-        return tuple(map(identity, choice))
-    if isinstance(choice, Mapping):
-        return frozenset((identity(key), identity(value)) for key, value in choice.items())
-    if hasattr(choice, "get_params") and not inspect.isclass(choice):
-        # By its settings, so that a condition on an estimator survives scikit-learn's clone.
-        return id(type(choice)), identity(choice.get_params(deep=False))
-    return id(choice)
-
-
-def plain(value: Any) -> Any:
-    """A value as strict JSON can hold it. Other objects become text that is the same every run."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()  # UTF-8 has no lone surrogates
-    if value is None or isinstance(value, int | float):
-        return value
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, Mapping):
-        return {plain(str(key)): plain(item) for key, item in value.items()}
-    if inspect.isroutine(value) or inspect.isclass(value):
-        return str(value.__qualname__)
-    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
 
 
 def _decimal(number: float) -> Decimal:

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from tuner.engine import checks
-from tuner.engine.dimensions import plain
 from tuner.engine.flock import RuleStop
 from tuner.engine.inertia import FOLLOW_THE_BUDGET
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
+from tuner.engine.values import plain
 from tuner.errors import InputError
 
 Direction = Literal["maximize", "minimize"]

@@ -7,14 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tuner.engine.dimensions import (
-    Array,
-    Categorical,
-    Dimension,
-    Float,
-    dimension_from_json,
-    identity,
-)
+from tuner.engine.dimensions import Array, Categorical, Dimension, Float, dimension_from_json
+from tuner.engine.values import identity
 from tuner.errors import InputError, unknown_name
 
 SpaceLike = Mapping[str, Any] | Sequence[Mapping[str, Any]]

@@ -46,24 +46,40 @@ class Finisher:
     def finish(
         self, workers: Workers, best: Trial, seconds_left: float, check: Callable[[], None]
     ) -> Ending:
+        deadline = time.monotonic() + seconds_left
+
+        def fit(rows: int, is_timed: bool) -> dict[str, Any]:
+            patience = max(deadline - time.monotonic(), _GRACE_SECONDS) if is_timed else math.inf
+            return call_all(workers, self._calls(best, rows, patience), check)
+
         # Fits of about the search's own size are made whatever the clock says.
         least = min(self._rows, int(4 * self._fold_rows))
-        rows, deadline = self._rows, time.monotonic() + seconds_left
-        while rows > least and self._seconds(best, rows) > seconds_left:
-            rows = max(least, int(rows * 0.9))
-        while True:
-            patience = (
-                max(deadline - time.monotonic(), _GRACE_SECONDS) if rows > least else math.inf
-            )
-            results = call_all(workers, self._calls(best, rows, patience), check)
-            if rows == least or not isinstance(results["model"], Failure):
-                return self._ending(results, rows)
-            rows = least
+        if least == self._rows or self._seconds(best, self._rows) <= seconds_left:
+            results = fit(self._rows, is_timed=least < self._rows)
+            if least == self._rows or not isinstance(results["model"], Failure):
+                return self._ending(results, self._rows)
+            return self._ending(fit(least, is_timed=False), least)
+        # A small fit first gives a model for sure, and a better measure of what the time allows.
+        small, start = max(least, self._rows // 8), time.monotonic()
+        results = fit(small, is_timed=small > least)
+        if isinstance(results["model"], Failure) and small > least:
+            return self._ending(fit(least, is_timed=False), least)
+        times_more = max(0, deadline - time.monotonic()) / (_SLACK * (time.monotonic() - start))
+        large = min(self._rows, int(small * times_more ** (1 / self._growth(best))))
+        if large > small:
+            larger = fit(large, is_timed=True)
+            if not any(isinstance(result, Failure) for result in larger.values()):
+                return self._ending(larger, large)
+        return self._ending(results, small)
+
+    def _growth(self, best: Trial) -> float:
+        return FAMILIES[self._problem.recipe.family_name(best.params)].growth
 
     def _seconds(self, best: Trial, rows: int) -> float:
-        growth = FAMILIES[self._problem.recipe.family_name(best.params)].growth
         one_fold = (best.seconds or 0) / len(best.fold_scores)
-        return float(_SLACK * self._rounds * one_fold * (rows / self._fold_rows) ** growth)
+        return float(
+            _SLACK * self._rounds * one_fold * (rows / self._fold_rows) ** self._growth(best)
+        )
 
     def _calls(self, best: Trial, rows: int, patience: float) -> dict[str, Call]:
         limit = min(patience, self._fit_seconds or math.inf)

@@ -103,7 +103,7 @@ def _boosting(task: Task, rows: int) -> Dimensions:
         "learning_rate": Float(0.01, 0.5, log=True),
         "max_iter": Int(30, 400, log=True),
         "max_leaf_nodes": Int(3, max(8, min(128, rows // 20)), log=True),
-        "min_samples_leaf": Int(2, max(4, min(200, rows // 8)), log=True),
+        "min_samples_leaf": Int(1, max(4, min(200, rows // 8)), log=True),
         "l2_regularization": Float(1e-3, 100, log=True),
         "max_features": Float(0.2, 1),
         **_weights(task),
@@ -150,7 +150,7 @@ def check_model_name(model: str) -> None:
 
 def most_searched_rows(model: str, columns: int, time_budget: float | None) -> int:
     """Enough to rank settings, and few enough to try dozens of them in the time."""
-    rows = min(100_000, 250 * (time_budget or math.inf) * min(1, 20 / columns))
+    rows = min(100_000, 100 * (time_budget or math.inf) * min(1, 20 / columns))
     return int(max(5000, rows if model == AUTO else min(rows, 2 * FAMILIES[model].most_rows)))
 
 

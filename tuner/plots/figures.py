@@ -91,8 +91,7 @@ def parallel(run: Run) -> Figure:
     names = list(importances(run) or run.scales)[:_MOST_PARAMETERS]
     if len(names) < 2:
         return message("There is only one parameter.")
-    merits = np.nan_to_num(run.plan.sign * run.scores, nan=-math.inf)
-    order = np.lexsort((-run.merits, -merits))[: np.isfinite(run.scores).sum()]
+    order = np.lexsort((-run.merits, -run.likely_merits))[: np.isfinite(run.scores).sum()]
     others = order[_BEST_LINES:][:: max(1, len(order) // _OTHER_LINES)]
     places = np.nan_to_num(
         np.column_stack([run.places[name] for name in names]), nan=INACTIVE_PLACE
@@ -135,9 +134,11 @@ def parallel(run: Run) -> Figure:
     axis = {
         "tickvals": list(range(len(names))),
         "ticktext": list(map(text, names)),
-        "range": [-0.2, len(names) - 0.4],
+        "range": [-0.45, len(names) - 0.45],
     }
-    return figure(traces, axis | {"gridcolor": GREY}, {"visible": False})
+    return figure(
+        traces, axis | {"gridcolor": GREY, "ticklabeloverflow": "allow"}, {"visible": False}
+    )
 
 
 def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:

@@ -60,9 +60,9 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
         ]
         now = [int(path[-1]) for path in paths]
         own = [
-            int(path[run.merits[path].argmax()])
+            int(path[run.likely_merits[path].argmax()])
             for path in paths
-            if run.merits[path].max() > -math.inf
+            if run.likely_merits[path].max() > -math.inf
         ]
         trail = [
             short(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)

@@ -52,6 +52,12 @@ class Run:
         return np.where(can_win, self.plan.sign * self.scores, -math.inf)
 
     @cached_property
+    def likely_merits(self) -> Array:
+        """As `merits`, but with the estimates for pruned trials, as the particles see them."""
+        is_pruned = [trial.status == "pruned" for trial in self.trials]
+        return np.where(is_pruned & np.isfinite(self.scores), self.scores, self.merits)
+
+    @cached_property
     def records(self) -> list[int]:
         """The indices of the trials that were the best when they finished."""
         before = np.maximum.accumulate(np.r_[-math.inf, self.merits])[:-1]

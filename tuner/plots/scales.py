@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tuner.engine.dimensions import Array, Categorical, Dimension, Float, Int, identity, plain
+from tuner.engine.dimensions import Array, Categorical, Dimension, Float, Int
+from tuner.engine.values import identity, plain
 from tuner.rounding import setting
 
 INACTIVE_PLACE = -0.14

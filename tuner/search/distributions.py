@@ -12,8 +12,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from tuner.engine.checks import is_number
-from tuner.engine.dimensions import Categorical, Dimension, Float, Int, Quantiles, identity
+from tuner.engine.dimensions import Categorical, Dimension, Float, Int, Quantiles
 from tuner.engine.space import Space
+from tuner.engine.values import identity
 from tuner.errors import InputError, unknown_name
 
 _DRAWS = 1000

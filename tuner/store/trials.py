@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tuner.engine.dimensions import plain
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial
+from tuner.engine.values import plain
 from tuner.errors import ConflictError, StoreError, TakenOverError
 from tuner.ledger import Entry, Ledger
 from tuner.store.database import Database

@@ -191,7 +191,7 @@ def read_words(cells: Cells, kind: Kind | None = None) -> Column:
     counts = cells.counts[cells.tidy.index]
     if kind == "text" or (not kind and _is_free_text(cells.folded, int(counts.sum()))):
         return Column(cells.name, "text", cells.spread(cells.tidy))
-    spellings = pd.DataFrame({"word": cells.folded, "text": cells.tidy})
+    spellings = pd.DataFrame({"word": cells.folded.str.removesuffix("."), "text": cells.tidy})
     spellings["rows"] = counts.groupby(cells.tidy).transform("sum")
     by_word = spellings.sort_values(["rows", "text"], ascending=[False, True]).groupby("word")
     usual = by_word.transform("first").reindex(spellings.index)

@@ -69,7 +69,7 @@ def _as_known(texts: "pd.Series[str]", known: list[str]) -> "pd.Series[Any]":
 
 def _word(text: str) -> str:
     # pandas reads a column of codes such as 007 as numbers, and they must still match.
-    word = fold(text)
+    word = fold(text).removesuffix(".")
     return word.removesuffix(".0").lstrip("0") if word.removesuffix(".0").isdigit() else word
 
 

@@ -70,6 +70,8 @@ Total,"$1,234.25",,"1,005"
         (CLEAN.replace("Köln,,", "köln,NA,"), "utf-8"),
         (CLEAN.replace("2024-01-31", "31 Jan 2024"), "utf-8"),
         (CLEAN.replace("Köln,,", "Köln.,,"), "utf-8"),
+        (CLEAN.replace("-0.25", "0.25-"), "utf-8"),
+        (CLEAN.replace("rooms\n", "rooms\n,-,,-\n"), "utf-8"),
         (GERMAN, "utf-8"),
         (GERMAN.replace(";", "\t"), "utf-8"),
         ("sep=;\n" + GERMAN, "utf-8"),
@@ -177,6 +179,7 @@ def test_short_years_and_dots():
         == column("02.01.2024", dates="month-first")
         == [pd.Timestamp("2024-02-01")]
     )
+    assert "day numbers" in read("date,b\n45000,1\n").notes[0]
     assert "1970 to 2069" in read("a,b\n25/03/65,1\n").notes[0]
 
 

@@ -1,5 +1,6 @@
 """Deciding what each column holds."""
 
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
 Notation = dict[str, str | None]
 """How a file writes a "number" and a "date", as far as that is known, and its "separator"."""
 
+_DATE_NAME = re.compile(r"(?i)date|day|datum|time")
 _STRAY_SHARE = 0.05
 """With more words than this, a column is not one of numbers or dates with a few slips in it."""
 
@@ -179,11 +181,16 @@ def _settle(readings: Readings, notation: str | None) -> Column:
 
 
 def _numbers(name: str, values: "pd.Series[float]") -> Column:
-    is_infinite = np.isinf(values)
-    if not is_infinite.any():
-        return Column(name, "number", values)
-    note = f"Column {name!r} has {is_infinite.sum()} infinite values, which count as missing."
-    return Column(name, "number", values.mask(is_infinite), [note])
+    notes, is_infinite = [], np.isinf(values)
+    if is_infinite.any():
+        notes.append(f"Column {name!r} has {is_infinite.sum()} infinite values, read as missing.")
+        values = values.mask(is_infinite)
+    if _DATE_NAME.search(name) and 20_000 < values.min() <= values.max() < 60_000:
+        notes.append(
+            f"Column {name!r} looks like a spreadsheet's day numbers and is read as numbers. "
+            "Format it as dates to have it read as dates."
+        )
+    return Column(name, "number", values, notes)
 
 
 def read_words(cells: Cells, kind: Kind | None = None) -> Column:

@@ -27,7 +27,7 @@ def parse_numbers(texts: "pd.Series[str]", decimal: DecimalMark) -> "pd.Series[f
     point, grouping = _MARKS[decimal]
     bare = (
         texts.str.replace("\N{MINUS SIGN}", "-")
-        .str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # an accountant's negative
+        .str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)  # accountants' negatives
         .str.replace(rf"^([-+]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1", regex=True)
     )
     digits = bare[bare.str.fullmatch(_pattern(point, grouping))]

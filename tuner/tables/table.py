@@ -43,6 +43,7 @@ def read_grid(content: bytes, options: ReadingOptions, check_size: SizeCheck = a
     """The file's data rows and named columns, not yet typed."""
     grid = _split(content, options, check_size)
     _drop_empty_rows(grid)
+    _drop_row_of_dashes(grid)
     check_size(len(grid.lines), len(grid.header))
     if not len(grid.lines):
         raise InputError("The file has a header but no rows.")
@@ -100,6 +101,14 @@ def _drop_empty_rows(grid: Grid) -> None:
         if not is_empty.any():
             return
     _keep_rows(grid, ~is_empty)
+
+
+def _drop_row_of_dashes(grid: Grid) -> None:
+    """A rule under the header, or a row of units that has none."""
+    firsts = [column[0].as_py() for column in grid.columns if len(column) > 1]
+    if all(isinstance(cell, str) and not cell.strip("-= ") for cell in firsts) and any(firsts):
+        grid.notes.append(f"Line {grid.lines[0]} holds only dashes and was passed over.")
+        _keep_rows(grid, grid.lines != grid.lines[0])
 
 
 def _name_columns(grid: Grid) -> None:

@@ -73,7 +73,7 @@ class Course:
         findings = [
             *self._motion(rounds, so_far, whole_gain),
             *self._budget(so_far, whole_gain),
-            *self._bounds(),
+            *self._bounds(whole_gain),
             *self._seeds([so_far[-1], *np.multiply(other_bests, sign)], whole_gain),
         ]
         return Diagnosis(rounds, findings)
@@ -123,23 +123,22 @@ class Course:
                 "Resume it with more trials.",
             )
 
-    def _bounds(self) -> Iterator[Finding]:
+    def _bounds(self, whole_gain: float) -> Iterator[Finding]:
         space, order = self.plan.space, np.argsort(-self.merits, kind="stable")[:_LEADERS]
         if np.ptp(self.merits[order]) == 0 or not np.isfinite(self.merits[order]).all():
             return  # on a plateau, where the best sits means nothing
-        for axis, units in zip(space.axes, space.points(self.positions[order]).T, strict=True):
+        is_good = self.merits >= self.merits.max() - max(self.noise, 0.01 * whole_gain)
+        for axis, units in zip(space.axes, space.points(self.positions).T, strict=True):
             dimension = axis.dimension
-            if not isinstance(dimension, Float | Int) or INACTIVE in units:
+            if not isinstance(dimension, Float | Int) or INACTIVE in units[order]:
                 continue
             for end, side in ((0.0, "low"), (1.0, "high")):
                 bound, gaps = dimension.value(end), np.abs(units - dimension.snap(np.array([end])))
+                is_pressed = gaps[order[0]] < 0.001 and gaps[order].max() < 0.05
+                # A parameter that makes no difference can end up anywhere.
+                matters = gaps[is_good & (units != INACTIVE)].max() < 0.3
                 # Zero and one are mostly where a parameter ends by nature.
-                if (
-                    gaps[0] < 0.001
-                    and gaps.max() < 0.05
-                    and bound not in (0, 1)
-                    and dimension.count != 1
-                ):
+                if is_pressed and matters and bound not in (0, 1) and dimension.count != 1:
                     yield Finding(
                         "on_bound",
                         f"The best trials have {axis.name} at its {side} end, {bound:g}.",

@@ -60,7 +60,7 @@ class Inspection:
         }
         ranked = sorted(strengths.values(), reverse=True)
         for name, strength in strengths.items():
-            stands_out = len(ranked) >= 5 and strength >= max(0.6, ranked[1] + 0.1)
+            stands_out = len(ranked) >= 5 and strength >= max(0.6, ranked[1] + 0.2)
             if strength >= 0.95 or stands_out:
                 how = "says far more about the target than any other column"
                 if strength >= 0.95:

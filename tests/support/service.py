@@ -7,8 +7,9 @@ from pathlib import Path
 from tests.support import PENGUINS, repeatable
 from tests.support.processes import tuner
 
-JOB = {"target": "species", "model": "tree", "n_trials": 90, "seed": 0}
-OPTIONS = ["--target", "species", "--model", "tree", "--trials", 90, "--seed", 0]
+# Long enough that a test can break it several times before it ends.
+JOB = {"target": "species", "model": "tree", "n_trials": 180, "seed": 0}
+OPTIONS = ["--target", "species", "--model", "tree", "--trials", 180, "--seed", 0]
 
 
 @cache

@@ -134,7 +134,8 @@ def _run(
     from tuner.progress import ProgressBar
 
     go_on = command(f"resume {claim.job.id}", db)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGINT, signal.SIGTERM):  # in the background, SIGINT starts ignored
+        signal.signal(ending, signal.default_int_handler)
     try:
         job = job_view(claim.db, claim.job.id)
         stderr(f"Job {job.id}. {job.setup}")

@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.11-slim
 
 RUN useradd --create-home tuner
 COPY pyproject.toml README.md /source/

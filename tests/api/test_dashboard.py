@@ -118,6 +118,7 @@ def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
         page.locator("[name=decimal]").select_option("comma")
         page.get_by_role("button", name="Upload").click()
         page.locator("[name=target]").select_option("y")
+        expect(page.locator("#checks")).to_contain_text("This is classification")
         page.locator("[name=n_trials]").fill("0")
         page.get_by_role("button", name="Start").click()
         expect(page.locator("[name=n_trials] ~ .error")).to_contain_text(

@@ -7,12 +7,12 @@ let latest = 0;
 
 async function check() {
   const mine = ++latest;
+  clearRefusal(settings); // now, because a slow reply must not wipe a later refusal of Start
   checks.textContent = settings.elements.target.value ? "Checking…" : "";
   if (!checks.textContent) return;
   const reply = await reach("/checks", { method: "POST", ...bodyOf(settings) });
   const found = await reply?.json();
   if (mine !== latest) return;
-  clearRefusal(settings);
   checks.innerHTML = found?.html ?? ""; // escaped by the server's templates
   if (found?.detail) showRefusal(settings, found);
 }

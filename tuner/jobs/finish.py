@@ -85,11 +85,10 @@ class Finisher:
         limit = min(patience, self._fit_seconds or math.inf)
         timeout = None if math.isinf(limit) else limit
         calls = {"model": Call("refit", (best.params, rows), timeout)}
-        defaults = {name: value for name, value in best.params.items() if name == FAMILY}
-        for name, params in (
-            {"tuned": best.params, "default": defaults, "dummy": None}.items() if self._held else ()
-        ):
-            calls[name] = Call("held_out_scores", (params, rows), timeout)
+        if self._held:
+            defaults = {name: value for name, value in best.params.items() if name == FAMILY}
+            for name, params in {"tuned": best.params, "default": defaults, "dummy": None}.items():
+                calls[name] = Call("held_out_scores", (params, rows), timeout)
         return calls
 
     def _ending(self, results: dict[str, Any], rows: int) -> Ending:

@@ -1,7 +1,8 @@
 """Going on with a job, perhaps with a larger budget."""
 
-from typing import Any
+from typing import Any, get_args
 
+from tuner.engine.flock import RuleStop
 from tuner.engine.inertia import FOLLOW_THE_BUDGET
 from tuner.errors import ConflictError, InputError
 from tuner.jobs.limits import Limits
@@ -12,7 +13,7 @@ from tuner.store.database import Database
 from tuner.store.files import Row
 from tuner.store.jobs import find_job, hand_over, update_job
 
-_FINAL_STOPS = ("exhausted", "target_score", "patience", "min_spread")
+_FINAL_STOPS = ("exhausted", *get_args(RuleStop))
 
 
 def take_over(db: Database, job_id: int, budget: Budget) -> Claim | None:

@@ -68,7 +68,7 @@ class Runner:
             claim.check()
             self.check()
 
-        def on_trial(_: object = None) -> None:
+        def on_trial(_: object) -> None:
             if best := study.best:
                 study.reserved_seconds = preparation + finisher.reserve(best, budget)
                 if self.limits and study.trials_done >= self.limits.trials:

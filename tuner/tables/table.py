@@ -53,10 +53,7 @@ def read_grid(content: bytes, options: ReadingOptions, check_size: SizeCheck = a
 
 
 def read_table(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Table:
-    return type_grid(read_grid(content, options, check_size), options)
-
-
-def type_grid(grid: Grid, options: ReadingOptions) -> Table:
+    grid = read_grid(content, options, check_size)
     cells = [
         Cells(name, array, grid.lines, options.missing)
         for name, array in zip(grid.header, grid.columns, strict=True)

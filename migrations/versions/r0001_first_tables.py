@@ -61,6 +61,7 @@ def upgrade() -> None:
         sa.Column("velocity", sa.Text, nullable=False),
         sa.Column("violation", sa.Double, nullable=False),
         sa.Column("score", sa.Double),
+        sa.Column("folds", sa.Text, nullable=False),
         sa.Column("fold_scores", sa.Text, nullable=False),
         sa.Column("error", sa.Text),
         sa.Column("seconds", sa.Double),

@@ -11,6 +11,7 @@ from tuner.api.app import create_app
 from tests.support import PENGUINS
 from tests.support.processes import tuner
 from tuner import Categorical, Study
+from tuner.engine.trial import Outcome
 from tuner.store.database import Database
 
 pytestmark = pytest.mark.xdist_group("results")
@@ -112,6 +113,14 @@ def test_exported_trials_hold_no_formula(sqlite, tmp_path):
     tuner("trials", 1, "--db", sqlite, "--output", tmp_path / "trials.csv")
     row = pd.read_csv(tmp_path / "trials.csv").iloc[0]
     assert (row["param_c"], row["error"][:2], row["param_n"]) == ("'@SUM(A1)", "'=", -2)
+
+
+def test_exported_fold_scores_stand_in_the_columns_of_their_folds(sqlite, tmp_path):
+    study = Study({"c": Categorical([1])}, db=sqlite)
+    study.finish(study.ask(), Outcome("pruned", folds=[1, 3], fold_scores=[0.25, 0.5]))
+    tuner("trials", 1, "--db", sqlite, "--output", tmp_path / "trials.csv")
+    row = pd.read_csv(tmp_path / "trials.csv").iloc[0]
+    assert row.filter(like="fold_").dropna().to_dict() == {"fold_1": 0.25, "fold_3": 0.5}
 
 
 def test_inspect_reads_a_workbook_and_parquet_as_it_reads_csv(tmp_path):

@@ -82,6 +82,15 @@ def test_the_guide_finds_a_mixed_optimum_in_few_trials(direction, sign):
     assert best.params == {"kind": "b", "rate": pytest.approx(0.01, rel=0.5), "depth": 12}
 
 
+@pytest.mark.parametrize("optimum", [(0.5, 0.4), (0.95, 0.07), (0, 1)])
+def test_the_guide_closes_in_on_an_optimum_wherever_it_lies(optimum):
+    def distance(x, y):
+        return (x - optimum[0]) ** 2 + (y - optimum[1]) ** 2
+
+    best = drive(Study(SQUARE, direction="minimize", n_trials=100, seed=0), distance).best
+    assert best.score < 1e-6
+
+
 def test_the_global_random_state_plays_no_part():
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     runs = [drive(Study(SQUARE, n_trials=25, seed=s), lambda x, y: x - y).trials for s in (3, 3, 4)]

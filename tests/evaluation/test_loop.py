@@ -64,6 +64,13 @@ def test_racing_saves_fits_and_only_whole_trials_win():
     assert workers.started == sum(len(t.fold_scores) + bool(t.error) for t in study.trials) < 120
 
 
+def test_each_score_stays_with_its_fold_whatever_the_order_of_running():
+    assert any(trial.folds != list(range(len(trial.folds))) for trial in unbroken())
+    for trial in unbroken():
+        assert trial.folds == sorted(trial.folds)
+        assert trial.fold_scores == [Bowl().evaluate(trial.params, k).score for k in trial.folds]
+
+
 def test_the_time_budget_waits_for_one_result_and_leaves_nothing_open():
     class Slow(Bowl):
         def evaluate(self, params, fold):

@@ -200,8 +200,13 @@ def test_racing_marks_pruned_trials_and_the_best_score_is_cross_val_scores():
     table = pd.DataFrame(search.cv_results_)
     pruned, complete = table[table["pruned"]], table[table["status"] == "complete"]
     assert len(pruned) > 5
-    assert pruned[["mean_test_score", "split3_test_score"]].isna().all(axis=None)
-    assert pruned["split0_test_score"].notna().all()
+    assert pruned["mean_test_score"].isna().all()
+    splits = pruned.filter(regex="^split").to_numpy()
+    assert np.isnan(splits).any(axis=1).all()
+    assert np.isnan(splits[:, 0]).any()  # another fold ran first
+    for params, row in zip(pruned["params"], splits, strict=True):
+        whole = selection.cross_val_score(SVC(**params), X, y, cv=SHUFFLED)
+        assert 0 < np.sum(row == whole) == np.sum(~np.isnan(row))
     assert pruned["rank_test_score"].min() > complete["rank_test_score"].max()
     assert search.best_index_ == table["rank_test_score"].argmin() == search.study_.best.number
     assert (

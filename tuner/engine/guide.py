@@ -10,14 +10,24 @@ import numpy as np
 from scipy.special import ndtr
 
 from tuner.engine.dimensions import Array
-from tuner.engine.process import Kernel, Mask, Posterior, Sample, fit_kernel
+from tuner.engine.kernel import Kernel, Mask
+from tuner.engine.process import Posterior, Sample, fit_kernel
 
 # The guide remembers only its best and its latest results, so a step's cost has a ceiling.
-_BEST_KEPT = 80
-_LATEST_KEPT = 60
+_BEST_KEPT = 70
+_LATEST_KEPT = 40
 _OPEN_KEPT = 32
-_REFIT_GROWTH = 1.1
-_WIDEST_GAP = 1000.0
+_REFIT_GROWTH = 1.2
+_CONTENDERS = 20
+_GAP_UNIT = 0.3  # of the typical gap
+_WIDEST_GAP = 70.0  # in those units
+_REPEAT_COST = 0.5
+# A process fitted to a few points of its own choosing is too sure of itself, and would spend its
+# trials on tiny gains. So at first its doubt is widened, and only a gain beyond a margin counts.
+# Both fade after these trials, or the swarm would never close in on an optimum.
+_BOLD_TRIALS = 25
+_EXTRA_DOUBT = 0.7
+_MARGIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -51,22 +61,25 @@ class Guide:
             self._next_refit = self._count * _REFIT_GROWTH
             self._kernel_basis, self._kernel = self._remembered(), None
 
-    def rater(self, open_points: list[Array]) -> Callable[[Array], Array]:
-        """A function from points to their expected improvement."""
+    def rater(self, number: int, open_points: list[Array]) -> Callable[[Array], Array]:
+        """A function from points to their expected improvement, for the trial of this number."""
         if self._kernel is None:
             self._kernel = fit_kernel(_sample(self._kernel_basis), self._is_ordered)
         results = self._remembered()
         sample = _sample(results)
         has_failed = np.array([result.merit == -math.inf for result in results])
         pending = np.reshape(open_points[-_OPEN_KEPT:], (-1, len(self._is_ordered)))
-        posterior = Posterior(self._kernel, sample, pending)
-        is_feasible = np.array([not result.violation for result in results])
-        best = sample.values.max(where=is_feasible, initial=sample.values.min())
-        best = posterior.pending_means.max(initial=best)
+        posterior = Posterior(self._kernel, sample, pending, self._is_ordered)
+        is_feasible = [not result.violation for result in results] + [True] * len(pending)
+        boldness = min(1, _BOLD_TRIALS / number)
+        # Forecasts and not scores, because the best score is partly luck.
+        best = posterior.means.max(where=is_feasible, initial=sample.values.min())
+        goal = best + _MARGIN * boldness
 
         def rate(points: Array) -> Array:
             mean, deviation, nearest = posterior(points)
-            z = (mean - best) / deviation
+            deviation *= 1 + _EXTRA_DOUBT * boldness
+            z = (mean - goal) / deviation
             improvement = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
             # Doubt alone would keep drawing trials back to a region that fails.
             return np.where(has_failed[nearest], -1.0, improvement)
@@ -80,11 +93,15 @@ class Guide:
 def _sample(results: list[Result]) -> Sample:
     merits = np.array([result.merit for result in results])
     points = np.array([result.point for result in results])
-    return Sample(points, _warp(merits), np.array([result.unseen for result in results]))
+    numbers = np.array([result.number for result in results])
+    # Nothing is gained on a plateau, so each repeat of a score counts as a little worse.
+    repeats = ((merits[:, None] == merits) & (numbers[:, None] > numbers)).sum(axis=1)
+    values = _warp(merits) - _REPEAT_COST * np.log1p(repeats)
+    return Sample(points, values, np.array([result.unseen for result in results]))
 
 
 def _warp(merits: Array) -> Array:
-    """The logarithm of each gap to the best, in median gaps, standardised.
+    """The logarithm of each gap to the best, standardised.
 
     Unwarped, one disaster would make all the good results look alike.
     """
@@ -93,8 +110,11 @@ def _warp(merits: Array) -> Array:
         return np.zeros(len(merits))
     halves = merits[is_scored] / 2  # so that no difference overflows
     gaps = halves.max() - halves
-    unit = float(np.sort(gaps)[len(gaps) // 2] or gaps.max() / 2 or 1.0)
-    scored = -np.log1p(np.minimum(gaps, _WIDEST_GAP * unit) / unit)
+    # The median gap, but at most that of the last contender: else each poor result would blur the
+    # good ones further, and so lead to more poor ones. Ties for the best are passed over.
+    typical = float(next(filter(None, np.sort(gaps)[min(len(gaps) // 2, _CONTENDERS) :]), 1.0))
+    widest = _WIDEST_GAP * _GAP_UNIT * typical
+    scored = -np.log1p(np.minimum(gaps, widest) / typical / _GAP_UNIT)
     values = np.full(len(merits), scored.min() - 0.5)
     values[is_scored] = scored
     return np.asarray((values - values.mean()) / (values.std() or 1.0))

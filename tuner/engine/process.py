@@ -1,4 +1,4 @@
-"""A small Gaussian process with a Matérn-5/2 kernel and one length scale for each axis."""
+"""A small Gaussian process: fitting its kernel, and its forecasts."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,11 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from tuner.engine.dimensions import Array
-from tuner.engine.space import INACTIVE
+from tuner.engine.kernel import ROUGH_DECAY, Kernel, Mask, Sites, squared_gaps, trend_covariance
 
-Mask = NDArray[np.bool_]
+# Log-normal priors, each a median and the width of its logarithm, in the order of Kernel's fields.
+_LENGTH_PRIOR = 0.33, 1.25  # times the root of the number of axes
+_VARIANCE_PRIORS = (1.25, 1.0), (0.02, 1.0), (0.3, 0.7), (0.005, 1.0), (0.1, 1.4)
 
 
 @dataclass(frozen=True)
@@ -18,33 +20,7 @@ class Sample:
     points: Array
     values: Array
     unseen: Array
-    """For each value, how much of it is guessed: 0 with every fold, 1 with the first alone."""
-
-
-@dataclass(frozen=True)
-class Kernel:
-    is_ordered: Mask
-    weights: Array
-    """One over the squared length scale of each axis."""
-    variance: float
-    noise: float
-    unseen_noise: float
-
-    def __call__(self, a: Array, b: Array) -> Array:
-        ordered, scale = self.is_ordered, np.sqrt(5 * self.weights[self.is_ordered])
-        left, right = _numeric(a[:, ordered]) * scale, _numeric(b[:, ordered]) * scale
-        squared = (-2 * left) @ right.T
-        squared += (left * left).sum(axis=1)[:, None]
-        squared += (right * right).sum(axis=1)
-        for axis in np.flatnonzero(~ordered):
-            squared += 5 * self.weights[axis] * (a[:, axis, None] != b[:, axis])
-        r = np.sqrt(np.abs(squared, out=squared))
-        # variance (1 + r + r²/3) exp(-r), in place: this is where a step spends its time.
-        squared /= 3
-        squared += r
-        squared += 1
-        squared *= np.exp(np.subtract(np.log(self.variance), r, out=r), out=r)
-        return np.asarray(squared)
+    """For each value, how much of it is guessed: 0 with every fold, 1 with one alone."""
 
 
 class Posterior:
@@ -53,68 +29,81 @@ class Posterior:
     A pending point is believed to get its forecast: the mean stays, and the doubt around it goes.
     """
 
-    def __init__(self, kernel: Kernel, sample: Sample, pending: Array) -> None:
-        self._kernel, self._points = kernel, np.concatenate([sample.points, pending])
+    def __init__(self, kernel: Kernel, sample: Sample, pending: Array, is_ordered: Mask) -> None:
+        self._kernel, self._is_ordered = kernel, is_ordered
+        sites = self._sites = Sites(np.concatenate([sample.points, pending]), is_ordered)
         known = self._known = len(sample.points)
-        covariance = kernel(self._points, self._points)
+        covariance = kernel.nearness(sites, sites) + kernel.trend * trend_covariance(sites, sites)
         unseen = np.concatenate([sample.unseen, np.zeros(len(pending))])
-        covariance.flat[:: len(unseen) + 1] += kernel.noise + kernel.unseen_noise * unseen
-        self._whiten = _inverse_cholesky(covariance)
+        noise = np.diag(kernel.noise + kernel.unseen_noise * unseen)
+        self._whiten = _inverse_cholesky(covariance + noise)
         whiten_known = self._whiten[:known, :known]
-        self._alpha = whiten_known.T @ (whiten_known @ sample.values)
-        self.pending_means: Array = self._alpha @ covariance[:known, known:]
+        self._alpha = whiten_known.T @ (whiten_known @ (sample.values - sites.expected[:known]))
+        self.means: Array = sites.expected + self._alpha @ covariance[:known]
+        """At the sample's points, without their noise, and then at the pending ones."""
 
     def __call__(self, points: Array) -> tuple[Array, Array, NDArray[np.intp]]:
         """At each point: the mean, the standard deviation, and the nearest point of the sample."""
-        covariance = self._kernel(points, self._points)
+        kernel, sites = self._kernel, Sites(points, self._is_ordered)
+        covariance = kernel.nearness(sites, self._sites)
+        nearest = covariance[:, : self._known].argmax(axis=1)
+        covariance += kernel.trend * trend_covariance(sites, self._sites)
         white = covariance @ self._whiten.T
-        variance = self._kernel.variance - np.einsum("ij,ij->i", white, white)
-        with_known = covariance[:, : self._known]
-        return with_known @ self._alpha, np.sqrt(np.maximum(variance, 1e-12)), with_known.argmax(1)
+        variance = kernel.variance(sites) - np.einsum("ij,ij->i", white, white)
+        mean = sites.expected + covariance[:, : self._known] @ self._alpha
+        return mean, np.sqrt(np.maximum(variance, 1e-12)), nearest
+
+
+class Misfit:
+    """Minus the log of a kernel's probability given a sample, and its gradient.
+
+    Both are by the logarithms of the length scales and then of the variances.
+    """
+
+    def __init__(self, sample: Sample, is_ordered: Mask) -> None:
+        sites = Sites(sample.points, is_ordered)
+        self._surprises, self._unseen = sample.values - sites.expected, sample.unseen
+        self._gaps, self._trend = squared_gaps(sites), trend_covariance(sites, sites)
+        length = _LENGTH_PRIOR[0] * np.sqrt(sites.axes), _LENGTH_PRIOR[1]
+        medians, self._widths = np.transpose([*[length] * sites.axes, *_VARIANCE_PRIORS])
+        self.prior_logs: Array = np.log(medians)
+
+    def kernel(self, logs: Array) -> Kernel:
+        axes = len(self._gaps)
+        return Kernel(np.exp(-2 * logs[:axes]), *np.exp(logs[axes:]))
+
+    def __call__(self, logs: Array) -> tuple[float, Array]:
+        kernel = self.kernel(logs)
+        r = np.sqrt(5 * kernel.weights @ self._gaps).reshape(self._trend.shape)
+        decay = kernel.smooth * np.exp(-r)
+        smooth = (1 + r + r * r / 3) * decay
+        rough = kernel.rough * np.exp(-ROUGH_DECAY * r)
+        trend = kernel.trend * self._trend
+        noise = np.diag(kernel.noise + kernel.unseen_noise * self._unseen)
+        whiten = _inverse_cholesky(smooth + rough + trend + noise)
+        inverse = whiten.T @ whiten
+        alpha = inverse @ self._surprises
+        residual = inverse - np.outer(alpha, alpha)  # twice the derivative by the covariance
+        fading = (1 + r) * decay / 3 + ROUGH_DECAY * rough / np.maximum(r, 1e-12)
+        gradient = np.r_[
+            5 * kernel.weights * (self._gaps @ (residual * fading).ravel()),
+            [np.vdot(residual, part) for part in (smooth, rough, trend)],
+            kernel.noise * residual.trace(),
+            kernel.unseen_noise * residual.diagonal() @ self._unseen,
+        ]
+        prior = (logs - self.prior_logs) / self._widths
+        value = self._surprises @ alpha / 2 - np.log(whiten.diagonal()).sum() + prior @ prior / 2
+        return float(value), gradient / 2 + prior / self._widths
 
 
 def fit_kernel(sample: Sample, is_ordered: Mask) -> Kernel:
-    """The most probable kernel, under log-normal priors."""
-    (n, d), values = sample.points.shape, sample.values
-    coordinates = np.where(is_ordered, _numeric(sample.points), sample.points).T
-    gaps = (coordinates[:, :, None] - coordinates[:, None, :]).reshape(d, n * n) ** 2
-    gaps[~is_ordered] = gaps[~is_ordered] > 0
-    # The logarithms of the length scales, the variance and the two noises. Long scales by default:
-    # most parameters matter little.
-    centre = np.log([*[0.8 * np.sqrt(d)] * d, 1.0, 0.01, 0.05])
-    width = np.array([*[1.0] * d, 1.0, 2.0, 1.5])
-    bounds = [*[(-4.0, 5.0)] * d, (-3.0, 3.0), (-12.0, 1.0), (-12.0, 2.0)]
-
-    def kernel_of(logs: Array) -> Kernel:
-        return Kernel(is_ordered, np.exp(-2 * logs[:d]), *np.exp(logs[d:]))
-
-    def loss(logs: Array) -> tuple[float, Array]:
-        kernel = kernel_of(logs)
-        r = np.sqrt(5 * kernel.weights @ gaps).reshape(n, n)
-        decay = kernel.variance * np.exp(-r)
-        signal = (1 + r + r * r / 3) * decay
-        noise = kernel.noise + kernel.unseen_noise * sample.unseen
-        whiten = _inverse_cholesky(signal + np.diag(noise))
-        inverse = whiten.T @ whiten
-        alpha = inverse @ values
-        residual = inverse - np.outer(alpha, alpha)  # twice the derivative by the covariance
-        gradient = np.r_[
-            5 / 3 * kernel.weights * (gaps @ (residual * (1 + r) * decay).ravel()),
-            (residual * signal).sum(),
-            kernel.noise * residual.trace(),
-            kernel.unseen_noise * residual.diagonal() @ sample.unseen,
-        ]
-        prior = (logs - centre) / width
-        value = values @ alpha / 2 - np.log(whiten.diagonal()).sum() + prior @ prior / 2
-        return float(value), gradient / 2 + prior / width
-
-    options = {"maxiter": 30, "ftol": 1e-4}
-    found = minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return kernel_of(found.x)
-
-
-def _numeric(points: Array) -> Array:
-    return np.where(points == INACTIVE, 0.5, points)
+    """The most probable kernel."""
+    misfit = Misfit(sample, is_ordered)
+    start = misfit.prior_logs
+    bounds = np.column_stack([start - 6, start + 6])  # so that the covariance stays invertible
+    options = {"maxiter": 20, "ftol": 1e-3}
+    found = minimize(misfit, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return misfit.kernel(found.x)
 
 
 def _inverse_cholesky(matrix: Array) -> Array:

@@ -1,7 +1,7 @@
 """The swarm of a study: it proposes each trial, one particle's step, from the history before it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -11,21 +11,19 @@ from tuner.engine.dimensions import Array
 from tuner.engine.flock import Flock, RuleStop
 from tuner.engine.guide import Guide, Result
 from tuner.engine.history import History
+from tuner.engine.moves import MOVES, Rate, guided_moves
 from tuner.engine.penalty import total_violation
 from tuner.engine.plan import Plan
-from tuner.engine.racing import estimate
+from tuner.engine.racing import likely_score, unseen_share
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import InputError
 
-_MOVES = 128
-_REFINEMENTS = (64, 64)
-_REFINED_MOVES = 4
-_BLIND_TRIALS = 5
+_BLIND_TRIALS = 3
 """So many trials stay on their starting positions, to give the guide something to go by."""
+_START_REACH = 0.7
+"""The share of each range, around its middle, in which a guided swarm starts."""
 _MOST_REPAIRS = 20_000
-
-Rate = Callable[[Array], Array]
 
 
 class Swarm:
@@ -34,7 +32,7 @@ class Swarm:
         self._history = history
         self._flock = Flock(plan.swarm, len(plan.space), plan.seed, plan.sign)
         self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
-        self._best_folds: list[float] = []
+        self._best: Trial | None = None
         self._untried = [(plan.space.position(params), params) for params in plan.warm_start]
 
     def stop_rule(self) -> RuleStop | None:
@@ -84,10 +82,9 @@ class Swarm:
         if trial.score is not None:
             merit = self._plan.sign * trial.score
             if merit > self._flock.best_merit and not trial.violation:
-                self._best_folds = trial.fold_scores
-        elif trial.status == "pruned" and self._best_folds:
-            merit, unseen = estimate(trial.fold_scores, self._best_folds)
-            merit = min(merit, self._flock.best_merit)
+                self._best = trial
+        elif trial.status == "pruned" and self._best:  # only runs that maximise have folds
+            merit, unseen = likely_score(trial, self._best), unseen_share(trial, self._best)
         self._flock.learn(
             slice(trial.particle, trial.particle + 1),
             np.array([trial.position]),
@@ -115,14 +112,16 @@ class Swarm:
         self, number: int, previous: Trial | None, rng: np.random.Generator
     ) -> Iterator[Array]:
         """Groups of positions, each for the case that all before it are repeats."""
-        flock, rules, shape = self._flock, self._rules, (_MOVES, len(self._space))
+        flock, rules, shape = self._flock, self._rules, (MOVES, len(self._space))
         particle = slice(number % rules.size, number % rules.size + 1)
-        rate = self._rater() if number >= _BLIND_TRIALS else None
+        rate = self._rater(number) if number >= _BLIND_TRIALS else None
         if number < rules.size:
             x, v = flock.starts[particle], np.zeros(shape[1])
             is_given = isinstance(rules.start, list) and number < len(rules.start)
-            if self._guide and rules.start == "sobol" and number == len(self._plan.warm_start):
-                yield np.where(self._space.is_ordered, 0.5, x)  # the middle is the best first guess
+            is_first = number == len(self._plan.warm_start)
+            if self._guide and rules.start == "sobol" and (is_first or not rate):
+                reach = 0 if is_first else _START_REACH  # the middle is the best first guess
+                yield np.where(self._space.is_ordered, 0.5 + reach * (x - 0.5), x)
             elif is_given or not rate:
                 yield x
         elif previous:
@@ -130,7 +129,8 @@ class Swarm:
         if flock.has_leader and (previous or number < rules.size):
             x, progress = np.broadcast_to(x, shape), self._plan.progress(number)
             if rate:
-                yield self._guided_moves(particle, x, v, rng, progress, rate)
+                steps = flock.pull(particle, x, v * rng.random((MOVES, 1)), rng, progress)
+                yield guided_moves(flock, particle, x, steps, self._space.is_ordered, rate, rng)
             else:
                 yield flock.land(x, flock.pull(particle, x, v, rng, progress), rng)
         anywhere = rng.random(shape)
@@ -141,13 +141,13 @@ class Swarm:
                     None
                 ]
 
-    def _rater(self) -> Rate | None:
+    def _rater(self, number: int) -> Rate | None:
         history, flock = self._history, self._flock
         if self._guide is None or flock.results < 2 or not flock.has_leader:
             return None
         unlearned = [trial.number for trial in history.finished[flock.results :]]
-        waiting = [history.points[number] for number in sorted([*unlearned, *history.open])]
-        improvement = self._guide.rater(waiting)
+        waiting = [history.points[other] for other in sorted([*unlearned, *history.open])]
+        improvement = self._guide.rater(number, waiting)
 
         def rate(positions: Array) -> Array:
             ratings = improvement(self._space.points(positions))
@@ -162,41 +162,3 @@ class Swarm:
     def _violation(self, params: dict[str, Any]) -> float:
         penalty = self._plan.penalty
         return float(total_violation(penalty(dict(params)), 1)[0]) if penalty else 0.0
-
-    def _guided_moves(
-        self,
-        particle: slice,
-        x: Array,
-        v: Array,
-        rng: np.random.Generator,
-        progress: float,
-        rate: Rate,
-    ) -> Array:
-        """Many moves by the velocity rule, and variations of the most promising, best first."""
-        flock, is_ordered = self._flock, self._space.is_ordered
-        step = flock.pull(particle, x, v * rng.random((len(x), 1)), rng, progress)
-        moves = flock.land(x, step + _jitter(x.shape, rng), rng)
-        if not is_ordered.all():
-            # Nothing lies between two categories, so they are inherited.
-            (own, leading), draw = flock.attractors(particle), rng.random(x.shape)
-            sources = [draw < 0.5, draw < 0.7, draw < 0.8], [leading, own, x]
-            moves = np.where(is_ordered, moves, np.select(*sources, rng.random(x.shape)))
-        ratings = rate(moves)
-        for count in _REFINEMENTS:
-            promising = np.argsort(-ratings, kind="stable")[:_REFINED_MOVES]
-            bases = moves[rng.choice(promising, count)]
-            varied = flock.land(x[:count], bases - x[:count] + _jitter(bases.shape, rng), rng)
-            if not is_ordered.all():
-                redrawn = np.where(rng.random(bases.shape) < 0.1, rng.random(bases.shape), bases)
-                varied = np.where(is_ordered, varied, redrawn)
-            moves, ratings = (
-                np.concatenate([moves, varied]),
-                np.concatenate([ratings, rate(varied)]),
-            )
-        return moves[np.argsort(-ratings, kind="stable")]
-
-
-def _jitter(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Gaussian nudges of every size from fine to coarse, on about 60% of the axes."""
-    scale = np.exp(rng.uniform(math.log(0.02), math.log(0.4), (shape[0], 1)))
-    return scale * rng.standard_normal(shape) * (rng.random(shape) < 0.6)

@@ -12,6 +12,7 @@ class Outcome:
 
     status: TrialStatus
     score: float | None = None
+    folds: list[int] = field(default_factory=list)
     fold_scores: list[float] = field(default_factory=list)
     seconds: float | None = None
     error: str | None = None
@@ -35,8 +36,10 @@ class Trial:
     status: TrialStatus = "running"
     score: float | None = None
     """Only a complete trial has a score."""
+    folds: list[int] = field(default_factory=list, repr=False)
+    """The folds that counted, in rising order. Only a complete trial has them all."""
     fold_scores: list[float] = field(default_factory=list, repr=False)
-    """The scores of the folds that counted, from the first fold on."""
+    """The score on each of those folds."""
     error: str | None = None
     seconds: float | None = field(default=None, repr=False, compare=False)
     """How long it took to evaluate."""

@@ -1,19 +1,21 @@
 """The one run loop: ask, evaluate folds, tell.
 
-Trials end in the order of their numbers, each raced against all before it, and trial n is
-proposed from the results up to n - window. So nothing depends on which worker finishes first.
-Spare workers run folds ahead; a result that racing would not have asked for is dropped.
+Trials end in the order of their numbers, each raced against all before it. Trial n is proposed,
+and its folds are ordered, from the results up to n - window. So nothing depends on which worker
+finishes first. Spare workers run folds ahead; a result that racing would not have asked for is
+dropped.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from tuner.engine.racing import Race
-from tuner.engine.trial import Outcome, Trial
+from tuner.engine.trial import Outcome, Trial, TrialStatus
 from tuner.evaluation.workers import Call, Failure, Workers
 from tuner.study import Study
 
@@ -36,9 +38,21 @@ class FoldResult:
 @dataclass
 class _OpenTrial:
     trial: Trial
+    order: list[int]
     started: int = 0
-    """Folds start in order, so this many have."""
+    """Folds start in that order, so this many have."""
     results: dict[int, FoldResult | Failure] = field(default_factory=dict)
+    """By fold."""
+
+    def leading_results(self) -> tuple[dict[int, FoldResult], Failure | None]:
+        """The results in order up to the first that is missing or failed, and that failure."""
+        counted: dict[int, FoldResult] = {}
+        for fold in self.order:
+            result = self.results.get(fold)
+            if not isinstance(result, FoldResult):
+                return counted, result
+            counted[fold] = result
+        return counted, None
 
 
 @dataclass
@@ -57,7 +71,9 @@ class RunLoop:
     def run(self) -> None:
         """Run until the study stops. After an exception, its open trials are still open."""
         self._open: list[_OpenTrial] = []
-        self._race = Race()
+        self._window = self.study.plan.window or 1
+        self._race = Race(self.n_folds)
+        self._orders = dict.fromkeys(range(self._window), self._race.fold_order)
         self._has_result = False
         for trial in self.study.trials:
             self._count(trial)
@@ -79,16 +95,15 @@ class RunLoop:
         return self._has_result and self.study.is_out_of_time
 
     def _ask(self) -> None:
-        while len(self._open) < (self.study.plan.window or 1) and (trial := self.study.ask()):
-            self._open.append(_OpenTrial(trial))
+        while len(self._open) < self._window and (trial := self.study.ask()):
+            self._open.append(_OpenTrial(trial, self._orders.pop(trial.number)))
 
     def _tell_finished(self) -> None:
         while self._open and (outcome := self._outcome(self._open[0])):
             ended = self._open.pop(0)
             self._abandon(ended)
-            next_fold = ended.results.get(len(outcome.fold_scores))
-            if outcome.status == "failed" and isinstance(next_fold, Failure):
-                self.on_failure(next_fold)
+            if outcome.status == "failed" and (failure := ended.leading_results()[1]):
+                self.on_failure(failure)
             trial = self.study.finish(ended.trial, outcome)
             self._count(trial)
             self.on_trial(trial)
@@ -96,32 +111,29 @@ class RunLoop:
 
     def _count(self, trial: Trial) -> None:
         if trial.status == "complete":
-            self._race.add(trial.fold_scores)
             self._has_result = True
+            if self.racing:
+                self._race.add(trial.fold_scores)
+        self._orders[trial.number + self._window] = self._race.fold_order
 
     def _abandon(self, open_trial: _OpenTrial) -> None:
-        for fold in range(open_trial.started):
+        for fold in open_trial.order[: open_trial.started]:
             if fold not in open_trial.results:
                 self.workers.abandon((open_trial.trial.number, fold))
 
     def _outcome(self, open_trial: _OpenTrial) -> Outcome | None:
         """How the trial ends as the race stands, or None if that takes more folds."""
-        counted: list[FoldResult] = []
-        while isinstance(result := open_trial.results.get(len(counted)), FoldResult):
-            counted.append(result)
-        scores = [fold.score for fold in counted]
-        if self.racing and (folds := self._race.lost_after(scores)):
-            return _summarise(counted[:folds], status="pruned")
-        if isinstance(result, Failure):
-            return _summarise(counted, status="failed", error=result.reason)
-        if len(counted) < self.n_folds:
-            return None
-        # NumPy's mean, so that it equals cross_val_score's to the last digit.
-        return _summarise(counted, status="complete", score=float(np.mean(scores)))
+        counted, failure = open_trial.leading_results()
+        scores = [result.score for result in counted.values()]
+        if folds := self._race.lost_after(open_trial.order, scores):
+            return _summarise("pruned", dict(islice(counted.items(), folds)))
+        if failure:
+            return _summarise("failed", counted, failure.reason)
+        return _summarise("complete", counted) if len(counted) == self.n_folds else None
 
     def _start_folds(self) -> None:
         while self.workers.idle > 0 and (open_trial := next(self._wanting_folds(), None)):
-            trial, fold = open_trial.trial, open_trial.started
+            trial, fold = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1
             call = Call("evaluate", (trial.params, fold), self.trial_timeout)
             self.workers.start((trial.number, fold), call)
@@ -148,13 +160,21 @@ def _checked(result: FoldResult | Failure) -> FoldResult | Failure:
     return result
 
 
-def _summarise(folds: list[FoldResult], **verdict: Any) -> Outcome:
-    details = [fold.details for fold in folds if fold.details]
+def _summarise(
+    status: TrialStatus, results: dict[int, FoldResult], error: str | None = None
+) -> Outcome:
+    folds = sorted(results)
+    scores = [results[fold].score for fold in folds]
+    details = [results[fold].details for fold in folds if results[fold].details]
     return Outcome(
-        fold_scores=[fold.score for fold in folds],
-        seconds=sum(fold.seconds for fold in folds),
+        status,
+        # NumPy's mean, so that it equals cross_val_score's to the last digit.
+        score=float(np.mean(scores)) if status == "complete" else None,
+        folds=folds,
+        fold_scores=scores,
+        seconds=sum(result.seconds for result in results.values()),
+        error=error,
         details={"folds": details} if details else None,
-        **verdict,
     )
 
 

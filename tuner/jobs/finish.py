@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuner.engine.racing import estimate
+from tuner.engine.racing import likely_score
 from tuner.engine.trial import Trial
 from tuner.errors import TunerError
 from tuner.evaluation.loop import call_all
@@ -129,7 +129,7 @@ def family_bests(trials: list[Trial], best: Trial) -> list[dict[str, Any]]:
 
     def score(trial: Trial) -> float:
         if trial.status == "pruned":
-            return min(estimate(trial.fold_scores, best.fold_scores)[0], best.score or 0)
+            return likely_score(trial, best)
         return -math.inf if trial.score is None else trial.score
 
     leaders = [

@@ -66,19 +66,18 @@ def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> P
 def trials_csv(db: Database, job_id: int) -> str:
     trials = sorted(trial_page(db, job_id).items, key=lambda trial: trial.number)
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
-    folds = max((len(trial.fold_scores) for trial in trials), default=0)
+    folds = range(max((fold + 1 for trial in trials for fold in trial.folds), default=0))
     fixed = ["number", "particle", "status", "score", "seconds", "error"]
     rows = (
         [
             *(getattr(trial, name) for name in fixed),
             *(_cell(trial.params[name]) if name in trial.params else None for name in names),
-            *trial.fold_scores,
-            *[None] * (folds - len(trial.fold_scores)),
+            *map(dict(zip(trial.folds, trial.fold_scores, strict=True)).get, folds),
         ]
         for trial in trials
     )
     return to_csv(
-        [*fixed, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in range(folds))], rows
+        [*fixed, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in folds)], rows
     )
 
 

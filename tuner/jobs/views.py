@@ -49,7 +49,8 @@ class TrialView(BaseModel):
     status: TrialStatus
     params: dict[str, Any]
     score: float | None = Field(description="Only a complete trial has one.")
-    fold_scores: list[float]
+    folds: list[int] = Field(description="The folds that counted, from 0 and in rising order.")
+    fold_scores: list[float] = Field(description="The score on each of those folds.")
     seconds: float | None
     elapsed: float | None = Field(description="How long the run had been going when it ended.")
     error: str | None

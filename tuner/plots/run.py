@@ -10,7 +10,7 @@ import numpy as np
 from tuner.engine.diagnosis import Diagnosis, diagnose
 from tuner.engine.dimensions import Array
 from tuner.engine.plan import Plan
-from tuner.engine.racing import estimate
+from tuner.engine.racing import likely_score
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
@@ -41,7 +41,7 @@ class Run:
                 best = trial
             score = trial.score
             if trial.status == "pruned" and best:  # only runs that maximise have folds
-                score = min(estimate(trial.fold_scores, best.fold_scores)[0], best.score or 0)
+                score = likely_score(trial, best)
             scores.append(math.nan if score is None else score)
         return np.array(scores)
 

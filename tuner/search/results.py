@@ -31,8 +31,7 @@ def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> dict[s
             table = np.full((len(trials), n_splits), np.nan)
             table[status == "failed"] = error_score
             for row, trial in zip(table, trials, strict=True):
-                scores = _scores(trial, side, metric)
-                row[: len(scores)] = scores
+                row[trial.folds] = _scores(trial, side, metric)
             key = f"{side}_{metric or 'score'}"
             results |= {f"split{fold}_{key}": table[:, fold] for fold in range(n_splits)}
             means = results[f"mean_{key}"] = np.array([np.mean(row) for row in table])

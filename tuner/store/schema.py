@@ -114,6 +114,7 @@ trials = sa.Table(
     sa.Column("velocity", Json, nullable=False),
     sa.Column("violation", sa.Double, nullable=False),
     sa.Column("score", sa.Double),
+    sa.Column("folds", Json, nullable=False),
     sa.Column("fold_scores", Json, nullable=False),
     sa.Column("error", Text),
     sa.Column("seconds", sa.Double),

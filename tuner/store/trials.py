@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tuner.engine.plan import StopReason
-from tuner.engine.trial import Trial
+from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import plain
 from tuner.errors import ConflictError, StoreError, TakenOverError
 from tuner.ledger import Entry, Ledger
@@ -22,7 +22,7 @@ TRIAL_LEASE_SECONDS = 300.0
 _RECORDS_KEPT = 40
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
-_RESULT = ("status", "score", "fold_scores", "error", "seconds", "elapsed", "details")
+_RESULT = [*(column.name for column in fields(Outcome)), "elapsed"]
 _NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
 _RUNNING = {"status": "running", "stop_reason": None, "error": None}
 

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuner.engine.racing import Race, likely_score, unseen_share
+from tuner.engine.trial import Trial
+
+
+def race_of(*leaders):
+    race = Race(len(leaders[0]))
+    for scores in leaders:
+        race.add(list(scores))
+    return race
+
+
+def test_the_fold_that_tells_the_leaders_apart_runs_first():
+    assert race_of([0.9, 0.5, 0.7]).fold_order == [0, 1, 2]
+    assert race_of([0.9, 0.5, 0.7], [0.9, 0.49, 0.6]).fold_order == [2, 1, 0]
+
+
+def test_a_score_is_compared_with_the_best_on_the_same_fold():
+    race = race_of([0.9, 0.5, 0.7], [0.89, 0.5, 0.68])
+    assert race.lost_after([1, 0, 2], [0.55]) is None
+    assert race.lost_after([0, 1, 2], [0.55]) == 1
+    assert race.lost_after([1, 0, 2], [0.55, 0.55]) == 2
+
+
+def test_a_lone_leader_stops_a_disaster_but_not_a_close_rival():
+    race = race_of([0.9, 0.8, 0.85])
+    assert race.lost_after([0, 1, 2], [0.88, 0.8]) is None
+    assert race.lost_after([0, 1, 2], [0.5]) == 1
+
+
+def test_twins_of_the_best_do_not_make_the_folds_look_free_of_noise():
+    race = race_of([0.9, 0.8, 0.85], [0.8, 0.85, 0.85], *[[0.9, 0.8, 0.85]] * 9)
+    assert race.lost_after([0, 1, 2], [0.88]) is None
+
+
+def test_two_ties_show_a_twin_unless_the_scores_are_counts():
+    fine = race_of([0.9, 0.8, 0.85], [0.8, 0.85, 0.8499])
+    assert fine.lost_after([0, 1, 2], [0.9]) is None
+    assert fine.lost_after([0, 1, 2], [0.9, 0.8001]) is None
+    assert fine.lost_after([0, 1, 2], [0.9, 0.8]) == 2
+    counts = race_of([0.9, 0.8, 0.85], [0.8, 0.85, 0.85])
+    assert counts.lost_after([0, 1, 2], [0.9, 0.8]) is None
+
+
+@given(st.integers(1, 12), st.integers(1, 9), st.integers(0, 999))
+def test_a_trial_that_leads_until_its_last_fold_is_complete(folds, trials, seed):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(trials, folds))
+    race, order = race_of(*table.tolist()), rng.permutation(folds).tolist()
+    scores = table[table.mean(axis=1).argmax(), order] + 1e-6
+    scores[-1] -= 100
+    assert race.lost_after(order, scores.tolist()) is None
+    assert sorted(race.fold_order) == list(range(folds))
+
+
+@pytest.mark.parametrize(("scores", "expected"), [([0.4, 0.7], 0.65), ([0.6, 0.7], 0.7)])
+def test_a_pruned_trial_is_judged_by_the_folds_that_it_ran(scores, expected):
+    best = Trial(0, 0, {}, [], [], score=0.7, folds=[0, 1, 2], fold_scores=[0.9, 0.5, 0.7])
+    pruned = Trial(1, 1, {}, [], [], folds=[1, 2], fold_scores=scores)
+    assert likely_score(pruned, best) == pytest.approx(expected)
+    assert unseen_share(pruned, best) == pytest.approx(0.25)

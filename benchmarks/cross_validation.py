@@ -12,7 +12,14 @@ import numpy as np
 from sklearn.model_selection import RandomizedSearchCV
 
 from benchmarks import harness, peers
-from benchmarks.cv_tasks import N_FOLDS, TASKS, WORST_SCORE, CrossValidationTask, load_task
+from benchmarks.cv_tasks import (
+    FURTHER_TASKS,
+    N_FOLDS,
+    TASKS,
+    WORST_SCORE,
+    CrossValidationTask,
+    load_task,
+)
 from tuner import Study, SwarmSettings
 from tuner.engine.plan import Plan
 from tuner.engine.space import Space
@@ -144,20 +151,39 @@ def search_scores(method: str, name: str, seed: int, budget: int, shared: Path) 
     fresh = [
         tally.task.score(winner, k, seed) for seed in _FRESH_FOLD_SEEDS for k in range(N_FOLDS)
     ]
-    return {"so_far": so_far.tolist(), "fresh": fmean(fresh)}
+    return {"so_far": so_far.tolist(), "fresh": fmean(fresh), "scores": [r[1] for r in paid]}
+
+
+def own_landmarks(task: str, results: dict[str, dict[tuple[str, int], Any]]) -> dict[str, float]:
+    """For a task that has none on file: the best of these runs, and a tenth of the random ones."""
+
+    def scores(method: str) -> list[float]:
+        runs = [run for (name, _), run in results[method].items() if name == task]
+        return [score for run in runs for score in run["scores"]]
+
+    best = max(max(scores(method)) for method in results)
+    return {"best": best, "top_tenth": float(np.quantile(scores("RandomizedSearchCV"), 0.9))}
 
 
 def main() -> None:
     parser = harness.quality_parser(__doc__, SEEDS)
     parser.add_argument("--budget", type=int, default=500, help="fits")
+    parser.add_argument("--further", action="store_true", help="six other tasks")
     options = parser.parse_args()
-    landmarks = json.loads((options.shared / "landmarks.json").read_text())["live"]
-    tasks = options.tasks or list(TASKS)
-    grid = harness.grid(tasks, SEEDS, options)
+    if options.further and "RandomizedSearchCV" not in options.methods:
+        parser.error(
+            "--further needs RandomizedSearchCV among the methods, for the scale of regret"
+        )
+    tasks = options.tasks or list(FURTHER_TASKS if options.further else TASKS)
+    results = harness.run_all(search_scores, harness.grid(tasks, SEEDS, options), options)
+    if options.further:
+        landmarks = {task: own_landmarks(task, results) for task in tasks}
+    else:
+        landmarks = json.loads((options.shared / "landmarks.json").read_text())["live"]
     best = np.array([landmarks[task]["best"] for task in tasks])[:, None]
     scale = best - np.array([landmarks[task]["top_tenth"] for task in tasks])[:, None]
     regrets, fresh = {}, []
-    for method, runs in harness.run_all(search_scores, grid, options).items():
+    for method, runs in results.items():
         so_far, again = (
             harness.by_task_and_seed({key: run[part] for key, run in runs.items()})
             for part in ("so_far", "fresh")

@@ -1,4 +1,4 @@
-"""Six real cross-validation tasks: rough surfaces with optima inside the range."""
+"""Real cross-validation tasks: rough surfaces, mostly with optima inside the range."""
 
 import warnings
 from dataclasses import dataclass
@@ -11,12 +11,13 @@ import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, make_friedman2
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 N_FOLDS = 5
 WORST_SCORE = -10.0
@@ -40,6 +41,13 @@ TREE_SPACE = {
     "min_samples_leaf": _range("int", 1, 500, log=True),
     "max_features": _range("float", 0.05, 1),
     "ccp_alpha": _range("float", 1e-6, 0.1, log=True),
+}
+REGRESSION_TREE_SPACE = {name: of for name, of in TREE_SPACE.items() if name != "criterion"}
+RIDGE_SPACE = {
+    "kernel": {"type": "categorical", "choices": ["rbf", "laplacian", "poly"]},
+    "alpha": _range("float", 1e-4, 100, log=True),
+    "gamma": _range("float", 1e-5, 10, log=True),
+    "degree": _range("int", 2, 5, when={"kernel": ["poly"]}),
 }
 BOOST_SPACE = {
     "n_estimators": _range("int", 10, 200, log=True),
@@ -67,6 +75,20 @@ TASKS: dict[str, tuple[Any, dict[str, Any], str, str]] = {
     "tree/bank": (DecisionTreeClassifier(random_state=0), TREE_SPACE, "bank", "roc_auc"),
     "boost/bike": (LGBMRegressor(**BOOST_FIXED), BOOST_SPACE, "bike", "r2"),
     "boost/cancer": (LGBMClassifier(**BOOST_FIXED), BOOST_SPACE, "cancer", "neg_log_loss"),
+}
+# These have no landmarks on file. They show whether a gain on the six above carries over.
+FURTHER_TASKS: dict[str, tuple[Any, dict[str, Any], str, str]] = {
+    "svr/diabetes": (SVR(max_iter=5000), SVR_SPACE, "diabetes", "r2"),
+    "svc/bank": (SVC(max_iter=5000), SVC_SPACE, "small bank", "roc_auc"),
+    "ridge/automobile": (KernelRidge(), RIDGE_SPACE, "automobile", "r2"),
+    "tree/automobile": (
+        DecisionTreeRegressor(random_state=0),
+        REGRESSION_TREE_SPACE,
+        "automobile",
+        "r2",
+    ),
+    "tree/cancer": (DecisionTreeClassifier(random_state=0), TREE_SPACE, "cancer", "roc_auc"),
+    "boost/friedman": (LGBMRegressor(**BOOST_FIXED), BOOST_SPACE, "friedman", "r2"),
 }
 
 
@@ -96,7 +118,7 @@ class CrossValidationTask:
 
 @cache
 def load_task(name: str, shared: Path) -> CrossValidationTask:
-    estimator, space, data, metric = TASKS[name]
+    estimator, space, data, metric = (TASKS | FURTHER_TASKS)[name]
     return CrossValidationTask(estimator, space, *load_data(data, shared), metric)
 
 
@@ -107,6 +129,15 @@ def load_data(name: str, shared: Path) -> tuple[NDArray[Any], NDArray[Any]]:
     if name == "cancer":
         X, y = load_breast_cancer(return_X_y=True)
         return X, y
+    if name == "diabetes":
+        X, y = load_diabetes(return_X_y=True)
+        return scale(X), scale(y)
+    if name == "friedman":
+        X, y = make_friedman2(300, noise=100, random_state=0)
+        return scale(X), scale(y)
+    if name == "small bank":
+        X, y = load_data("bank", shared)
+        return scale(X[:500]), y[:500]
     file, target, left_out = {
         "automobile": ("automobile.csv", "price", []),
         "bike": ("bike_daily.csv", "cnt", ["casual", "registered", "dteday", "instant"]),

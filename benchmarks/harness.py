@@ -83,12 +83,15 @@ def by_task_and_seed(values: Mapping[tuple[str, int], Any]) -> Array:
 
 
 def mean_and_error(values: Array) -> str:
-    """Of values by task and seed. The tasks are fixed, so only the seeds are a source of error."""
-    tasks, seeds = values.shape
-    if seeds < 2:
+    """Of values by task and seed.
+
+    The tasks are fixed, so only the seeds are a source of error. One seed starts tasks with the
+    same space at the same points, so its runs count as one sample.
+    """
+    by_seed = values.mean(axis=0)
+    if len(by_seed) < 2:
         return f"{values.mean():.3f}"
-    error = np.sqrt(values.var(axis=1, ddof=1).sum() / seeds) / tasks
-    return f"{values.mean():.3f} ± {error:.3f}"
+    return f"{values.mean():.3f} ± {by_seed.std(ddof=1) / np.sqrt(len(by_seed)):.3f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

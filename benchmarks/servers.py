@@ -60,6 +60,7 @@ def fill(db: str, count: int) -> int:
         "job_id": job_id,
         "status": "complete",
         "violation": 0,
+        "folds": [],
         "fold_scores": [],
         "seconds": 1,
     }

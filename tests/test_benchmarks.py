@@ -61,6 +61,11 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             r"\| TPE with WilcoxonPruner \| 1 \| \d",
         ),
         (
+            f"cross_validation {QUALITY} --budget 40 --further --tasks tree/cancer "
+            "--methods swarm RandomizedSearchCV",
+            r"\| tree/cancer \| \d\.\d+ \| \d\.\d+ \|",
+        ),
+        (
             "wall_time {shared} --tasks svc/digits --fit-seconds 0.01 --trials 4",
             r"\| 2 \| \d.*% \|",
         ),

@@ -23,8 +23,8 @@ from benchmarks.cv_tasks import (
 from tuner import Study, SwarmSettings
 from tuner.engine.plan import Plan
 from tuner.engine.space import Space
-from tuner.evaluation.loop import WINDOW, FoldResult, RunLoop
-from tuner.evaluation.workers import InProcess
+from tuner.evaluation.loop import WINDOW, RunLoop
+from tuner.evaluation.workers import FoldResult, InProcess
 
 SEEDS = {
     "swarm": 12,

@@ -57,7 +57,8 @@ def run_all(
     when its library does.
     """
     root = Path(tuner.__file__).parent
-    sources = [*sorted(root.glob("engine/*.py")), root / "evaluation" / "loop.py"]
+    loop = [root / "evaluation" / name for name in ("loop.py", "open_trials.py")]
+    sources = [*sorted(root.glob("engine/*.py")), *loop]
     ours = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     peers = [version(library) for library in _PEER_LIBRARIES]
     options.cache.mkdir(parents=True, exist_ok=True)

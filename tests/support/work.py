@@ -9,8 +9,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from tuner.evaluation.loop import FoldResult
-from tuner.evaluation.workers import InProcess
+from tuner.evaluation.workers import FoldResult, InProcess
 
 
 class Bowl:

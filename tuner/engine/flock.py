@@ -49,6 +49,11 @@ class Flock:
     def has_leader(self) -> bool:
         return bool(self._heard[1].max() > -math.inf)
 
+    @property
+    def stall(self) -> int:
+        """How many results have come in since the best."""
+        return self.results - self._gained_at
+
     def learn(
         self,
         particles: slice,
@@ -129,7 +134,7 @@ class Flock:
         rules = self._rules
         if rules.target_score is not None and self.best_merit >= self._sign * rules.target_score:
             return "target_score"
-        if rules.patience and self.results - self._gained_at >= rules.patience:
+        if rules.patience and self.stall >= rules.patience:
             return "patience"
         if (
             rules.min_spread

@@ -25,6 +25,11 @@ class Race:
         self._are_ties_rare = False
         """Whether scores are so fine that equal ones show the same model, unlike a count's."""
 
+    @property
+    def best(self) -> dict[int, float]:
+        """The best trial's scores by fold, or none."""
+        return dict(enumerate(self._leaders[0])) if self._leaders else {}
+
     def add(self, fold_scores: list[float]) -> None:
         """Count a complete trial."""
         # A twin would make the folds look free of noise.

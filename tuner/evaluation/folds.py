@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from tuner.evaluation.loop import FoldResult
+from tuner.evaluation.workers import FoldResult
 
 Rows = NDArray[np.intp]
 Split = tuple[Rows, Rows]

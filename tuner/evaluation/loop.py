@@ -7,8 +7,8 @@ dropped.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -16,43 +16,14 @@ import numpy as np
 
 from tuner.engine.racing import Race
 from tuner.engine.trial import Outcome, Trial, TrialStatus
-from tuner.evaluation.workers import Call, Failure, Workers
+from tuner.evaluation.open_trials import OpenTrial, by_need
+from tuner.evaluation.workers import Call, Failure, FoldResult, Workers
 from tuner.study import Study
 
 WINDOW = 4
 """How many trials are open at once, unless a run asks for more."""
 
 _POLL_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class FoldResult:
-    """What a work object's `evaluate(params, fold)` returns."""
-
-    score: float
-    """Higher is better."""
-    seconds: float
-    details: dict[str, Any] | None = None
-
-
-@dataclass
-class _OpenTrial:
-    trial: Trial
-    order: list[int]
-    started: int = 0
-    """Folds start in that order, so this many have."""
-    results: dict[int, FoldResult | Failure] = field(default_factory=dict)
-    """By fold."""
-
-    def leading_results(self) -> tuple[dict[int, FoldResult], Failure | None]:
-        """The results in order up to the first that is missing or failed, and that failure."""
-        counted: dict[int, FoldResult] = {}
-        for fold in self.order:
-            result = self.results.get(fold)
-            if not isinstance(result, FoldResult):
-                return counted, result
-            counted[fold] = result
-        return counted, None
 
 
 @dataclass
@@ -70,7 +41,7 @@ class RunLoop:
 
     def run(self) -> None:
         """Run until the study stops. After an exception, its open trials are still open."""
-        self._open: list[_OpenTrial] = []
+        self._open: list[OpenTrial] = []
         self._window = self.study.plan.window or 1
         self._race = Race(self.n_folds)
         self._orders = dict.fromkeys(range(self._window), self._race.fold_order)
@@ -96,7 +67,7 @@ class RunLoop:
 
     def _ask(self) -> None:
         while len(self._open) < self._window and (trial := self.study.ask()):
-            self._open.append(_OpenTrial(trial, self._orders.pop(trial.number)))
+            self._open.append(OpenTrial(trial, self._orders.pop(trial.number)))
 
     def _tell_finished(self) -> None:
         while self._open and (outcome := self._outcome(self._open[0])):
@@ -116,12 +87,12 @@ class RunLoop:
                 self._race.add(trial.fold_scores)
         self._orders[trial.number + self._window] = self._race.fold_order
 
-    def _abandon(self, open_trial: _OpenTrial) -> None:
+    def _abandon(self, open_trial: OpenTrial) -> None:
         for fold in open_trial.order[: open_trial.started]:
             if fold not in open_trial.results:
                 self.workers.abandon((open_trial.trial.number, fold))
 
-    def _outcome(self, open_trial: _OpenTrial) -> Outcome | None:
+    def _outcome(self, open_trial: OpenTrial) -> Outcome | None:
         """How the trial ends as the race stands, or None if that takes more folds."""
         counted, failure = open_trial.leading_results()
         scores = [result.score for result in counted.values()]
@@ -132,25 +103,18 @@ class RunLoop:
         return _summarise("complete", counted) if len(counted) == self.n_folds else None
 
     def _start_folds(self) -> None:
-        while self.workers.idle > 0 and (open_trial := next(self._wanting_folds(), None)):
+        if self.workers.idle <= 0:
+            return
+        contenders = [open_trial for open_trial in self._open if not self._has_lost(open_trial)]
+        for open_trial in islice(by_need(contenders, self._race.best), self.workers.idle):
             trial, fold = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1
             call = Call("evaluate", (trial.params, fold), self.trial_timeout)
             self.workers.start((trial.number, fold), call)
 
-    def _wanting_folds(self) -> Iterator[_OpenTrial]:
-        """Open trials whose next fold is called for, then those whose next may never be."""
-        unsure = []
-        for open_trial in self._open:
-            if open_trial.started == self.n_folds or self._outcome(open_trial):
-                continue
-            if any(isinstance(result, Failure) for result in open_trial.results.values()):
-                continue
-            if len(open_trial.results) == open_trial.started or not self.racing:
-                yield open_trial
-            else:
-                unsure.append(open_trial)
-        yield from unsure
+    def _has_lost(self, open_trial: OpenTrial) -> bool:
+        outcome = self._outcome(open_trial)
+        return open_trial.has_failed or (outcome is not None and outcome.status == "pruned")
 
 
 def _checked(result: FoldResult | Failure) -> FoldResult | Failure:

@@ -22,6 +22,16 @@ class Call:
 
 
 @dataclass(frozen=True)
+class FoldResult:
+    """What a work object's `evaluate(params, fold)` returns."""
+
+    score: float
+    """Higher is better."""
+    seconds: float
+    details: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
 class Failure:
     """A call that raised, timed out or took its worker down."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tuner.errors import InputError
 from tuner.evaluation.folds import CrossValidation
-from tuner.evaluation.loop import FoldResult
+from tuner.evaluation.workers import FoldResult
 
 
 class UsageError(InputError):

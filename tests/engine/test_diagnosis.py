@@ -73,6 +73,9 @@ def test_seeds_that_disagree():
             drive(study, lambda **p: -function(np.array([*p.values()]) - 1)) for study in studies
         ]
 
-    for function, is_found in [(rastrigin, True), (sphere, False)]:
+    def lottery(x):
+        return np.log(np.sin(1e6 * x.sum()) ** 2)
+
+    for function, is_found in [(lottery, True), (sphere, False)]:
         first, *others = runs(function)
         assert ("seed_variance" in codes(first.diagnose(*others))) == is_found

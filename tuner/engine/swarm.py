@@ -11,7 +11,7 @@ from tuner.engine.dimensions import Array
 from tuner.engine.flock import Flock, RuleStop
 from tuner.engine.guide import Guide, Result
 from tuner.engine.history import History
-from tuner.engine.moves import MOVES, Rate, guided_moves, is_scouting, scouting_moves
+from tuner.engine.moves import MOVES, Moves, Rate
 from tuner.engine.penalty import total_violation
 from tuner.engine.plan import Plan
 from tuner.engine.racing import likely_score, unseen_share
@@ -129,10 +129,8 @@ class Swarm:
         if flock.has_leader and (previous or number < rules.size):
             x, progress = np.broadcast_to(x, shape), self._plan.progress(number)
             if rate:
-                if is_scouting(flock, rng):
-                    yield scouting_moves(flock, particle, x, self._space.is_ordered, rate, rng)
                 steps = flock.pull(particle, x, v * rng.random((MOVES, 1)), rng, progress)
-                yield guided_moves(flock, particle, x, steps, self._space.is_ordered, rate, rng)
+                yield from Moves(self._space, flock, particle, x, rate, rng).groups(steps)
             else:
                 yield flock.land(x, flock.pull(particle, x, v, rng, progress), rng)
         anywhere = rng.random(shape)

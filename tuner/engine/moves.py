@@ -7,6 +7,7 @@ import numpy as np
 
 from tuner.engine.dimensions import Array
 from tuner.engine.flock import Flock
+from tuner.engine.kernel import Mask
 from tuner.engine.space import INACTIVE, Space
 
 Rate = Callable[[Array], Array]
@@ -20,6 +21,7 @@ _REFINED_MOVES = 4
 _DEFECT_AFTER, _DEFECT_SHARE = 4, 0.35
 _SCOUT_AFTER, _SCOUT_SHARE = 8, 0.6
 _SCOUT_REACH = 0.12
+_SCOUT_AXES = 4  # a leap on many more would land far from anything good
 _SCOUT_MOVES = 6
 
 
@@ -71,10 +73,13 @@ class Moves:
             ratings = np.concatenate([ratings, self._rate(varied)])
         return moves, ratings
 
+    def _is_active(self) -> Mask:
+        """Each axis, at the leader."""
+        return np.asarray(self._space.point(self._leading.ravel()) != INACTIVE)
+
     def _choices(self) -> list[int]:
         """The leader's active axes that have other categories than its own."""
-        point = self._space.point(self._leading.ravel())
-        axes = np.flatnonzero(~self._space.is_ordered & (point != INACTIVE)).tolist()
+        axes = np.flatnonzero(~self._space.is_ordered & self._is_active()).tolist()
         return [axis for axis in axes if len(list(self._space.axes[axis].dimension.grid())) > 1]
 
     def _defecting(self, steps: Array, axis: int) -> Array:
@@ -101,8 +106,11 @@ class Moves:
         On a rough surface the best is partly luck, and the guide then rates highest its near copies
         and the far corners. Luckier settings lie in between, so here the guide gets little choice.
         """
-        bases = np.where(self._rng.random((MOVES, 1)) < 0.3, self._own, self._leading)
-        moves = self._varied(bases, _SCOUT_REACH * self._rng.standard_normal(bases.shape), 0.15)
+        rng, shape = self._rng, self._x.shape
+        bases = np.where(rng.random((MOVES, 1)) < 0.3, self._own, self._leading)
+        share = _SCOUT_AXES / max(1, np.sum(self._space.is_ordered & self._is_active()))
+        leaps = _SCOUT_REACH * rng.standard_normal(shape) * (rng.random(shape) < share)
+        moves = self._varied(bases, leaps, 0.15)
         ratings = self._rate(moves)
         few = np.flatnonzero(ratings >= 0)[:_SCOUT_MOVES]
         return _best_first(moves[few], ratings[few])

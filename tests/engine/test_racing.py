@@ -46,6 +46,21 @@ def test_two_ties_show_a_twin_unless_the_scores_are_counts():
     assert counts.lost_after([0, 1, 2], [0.9, 0.8]) is None
 
 
+@pytest.mark.parametrize("folds", [5, 10, 50, 300])
+def test_more_folds_make_it_no_likelier_to_stop_a_winner(folds):
+    rng, error = np.random.default_rng(0), np.sqrt(2 / folds)
+
+    def is_stopped(errors_ahead):
+        table = rng.normal(size=(7, folds))
+        table -= table.mean(axis=1, keepdims=True)
+        race = race_of(*(table[:6] - np.linspace(0, error, 6)[:, None]).tolist())
+        scores = table[6, race.fold_order] + errors_ahead * error
+        return race.lost_after(race.fold_order, scores.tolist()) is not None
+
+    assert np.mean([is_stopped(1) for _ in range(200)]) < 0.25
+    assert np.mean([is_stopped(-2) for _ in range(50)]) > 0.9
+
+
 @given(st.integers(1, 12), st.integers(1, 9), st.integers(0, 999))
 def test_a_trial_that_leads_until_its_last_fold_is_complete(folds, trials, seed):
     rng = np.random.default_rng(seed)

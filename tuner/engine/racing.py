@@ -4,6 +4,7 @@ All trials use the same folds, so differences are paired. Higher fold scores are
 """
 
 import bisect
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -13,6 +14,7 @@ from tuner.engine.trial import Trial
 
 _LEADERS = 6
 _TWIN_FOLDS = 2
+_USUAL_FOLDS = 5
 
 
 class Race:
@@ -62,7 +64,9 @@ class Race:
         # The variance of that mean as an estimate of the mean over all folds.
         seen = np.cumsum(self._noise[judged])
         doubt = seen * (1 / done - 1 / n_folds) ** 2 + (self._noise.sum() - seen) / n_folds**2
-        is_lost = lead + np.sqrt(doubt) < 0
+        # Each fold is one more chance to stop a winner by bad luck, so many folds need more proof.
+        errors = math.sqrt(max(1, math.log(n_folds, _USUAL_FOLDS)))
+        is_lost = lead + errors * np.sqrt(doubt) < 0
         if self._are_ties_rare and len(judged) >= _TWIN_FOLDS:
             # A leader's twin, from a change that makes no difference, can at most tie.
             is_lost[_TWIN_FOLDS - 1] |= (differences[:, :_TWIN_FOLDS] == 0).all(axis=1).any()

@@ -5,8 +5,10 @@ Scores are real; what is measured beside them is the tuners' own use of time.
 """
 
 import math
+import tempfile
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,10 @@ from tuner import PSOSearchCV
 
 
 class Slowed(BaseEstimator):
-    def __init__(self, model: Any, seconds: float, spins: bool = False) -> None:
-        self.model, self.seconds, self.spins = model, seconds, spins
+    """With a `log`, it keeps its core busy in place of sleeping, and adds a byte for each fit."""
+
+    def __init__(self, model: Any, seconds: float, log: Path | None = None) -> None:
+        self.model, self.seconds, self.log = model, seconds, log
 
     def fit(self, X: Any, y: Any) -> "Slowed":
         end = time.perf_counter() + self.seconds
@@ -30,7 +34,10 @@ class Slowed(BaseEstimator):
         if hasattr(self.model_, "classes_"):
             self.classes_ = self.model_.classes_
         while (left := end - time.perf_counter()) > 0:
-            time.sleep(0 if self.spins else left)
+            time.sleep(0 if self.log else left)
+        if self.log:
+            with self.log.open("ab") as file:
+                file.write(b".")
         return self
 
     def predict(self, X: Any) -> Any:
@@ -86,13 +93,16 @@ def pool_use(task: CrossValidationTask, seconds: float, trials: int) -> list[lis
     for workers in (1, 2):
         options = {"n_jobs": workers, "trial_timeout": 600, "random_state": 0}  # so in the pool
         timed(PSOSearchCV, task, Slowed(task.estimator, 0), n_iter=4, **options)
-        search, wall = timed(
-            PSOSearchCV, task, Slowed(task.estimator, seconds, spins=True), n_iter=trials, **options
-        )
-        counted, alone = sum(trial.seconds for trial in search.study_.trials), alone or wall
-        rows.append(
-            [workers, f"{wall:.1f}", f"{alone / wall:.2f}", f"{1 - counted / workers / wall:.1%}"]
-        )
+        with tempfile.NamedTemporaryFile() as log:
+            slowed = Slowed(task.estimator, seconds, Path(log.name))
+            search, wall = timed(PSOSearchCV, task, slowed, n_iter=trials, **options)
+            fits = len(log.read())
+        counted = sum(len(trial.folds) for trial in search.study_.trials)
+        counted_seconds = sum(trial.seconds for trial in search.study_.trials)
+        # A dropped fold's scoring is not on record, so it counts as time outside fits.
+        busy, alone = counted_seconds + (fits - counted) * seconds, alone or wall
+        shares = f"{1 - busy / workers / wall:.1%}", f"{1 - counted / fits:.1%}"
+        rows.append([workers, f"{wall:.1f}", f"{alone / wall:.2f}", *shares])
     return rows
 
 
@@ -124,7 +134,7 @@ def main() -> None:
     use = pool_use(
         load_task("boost/cancer", options.shared), options.fit_seconds, options.trials // 2
     )
-    harness.print_table(["Workers", "Seconds", "Speed-up", "Outside the fits that counted"], use)
+    harness.print_table(["Workers", "Seconds", "Speed-up", "Outside fits", "Dropped folds"], use)
 
 
 if __name__ == "__main__":

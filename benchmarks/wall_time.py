@@ -63,6 +63,11 @@ def timed(
     return search, time.perf_counter() - start
 
 
+def warm_up(kind: Any, task: CrossValidationTask, slowed: Slowed, **options: Any) -> None:
+    """Long enough that a new worker is ready before one that is warm already has done it all."""
+    timed(kind, task, slowed, n_iter=8 if kind is PSOSearchCV else 2, **options)
+
+
 def _prefixed(of: Any) -> Any:
     if not isinstance(of, dict) or "when" not in of:
         return of
@@ -73,7 +78,7 @@ def race(task: CrossValidationTask, seconds: float, trials: int, seed: int) -> t
     """RandomizedSearchCV's time for its trials, and ours to reach its score within that time."""
     slowed, both = Slowed(task.estimator, seconds), {"n_jobs": 2, "random_state": seed}
     for kind in (RandomizedSearchCV, PSOSearchCV):
-        timed(kind, task, Slowed(task.estimator, 0), n_iter=2, **both)  # warms the workers
+        warm_up(kind, task, slowed, **both)
     theirs, their_time = timed(RandomizedSearchCV, task, slowed, n_iter=trials, **both)
     goal = theirs.best_score_ - 1e-12
     ours, our_time = timed(
@@ -92,7 +97,7 @@ def pool_use(task: CrossValidationTask, seconds: float, trials: int) -> list[lis
     rows, alone = [], 0.0
     for workers in (1, 2):
         options = {"n_jobs": workers, "trial_timeout": 600, "random_state": 0}  # so in the pool
-        timed(PSOSearchCV, task, Slowed(task.estimator, 0), n_iter=4, **options)
+        warm_up(PSOSearchCV, task, Slowed(task.estimator, seconds), **options)
         with tempfile.NamedTemporaryFile() as log:
             slowed = Slowed(task.estimator, seconds, Path(log.name))
             search, wall = timed(PSOSearchCV, task, slowed, n_iter=trials, **options)
@@ -111,7 +116,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--fit-seconds", type=float, default=0.2)
     parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
 
     rows, ratios = [], []

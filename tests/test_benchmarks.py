@@ -66,7 +66,7 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             r"\| tree/cancer \| \d\.\d+ \| \d\.\d+ \|",
         ),
         (
-            "wall_time {shared} --tasks svc/digits --fit-seconds 0.01 --trials 4",
+            "wall_time {shared} --tasks svc/digits --fit-seconds 0.01 --trials 4 --seeds 1",
             r"\| 2 \| \d.*% \|",
         ),
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),

@@ -60,16 +60,25 @@ def remove_job(db: Db, job: int) -> None:
 
 
 @router.post("/{job}/cancel")
-def cancel(db: Db, job: int) -> views.JobView:
+def cancel(db: Db, job: int, retry_key: RetryKey = None) -> views.JobView:
     """Stop a job and keep its finished trials."""
-    cancel_job(db, job)
+    cancel_job(db, job, retry_key)
     return views.job_view(db, job)
 
 
 @router.post("/{job}/resume")
-def resume(service: Service, job: int, budget: Budget | None = None) -> views.JobView:
+def resume(
+    service: Service, job: int, budget: Budget | None = None, retry_key: RetryKey = None
+) -> views.JobView:
     """Go on from the last finished trial, perhaps with a larger budget."""
-    requeue(service.db, job, budget or Budget(), service.limits)
+    requeue(service.db, job, budget or Budget(), service.limits, retry_key)
+    return views.job_view(service.db, job)
+
+
+@router.post("/{job}/finish")
+def finish(service: Service, job: int, retry_key: RetryKey = None) -> views.JobView:
+    """Run no more trials, and make the model and the verdict from the best so far, on all rows."""
+    requeue(service.db, job, None, service.limits, retry_key)
     return views.job_view(service.db, job)
 
 

@@ -1,5 +1,7 @@
 """The routes that take a file, and so a larger body than the others."""
 
+import itertools
+import json
 from typing import Annotated, Literal
 
 import pandas as pd
@@ -11,14 +13,14 @@ from pydantic import Field, ValidationError
 from tuner.jobs import results, views
 from tuner.jobs.create import TableFile, upload
 from tuner.jobs.settings import Request as JsonRequest
-from tuner.tables.conform import grid_of
 from tuner.tables.options import ReadingOptions
-from tuner.tables.table import read_grid
 
 from .downloads import download
-from .parameters import Service
+from .parameters import RetryKey, Service
 
 router = APIRouter()
+
+_LONGEST_HEADER = 3000  # nginx allows 4 kB for all of them
 
 
 class Upload(ReadingOptions):
@@ -33,11 +35,13 @@ UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
 
 
 @router.post("/datasets", status_code=201, tags=["datasets"])
-def upload_dataset(service: Service, form: UploadForm) -> views.DatasetView:
+def upload_dataset(
+    service: Service, form: UploadForm, retry_key: RetryKey = None
+) -> views.DatasetView:
     """Store a table. The reply shows how its columns were read."""
     name = (form.file.filename or "table")[:200]
     file = TableFile.read(name, form.file.file.read(), form.reading, service.limits.check_size)
-    return views.dataset_view(service.db, upload(service.db, file))
+    return views.dataset_view(service.db, upload(service.db, file, retry_key))
 
 
 class Rows(JsonRequest):
@@ -59,7 +63,7 @@ async def _rows_to_predict(request: Request) -> Upload | Rows:
         if request.headers.get("content-type", "").startswith("application/json"):
             return await run_in_threadpool(Rows.model_validate_json, await request.body())
         form = await request.form()
-        lists = {name: form.getlist(name) for name in ("missing", "category")}
+        lists = {name: form.getlist(name) for name in ("missing", "category", "number")}
         return Upload.model_validate(dict(form) | lists)
     except ValidationError as error:
         raise RequestValidationError(
@@ -80,14 +84,26 @@ def predict(
     body: Annotated[Upload | Rows, Depends(_rows_to_predict)],
     format: Literal["json", "csv"] = "json",
 ) -> results.Predictions | Response:
-    """Predict the rows of a file, or rows given as JSON objects."""
+    """Predict the rows of a file, or rows given as JSON objects.
+
+    With CSV, the notes are a JSON list in the header `Tuner-Notes`.
+    """
     if isinstance(body, Rows):
         service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
-        grid, reading = grid_of(pd.DataFrame(body.rows)), ReadingOptions()
+        predicted = results.predict(service.db, job, pd.DataFrame(body.rows), ReadingOptions())
     else:
-        reading = body.reading
-        grid = read_grid(body.file.file.read(), reading, service.limits.check_size)
-    predicted = results.predict(service.db, job, grid, reading)
+        content, check_size = body.file.file.read(), service.limits.check_size
+        predicted = results.predict(service.db, job, content, body.reading, check_size)
     if format == "csv":
-        return download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
+        reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
+        reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)
+        return reply
     return predicted.view
+
+
+def _as_header(notes: list[str]) -> str:
+    """JSON in ASCII, so that users' text cannot break out of it."""
+    lengths = itertools.accumulate(len(json.dumps(note)) + 2 for note in notes)
+    shown = notes[: sum(length <= _LONGEST_HEADER for length in lengths)]
+    more = [f"Further notes, which the JSON format lists: {len(notes) - len(shown)}."]
+    return json.dumps(shown + more * (len(shown) < len(notes))).replace("\x7f", "\\u007f")

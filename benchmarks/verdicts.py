@@ -1,5 +1,6 @@
 """Whether the verdict can be trusted: its claims on noise, and its interval against the truth."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import harness
-from tuner import Study
+from tuner import Study, Trial
+from tuner.engine.plan import Plan
 from tuner.evaluation.loop import RunLoop
 from tuner.evaluation.workers import InProcess
 from tuner.jobs.create import TableFile, draft_job
@@ -15,104 +17,135 @@ from tuner.jobs.finish import Finisher
 from tuner.jobs.problem import Problem
 from tuner.jobs.settings import TuneSettings
 from tuner.jobs.work import TableWork
-from tuner.models.splits import Partition
+from tuner.models.splits import HELD_OUT, UNUSED, Partition
 from tuner.models.verdict import Verdict
 from tuner.tables.options import ReadingOptions
 
-_ROWS, _TRUTH_ROWS, _GROUP_ROWS = 500, 20_000, 5
-CASES: dict[str, dict[str, Any]] = {
-    "accuracy": {"model": "knn"},
-    "roc_auc": {"model": "tree"},
-    "r2": {"model": "svm"},
-    "r2, grouped": {"model": "tree", "group": "group"},
-}
+_TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
 
 
-def synthetic(case: str, rows: int, rng: np.random.Generator) -> pd.DataFrame:
-    group = np.arange(rows) // (_GROUP_ROWS if "grouped" in case else 1)
-    X = rng.normal(size=(rows, 5))[group] + 0.3 * rng.normal(size=(rows, 5))
-    y = (
-        X[:, 0]
-        + X[:, 1] * X[:, 2]
-        + 0.7 * rng.normal(size=rows)[group]
-        + 0.3 * rng.normal(size=rows)
-    )
-    table = pd.DataFrame(X, columns=list("abcde"))
-    table["y"] = {"accuracy": y > 0, "roc_auc": y > 1.6}.get(case, y)
-    return table.assign(group=group) if "grouped" in case else table
+@dataclass(frozen=True)
+class Case:
+    metric: str
+    model: str
+    rows: int
+    cut: float | None = None
+    """Above this the target is the positive class: 0 for half of the rows, 1.6 for a sixth."""
+    is_grouped: bool = False
+
+    def table(self, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+        group = np.arange(rows) // (_GROUP_ROWS if self.is_grouped else 1)
+        X = rng.normal(size=(rows, 5))[group] + 0.3 * rng.normal(size=(rows, 5))
+        noise = 0.7 * rng.normal(size=rows)[group] + 0.3 * rng.normal(size=rows)
+        y = X[:, 0] + X[:, 1] * X[:, 2] + noise
+        table = pd.DataFrame(X, columns=list("abcde"))
+        table["y"] = y if self.cut is None else y > self.cut
+        return table.assign(group=group) if self.is_grouped else table
 
 
-def tune(
-    table: pd.DataFrame, **settings: Any
-) -> tuple[Verdict, TableWork, Problem, dict[str, Any]]:
-    """A job as the runner does it, without its database and its processes."""
+CASES = [
+    Case("accuracy", "knn", 500, cut=0),
+    Case("roc_auc", "tree", 500, cut=1.6),
+    Case("f1", "svm", 500, cut=1.6),
+    Case("neg_log_loss", "knn", 500, cut=0),
+    Case("r2", "svm", 500),
+    Case("r2", "tree", 500, is_grouped=True),
+    Case("accuracy", "knn", 150, cut=0),
+    Case("roc_auc", "tree", 150, cut=1.6),
+    Case("r2", "svm", 150),
+    Case("r2", "linear", 50),
+]
+
+
+def search(table: pd.DataFrame, **settings: Any) -> tuple[Problem, Plan, Trial]:
+    """A job's search as the runner does it, without its database and its processes."""
     file = TableFile.read("table.csv", table.to_csv(index=False).encode(), ReadingOptions())
     draft = draft_job(file, TuneSettings(target="y", **settings))
     problem = Problem.restore(
         file.table, draft["settings"], Partition.from_bytes(draft["split"]), settings["seed"]
     )
-    study, work = Study.from_plan(draft["plan"]), TableWork(problem, file)
+    study, work = Study.from_plan(draft["plan"]), TableWork(problem)
     RunLoop(study, InProcess(work), len(work.splits)).run()
     assert study.best
-    verdict = (
-        Finisher(problem, 1, None, uses=0)
-        .finish(InProcess(work), study.best, np.inf, lambda: None)
-        .verdict
+    return problem, study.plan, study.best
+
+
+def verdict_of(problem: Problem, plan: Plan, best: Trial) -> Verdict:
+    workers = InProcess(TableWork(problem))
+    ending = Finisher(problem, plan, 1).finish(workers, best, plan.n_trials or 0, np.inf)
+    assert ending
+    assert ending.verdict
+    return ending.verdict
+
+
+def with_fresh_rows(problem: Problem, fresh: pd.DataFrame) -> Problem:
+    """The same training rows and folds, with these rows held out in place of any others."""
+    old = problem.partition
+    roles = np.r_[np.where(old.roles == HELD_OUT, UNUSED, old.roles), [HELD_OUT] * len(fresh)]
+    groups = np.r_[old.groups, [-1] * len(fresh)] if len(old.groups) else old.groups
+    y = fresh["y"].to_numpy(problem.target.y.dtype)
+    return replace(
+        problem,
+        X=pd.concat([problem.X, fresh[list(problem.X)]], ignore_index=True),
+        target=replace(problem.target, y=np.r_[problem.target.y, y]),
+        partition=Partition(roles, (np.arange(len(fresh)) % 3).astype(np.int8), groups, False),
+        is_nested=False,
+        other_splits=[],
     )
-    assert verdict
-    return verdict, work, problem, study.best.params
 
 
-def on_noise(seed: int, trials: int) -> tuple[bool, bool]:
+def on_noise(rows: int, seed: int, trials: int) -> tuple[bool, bool]:
     """Whether a gain was claimed, and whether the interval alone lay above zero."""
     rng = np.random.default_rng(seed)
-    table = synthetic("accuracy", _ROWS, rng).assign(y=rng.permutation(_ROWS) % 2)
-    verdict = tune(table, model=["knn", "tree", "svm"][seed % 3], n_trials=trials, seed=seed)[0]
+    table = CASES[0].table(rows, rng).assign(y=rng.permutation(rows) % 2)
+    model = ["knn", "tree", "svm"][seed % 3]
+    verdict = verdict_of(*search(table, model=model, n_trials=trials, seed=seed))
     return verdict.conclusion == "gain", verdict.gain_low > 0
 
 
-def covers_truth(case: str, seed: int, trials: int) -> tuple[bool, bool]:
-    """Whether the interval holds the same two models' gain on many fresh rows, and claims one."""
-    rng = np.random.default_rng(seed)
-    settings = CASES[case] | {"metric": case.partition(",")[0], "n_trials": trials, "seed": seed}
-    verdict, work, problem, best = tune(synthetic(case, _ROWS, rng), **settings)
-    fresh, split = synthetic(case, _TRUTH_ROWS, rng), problem.partition.verdict_split()
-    assert split
-    with work.callers_settings():
-        models = [
-            work.configured(params).fit(work.X.iloc[split[0]], work.y[split[0]])
-            for params in (best, {})
-        ]
-        tuned, default = (
-            work.scorer(model, fresh[list(work.X)], fresh["y"] * 1) for model in models
-        )
-    return verdict.gain_low <= tuned - default <= verdict.gain_high, verdict.conclusion == "gain"
+def covers_truth(case: Case, seed: int, trials: int) -> tuple[bool, bool]:
+    """Whether the interval holds the gain on many fresh rows, and whether it claims one.
+
+    That gain is of the two models that were judged or, after nested cross-validation, of the
+    delivered model over the default fitted on the same rows.
+    """
+    rng, group = np.random.default_rng(seed), "group" if case.is_grouped else None
+    settings = {"model": case.model, "metric": case.metric, "group": group, "n_trials": trials}
+    problem, plan, best = search(case.table(case.rows, rng), seed=seed, **settings)
+    verdict = verdict_of(problem, plan, best)
+    truth = verdict_of(with_fresh_rows(problem, case.table(_TRUTH_ROWS, rng)), plan, best)
+    gain = truth.tuned - truth.default
+    return verdict.gain_low <= gain <= verdict.gain_high, verdict.conclusion == "gain"
 
 
 def main() -> None:
     parser = harness.parser(__doc__, needs_shared=False)
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--tables", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=12)
     options = parser.parse_args()
+    seeds, trials = range(options.first_seed, options.first_seed + options.tables), options.trials
     with parallel_config("loky", inner_max_num_threads=1), Parallel(-1) as parallel:
-        claims = np.sum(
-            parallel(delayed(on_noise)(s, options.trials) for s in range(options.tables)), axis=0
-        )
-        harness.print_table(
-            ["Random labelings", "Gains claimed", "Intervals above zero"],
-            [[options.tables, *claims]],
-        )
-        seeds, rows = range(max(1, options.tables // 2)), []
+        rows = []
         for case in CASES:
-            shares = np.mean(
-                parallel(delayed(covers_truth)(case, s, options.trials) for s in seeds), axis=0
+            held, claimed = np.sum(
+                parallel(delayed(covers_truth)(case, s, trials) for s in seeds), 0
             )
-            rows.append(
-                [case, CASES[case]["model"], len(seeds), *(f"{share:.0%}" for share in shares)]
-            )
-    harness.print_table(
-        ["Metric", "Model", "Tables", "Interval holds the true gain", "Gain claimed"], rows
-    )
+            name = case.metric + ", grouped" * case.is_grouped
+            rows.append([name, case.model, case.rows, f"{held} of {len(seeds)}", claimed])
+        harness.print_table(
+            ["Metric", "Model", "Rows", "Interval holds the true gain", "Gain claimed"], rows
+        )
+        some = seeds[: (len(seeds) + 1) // 2]
+        rows = [
+            [
+                size,
+                len(some),
+                *np.sum(parallel(delayed(on_noise)(size, s, trials) for s in some), 0),
+            ]
+            for size in (500, 150)
+        ]
+        harness.print_table(["Rows", "Random labelings", "Gains claimed", "Above zero"], rows)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
+from tuner.api.app import create_app
 
-from tests.support import drive
+from tests.support import PENGUINS, drive
 from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study
+from tuner.jobs.run import Runner
+from tuner.store.claims import claim_next
+from tuner.store.database import Database
 
 SPACE = {"x": Float(0, 1), "shape": Categorical([None, (64, 64)])}
 
@@ -63,3 +70,29 @@ def test_clients_of_two_servers_get_different_trials(db, processes):
     client = Client(servers[0].url)
     assert [(job["status"], job["trials_done"]) for job in client.jobs()] == [("succeeded", 120)]
     assert len({str(trial["params"]) for trial in client.trials(1)}) == 120
+
+
+def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
+    service, lost = TestClient(create_app(Database(db)), "http://127.0.0.1"), set()
+
+    def proxy(_, request):
+        sent = {"headers": dict(request.headers), "content": request.read()}
+        reply = service.request(request.method, request.url.raw_path.decode(), **sent)
+        if request.method != "GET" and (key := request.headers["Idempotency-Key"]) not in lost:
+            lost.add(key)
+            if request.url.path.endswith(("/jobs", "/resume")) and (claim := claim_next(database)):
+                Runner(1).run(claim)  # the job ends before the retry comes
+            return httpx.Response(504)
+        return httpx.Response(reply.status_code, content=reply.content)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", proxy)
+    client, database = Client("http://127.0.0.1"), Database(db)
+    dataset = client.upload(PENGUINS)["id"]
+    job = client.tune(dataset, "species", model="tree", n_trials=1)["id"]
+    assert client.resume(job, n_trials=2)["verdict"]["uses"] == 2
+    assert (len(client.datasets()), len(client.jobs())) == (1, 1)
+    with pytest.warns(UserWarning, match="'island' is empty in 1 of 1 rows"):
+        client.predict(job, [pd.read_csv(PENGUINS).iloc[0].to_dict() | {"island": None}])
+    client.delete(job)
+    client.delete_dataset(dataset)
+    assert client.datasets() == []

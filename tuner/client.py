@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -11,6 +12,7 @@ from typing import Any, Self, SupportsFloat
 
 import httpx
 
+from tuner import saving
 from tuner.engine.diagnosis import Diagnosis, Finding, Round
 from tuner.engine.plan import Direction, Plan
 from tuner.engine.settings import SwarmRules, SwarmSettings
@@ -44,7 +46,7 @@ class Client:
     token : str, default TUNER_TOKEN
     retry_seconds : float
         How long to keep trying while the service or its database is down. No retry makes a second
-        job, trial or result.
+        dataset, job, trial or result, or acts on a job twice.
     """
 
     def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
@@ -62,7 +64,7 @@ class Client:
 
     def upload(self, file: File, **reading: Any) -> Json:
         """Store a table. `reading` takes the options for a file that is ambiguous."""
-        return self._json("POST", "/datasets", can_repeat=False, **_form(file, reading))
+        return self._json("POST", "/datasets", **_form(file, reading))
 
     def datasets(self) -> list[Json]:
         return self._items("/datasets")
@@ -143,44 +145,51 @@ class Client:
         budget = {"n_trials": n_trials, "time_budget": time_budget}
         return self._json("POST", f"/jobs/{job:d}/resume", json=budget)
 
+    def finish(self, job: int) -> Json:
+        """Run no more trials, and have the model made from the best so far."""
+        return self._json("POST", f"/jobs/{job:d}/finish")
+
     def delete(self, job: int) -> None:
         self.request("DELETE", f"/jobs/{job:d}")
 
     def download_model(self, job: int, path: File) -> None:
         """Save the joblib file. Loading one runs its code, so take it from a service you trust."""
-        Path(path).write_bytes(self.request("GET", f"/jobs/{job:d}/model").content)
+        saving.MODEL.save(Path(path), self.request("GET", f"/jobs/{job:d}/model").content)
 
     def download_trials(self, job: int, path: File) -> None:
-        Path(path).write_bytes(self.request("GET", f"/jobs/{job:d}/trials.csv").content)
+        saving.TRIALS.save(Path(path), self.request("GET", f"/jobs/{job:d}/trials.csv").content)
 
     def predict(self, job: int, rows: File | list[Json], **reading: Any) -> Json:
-        """Predictions for a file, or for rows as dicts."""
+        """Predictions for a file, or for rows as dicts. Its `notes` are also raised as warnings."""
         body: Json = (
             {"json": {"rows": plain(rows)}} if isinstance(rows, list) else _form(rows, reading)
         )
-        return self._json("POST", f"/jobs/{job:d}/predict", **body)
+        predicted = self._json("POST", f"/jobs/{job:d}/predict", **body)
+        for note in predicted["notes"]:
+            warnings.warn(note, stacklevel=2)
+        return predicted
 
-    def request(
-        self, method: str, path: str, *, can_repeat: bool = True, **options: Any
-    ) -> httpx.Response:
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Any call under /api/v1, with retries, and with a refusal raised as an error."""
-        deadline, pause = time.monotonic() + self._retry_seconds, 0.1
+        headers = {"Idempotency-Key": uuid.uuid4().hex} | options.pop("headers", {})
+        deadline, pause, is_retry = time.monotonic() + self._retry_seconds, 0.1, False
         while True:
             try:
-                reply = self._http.request(method, f"/api/v1{path}", **options)
+                reply = self._http.request(method, f"/api/v1{path}", headers=headers, **options)
                 if reply.status_code not in _PASSING_TROUBLE:
                     break
                 trouble = _detail(reply)
             except httpx.TransportError as error:
                 trouble = f"The service cannot be reached: {error!r}"
-                is_unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-                if isinstance(error, httpx.UnsupportedProtocol) or not (can_repeat or is_unsent):
+                if isinstance(error, httpx.UnsupportedProtocol):
                     deadline = 0
             if time.monotonic() + pause > deadline:
                 raise ServiceError(trouble)
             time.sleep(pause)
-            pause = min(2 * pause, 5)
-        if not reply.is_success:
+            pause, is_retry = min(2 * pause, 5), True
+        # The reply to an earlier try may have been lost after it had done the work.
+        is_deleted = is_retry and method == "DELETE" and reply.status_code == 404
+        if not (reply.is_success or is_deleted):
             raise _ERRORS.get(reply.status_code, ServiceError)(_detail(reply))
         return reply
 
@@ -201,7 +210,7 @@ class Client:
             request["space"] = Space(request["space"]).to_json()
         if "swarm" in request:
             request["swarm"] = vars(SwarmSettings.of(request["swarm"]))
-        return self._json("POST", "/jobs", json=plain(request), headers=_new_key())
+        return self._json("POST", "/jobs", json=plain(request))
 
 
 class RemoteStudy:
@@ -219,7 +228,7 @@ class RemoteStudy:
         self._is_renewing = False
 
     def ask(self) -> Trial | None:
-        reply = self._client.request("POST", f"/jobs/{self.id}/ask", headers=_new_key())
+        reply = self._client.request("POST", f"/jobs/{self.id}/ask")
         if reply.status_code == httpx.codes.NO_CONTENT:
             return None
         asked = reply.json()
@@ -282,10 +291,6 @@ class RemoteStudy:
             except RuntimeError:  # the client is closed
                 return False
         return True
-
-
-def _new_key() -> dict[str, str]:
-    return {"Idempotency-Key": uuid.uuid4().hex}
 
 
 def _form(file: File, fields: Json) -> Json:

@@ -8,6 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from tuner.rounding import score_text
 from tuner.study import Study
 
 _LOG_SECONDS = 10.0
@@ -57,7 +58,7 @@ class ProgressBar:
         )
         parts = [f"{done}/{plan.n_trials} trials" if plan.n_trials else f"{done} trials"]
         if best:
-            parts.append(f"best {self._metric} {best.score:.4g}")
+            parts.append(f"best {self._metric} {score_text(best.score)}")
         if math.isfinite(left):
             parts.append(f"{timedelta(seconds=round(left))} left")
         self._bar.update(self._task, total=1, completed=share)

@@ -1,7 +1,32 @@
 """Values as people like to read them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+_USUAL_DIGITS, _MOST_DIGITS = 4, 15
+_LEADERS = 5
+
+
+def score_text(score: float | None, digits: int = _USUAL_DIGITS) -> str:
+    """With more digits where it would read as 1, which for many metrics is perfect."""
+    if score is None:
+        return ""
+    if 0 < (gap := abs(1 - score)) < 0.001:
+        digits = max(digits, min(_MOST_DIGITS + 1, 1 - math.floor(math.log10(gap))))
+    is_large = 10**digits <= abs(score) + 0.5 < 1e12
+    return f"{score:.0f}" if is_large else f"{score:.{digits}g}"
+
+
+def digits_to_tell_apart(scores: Iterable[float | None], direction: str = "maximize") -> int:
+    """The fewest with which the best few scores read differently, unless they are all but equal."""
+    known = {float(f"{score:.{_MOST_DIGITS - 2}g}") for score in scores if score is not None}
+    best = sorted(known, reverse=direction == "maximize")[:_LEADERS]
+    return next(
+        digits
+        for digits in range(_USUAL_DIGITS, _MOST_DIGITS + 1)
+        if len({score_text(score, digits) for score in best}) == len(best)
+    )
 
 
 def rounded(value: Any) -> str:
@@ -14,6 +39,11 @@ def rounded(value: Any) -> str:
 def setting(value: Any) -> str:
     """A parameter's value, of which None is one like any other."""
     return "None" if value is None else rounded(value)
+
+
+def exact_setting(value: Any) -> str:
+    """With the digits that it takes to fit the same model again."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def settings_line(params: Mapping[str, Any]) -> str:

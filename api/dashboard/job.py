@@ -26,7 +26,7 @@ router = APIRouter(prefix="/jobs/{job}")
 _TRIALS_ON_A_PAGE = 25
 _KEYS: dict[str, Callable[[Trial], Any]] = {
     "number": lambda trial: trial.number,
-    "status": lambda trial: trial.status,
+    "status": lambda trial: trial.state,
     "score": lambda trial: trial.score,
     "seconds": lambda trial: trial.seconds,
 }
@@ -43,6 +43,7 @@ def job_page(request: Request, service: Service, job: int, view: View) -> Respon
         "findings": _findings(service, job, run),
         "parameters": list(run.scales),
         "seen": _seen(found, run),
+        "digits": run.digits,
     }
     return page(
         request, "job.html", job=found, view=view, trials=trials, has_more=has_more, **values
@@ -51,10 +52,8 @@ def job_page(request: Request, service: Service, job: int, view: View) -> Respon
 
 @router.get("/table")
 def table(service: Service, job: int, view: View) -> Response:
-    trials, has_more = _table(service.runs.get(job), view)
-    return HTMLResponse(
-        macros("job_parts.html").table(job_view(service.db, job), view, trials, has_more)
-    )
+    found, run = job_view(service.db, job), service.runs.get(job)
+    return HTMLResponse(macros("job_parts.html").table(found, view, *_table(run, view), run.digits))
 
 
 @router.get("/news")
@@ -68,7 +67,7 @@ def news(service: Service, job: int, done: Count, state: str, best: int) -> dict
         changed["actions"] = parts.actions(found)
     if "actions" in changed or now["best"] != best or (now["done"] and not done):
         changed["result"] = parts.result(found, _findings(service, job, run))
-    rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1]).strip()
+    rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1], run.digits).strip()
     return {"since": done, "seen": now, "parts": changed, "rows": rows}
 
 

@@ -12,7 +12,7 @@ from tuner.jobs.create import TableFile, draft_job
 from tuner.jobs.settings import TuneRequest
 from tuner.models.catalogue import AUTO, FAMILIES
 from tuner.plots.figures import comparison
-from tuner.rounding import rounded, setting
+from tuner.rounding import digits_to_tell_apart, rounded, score_text, setting
 from tuner.store.files import Row, find_dataset
 from tuner.store.jobs import find_job, find_jobs
 from tuner.store.schema import jobs
@@ -82,9 +82,9 @@ def checks(db: Db, request: TuneRequest) -> dict[str, Any]:
         draft = draft_job(TableFile.stored(db, request.dataset), request)
     except InputError as error:
         return {"detail": str(error), "field": error.field}
-    plan = Markup("<p>This is {task}, scored by {metric} on {validation}.</p>").format(
-        **draft["settings"]
-    )
+    plan = Markup(
+        "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"
+    ).format(**draft["settings"])
     found = [warning for warning in draft["warnings"] if warning["code"] != "reading"]
     return {"html": plan + macros("run.html").warnings(found)}
 
@@ -102,7 +102,12 @@ def compare_page(
         tables = {
             find_dataset(connection, row.dataset_id).fingerprint for row in rows if row.dataset_id
         }
-    facts = [_facts(view) for view in found]
+    scores = [view.best.score for view in found if view.best]
+    digits = max(
+        digits_to_tell_apart(each, found[0].direction)
+        for each in (scores, [view.verdict.tuned for view in found if view.verdict])
+    )
+    facts = [_facts(view, digits) for view in found]
     labels = dict.fromkeys(label for each in facts for label in each)
     table = {label: [each.get(label, "") for each in facts] for label in labels}
     return page(
@@ -117,10 +122,10 @@ def compare_page(
     )
 
 
-def _facts(job: views.JobView) -> dict[str, str]:
+def _facts(job: views.JobView, digits: int) -> dict[str, str]:
     facts = {
-        "best score": job.best and job.best.score,
-        "held-out score": job.verdict and job.verdict.tuned,
+        "best score": score_text(job.best.score if job.best else None, digits),
+        "held-out score": score_text(job.verdict.tuned if job.verdict else None, digits),
         "status": job.state,
         "trials": job.trials_done,
         **job.model_dump(

@@ -60,6 +60,12 @@ def test_from_an_upload_to_a_downloaded_model(sqlite, processes):
             pd.read_csv(downloaded(page, "Predict and download"))["prediction"] == predicted
         ).all()
         assert len(pd.read_csv(downloaded(page, "Download the trials"))) == 30
+        strange = penguins.assign(island="<b>Atlantis</b>").to_csv(index=False).encode()
+        page.locator("[name=file]").set_input_files(
+            {"name": "t.csv", "mimeType": "text/csv", "buffer": strange}
+        )
+        downloaded(page, "Predict and download")
+        expect(page.locator("form .warnings")).to_contain_text("such as '<b>Atlantis</b>'")
 
         page.get_by_role("link", name="Score").click()
         expect(page.locator("#trials tbody tr").first).to_contain_text("complete")

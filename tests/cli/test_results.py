@@ -1,17 +1,26 @@
 """From a table to a verdict, and from the model to predictions."""
 
+import errno
 import io
+import json
+import os
+import re
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from tuner.api.app import create_app
 
-from tests.support import PENGUINS
+from tests.support import PENGUINS, drive
 from tests.support.processes import tuner
 from tuner import Categorical, Study
 from tuner.engine.trial import Outcome
+from tuner.errors import TakenOverError
+from tuner.jobs.resume import take_over
+from tuner.jobs.run import Runner
+from tuner.jobs.settings import Budget
 from tuner.store.database import Database
 
 pytestmark = pytest.mark.xdist_group("results")
@@ -25,7 +34,7 @@ def tuned(tmp_path_factory):
     ).json
 
 
-def test_auto_tries_every_family_and_shows_the_winner_as_code(tuned):
+def test_auto_tries_every_family_and_shows_the_winners_settings(tuned):
     db, job = tuned
     assert len(job["families"]) == 7
     assert (job["families"][0]["model"], job["families"][0]["score"]) == (
@@ -34,14 +43,104 @@ def test_auto_tries_every_family_and_shows_the_winner_as_code(tuned):
     )
     assert job["verdict"]["tuned"] > 0.9 > 0.5 > job["verdict"]["dummy"]
     shown = tuner("show", 1, "--db", db).stdout
-    assert all(
-        part in shown for part in (job["verdict"]["sentence"], job["code"], "the search's own")
-    )
-    names = {}
-    exec(job["code"], names)
-    penguins = pd.read_csv(PENGUINS).dropna()
-    X = penguins.select_dtypes("number")
-    assert names["model"].fit(X, penguins["species"]).score(X, penguins["species"]) > 0.9
+    assert all(part in shown for part in (job["verdict"]["sentence"], "the search's own"))
+    assert f"because {job['task_reason']}" in shown
+    for name, value in job["best"]["params"].items():
+        written = re.search(rf"^  {name} = (.*)", shown, re.MULTILINE)[1]
+        is_number = isinstance(value, float)
+        assert float(written) == pytest.approx(value) if is_number else written == str(value)
+    assert "import" not in shown
+
+
+def test_a_column_that_is_new_to_the_model_is_named_through_every_interface(tuned, tmp_path):
+    file, db = tmp_path / "new.csv", tuned[0]
+    rows = pd.read_csv(PENGUINS)[:3].assign(island="Île\r\nX: 1")
+    rows.to_csv(file, index=False)
+    note = "Column 'island' has a category that the model never saw in 3 of 3 rows"
+    assert note in tuner("predict", 1, file, "--db", db).stderr
+    http = TestClient(create_app(Database(db)), "http://127.0.0.1/api/v1")
+    upload = {"file": file.read_bytes()}
+    notes = http.post("/jobs/1/predict", files=upload).json()["notes"]
+    header = http.post("/jobs/1/predict?format=csv", files=upload).headers["Tuner-Notes"]
+    assert (note in notes[0], json.loads(header)) == (True, notes)
+    with pytest.warns(UserWarning, match=note):
+        joblib.load(io.BytesIO(http.get("/jobs/1/model").content)).predict(rows)
+
+
+@pytest.mark.parametrize(
+    "command", [["model", 1], ["trials", 1], ["report", 1], ["predict", 1, PENGUINS], ["resume", 1]]
+)
+def test_an_output_replaces_only_its_own_kind_and_only_whole(tuned, tmp_path, command, monkeypatch):
+    def write(path):
+        return tuner(*command, "--db", tuned[0], "--output", path)
+
+    other, own = tmp_path / "other.csv", tmp_path / "own"
+    other.write_text("a,b\n1,2\n")
+    assert ("would overwrite" in write(other).stderr, other.read_text()) == (True, "a,b\n1,2\n")
+    own.touch(0o600)
+    assert (write(own).code, write(own).code, own.stat().st_mode & 0o777) == (0, 0, 0o600)
+
+    def disk_is_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = own.stat().st_ino, own.read_bytes()
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    assert f"No space left on device: {own}" in write(own).stderr
+    assert (own.stat().st_ino, own.read_bytes()) == before
+    assert sorted(tmp_path.iterdir()) == [other, own]
+
+
+def test_tables_tell_the_best_scores_apart_and_mark_infeasible_trials(sqlite, tmp_path):
+    study = Study({"x": Categorical([0, 1, 2])}, penalty=lambda p: p["x"] - 1, db=sqlite)
+    drive(study, lambda x: [0.99997, 0.9999702, 1][x])
+    shown = tuner("trials", 1, "--db", sqlite).stdout
+    assert sorted(re.findall(r"(complete|infeasible) +(\S+)", shown)) == [
+        ("complete", "0.99997"),
+        ("complete", "0.9999702"),
+        ("infeasible", "1"),
+    ]
+    for command in (["jobs"], ["show", 1]):
+        assert "0.99997" in tuner(*command, "--db", sqlite).stdout
+    tuner("trials", 1, "--db", sqlite, "--output", tmp_path / "trials.csv")
+    worst = pd.read_csv(tmp_path / "trials.csv").set_index("param_x").loc[2]
+    assert (worst["status"], worst["violation"]) == ("infeasible", 1)
+    page = TestClient(create_app(Database(sqlite)), "http://127.0.0.1").get("/jobs/1/table").text
+    assert ("<td>infeasible</td>" in page, "0.9999702" in page) == (True, True)
+
+
+def test_a_name_that_several_jobs_have_is_refused_with_their_ids(sqlite):
+    for _ in range(2):
+        Study({"c": Categorical([1])}, db=sqlite)
+    assert "The jobs 1, 2 are all named 'study'" in tuner("delete", "study", "--db", sqlite).stderr
+    assert len(tuner("jobs", "--db", sqlite, "--json").json["items"]) == 2
+
+
+def test_a_model_and_its_verdict_stay_until_better_founded_ones_replace_them(db):
+    options = "--target sex --model tree --metric f1 --trials 2 --seed 0 --json --db".split()
+    first = tuner("tune", PENGUINS, *options, db).json
+    http = TestClient(create_app(Database(db)), "http://127.0.0.1/api/v1")
+    model = http.get("/jobs/1/model").content
+    assert f"a probability of {first['threshold']} or more" in tuner("show", 1, "--db", db).stdout
+
+    def cancel_after_a_better_trial(study):
+        if study.best.number != first["best"]["number"]:
+            http.post("/jobs/1/cancel")
+
+    with pytest.raises(TakenOverError):
+        Runner(1, on_trial=cancel_after_a_better_trial).run(
+            take_over(Database(db), 1, Budget(n_trials=500))
+        )
+    cancelled = http.get("/jobs/1").json()
+    assert (cancelled["status"], cancelled["verdict"]) == ("cancelled", first["verdict"])
+    assert http.get("/jobs/1/model").content == model
+    assert "tuner finish 1" in tuner("show", 1, "--db", db).stdout
+    page = http.get("http://127.0.0.1/jobs/1").text
+    assert all(words in page for words in ("Download the model", "Finish with", "rows that tuning"))
+
+    finished = tuner("finish", 1, "--db", db, "--json").json
+    assert (finished["status"], finished["trials_done"]) == ("succeeded", cancelled["trials_done"])
+    assert (finished["model_trial"], finished["verdict"]["uses"]) == (finished["best"]["number"], 2)
+    assert http.post("/jobs/1/finish").json() == finished
 
 
 def test_every_door_and_every_saved_form_gives_the_same_predictions(tuned, tmp_path):

@@ -19,7 +19,7 @@ def test_tuning_prints_the_best_and_saves_a_model(sqlite, tmp_path):
     assert result.code == 0, result.stderr
     assert "12/12 trials, best accuracy 0.9" in result.stderr
     assert "5 stratified folds" in result.stdout
-    assert "DecisionTreeClassifier(\n    max_depth=" in result.stdout
+    assert "\n  max_depth = " in result.stdout
     assert tuner("show", 1, "--db", sqlite).stdout == result.stdout
     assert "succeeded" in tuner("jobs", "--db", sqlite).stdout
     assert tuner("trials", 1, "--db", sqlite).stdout.count("max_depth=") == 12
@@ -46,6 +46,15 @@ def test_rows_without_a_target_are_left_out_and_counted(sqlite):
         "message": "11 of 344 rows have no 'sex' and were left out.",
         "columns": ["sex"],
     }
+
+
+def test_a_fault_in_a_dropped_column_stops_nothing_and_the_checks_still_see_the_rest(
+    sqlite, tmp_path
+):
+    rows = [f"{n % 7},{n * 3 % 11},{n % 5},{n % 7 + n * 3 % 11},{n or 'x'}" for n in range(40)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,c,y,slip", *rows]))
+    options = "--target y --drop a --drop slip --model knn --trials 1 --no-verdict --json".split()
+    assert tuner("tune", tmp_path / "t.csv", *options, "--db", sqlite).json["features"] == ["c"]
 
 
 def test_a_job_may_bring_its_own_space(sqlite):
@@ -98,7 +107,8 @@ def test_users_text_is_not_markup_or_a_terminal_code(sqlite):
         (None, [], "No such file"),
         ("", [], "empty"),
         ("x,y\n" + "1,a\n" * 20, [], "only the value 'a'"),
-        ("x,y\n" + "1,a\n2,b\n" * 9 + "3,c\n", [], "class 'c' of 'y' has 1 row, too few for 5"),
+        ("x,y\n" + "1,a\n2,a\n" * 9 + "3,c\n", [], "class 'c' of 'y' has 1 row. It takes two"),
+        ("x,y\n" + "".join(f"{n % 7},w{n}\n" for n in range(60)), [], "60 classes in 60 rows"),
         ("y\n" + "a\nb\n" * 9, [], "No column is left"),
         (PENGUINS, ["--target", "speces"], "Did you mean 'species'?"),
         (PENGUINS, ["--model", "forrest"], "Did you mean 'forest'?"),

@@ -1,5 +1,6 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from tuner.engine.plan import Plan
 from tuner.engine.space import Space
 from tuner.errors import TakenOverError
 from tuner.jobs.views import job_view
+from tuner.store import owners
 from tuner.store.claims import MOST_CRASHES, claim_next
 from tuner.store.database import Database
 from tuner.store.jobs import add_job, cancel_job, update_job
@@ -74,3 +76,24 @@ def test_a_job_that_keeps_killing_its_workers_fails(db):
     assert claim_next(database) is None
     job = job_view(database, 1)
     assert (job.status, f"died {MOST_CRASHES} times" in job.error) == ("failed", True)
+
+
+def test_a_job_of_another_machine_with_this_host_name_is_left_to_it(sqlite, monkeypatch):
+    def boot(number):
+        def read_text(path):
+            return f"boot {number}" if path.name == "boot_id" else real(path)
+
+        monkeypatch.setattr(Path, "read_text", read_text)
+        owners._machine.cache_clear()
+
+    database, real = queue(sqlite), Path.read_text
+    try:
+        boot(1)
+        assert claim_next(database)  # and dropped, so that no such process is to be found here
+        gc.collect()
+        boot(2)
+        assert claim_next(database) is None
+        boot(1)
+        assert claim_next(database)
+    finally:
+        owners._machine.cache_clear()

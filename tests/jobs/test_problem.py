@@ -7,12 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import PENGUINS
+from tests.support.tables import found, frame, tune
 from tuner import InputError
-from tuner.jobs.problem import frame_problem
-from tuner.jobs.settings import TuneSettings
 from tuner.models.splits import Partition, partition
-from tuner.tables.options import ReadingOptions
-from tuner.tables.table import read_table
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -21,15 +18,6 @@ CLEAN["y"] = (CLEAN.sum(axis=1) + RNG.normal(size=N)).round(2)
 CLASSES = CLEAN.assign(y=np.where(CLEAN["y"] > 0, "up", "down"))
 PART = RNG.integers(100, size=N) / 10
 DAYS = pd.date_range("2020-01-01", periods=N)
-
-
-def frame(table, **settings):
-    typed = read_table(table.to_csv(index=False).encode(), ReadingOptions())
-    return frame_problem(typed, TuneSettings(**{"target": "y"} | settings), seed=0)
-
-
-def found(table, **settings):
-    return [(concern.code, concern.columns) for concern in frame(table, **settings).concerns]
 
 
 def all_splits(table, **settings):
@@ -120,8 +108,8 @@ def test_no_split_shares_a_row_or_a_group_or_learns_from_the_future(
         assert pd.Series(parts.batches).groupby(groups[held]).nunique().max() == 1
 
 
-def test_a_small_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled():
-    assert found(CLEAN[:299]) == [("no_verdict", [])]
+def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled():
+    assert (found(CLEAN[:19]), found(CLEAN[:20])) == ([("no_verdict", [])], [])
     large = pd.DataFrame(RNG.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
         y=np.arange(25_000) % 1000 == 0
     )
@@ -144,3 +132,113 @@ def test_a_small_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sa
 def test_a_split_that_cannot_be_made_is_refused(extra, settings, message):
     with pytest.raises(InputError, match=message):
         frame(CLASSES.assign(it=extra), **settings)
+
+
+def test_keeping_or_dropping_a_column_changes_no_other():
+    table = CLEAN.assign(key=[f"k{i}" for i in range(N)], cost=PART, gross=CLEAN["y"] + PART)
+    usual = set(frame(table).problem.X)
+    assert usual == set("abcde")
+    for keep, drop in [(["cost"], []), ([], ["cost"]), (list("abcde"), ["cost", "gross"])]:
+        framing = frame(table, keep=keep, drop=drop)
+        assert set(framing.problem.X) == usual | set(keep)
+        assert ("identifier", ["key"]) in [(c.code, c.columns) for c in framing.concerns]
+    assert ("suspicious", ["cost"]) in found(table, keep=["cost"])
+
+
+WALK = CLEAN[["a"]].assign(y=(CLEAN["a"] / 4 + RNG.normal(size=N).cumsum()).round(3))
+CLOCKS = {
+    "ISO": {"date": DAYS},
+    "parts": {"year": DAYS.year, "month": DAYS.month, "day": DAYS.day},
+    "padded and named parts": {
+        "Sale Year": DAYS.year,
+        "Sale Month": DAYS.month_name(),
+        "Sale Day": DAYS.strftime("%d"),
+    },
+    "compact": {"it": DAYS.strftime("%Y%m%d")},
+    "seconds": {"it": DAYS.as_unit("s").astype(int)},
+    "milliseconds": {"it": DAYS.as_unit("ms").astype(int)},
+    "spreadsheet": {"sold_on": np.arange(N) + 43831},
+    "counter": {"week": np.arange(N)},
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS.values(), ids=CLOCKS)
+def test_a_time_is_found_and_taken_however_it_is_written(clock):
+    table = WALK.assign(**clock).sample(frac=1, random_state=0)
+    assert [each for each in found(table) if each[0] != "reading"] == [("time_order", list(clock))]
+    latest = np.flatnonzero(table.index >= 320)
+    assert np.array_equal(frame(table).problem.other_splits[0].splits[0][1], latest)
+    for name in clock:
+        assert np.array_equal(all_splits(table, time_column=name)[-1][1], latest)
+
+
+def patients(rows, visits, name="it"):
+    rng = np.random.default_rng(0)
+    number = rng.permutation(rows) // visits
+    traits = rng.normal(size=(rows, 5))[number]
+    table = pd.DataFrame(traits[:, :4] + rng.normal(size=(rows, 4)) / 20, columns=list("abcd"))
+    return table.assign(**{name: number + 1000}, y=traits[:, 4] + rng.normal(size=rows) / 5).round(
+        3
+    )
+
+
+@pytest.mark.parametrize(("rows", "visits"), [(400, 8), (200_000, 3)])
+def test_numbered_entities_are_found_at_any_size(rows, visits):
+    table = patients(rows, visits)
+    table["age"] = table["it"] * 7919 % (rows // 10)
+    assert [columns for code, columns in found(table) if code == "repeated_entities"] == [["it"]]
+
+
+def test_quantities_are_neither_times_nor_entities():
+    whole = RNG.integers(20, 80, size=N)
+    for name in ("age", "response_time", "hour", "year_built"):
+        table = CLEAN.assign(**{name: whole + 1900 * (name == "year_built")})
+        assert found(table.assign(y=CLEAN["y"] + whole / 8)) == []
+
+
+@pytest.mark.parametrize(
+    ("table", "code"),
+    [(WALK.assign(it=DAYS), "time_order"), (patients(400, 8), "repeated_entities")],
+)
+def test_the_verdict_shows_the_score_on_the_right_split_beside_the_flattering_one(table, code):
+    verdict = tune(table, model="forest", n_trials=1).verdict
+    (other,) = verdict.other_splits
+    assert (other.code, other.column) == (code, "it")
+    assert other.tuned < 0.2 < 0.6 < verdict.tuned
+    assert f"{other.tuned:.4g}" in verdict.sentence
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "reason", "is_doubtful"),
+    [
+        (np.arange(N) % 12, "regression", "it has 12 different whole numbers", True),
+        (np.arange(N) % 3 / 2, "regression", "it has 3 different numbers", True),
+        (np.arange(N) % 7, "classification", "it has 7 different whole numbers", True),
+        (np.arange(N) % 2, "classification", "it has two values", False),
+        (np.arange(N) * 7 % 200, "regression", "it has 200 different whole numbers", False),
+    ],
+)
+def test_the_task_has_a_reason_and_a_doubtful_one_a_warning(values, task, reason, is_doubtful):
+    framing = frame(CLEAN.assign(y=values))
+    assert (framing.decided["task"], framing.decided["task_reason"]) == (task, reason)
+    assert [(c.code, "--task" in c.message) for c in framing.concerns] == [
+        ("task", True)
+    ] * is_doubtful
+    assert found(CLEAN.assign(y=values), task=task) == []
+
+
+@given(st.booleans(), st.booleans(), st.integers(0, 99))
+def test_a_nested_search_never_sees_the_fold_that_judges_it(has_groups, has_times, seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(40, size=100) if has_groups and not has_times else None
+    times = rng.integers(50, size=100) if has_times else None
+    parts = partition(100, None, groups, times, 5, holds_out=False, most_searched=100, seed=seed)
+    nested = parts.nested(None, seed)
+    assert len(nested) == 5 - has_times
+    for inner in nested:
+        train, held = inner.verdict_split()
+        searched = {row for split in inner.splits() for rows in split for row in rows}
+        assert searched == set(train)
+        assert not searched & set(held)
+        assert groups is None or not set(groups[train]) & set(groups[held])
+        assert times is None or times[train].max() < times[held].min()

@@ -1,32 +1,29 @@
-import io
-
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.support import PENGUINS
+from tests.support.tables import file_of, frame, saved, tune
 from tuner import InputError
 from tuner.engine.space import Space
-from tuner.jobs.create import TableFile, draft_job
-from tuner.jobs.problem import frame_problem
+from tuner.jobs.create import draft_job
 from tuner.jobs.settings import TuneSettings
 from tuner.jobs.work import TableWork
 from tuner.models.catalogue import FAMILIES
-from tuner.tables.options import ReadingOptions
+
+RNG = np.random.default_rng(0)
+SMALL = pd.DataFrame(RNG.normal(size=(40, 2)).round(2), columns=["a", "b"])
+SMALL["y"] = (SMALL["a"] + SMALL["b"] + RNG.normal(size=40) / 4).round(2)
 
 
-def prepare(frame, **settings):
-    file = TableFile.read("t.csv", frame.to_csv(index=False).encode(), ReadingOptions())
-    settings = TuneSettings(seed=0, verdict=False, **settings)
-    problem = frame_problem(file.table, settings, seed=0).problem
-    space = Space(draft_job(file, settings)["plan"].space.to_json())
-    return problem, TableWork(problem, file), space
+def prepare(table, **settings):
+    problem = frame(table, verdict=False, **settings).problem
+    draft = draft_job(file_of(table), TuneSettings(seed=0, verdict=False, **settings))
+    return problem, TableWork(problem), Space(draft["plan"].space.to_json())
 
 
-def deliver(frame, **settings):
-    _, work, space = prepare(frame, **settings)
-    return joblib.load(io.BytesIO(work.refit(space.params([0.5] * len(space)), 10**6)))
+def deliver(table, **settings):
+    return tune(table, n_trials=1, verdict=False, **settings).model
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +67,8 @@ def test_the_model_reads_raw_columns_as_they_come(penguins):
     )
     messy["island"] = " " + messy["island"].str.upper()
     assert (model.predict(messy.rename(columns=str.title)) == expected).all()
-    assert model.predict(penguins[:1].assign(island="Atlantis", sex=np.nan)).shape == (1,)
+    with pytest.warns(UserWarning, match="'island'|'sex'|'once'"):
+        assert model.predict(penguins[:1].assign(island="Atlantis", sex=np.nan)).shape == (1,)
     assert model.predict_proba(penguins).sum(axis=1) == pytest.approx(1)
     with pytest.raises(InputError, match="missing columns 'island'"):
         model.predict(penguins.drop(columns="island"))
@@ -108,3 +106,71 @@ def test_the_task_and_metric_follow_the_target(values, task, metric):
 def test_a_support_vector_machine_serves_any_kind_of_metric(penguins, metric):
     _, work, space = prepare(penguins, target="species", model="svm", metric=metric)
     assert np.isfinite(work.evaluate(space.params([0.5] * len(space)), 0).score)
+
+
+@pytest.mark.parametrize("model", ["linear", "tree", "forest", "boosting"])
+def test_the_scale_of_a_column_or_of_the_target_changes_no_score(model):
+    def score(table):
+        _, work, space = prepare(table, target="y", model=model)
+        return work.evaluate(space.params([0.5] * len(space)), 0).score
+
+    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"]).eval("y = a + b ** 2 / 2")
+    for factor in (2.0**-30, 2.0**150):
+        assert score(table * factor) == pytest.approx(score(table))
+    assert score(table) > 0.3
+
+
+@pytest.mark.parametrize("model", ["tree", "forest"])
+def test_one_huge_value_is_named_and_fails_no_fit(model):
+    table = SMALL.assign(b=SMALL["b"].mask(SMALL.index == 3, 1e45))
+    assert "Line 5 has 1e+45 in column 'b'" in frame(table).concerns[0].message
+    assert deliver(table, model=model).score(table, table["y"]) > 0.5
+
+
+@pytest.mark.parametrize("labels", [("01", "02", "10"), (0.5, 1.5, 2.0), ("1", "2", "10")])
+def test_labels_stay_what_they_were_and_can_be_scored_however_pandas_read_them(labels):
+    table = SMALL.assign(y=np.array(labels)[pd.qcut(SMALL["y"], 3, labels=False)])
+    model = deliver(saved(table, "parquet"), task="classification")
+    assert set(model.predict(table).tolist()) == set(labels)
+    assert model.score(table, table["y"]) == model.score(table, table["y"].astype(float)) > 0.7
+
+
+def test_a_saved_model_takes_what_pandas_reads_from_its_own_file(tmp_path):
+    table = SMALL.assign(
+        shift=pd.to_datetime(np.where(SMALL["a"] > 0, "09:00", "17:30"), format="%H:%M").time,
+        wait=pd.to_timedelta((SMALL["b"] * 100).round(), "h"),
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.permutation(40), "D"),
+    )
+    table.drop(columns=["a", "b"]).set_index("day").to_parquet(tmp_path / "t.parquet")
+    model = deliver((tmp_path / "t.parquet").read_bytes())
+    assert model.layout.kinds == {"shift": "number", "wait": "number", "day": "date"}
+    rows = pd.read_parquet(tmp_path / "t.parquet")
+    assert model.score(rows, rows["y"]) > 0.6
+    rows.to_csv(tmp_path / "t.csv")
+    assert model.predict(pd.read_csv(tmp_path / "t.csv")) == pytest.approx(model.predict(rows))
+
+
+@pytest.mark.parametrize("metric", [None, "neg_log_loss", "roc_auc_ovr", "f1_macro"])
+@pytest.mark.parametrize("model", ["linear", "svm"])
+def test_a_class_of_one_row_is_named_and_stops_nothing(model, metric):
+    table = SMALL.assign(y=np.where(SMALL["y"] > 0, "oak", "elm"))
+    table.loc[0, "y"] = "yew"
+    assert "'yew' (1 row)" in frame(table).concerns[0].message
+    tuned = tune(table, model=model, metric=metric, n_trials=1)
+    assert (list(tuned.model.classes_), tuned.codes) == (["elm", "oak", "yew"], ["rare_class"])
+    assert tuned.model.score(table, table["y"]) > 0.8
+    assert tuned.verdict.tuned > tuned.verdict.dummy
+
+
+def test_boosting_fits_a_large_table_with_a_very_rare_class():
+    a = RNG.normal(size=13_000)
+    table = pd.DataFrame({"a": a, "y": np.where(a + RNG.normal(size=len(a)) > 0, "up", "down")})
+    table.loc[:1, "y"] = "rare"
+    space = {"max_iter": {"type": "int", "low": 5, "high": 5}}
+    model = deliver(table, model="boosting", space=space, folds=2)
+    assert model.score(table, table["y"]) > 0.7
+
+
+def test_a_class_too_small_for_the_folds_gets_fewer():
+    table = SMALL.assign(y=SMALL["y"] >= SMALL["y"].nlargest(3).min())
+    assert frame(table).decided["validation"] == "3 stratified folds"

@@ -1,10 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer, log_loss
+from sklearn.model_selection import cross_val_score
 
+from tests.support.tables import tune
+from tuner.models.metrics import Predictions, score
 from tuner.models.verdict import interval, jackknife, judge
 
 RNG = np.random.default_rng(0)
@@ -15,17 +19,45 @@ def test_replayed_scores_are_the_scorers_own(metric):
     X, y, batches = RNG.normal(size=(60, 2)), np.arange(60) % 2, np.arange(60) % 3
     model, scorer = LogisticRegression().fit(X, y), get_scorer(metric)
     expected = [scorer(model, X[batches != k], y[batches != k]) for k in (-1, 0, 1, 2)]
-    assert jackknife(model, scorer, X, y, batches).tolist() == expected
+    predictions = Predictions(model.predict(X), model.predict_proba(X))
+    assert jackknife(metric, y, predictions, batches).tolist() == expected
+
+
+def test_rows_that_lack_a_class_are_scored_over_all_classes():
+    y, chances = np.arange(30) % 2 * 2, RNG.dirichlet([1, 1, 1], 30)
+    assert score("neg_log_loss", y, Predictions(y, chances)) == pytest.approx(
+        -log_loss(y, chances, labels=[0, 1, 2])
+    )
 
 
 def test_for_a_mean_the_interval_is_the_paired_t_interval():
-    X, y = np.zeros((25, 1)), RNG.normal(size=25)
-    models = (DummyRegressor(strategy="constant", constant=c).fit(X, y) for c in (0, 1))
+    y = RNG.normal(size=25)
     one, other = (
-        jackknife(m, get_scorer("neg_mean_absolute_error"), X, y, np.arange(25)) for m in models
+        jackknife("neg_mean_absolute_error", y, Predictions(np.full(25, c)), np.arange(25))
+        for c in (0.0, 1.0)
     )
     expected = stats.ttest_rel(abs(y - 1), abs(y)).confidence_interval()
     assert interval(one - other, 0) == pytest.approx(tuple(expected))
+
+
+def test_the_default_is_no_straw_man():
+    table = load_diabetes(as_frame=True, scaled=False).frame
+    verdict = tune(table, target="target", n_trials=10).verdict
+    ridge = cross_val_score(Ridge(), table.drop(columns="target"), table["target"]).mean()
+    assert (verdict.conclusion, verdict.default) == ("no_gain", pytest.approx(ridge, abs=0.15))
+
+
+def test_a_small_table_is_judged_by_rows_that_its_search_never_saw():
+    """On noise the search's own score is lucky, and a verdict from the same rows would be too."""
+    luck = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(60, 4))).assign(y=rng.permutation(60) % 2)
+        tuned = tune(table, model="tree", n_trials=10, seed=seed)
+        assert (tuned.verdict.method, tuned.verdict.rows, tuned.codes) == ("nested", 60, [])
+        assert tuned.verdict.conclusion != "gain"
+        luck.append(tuned.study.best.score - tuned.verdict.tuned)
+    assert np.mean(luck) > 0.03
 
 
 @pytest.mark.parametrize(

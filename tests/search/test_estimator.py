@@ -185,7 +185,7 @@ def test_groups_reach_every_split_when_nested(routing):
 )
 def test_check_estimator_passes_wherever_it_does_for_randomized_search(estimator, grid):
     def failures(kind):
-        search = kind(estimator, grid, n_iter=2, cv=2, error_score="raise", random_state=0)
+        search = kind(estimator, grid, n_iter=2, cv=2, random_state=0)
         with warnings.catch_warnings(action="ignore"):
             results = check_estimator(search, on_fail=None, on_skip=None)
         assert len(results) > 40

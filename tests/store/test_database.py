@@ -1,12 +1,16 @@
+from urllib.parse import quote
+
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
-from tuner.store.database import Database
+from tuner.store.database import Database, database_url
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(db):
@@ -64,9 +68,30 @@ def test_a_path_may_hold_what_a_url_may_not(tmp_path):
         "postgres://127.0.0.1:{port}/x?password=secret",
         "postgresql://me:secret@127.0.0.1:port/x",
         "mysql://me:secret@127.0.0.1:{port}/x",
+        "postgresql:/me:secret@127.0.0.1:{port}/x",
+        "host=127.0.0.1 port={port} password=secret",
     ],
 )
 def test_errors_never_show_the_password(url):
     with pytest.raises((StoreError, InputError)) as raised:
         Database(url.format(port=free_port()))
     assert "secret" not in str(raised.value)
+
+
+@given(st.text("ab@:/?#&= []é", min_size=1, max_size=8), st.booleans())
+def test_a_password_may_hold_any_mark_and_none_of_it_becomes_the_host(password, is_quoted):
+    written = quote(password, safe="") if is_quoted else password
+    url = database_url(f"postgresql://me@corp:{written}@127.0.0.1:5/x?application_name=a@b")
+    assert (url.username, url.password, url.host, url.database) == (
+        ("me@corp", password, "127.0.0.1", "x")
+    )
+    assert url.query == {"application_name": "a@b"}
+
+
+def test_a_new_file_and_its_journals_are_private_and_an_old_one_keeps_its_permissions(tmp_path):
+    (tmp_path / "shared.db").touch()
+    (tmp_path / "shared.db").chmod(0o660)
+    databases = [Database(tmp_path / name) for name in ("new.db", "shared.db")]
+    modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert (modes["new.db"], modes["new.db-wal"], modes["shared.db"]) == (0o600, 0o600, 0o660)
+    del databases

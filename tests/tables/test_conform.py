@@ -3,8 +3,11 @@ import io
 import pandas as pd
 import pytest
 
-from tuner.tables.conform import Layout, grid_of
+from tests.support.tables import saved
+from tuner import InputError
+from tuner.tables.conform import Layout
 from tuner.tables.options import ReadingOptions
+from tuner.tables.parquet import grid_of
 from tuner.tables.table import read_grid, read_table
 
 TRAINING = "size;day;pain\n1,5;31/01/2022;None\n-999;01/06/2022;Mild\n"
@@ -13,7 +16,7 @@ TRAINING = "size;day;pain\n1,5;31/01/2022;None\n-999;01/06/2022;Mild\n"
 @pytest.fixture
 def layout():
     reading = ReadingOptions(missing=["-999"])
-    return Layout.of(read_table(TRAINING.encode(), reading), ["size", "day", "pain"], reading)
+    return Layout.of(read_table(TRAINING.encode(), reading), ["size", "day", "pain"])
 
 
 @pytest.mark.parametrize(
@@ -27,14 +30,64 @@ def layout():
 def test_doubt_is_settled_as_in_training_unless_the_file_has_another_form(layout, row, size):
     separator = ";" if ";" in row else ","
     text = separator.join(["size", "day", "pain"]) + f"\n{row}\n"
-    frame = layout.conform(read_grid(text.encode(), ReadingOptions()))
+    frame = layout.conform(read_grid(text.encode(), ReadingOptions())).frame
     assert frame.iloc[0].tolist() == [size, pd.Timestamp("2022-06-01"), "None"]
 
 
 def test_a_data_frame_reads_as_its_file_did_and_marks_add_up(layout):
     frame = pd.read_csv(io.StringIO(TRAINING + "soon;01/06/2022;Mild\n"), sep=";")
-    typed = layout.conform(grid_of(frame), ReadingOptions(missing=["soon"]))
+    typed = layout.conform(grid_of(frame), ReadingOptions(missing=["soon"])).frame
     assert (list(typed["pain"]), list(typed["size"].isna())) == (
         ["None", "Mild", "Mild"],
         [False, True, True],
     )
+
+
+def conformed(training, new):
+    table = read_table(training.encode(), ReadingOptions())
+    content = new.encode() if isinstance(new, str) else new
+    return Layout.of(table, list(table.kinds)).conform(read_grid(content, ReadingOptions()))
+
+
+FLAGS = [("True", "False"), ("1", "0"), ("yes", "no"), ("Y", "N"), ("1.0", "0.0")]
+
+
+@pytest.mark.parametrize("trained", FLAGS)
+@pytest.mark.parametrize("given", FLAGS)
+def test_yes_and_no_match_however_they_are_written(trained, given):
+    training, new = (f"member,a\n{yes},1\n{no},2\n" for yes, no in (trained, given))
+    found = conformed(training, new)
+    assert list(found.frame["member"]) == list(conformed(training, training).frame["member"])
+    assert found.notes == []
+
+
+def test_columns_that_the_model_can_make_nothing_of_are_named_and_counted():
+    training = "size,town,age,id\n1,Oslo,,1\n2,Bern,3,2\n"
+    assert conformed(training, "size,town,age,id\n,Rome,,1\n4,Riga,,2\n5,oslo,,3\n").notes == [
+        "Column 'size' is empty in 1 of 3 rows, and never was in training.",
+        "Column 'town' has a category that the model never saw in 2 of 3 rows, such as 'Rome'.",
+        "Column 'age' is empty in 3 of 3 rows.",
+    ]
+
+
+@pytest.mark.parametrize("form", ["csv", "excel", "parquet"])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
+def test_an_empty_row_inside_a_table_keeps_its_place(form, columns):
+    table = pd.DataFrame({"a": [1, None, 3, None, None, 6], "b": [1, None, 1, None, None, 1]})
+    training = saved(table[columns]).decode()
+    found = conformed(training, saved(table[columns], form))
+    pd.testing.assert_frame_equal(found.frame, table[columns])
+    assert "predicted all the same: 3, from line 3" in found.notes[0]
+
+
+def test_what_is_no_row_or_is_guessed_is_noted():
+    found = conformed("a,b\n1,2\n3,4\n", 'a,b\n"9,376",1\n\n5,6\nTotal,7\n,\n')
+    assert found.frame["a"].tolist() == [9376, 5]
+    assert [note.split()[0] for note in found.notes] == ["Empty", "Line", "Blank", "Line"]
+    assert "--decimal comma" in found.notes[-1]
+
+
+def test_a_duration_and_a_plain_number_are_not_mixed_up_in_silence():
+    with pytest.raises(InputError, match="'wait' holds durations"):
+        conformed("wait,b\n5,2\n3,4\n", "wait,b\n0:05:00,2\n")
+    assert "read as seconds" in conformed("wait,b\n0:05:00,2\n", "wait,b\n5,2\n").notes[0]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.tables import saved
 from tuner import InputError
 from tuner.tables.options import ReadingOptions
 from tuner.tables.table import read_table
@@ -72,6 +73,7 @@ Total,"$1,234.25",,"1,005"
         (CLEAN.replace("Köln,,", "Köln.,,"), "utf-8"),
         (CLEAN.replace("-0.25", "0.25-"), "utf-8"),
         (CLEAN.replace("rooms\n", "rooms\n,-,,-\n"), "utf-8"),
+        (CLEAN + "\x1a", "utf-8"),
         (GERMAN, "utf-8"),
         (GERMAN.replace(";", "\t"), "utf-8"),
         ("sep=;\n" + GERMAN, "utf-8"),
@@ -154,7 +156,8 @@ def test_values_that_only_look_alike_stay_apart():
         ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cells, but the header has 2"),
         ('a,b\n1,"x\ny"\n3,4,5\n6,7\n', "Line 4 has 3 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 has a quotation mark"),
-        ("a,b,a\n1,2,3\n", "2 columns 'a'"),
+        ("2018,1.5\n2019,2.5\n2020,3.5\n", "Line 1 holds values"),
+        ("Al,1950\nBo,2500\nCy,730\n", "Line 1 holds values"),
         ("1.5,cat\n2.5,cat\n3,dog\n", "Line 1 holds values"),
         ("a,b\n13/01/2024,1\n14/01/2024,1\n01/15/2024,1\n", "Line 4 has '01/15/2024'"),
         ("\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\x06", "not a table"),
@@ -186,3 +189,74 @@ def test_short_years_and_dots():
 @pytest.mark.parametrize("ending", ["", "\n"])
 def test_a_quoted_word_reads_the_same_whichever_splitter_runs(ending):
     assert list(read(f'n,x\n"Big" one,2\nc,3\n{ending}').frame["n"]) == ["Big one", "c"]
+
+
+def test_every_stray_word_of_every_column_is_in_one_message():
+    rows = ["1,2,2024-01-31"] * 60 + ["refused,2,soon", "not asked,pending,2024-01-31"]
+    with pytest.raises(InputError) as raised:
+        read("\n".join(["age,income,day", *rows]))
+    for word in ("age", "refused", "not asked", "income", "pending", "day", "soon"):
+        assert repr(word) in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ('a,b\n"9,376",1\n', "read as 9376. If not, use --decimal comma"),
+        ("a,b\n01.02.2024,1\n", "read as 01 February 2024. If not, use --dates month-first"),
+        ("sold_on,b\n45294,1\n", "day numbers"),
+        ("a,b\n" + "".join(f"{45294 + 5 * n},1\n" for n in range(12)), "day numbers"),
+    ],
+)
+def test_a_guess_is_noted(text, note):
+    assert [note in each for each in read(text).notes] == [True]
+
+
+@pytest.mark.parametrize(
+    "names", ["2018,2019,2020", "2024-01,2024-02,2024-03", "1/22/20,1/23/20,1/24/20"]
+)
+@pytest.mark.parametrize("values", ["53.11,38.95,56.98", "7,2010,450"])
+def test_years_and_dates_can_name_columns(names, values):
+    table = read(f"region,{names}\n" + "".join(f"Region {n},{values}\n" for n in range(9)))
+    assert (list(table.frame), len(table.frame)) == (["region", *names.split(",")], 9)
+
+
+def test_codes_stay_words_and_slips_are_still_refused():
+    assert column(*range(70400, 70460), "R70417", "70431b")[-2:] == ["R70417", "70431b"]
+    with pytest.raises(InputError, match="'45k'"):
+        column(*range(30_000, 90_000, 1000), "45k")
+    assert column("02", "10", "") == ["02", "10", pytest.approx(np.nan, nan_ok=True)]
+    assert column("02", "10", number=["x"]) == [2, 10]
+    assert column("0", "0.5", "10") == [0, 0.5, 10]
+
+
+def test_text_in_a_parquet_file_stays_text_unless_its_writer_knew_no_better():
+    table = pd.DataFrame({"code": ["1", "20"], "power": ["?", "95"], "size": [1.5, 2.5]})
+    for written, code in [(table, "category"), (table.astype("str"), "number")]:
+        kinds = read_table(saved(written, "parquet"), ReadingOptions()).kinds
+        assert kinds == {"code": code, "power": "number", "size": "number"}
+
+
+def test_durations_and_times_of_day_are_seconds():
+    written = ["1:30", "00:00:07.5", "2 days", "1 day, 0:00:01", "-1 days +23:00:00", "12:15 AM"]
+    assert column(*written) == [5400, 7.5, 172_800, 86_401, -3600, 900]
+    assert column("3 days", "1 week") == ["3 days", "1 week"]
+
+
+@given(st.lists(st.sampled_from(["a", "b", "a.1", "a.2"]), min_size=2, max_size=6))
+def test_repeated_names_are_told_apart_as_pandas_does_it(names):
+    text = ",".join(names) + "\n" + ",".join(f"{n}.5" for n in range(len(names))) + "\n"
+    table = read(text)
+    pd.testing.assert_frame_equal(table.frame, pd.read_csv(io.StringIO(text)))
+    assert len(table.notes) == len(names) - len(set(names))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-16"])
+def test_control_characters_in_a_text_are_read(encoding):
+    remark = "the owner\x1as \x01copy\x1f " + ("of it" if encoding == "ascii" else "für Köln")
+    assert read(f"a,remark\n1,{remark}\n2,{remark}\n", encoding).frame["a"].tolist() == [1, 2]
+
+
+def test_cyrillic_utf16_without_a_mark_is_read_although_its_bytes_look_like_controls():
+    town = "Пущино"
+    assert read("town,size\n" + f"{town},1234567\n" * 9, "utf-16-le").frame["town"][0] == town

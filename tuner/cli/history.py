@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
-from tuner.rounding import settings_line
+from tuner.rounding import digits_to_tell_apart, score_text, settings_line
 
 app = typer.Typer()
 
@@ -35,7 +36,7 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
                 job.state,
                 f"{job.trials_done}/{job.n_trials}" if job.n_trials else job.trials_done,
                 job.metric,
-                job.best and job.best.score,
+                job.best and score_text(job.best.score, job.digits),
                 f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
             ]
             for job in page.items
@@ -66,25 +67,28 @@ def trials(
     as_json: opt.Json = False,
 ) -> None:
     """List a job's trials."""
-    from tuner.jobs.views import trial_page
+    from tuner.jobs.views import job_view, trial_page
 
     if output:
         from tuner.jobs.results import trials_csv
 
-        opt.check_output(output, db)
-        output.write_bytes(trials_csv(*opt.open_job(db, job)).encode())
+        opt.check_output(output, saving.TRIALS, db)
+        saving.TRIALS.save(output, trials_csv(*opt.open_job(db, job)).encode())
         stderr(f"The trials are in {output}.")
         return
-    page = trial_page(*opt.open_job(db, job))
+    database, job_id = opt.open_job(db, job)
+    page = trial_page(database, job_id)
     if as_json:
         print_json(page)
         return
+    scores = [trial.score for trial in page.items if not trial.violation]
+    digits = digits_to_tell_apart(scores, job_view(database, job_id).direction)
     rows = (
         [
             trial.number,
             trial.particle,
-            trial.status,
-            trial.score,
+            trial.state,
+            score_text(trial.score, digits),
             len(trial.fold_scores) or None,
             settings_line(trial.params) + (f"\n{trial.error}" if trial.error else ""),
         ]
@@ -102,9 +106,9 @@ def model(
     """Save a job's model as a file."""
     from tuner.jobs.views import job_view, model_file
 
-    opt.check_output(output, db)
+    opt.check_output(output, saving.MODEL, db)
     database, job_id = opt.open_job(db, job)
-    output.write_bytes(model_file(database, job_id))
+    saving.MODEL.save(output, model_file(database, job_id))
     stderr(" ".join([f"The model is in {output}.", *job_view(database, job_id).model_notes]))
 
 
@@ -119,8 +123,8 @@ def report(
 
     database, job_id = opt.open_job(db, job)
     output = output or Path(f"report-{job_id}.html")
-    opt.check_output(output, db)
-    output.write_text(pages.report(database, job_id), encoding="utf-8")
+    opt.check_output(output, saving.REPORT, db)
+    saving.REPORT.save(output, pages.report(database, job_id).encode())
     stdout(str(output))
 
 

@@ -8,6 +8,7 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from tuner.errors import InputError, NotFoundError
+from tuner.saving import FileKind
 
 if TYPE_CHECKING:
     from tuner.store.database import Database
@@ -39,6 +40,7 @@ Dates = Annotated[
 ]
 Missing = Annotated[list[str] | None, _reading("A cell text that means no value. Repeatable.")]
 Category = Annotated[list[str] | None, _reading("A column to read as categories. Repeatable.")]
+Number = Annotated[list[str] | None, _reading("A column of digits that are no codes. Repeatable.")]
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -90,7 +92,6 @@ def existing_database(target: str) -> "Database":
 
 
 def open_job(target: str, job: str) -> tuple["Database", int]:
-    """Of several jobs with one name, the newest is meant."""
     from tuner.store.jobs import find_job, find_jobs
     from tuner.store.schema import jobs
 
@@ -98,19 +99,22 @@ def open_job(target: str, job: str) -> tuple["Database", int]:
     with db.read() as connection:
         if job.isdecimal() and len(job) < 20:
             return db, find_job(connection, int(job)).id
-        for row in find_jobs(connection, jobs.c.name == job, limit=1):
-            return db, row.id
-    raise NotFoundError(f"There is no job {job!r}.")
+        ids = sorted(row.id for row in find_jobs(connection, jobs.c.name == job))
+    if not ids:
+        raise NotFoundError(f"There is no job {job!r}.")
+    if len(ids) > 1:
+        listed = ", ".join(map(str, ids))
+        raise InputError(f"The jobs {listed} are all named {job!r}. Give the id of one.")
+    return db, ids[0]
 
 
-def check_output(output: Path | None, db: str, *inputs: Path) -> None:
+def check_output(output: Path | None, kind: FileKind, db: str, *inputs: Path) -> None:
     """Refuse now, and not after the run, a file that cannot be written or must not be."""
     from tuner.store.database import sqlite_file
 
     if output is None:
         return
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"--output must name a file in an existing folder, not {output}.")
     for precious in filter(None, [sqlite_file(db), *inputs]):
         if output.resolve() == precious.resolve():
             raise InputError(f"--output would overwrite {precious}.")
+    kind.check(output)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.output import print_json, print_table, stderr, stdout
 
@@ -23,6 +24,7 @@ def inspect(
     dates: opt.Dates = None,
     missing: opt.Missing = None,
     category: opt.Category = None,
+    number: opt.Number = None,
 ) -> None:
     """Show how a table's columns are read."""
     given = locals().copy()
@@ -60,17 +62,14 @@ def predict(
     given = locals().copy()
     from tuner.jobs import results
     from tuner.tables.options import ReadingOptions
-    from tuner.tables.table import read_grid
 
-    opt.check_output(output, db, file)
+    opt.check_output(output, saving.PREDICTIONS, db, file)
     reading = opt.from_options(ReadingOptions, given)
-    predicted = results.predict(
-        *opt.open_job(db, job), read_grid(file.read_bytes(), reading), reading
-    )
+    predicted = results.predict(*opt.open_job(db, job), file.read_bytes(), reading)
     for note in predicted.view.notes:
         stderr(f"Note: {note}", "yellow")
     if output:
-        output.write_bytes(predicted.to_csv().encode())
+        saving.PREDICTIONS.save(output, predicted.to_csv().encode())
         stderr(f"{len(predicted.view.predictions)} predictions are in {output}.")
     if as_json:
         print_json(predicted.view)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.output import command, print_json, stderr
 from tuner.errors import StoreError
@@ -14,6 +15,7 @@ from tuner.errors import StoreError
 if TYPE_CHECKING:
     from tuner.jobs.create import TableFile
     from tuner.jobs.run import Runner
+    from tuner.jobs.settings import Budget
     from tuner.store.claims import Claim
     from tuner.store.database import Database
 
@@ -71,15 +73,13 @@ def tune(
     dates: opt.Dates = None,
     missing: opt.Missing = None,
     category: opt.Category = None,
+    number: opt.Number = None,
 ) -> None:
     """Tune a model on a table."""
     given = locals() | {"swarm": opt.parse_swarm(swarm), "space": opt.parse_json("space", space)}
     first = opt.parse_json("warm-start", warm_start)
     given["warm_start"] = [first] if isinstance(first, dict) else first
     began = time.monotonic()
-    # What is left out need not be typed, so a fault in it stops nothing.
-    untyped = [column for column in drop or [] if column not in (time_column, target)]
-    given["category"] = [*(category or []), *untyped]
     from tuner.jobs.create import TableFile, draft_job, start_here
     from tuner.jobs.run import Runner
     from tuner.jobs.settings import TuneSettings
@@ -87,8 +87,10 @@ def tune(
     from tuner.tables.options import ReadingOptions
 
     settings = opt.from_options(TuneSettings, given)
-    opt.check_output(output, db, file)
-    table = TableFile.read(file.name, file.read_bytes(), opt.from_options(ReadingOptions, given))
+    opt.check_output(output, saving.MODEL, db, file)
+    reading = opt.from_options(ReadingOptions, given)
+    unused = [column for column in drop or [] if column not in (time_column, target)]
+    table = TableFile.read(file.name, file.read_bytes(), reading, unused=unused)
     draft = draft_job(table, settings)
     claim = start_here(Database(db), table, draft)
     _run(claim, table, Runner(workers, cluster), db, as_json, began)
@@ -109,12 +111,38 @@ def resume(
     as_json: opt.Json = False,
 ) -> None:
     """Go on with a job from its last finished trial, taking it over from whoever has it."""
-    from tuner.jobs.resume import take_over
-    from tuner.jobs.run import Runner
     from tuner.jobs.settings import Budget
 
     budget = opt.from_options(Budget, locals())
-    opt.check_output(output, db)
+    _take_over(job, budget, output, workers, cluster, db, as_json)
+
+
+@app.command()
+def finish(
+    job: opt.Job,
+    output: opt.ModelOutput = None,
+    workers: opt.Workers = None,
+    cluster: opt.Cluster = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+) -> None:
+    """Run no more trials, and make a job's model and verdict from its best so far, on all rows."""
+    _take_over(job, None, output, workers, cluster, db, as_json)
+
+
+def _take_over(
+    job: str,
+    budget: "Budget | None",
+    output: Path | None,
+    workers: int | None,
+    cluster: str | None,
+    db: str,
+    as_json: bool,
+) -> None:
+    from tuner.jobs.resume import take_over
+    from tuner.jobs.run import Runner
+
+    opt.check_output(output, saving.MODEL, db)
     database, job_id = opt.open_job(db, job)
     if claim := take_over(database, job_id, budget):
         _run(claim, None, Runner(workers, cluster), db, as_json)
@@ -150,6 +178,8 @@ def _run(
         if as_json:
             print_json(job)
         stderr(f"Stopped. {job.trials_done} finished trials are kept. To go on: {go_on}")
+        if job.can_finish:
+            stderr(f"For a model from the best so far: {command(f'finish {job.id}', db)}")
         raise typer.Exit(_INTERRUPTED) from None
     except StoreError as error:
         raise StoreError(f"{error}. The finished trials are kept. To go on: {go_on}") from None
@@ -171,7 +201,7 @@ def _report(database: "Database", job_id: int, output: Path | None, db: str, as_
         stderr(f"Error: Job {job.id} {job.status}. {job.error or ''}")
         raise typer.Exit(1)
     if output:
-        output.write_bytes(model_file(database, job_id))
+        saving.MODEL.save(output, model_file(database, job_id))
         stderr(f"\nThe model is in {output}.")
     else:
         stderr(f"\nTo save the model: {command(f'model {job.id} --output model.joblib', db)}")

@@ -47,3 +47,12 @@ class Trial:
     """How long the run had been going when it ended."""
     details: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     """What else the evaluation measured, such as fit times and further metrics."""
+
+    @property
+    def state(self) -> str:
+        return state_of(self.status, self.violation)
+
+
+def state_of(status: TrialStatus, violation: float) -> str:
+    """The status as tables show it, where a score that cannot win must not look like others."""
+    return "infeasible" if status == "complete" and violation else status

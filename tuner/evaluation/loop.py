@@ -7,7 +7,7 @@ dropped.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -142,11 +142,13 @@ def _summarise(
     )
 
 
-def call_all(workers: Workers, calls: dict[str, Call], check: Callable[[], None]) -> dict[str, Any]:
+def call_all(
+    workers: Workers, calls: dict[Hashable, Call], check: Callable[[], None]
+) -> dict[Hashable, Any]:
     """Run some calls to their ends, such as the final fits. A result may be a `Failure`."""
     for key, call in calls.items():
         workers.start(key, call)
-    results: dict[str, Any] = {}
+    results: dict[Hashable, Any] = {}
     while len(results) < len(calls):
         check()
         results.update(workers.collect(_POLL_SECONDS))

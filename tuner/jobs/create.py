@@ -1,5 +1,6 @@
 """Checking a request in full, and only then storing its job."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
 from typing import Any
@@ -14,10 +15,12 @@ from tuner.models.catalogue import first_trials, search_space
 from tuner.store import files
 from tuner.store.claims import Claim
 from tuner.store.database import Database
-from tuner.store.jobs import add_job, find_job
+from tuner.store.jobs import add_job, find_job, key_of
 from tuner.study import random_seed
+from tuner.tables.columns import UnreadableCellsError
 from tuner.tables.grid import SizeCheck, any_size
-from tuner.tables.options import ReadingOptions
+from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.spelling import match_column
 from tuner.tables.table import Table, read_table
 
 
@@ -30,16 +33,36 @@ class TableFile:
 
     @classmethod
     def read(
-        cls, name: str, content: bytes, reading: ReadingOptions, check_size: SizeCheck = any_size
+        cls,
+        name: str,
+        content: bytes,
+        reading: ReadingOptions,
+        check_size: SizeCheck = any_size,
+        unused: Collection[str] = (),
     ) -> "TableFile":
-        return cls(name, content, reading, read_table(content, reading, check_size))
+        """A fault in an `unused` column stops nothing: that column is read as words."""
+        try:
+            return cls(name, content, reading, read_table(content, reading, check_size))
+        except UnreadableCellsError as error:
+            harmless = [found for given in unused if (found := match_column(given, error.columns))]
+            if not harmless or set(harmless) <= set(reading.category):
+                raise
+        reading = reading.model_copy(update={"category": [*reading.category, *harmless]})
+        return cls.read(name, content, reading, check_size, unused)
 
     @classmethod
-    def stored(cls, db: Database, dataset_id: int) -> "TableFile":
+    def stored(
+        cls,
+        db: Database,
+        dataset_id: int,
+        kinds: Mapping[str, Kind] | None = None,
+        is_legacy: bool = False,
+    ) -> "TableFile":
         with db.read() as connection:
             dataset = files.find_dataset(connection, dataset_id)
-        content = files.read_dataset(db, dataset_id)
-        return cls.read(dataset.name, content, ReadingOptions(**dataset.reading))
+        content, reading = files.read_dataset(db, dataset_id), ReadingOptions(**dataset.reading)
+        table = read_table(content, reading, kinds=kinds, is_legacy=is_legacy)
+        return cls(dataset.name, content, reading, table)
 
     def row(self) -> dict[str, Any]:
         reading, description = self.reading.model_dump(), self.table.describe()
@@ -51,10 +74,11 @@ class TableFile:
         }
 
 
-def upload(db: Database, file: TableFile) -> int:
-    row = file.row()
-    with db.write() as connection:
-        return files.add_dataset(connection, **row, is_uploaded=True)
+def upload(db: Database, file: TableFile, retry_key: str | None = None) -> int:
+    """An upload that comes again with the same `retry_key` gets the dataset that it got before."""
+    row, key = file.row(), retry_key and key_of("request", retry_key)
+    with db.exclusive() if key else db.write() as connection:
+        return files.add_dataset(connection, **row, is_uploaded=True, key=key)
 
 
 def draft_job(file: TableFile, settings: TuneSettings) -> dict[str, Any]:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import joblib
+import pandas as pd
 from pydantic import BaseModel, Field
 
 from tuner.errors import ConflictError, InputError, describe
 from tuner.jobs.views import job_view, model_file, trial_page
 from tuner.store.database import Database
 from tuner.tables.export import to_csv
-from tuner.tables.grid import Grid
+from tuner.tables.grid import Grid, SizeCheck, any_size
 from tuner.tables.options import ReadingOptions
+from tuner.tables.parquet import grid_of
+from tuner.tables.table import read_grid
 
 
 class Predictions(BaseModel):
@@ -21,7 +24,13 @@ class Predictions(BaseModel):
     predictions: list[Any]
     classes: list[Any] | None = None
     probabilities: list[list[float]] | None = Field(default=None, description="One for each class.")
-    notes: list[str] = Field(description="Whatever was passed over or guessed in the file.")
+    threshold: float | None = Field(
+        default=None, description="A row is of `positive_class` from this probability on."
+    )
+    positive_class: Any = None
+    notes: list[str] = Field(
+        description="What was passed over or guessed, and columns that are empty or unseen."
+    )
 
 
 @dataclass
@@ -40,7 +49,14 @@ class Predicted:
         )
 
 
-def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> Predicted:
+def predict(
+    db: Database,
+    job_id: int,
+    rows: bytes | pd.DataFrame,
+    reading: ReadingOptions,
+    check_size: SizeCheck = any_size,
+) -> Predicted:
+    """`rows` is a file's content, or a data frame."""
     content = model_file(db, job_id)
     try:
         model = joblib.load(io.BytesIO(content))  # only our own workers write these
@@ -49,8 +65,12 @@ def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> P
         raise ConflictError(
             f"{reason} Resume job {job_id} with one more trial to fit it again."
         ) from None
-    notes = grid.notes + job_view(db, job_id).model_notes
-    X = model.layout.conform(grid, reading)
+    if isinstance(rows, bytes):
+        grid = read_grid(rows, reading, check_size, model.layout.is_legacy)
+    else:
+        grid = grid_of(rows)
+    table, job = model.layout.conform(grid, reading), job_view(db, job_id)
+    X, notes = table.frame, table.notes + job.model_notes
     try:
         view = Predictions(predictions=model.predict_typed(X).tolist(), notes=notes)
     except ValueError as error:  # such as a number too large for the model
@@ -60,6 +80,7 @@ def predict(db: Database, job_id: int, grid: Grid, reading: ReadingOptions) -> P
             model.classes_.tolist(),
             model.pipeline_.predict_proba(X).tolist(),
         )
+        view.threshold, view.positive_class = job.threshold, job.positive_class
     return Predicted(grid, view)
 
 
@@ -67,7 +88,9 @@ def trials_csv(db: Database, job_id: int) -> str:
     trials = sorted(trial_page(db, job_id).items, key=lambda trial: trial.number)
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
     folds = range(max((fold + 1 for trial in trials for fold in trial.folds), default=0))
-    fixed = ["number", "particle", "status", "score", "seconds", "error"]
+    fixed = ["number", "particle", "state", "score", "seconds", "error", "violation"]
+    if not any(trial.violation for trial in trials):
+        fixed.remove("violation")
     rows = (
         [
             *(getattr(trial, name) for name in fixed),
@@ -76,8 +99,9 @@ def trials_csv(db: Database, job_id: int) -> str:
         ]
         for trial in trials
     )
+    header = ["status" if name == "state" else name for name in fixed]
     return to_csv(
-        [*fixed, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in folds)], rows
+        [*header, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in folds)], rows
     )
 
 

@@ -1,4 +1,4 @@
-"""Going on with a job, perhaps with a larger budget."""
+"""Going on with a job, perhaps with a larger budget, or finishing it where it stands."""
 
 from typing import Any, get_args
 
@@ -8,19 +8,23 @@ from tuner.errors import ConflictError, InputError
 from tuner.jobs.limits import Limits
 from tuner.jobs.settings import Budget
 from tuner.jobs.submit import check_room
+from tuner.jobs.views import FINISH_CODES
 from tuner.store.claims import Claim, is_abandoned
 from tuner.store.database import Database
 from tuner.store.files import Row
-from tuner.store.jobs import find_job, hand_over, update_job
+from tuner.store.jobs import find_job, hand_over, is_repeat, update_job
 
 _FINAL_STOPS = ("exhausted", *get_args(RuleStop))
 
 
-def take_over(db: Database, job_id: int, budget: Budget) -> Claim | None:
-    """Claim a table's job at once, whoever has it. None if this process has nothing to run."""
+def take_over(db: Database, job_id: int, budget: Budget | None) -> Claim | None:
+    """Claim a table's job at once, whoever has it. None if this process has nothing to run.
+
+    Without a budget, the job is finished where it stands.
+    """
     with db.write() as connection:
         job = find_job(connection, job_id, lock=True)
-        changes = _changes(job, budget)
+        changes = _changes(job, budget) if budget else _to_finish(job)
         if job.status == "succeeded" and not changes:
             return None
         if job.kind == "study":
@@ -30,19 +34,37 @@ def take_over(db: Database, job_id: int, budget: Budget) -> Claim | None:
         return Claim(db, connection, find_job(connection, job_id))
 
 
-def requeue(db: Database, job_id: int, budget: Budget, limits: Limits) -> None:
-    """Give a job to the queue, or open a study again. Asking twice does no harm."""
-    limits.check("trials", budget.n_trials)
+def requeue(
+    db: Database, job_id: int, budget: Budget | None, limits: Limits, retry_key: str | None = None
+) -> None:
+    """Give a job to the queue, or open a study again. Without a budget, it is only finished."""
+    limits.check("trials", budget.n_trials if budget else None)
     with db.exclusive() as connection:
         job = find_job(connection, job_id, lock=True)
-        changes = _changes(job, budget)
+        if is_repeat(connection, job, retry_key):
+            return
+        changes = _changes(job, budget) if budget else _to_finish(job)
         if job.status == "succeeded" and not changes:
-            raise ConflictError(f"Job {job_id} has succeeded. To go on, raise its budget.")
-        if job.kind == "study":
+            if budget:
+                raise ConflictError(f"Job {job_id} has succeeded. To go on, raise its budget.")
+        elif job.kind == "study":
             hand_over(connection, job, "running", **changes)
         elif changes or job.status not in ("queued", "running") or is_abandoned(job):
             check_room(connection, limits)
             hand_over(connection, job, "queued", is_submitted=True, crashes=0, **changes)
+
+
+def _to_finish(job: Row) -> dict[str, Any]:
+    """The budgets that allow no further trial, and the final fits as long as they take."""
+    if job.kind != "table":
+        raise ConflictError(f"Job {job.id} is a {job.kind}, and only a table's job has a model.")
+    if job.best_number is None:
+        raise ConflictError(f"Job {job.id} has no complete trial to make a model from.")
+    is_current = (job.summary or {}).get("model_trial") == job.best_number
+    is_whole = all(warning["code"] not in FINISH_CODES for warning in job.warnings)
+    if job.status == "succeeded" and is_current and is_whole:
+        return {}
+    return {"n_trials": job.trials_done, "time_budget": None}
 
 
 def _changes(job: Row, budget: Budget) -> dict[str, Any]:

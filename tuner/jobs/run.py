@@ -8,11 +8,13 @@ from typing import Any
 
 from joblib import cpu_count
 
+from tuner.engine.trial import Trial
 from tuner.errors import StoreError, TakenOverError, TunerError, describe
 from tuner.evaluation.loop import RunLoop, commonest_failure
 from tuner.evaluation.placement import place
 from tuner.jobs.create import TableFile
-from tuner.jobs.finish import Finisher, family_bests
+from tuner.jobs.finish import Earlier, Ending, Finisher, family_bests
+from tuner.jobs.judge import NESTED_TRIALS
 from tuner.jobs.limits import Limits
 from tuner.jobs.problem import Problem
 from tuner.jobs.views import FINISH_CODES
@@ -45,9 +47,10 @@ class Runner:
         """
         began = began or time.monotonic()
         try:
-            result = self._tune(
-                claim, file or TableFile.stored(claim.db, claim.job.dataset_id), began
-            )
+            job = claim.job
+            reading = job.settings["kinds"], job.settings["is_legacy"]
+            file = file or TableFile.stored(claim.db, job.dataset_id, *reading)
+            result = self._tune(claim, file, began)
         except (TakenOverError, StoreError):
             raise
         except Exception as error:
@@ -59,18 +62,23 @@ class Runner:
         job, plan, settings = claim.job, plan_of(claim.job), claim.job.settings
         partition = Partition.from_bytes(read_split(claim.db, job.id))
         problem = Problem.restore(file.table, settings, partition, plan.seed)
-        study, work = Study.from_plan(plan, claim.ledger()), TableWork(problem, file)
+        study, work = Study.from_plan(plan, claim.ledger()), TableWork(problem)
         size, budget = self.workers or cpu_count(), plan.time_budget or math.inf
         fit_seconds = self.limits.fit_seconds if self.limits else None
-        finisher = Finisher(problem, size, fit_seconds, uses=(job.verdict or {}).get("uses", 0))
+        summary = job.summary or {}
+        earlier = Earlier(summary.get("model_rows", 0), (job.verdict or {}).get("uses", 0))
+        finisher = Finisher(problem, plan, size, settings["racing"], fit_seconds, earlier)
+        first_trials = study.trials[:NESTED_TRIALS]
 
         def check() -> None:
             claim.check()
             self.check()
 
-        def on_trial(_: object) -> None:
+        def on_trial(trial: Trial) -> None:
+            if trial.number < NESTED_TRIALS:
+                first_trials.append(trial)
             if best := study.best:
-                study.reserved_seconds = preparation + finisher.reserve(best, budget)
+                study.reserved_seconds = preparation + finisher.reserve(best, first_trials, budget)
                 if self.limits and study.trials_done >= self.limits.trials:
                     study.reserved_seconds = budget  # only a time budget gets this far
             self.on_trial(study)
@@ -88,15 +96,26 @@ class Runner:
             if (best := study.best) is None:
                 raise TunerError(f"Every trial failed. {commonest_failure(study.trials)}")
             self.on_stage("Fitting the final models")
-            ending = finisher.finish(workers, best, budget - preparation - study.seconds, check)
+            seconds_left = budget - preparation - study.seconds
+            ending = finisher.finish(workers, best, study.trials_done, seconds_left, check)
+        families = {"families": family_bests(study.trials, best)}
+        if ending is None:
+            return {"summary": summary | families}
         lasting = [warning for warning in job.warnings if warning["code"] not in FINISH_CODES]
         return {
-            "model": ending.model,
+            "model": ending.model.to_bytes(),
             "verdict": ending.verdict.model_dump() if ending.verdict else None,
             "warnings": lasting + [asdict(concern) for concern in ending.concerns],
-            "summary": {
-                "model_trial": best.number,
-                "code": problem.recipe.code(best.params),
-                "families": family_bests(study.trials, best),
-            },
+            "summary": _about_the_model(ending, best) | families,
         }
+
+
+def _about_the_model(ending: Ending, best: Trial) -> dict[str, Any]:
+    weights = getattr(ending.model, "class_weights_", None)
+    return {
+        "model_trial": best.number,
+        "model_rows": ending.rows,
+        "threshold": getattr(ending.model, "threshold_", None),
+        "positive_class": getattr(ending.model, "positive_class_", None),
+        "class_weights": weights and {str(label): weight for label, weight in weights.items()},
+    }

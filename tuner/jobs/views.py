@@ -5,11 +5,13 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from tuner.engine.plan import Direction, StopReason
-from tuner.engine.trial import Trial, TrialStatus
+from tuner.engine.trial import Trial, TrialStatus, state_of
 from tuner.errors import ConflictError
 from tuner.models.verdict import Verdict
+from tuner.rounding import digits_to_tell_apart
 from tuner.store import files
 from tuner.store.claims import is_abandoned
 from tuner.store.database import Database
@@ -61,6 +63,10 @@ class TrialView(BaseModel):
         default=None, description="Pass it as `after` to get what happened since."
     )
 
+    @property
+    def state(self) -> str:
+        return state_of(self.status, self.violation)
+
     @classmethod
     def of(cls, trial: Trial, cursor: int | None = None) -> "TrialView":
         return cls(**vars(trial), cursor=cursor)
@@ -98,6 +104,7 @@ class JobView(BaseModel):
     dataset: int | None
     target: str | None = None
     task: str | None = None
+    task_reason: str | None = Field(default=None, description="Why it is that task.")
     model: str | None = None
     metric: str | None = None
     features: list[str] | None = None
@@ -118,8 +125,42 @@ class JobView(BaseModel):
     model_trial: int | None = Field(
         description="The stored model's trial. It lags behind `best` while a job is extended."
     )
+    model_rows: int | None = Field(default=None, description="How many it was fitted on.")
+    threshold: float | None = Field(
+        default=None, description="A row is of `positive_class` from this probability on."
+    )
+    positive_class: Any = None
+    class_weights: dict[str, float] | None = Field(
+        default=None, description="A row is of the class with the largest probability times weight."
+    )
     families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
-    code: str | None = Field(default=None, description="The best settings as scikit-learn code.")
+    records: SkipJsonSchema[list[tuple[int, float]]] = Field(default=[], exclude=True)
+
+    @property
+    def digits(self) -> int:
+        """How many tell its best score from those that it overtook."""
+        scores = [*(score for _, score in self.records), *(each.score for each in self.families)]
+        return digits_to_tell_apart(scores, self.direction)
+
+    @property
+    def can_finish(self) -> bool:
+        """Whether finishing it where it stands would give a newer or better-founded model."""
+        if self.kind != "table" or self.best is None or self.state in ("queued", "running"):
+            return False
+        is_short = any(warning.code in FINISH_CODES for warning in self.warnings)
+        return is_short or self.model_trial != self.best.number
+
+    @property
+    def labelling(self) -> str | None:
+        if self.threshold is not None:
+            return (
+                f"A row is labelled {self.positive_class!r} if that has a probability of "
+                f"{self.threshold:g} or more."
+            )
+        if not self.class_weights or set(self.class_weights.values()) == {1}:
+            return None
+        weights = ", ".join(f"{label} {weight:g}" for label, weight in self.class_weights.items())
+        return f"A row gets the class whose probability times its weight is largest: {weights}."
 
     @property
     def state(self) -> str:
@@ -129,7 +170,13 @@ class JobView(BaseModel):
     def model_notes(self) -> list[str]:
         if self.best is None or self.model_trial in (None, self.best.number):
             return []
-        return [f"The model is that of trial {self.model_trial}, from before the job was extended."]
+        note = (
+            f"The model and its verdict are those of trial {self.model_trial}, from before the job "
+            "was extended."
+        )
+        if self.status == "succeeded":
+            note += " The limits on time or memory allowed no new model from as many rows."
+        return [note]
 
     @property
     def share_done(self) -> float | None:
@@ -141,9 +188,10 @@ class JobView(BaseModel):
         if self.kind != "table":
             aim = f"{self.direction} {self.metric or 'a score'}"
             return f"{self.kind.capitalize()} to {aim}, seed {self.seed}"
+        why = f" (because {self.task_reason})" if self.task_reason else ""
         return (
-            f"{(self.task or '').capitalize()} of {self.target!r} with model {self.model}, scored "
-            f"by {self.metric} on {self.validation}, seed {self.seed}"
+            f"{(self.task or '').capitalize()} of {self.target!r}{why} with model {self.model}, "
+            f"scored by {self.metric} on {self.validation}, seed {self.seed}"
         )
 
 
@@ -180,9 +228,7 @@ def job_views(connection: sa.Connection, rows: list[files.Row]) -> list[JobView]
                 **job.settings,
                 **job.plan,
                 **job._asdict(),
-                # While a job is extended, these still speak of its earlier best.
-                **((job.summary or {}) if job.status == "succeeded" else {"verdict": None}),
-                "model_trial": (job.summary or {}).get("model_trial"),
+                **(job.summary or {"model_trial": None}),
                 "dataset": job.dataset_id,
                 "interrupted": is_abandoned(job),
                 "best": bests.get(job.id),

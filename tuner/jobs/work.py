@@ -2,31 +2,37 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
 
-from tuner.evaluation.folds import CrossValidation, Rows
-from tuner.jobs.create import TableFile
+from tuner.engine.plan import Params, Plan
+from tuner.errors import TunerError
+from tuner.evaluation.folds import CrossValidation, Rows, Split
+from tuner.evaluation.loop import RunLoop, commonest_failure
+from tuner.evaluation.workers import InProcess
 from tuner.jobs.problem import Problem
+from tuner.models import metrics
+from tuner.models.calibration import Calibration, Spread, logits_of
 from tuner.models.catalogue import FAMILIES
-from tuner.models.delivered import TableClassifier, TableRegressor
-from tuner.models.metrics import dummy
-from tuner.models.splits import subsample
-from tuner.models.verdict import Array, jackknife
-from tuner.tables.conform import Layout
+from tuner.models.decision import Decision, Logits, decide, needs_decision
+from tuner.models.delivered import Calibrated
+from tuner.models.metrics import Predictions
+from tuner.models.splits import Partition, subsample
+from tuner.models.verdict import jackknife
+from tuner.study import Study
 
 
 class TableWork(CrossValidation):
-    def __init__(self, problem: Problem, file: TableFile) -> None:
-        self._recipe, self._target, self._partition = (
-            problem.recipe,
-            problem.target,
-            problem.partition,
-        )
-        self._layout = Layout.of(file.table, list(problem.recipe.kinds), file.reading)
-        scorer, splits = get_scorer(problem.recipe.metric), problem.partition.splits()
+    jackknife = staticmethod(jackknife)
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._recipe, self._target = problem, problem.recipe, problem.target
+        scorer = get_scorer(self._recipe.metric) if not self._recipe.calibrates else self._score
+        splits = problem.partition.splits()
         # A search tries bad settings on purpose; their scores say more than their warnings.
         with warnings.catch_warnings(action="ignore"):
             super().__init__(None, problem.X, problem.target.y, splits, scorer, fixed_steps=1)
@@ -37,28 +43,65 @@ class TableWork(CrossValidation):
     def variant(self, params: Mapping[str, Any]) -> Hashable:
         return FAMILIES[self._recipe.family_name(params)].needs
 
-    def held_out_scores(self, params: Mapping[str, Any] | None, most_rows: int) -> Array:
-        """Fit on the other rows and score on the held-out ones. None stands for the dummy."""
-        split = self._partition.verdict_split()
-        assert split
-        train, held = self._at_most(split[0], most_rows), split[1]
-        model = dummy(self._recipe.task) if params is None else self.configured(params)
+    def answer(self, params: Params, split: Split, most_rows: int) -> Predictions | Logits:
+        """Fit on one side of a split, and say what the model makes of the other."""
+        train = self._at_most(split[0], most_rows)
         with self.callers_settings():
-            model.fit(self.X.iloc[train], self.y[train])
-            return jackknife(
-                model, self.scorer, self.X.iloc[held], self.y[held], self._partition.batches
-            )
+            model, X = self._fit(params, train, self.y[train], self._rates), self.X.iloc[split[1]]
+            if self._recipe.calibrates:
+                answer: Logits = model[-1].logits(model[0].transform(X))
+                return answer
+            if self._target.labels is None:
+                return Predictions(model.predict(X))
+            chances = np.zeros((len(X), len(self._target.labels)))
+            chances[:, model.classes_] = model.predict_proba(X)
+            return Predictions(model.predict(X), chances)
 
-    def refit(self, params: Mapping[str, Any], most_rows: int) -> bytes:
-        """The file of the model to deliver."""
-        labels, rows = self._target.labels, self._at_most(np.arange(len(self.y)), most_rows)
-        X = self.X if len(rows) == len(self.y) else self.X.iloc[rows]
-        kind = TableRegressor if labels is None else TableClassifier
-        model = kind(self._recipe.pipeline(params, is_final=True), self._layout, self._target.name)
+    def refit(self, params: Params, most_rows: int) -> Pipeline:
+        """The pipeline to deliver, which numbers the classes in the order of their labels."""
+        rows = self._at_most(np.arange(len(self.y)), most_rows)
+        y, rates = self.y[rows], self._rates
+        if self._target.is_swapped:
+            y, rates = 1 - y, rates[::-1]
         with self.callers_settings():
-            return model.fit_typed(
-                X, self.y[rows] if labels is None else labels[self.y[rows]]
-            ).to_bytes()
+            return self._fit(params, rows, y, rates)
+
+    def search(self, plan: Plan, partition: Partition, racing: bool) -> Params:
+        """The winner of a whole search on some of the rows, for nested cross-validation."""
+        study, work = Study.from_plan(plan), TableWork(replace(self._problem, partition=partition))
+        RunLoop(study, InProcess(work), len(work.splits), racing).run()
+        if study.best is None:
+            raise TunerError(f"Every trial failed. {commonest_failure(study.trials)}")
+        return study.best.params
+
+    @property
+    def _rates(self) -> Any:
+        return self._target.class_counts() / len(self.y) if self._target.labels is not None else []
+
+    def _fit(self, params: Params, rows: Rows, y: Any, rates: Any) -> Pipeline:
+        model = self._recipe.pipeline(params, is_final=True)
+        if self._recipe.calibrates:
+            model.set_params(model=Calibrated(model[-1], rates))
+        return model.fit(self.X if len(rows) == len(self.y) else self.X.iloc[rows], y)
+
+    def _score(self, model: Any, X: Any, y: Rows) -> float:
+        """A classifier's score on a fold, as it would be once calibrated.
+
+        The fold's own rows calibrate it. That is a slope and the classes' shares, and the
+        threshold follows from those alone, so it learns next to nothing from their labels.
+        """
+        metric, logits = self._recipe.metric, logits_of(model, X, self._rates)
+        spread = Spread.of(logits)
+        standardised, decision = (
+            spread.standardised(logits),
+            Decision.plain(Calibration.none(spread)),
+        )
+        if needs_decision(metric):
+            counts = np.bincount(y, minlength=logits.shape[1])
+            decision = decide(
+                metric, [Logits(standardised, spread)], y, counts, trusts_labels=False
+            )
+        return metrics.score(metric, y, decision.predictions(standardised))
 
     def _at_most(self, rows: Rows, size: int) -> Rows:
         classes = None if self._target.labels is None else self.y[rows]

@@ -41,8 +41,10 @@ class Family:
     space: Callable[[Task, int], Dimensions]
     """From the task and the rows that one fit sees."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
-    scales_target: bool = False
-    """Whether its ranges presume a target with unit variance."""
+    untuned: Callable[[Task, int], dict[str, Any]] = lambda task, rows: {}
+    """Where the library's defaults would be a straw man for the verdict."""
+    scales_target: bool = True
+    """Whether its ranges or tolerances presume a target with unit variance."""
     most_rows: float = math.inf
     """Beyond this, `auto` leaves it out as too slow."""
     growth: float = 1.0
@@ -52,19 +54,20 @@ class Family:
         return (self.classifier if task == "classification" else self.regressor)(**self.fixed)
 
 
-def _weights(task: Task) -> Dimensions:
-    return {"class_weight": Categorical([None, "balanced"])} if task == "classification" else {}
-
-
 def _linear(task: Task, rows: int) -> Dimensions:
     if task == "classification":
-        return {"C": Float(1e-4, 1e3, log=True), **_weights(task)}
+        return {"C": Float(1e-4, 1e3, log=True)}
     return {"alpha": Float(1e-5, 1, log=True), "l1_ratio": Float(0.01, 1)}
+
+
+def _untuned_linear(task: Task, rows: int) -> dict[str, Any]:
+    """`Ridge()`, in ElasticNet's terms. Its own default predicts a constant for a scaled target."""
+    return {"alpha": 1 / rows, "l1_ratio": 0.01} if task == "regression" else {}
 
 
 def _svm(task: Task, rows: int) -> Dimensions:
     space: Dimensions = {"C": Float(1e-2, 1e3, log=True), "gamma": Float(1e-4, 3, log=True)}
-    return space | (_weights(task) or {"epsilon": Float(1e-3, 0.5, log=True)})
+    return space | ({"epsilon": Float(1e-3, 0.5, log=True)} if task == "regression" else {})
 
 
 def _knn(task: Task, rows: int) -> Dimensions:
@@ -85,7 +88,6 @@ def _tree(task: Task, rows: int) -> Dimensions:
         "min_samples_leaf": _leaf_size(rows, 0.1),
         "max_features": Float(0.3, 1),
         "ccp_alpha": Float(1e-6, 0.05, log=True),
-        **_weights(task),
     }
 
 
@@ -94,7 +96,6 @@ def _forest(task: Task, rows: int) -> Dimensions:
         "max_features": Float(0.05, 1),
         "min_samples_leaf": _leaf_size(rows, 0.02),
         "max_samples": Float(0.4, 1),
-        **_weights(task),
     }
 
 
@@ -106,7 +107,6 @@ def _boosting(task: Task, rows: int) -> Dimensions:
         "min_samples_leaf": Int(1, max(4, min(200, rows // 8)), log=True),
         "l2_regularization": Float(1e-3, 100, log=True),
         "max_features": Float(0.2, 1),
-        **_weights(task),
     }
 
 
@@ -119,15 +119,26 @@ def _mlp(task: Task, rows: int) -> Dimensions:
     }
 
 
+def _untuned_boosting(task: Task, rows: int) -> dict[str, Any]:
+    """With the usual 20 rows in a leaf, a small table could not be split at all."""
+    return {"min_samples_leaf": max(1, min(20, rows // 10))}
+
+
 FAMILIES = {
-    "linear": Family(LogisticRegression, ElasticNet, "scaled", _linear, {"max_iter": 1000}, True),
-    "svm": Family(SVC, SVR, "scaled", _svm, {"max_iter": 200_000}, True, most_rows=5000, growth=2),
+    "linear": Family(
+        LogisticRegression, ElasticNet, "scaled", _linear, {"max_iter": 1000}, _untuned_linear
+    ),
+    "svm": Family(SVC, SVR, "scaled", _svm, {"max_iter": 200_000}, most_rows=5000, growth=2),
     "knn": Family(
-        KNeighborsClassifier, KNeighborsRegressor, "scaled", _knn, most_rows=10_000, growth=2
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        "scaled",
+        _knn,
+        scales_target=False,
+        most_rows=10_000,
+        growth=2,
     ),
-    "tree": Family(
-        DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _tree, {}, True, growth=1.2
-    ),
+    "tree": Family(DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _tree, growth=1.2),
     "forest": Family(
         RandomForestClassifier,
         RandomForestRegressor,
@@ -137,9 +148,15 @@ FAMILIES = {
         growth=1.2,
     ),
     "boosting": Family(
-        HistGradientBoostingClassifier, HistGradientBoostingRegressor, "codes", _boosting
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
+        "codes",
+        _boosting,
+        # It would stop by a random split, which ignores groups and time and fails on a rare class.
+        {"early_stopping": False},
+        _untuned_boosting,
     ),
-    "mlp": Family(MLPClassifier, MLPRegressor, "scaled", _mlp, {}, True, most_rows=2000),
+    "mlp": Family(MLPClassifier, MLPRegressor, "scaled", _mlp, most_rows=2000),
 }
 
 

@@ -2,6 +2,7 @@
 
 import io
 import platform
+import warnings
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -12,8 +13,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 
-from tuner.tables.conform import Layout, grid_of
+from tuner.errors import InputError
+from tuner.models.calibration import Array, Calibration, Spread, logits_of, weights_for
+from tuner.models.decision import Decision, Logits
+from tuner.models.splits import subsample
+from tuner.tables.conform import Layout, as_known
+from tuner.tables.parquet import grid_of
 
+_ROWS_FOR_A_SPREAD = 2000
 _LIBRARIES = ("swarm-tuner", "scikit-learn", "numpy", "scipy", "pandas")
 
 
@@ -34,23 +41,31 @@ class _TableModel(BaseEstimator):
         self.target = target
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
-        return self.fit_typed(self.typed(X), y)
+        return self.adopt(clone(self.pipeline).fit(self.typed(X), self._encode(y)))
 
-    def fit_typed(self, X: pd.DataFrame, y: Any) -> Self:
-        self.pipeline_ = clone(self.pipeline).fit(X, y)
+    def adopt(self, fitted: Any) -> Self:
+        """Take a pipeline that is fitted already."""
+        self.pipeline_ = fitted
         self.feature_names_in_ = np.array(list(self.layout.kinds), dtype=object)
         self.versions_ = {name: version(name) for name in _LIBRARIES}
         self.versions_["python"] = platform.python_version()
         return self
 
     def typed(self, X: pd.DataFrame) -> pd.DataFrame:
-        return self.layout.conform(grid_of(X))
+        """The columns as the pipeline takes them. It warns of what it had to guess or never saw."""
+        table = self.layout.conform(grid_of(X))
+        for note in table.notes:
+            warnings.warn(note, stacklevel=3)
+        return table.frame
 
     def predict(self, X: pd.DataFrame) -> NDArray[Any]:
         return self.predict_typed(self.typed(X))
 
     def predict_typed(self, X: pd.DataFrame) -> NDArray[Any]:
         return np.asarray(self.pipeline_.predict(X))
+
+    def _encode(self, y: Any) -> Any:
+        return y
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
@@ -63,11 +78,35 @@ class TableRegressor(RegressorMixin, _TableModel):
 
 
 class TableClassifier(ClassifierMixin, _TableModel):
-    """Its pipeline sees each class as its index in `classes_`."""
+    """Its pipeline sees each class as its index in `classes_`.
 
-    def fit_typed(self, X: pd.DataFrame, y: Any) -> Self:
-        self.classes_, codes = np.unique(np.asarray(y), return_inverse=True)
-        return super().fit_typed(X, codes)
+    Attributes
+    ----------
+    threshold_ : float or None
+        For two classes, the probability of `positive_class_` from which a row is given that label.
+    class_weights_ : dict or None
+        For more, a row's label is the class whose probability times its weight is largest.
+    """
+
+    classes: NDArray[Any] | None = None  # files of version 0.1 lack it
+
+    def __init__(
+        self, pipeline: Any, layout: Layout, target: str, classes: NDArray[Any] | None = None
+    ) -> None:
+        super().__init__(pipeline, layout, target)
+        self.classes = classes
+
+    def adopt(self, fitted: Any) -> Self:
+        if self.classes is not None:
+            self.classes_ = self.classes
+        if decision := getattr(fitted[-1], "decision", None):
+            labels = self.classes_.tolist()
+            self.threshold_ = decision.threshold
+            self.positive_class_ = labels[decision.positive] if len(labels) == 2 else None
+            self.class_weights_ = None
+            if decision.weights is not None:
+                self.class_weights_ = dict(zip(labels, decision.weights.tolist(), strict=True))
+        return super().adopt(fitted)
 
     def predict_typed(self, X: pd.DataFrame) -> NDArray[Any]:
         return np.asarray(self.classes_[super().predict_typed(X)])
@@ -75,9 +114,57 @@ class TableClassifier(ClassifierMixin, _TableModel):
     def predict_proba(self, X: pd.DataFrame) -> NDArray[np.float64]:
         return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
 
+    def score(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Labels count however pandas has read them: `02` as 2, or yes as True."""
+        is_right = self.pipeline_.predict(self.typed(X)) == _codes(y, self.classes_)
+        return float(np.average(is_right, weights=sample_weight))
+
+    def _encode(self, y: Any) -> Any:
+        self.classes_ = np.unique(np.asarray(y)) if self.classes is None else self.classes
+        if ((codes := _codes(y, self.classes_)) < 0).any():
+            raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
+        return codes
+
+
+def _codes(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
+    """Each label's index among the classes, or -1."""
+    codes, distinct = pd.factorize(np.ravel(labels), use_na_sentinel=False)
+    known = list(map(str, classes.tolist()))
+    spelled = as_known(pd.Series(list(map(str, distinct.tolist())), dtype="str"), known)
+    return np.asarray(pd.Index(known).get_indexer(pd.Index(spelled))[codes])
+
+
+class Calibrated(ClassifierMixin, BaseEstimator):
+    """A classifier of the classes 0, 1, ..., with a `Decision` made on rows that it never saw."""
+
+    def __init__(self, estimator: Any, rates: Array, decision: Decision | None = None) -> None:
+        self.estimator = estimator
+        self.rates = rates
+        self.decision = decision
+
+    def fit(self, X: Any, y: NDArray[np.intp]) -> Self:
+        self.estimator_, self.classes_ = clone(self.estimator).fit(X, y), np.arange(len(self.rates))
+        rows = subsample(len(y), y, _ROWS_FOR_A_SPREAD, seed=0)
+        logits = logits_of(self.estimator_, X[rows], self.rates)
+        self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates))
+        return self
+
+    def logits(self, X: Any) -> Logits:
+        logits = logits_of(self.estimator_, X, self.rates)
+        return Logits(self.spread_.standardised(logits), self.spread_)
+
+    def predict(self, X: Any) -> Any:
+        return self._decision().predictions(self.logits(X).standardised).values
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._decision().calibration.probabilities(self.logits(X).standardised)
+
+    def _decision(self) -> Decision:
+        return self.decision or Decision.plain(Calibration.none(self.spread_))
+
 
 class WithProbabilities(ClassifierMixin, BaseEstimator):
-    """Adds calibrated probabilities to a classifier, whose predictions stay as they were scored."""
+    """How the jobs and saved models of version 0.1 give a support vector machine probabilities."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

@@ -1,47 +1,114 @@
-"""Metrics by scikit-learn's scorer names: which suit a task, and which to use unasked."""
+"""Metrics by scikit-learn's scorer names: which suit a task, which to use unasked, and scoring."""
 
+import math
 import re
 import warnings
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from tuner.errors import InputError, unknown_name
-from tuner.evaluation.folds import Split
+from tuner.evaluation.folds import Rows, Split
 from tuner.models.catalogue import Task
+from tuner.models.target import FEWEST_ROWS_OF_A_CLASS
+
+Looks = Literal["values", "labels", "ranks", "probabilities"]
+"""What a metric looks at: a regression's values, or one of three things about classes."""
 
 _REGRESSION = re.compile(r"error|^r2$|variance|deviance")
-_PROBABILITIES = re.compile(r"log_loss|brier|roc_auc_ov")
+_PROBABILITIES = re.compile(r"log_loss|brier|top_k")
+_RANKS = re.compile(r"roc_auc|average_precision")
 _RARE_SHARE = 0.4
 """A class is rare below this share of what an even split would give it."""
 
 
-def task_of(metric: str) -> Task:
+@dataclass(frozen=True)
+class Predictions:
+    values: NDArray[Any]
+    """Numbers, or each row's class by its index."""
+    probabilities: NDArray[np.float64] | None = None
+    """A column for every class of the table, also for those that the model never saw."""
+
+    def of(self, rows: Rows) -> "Predictions":
+        return Predictions(
+            self.values[rows], None if self.probabilities is None else self.probabilities[rows]
+        )
+
+    @classmethod
+    def joined(cls, parts: list["Predictions"]) -> "Predictions":
+        chances = [part.probabilities for part in parts if part.probabilities is not None]
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.concatenate(chances) if chances else None)
+
+
+def looks_at(metric: str) -> Looks:
     if metric not in get_scorer_names():
         raise unknown_name("metric", metric, get_scorer_names())
-    return "regression" if _REGRESSION.search(metric) else "classification"
+    if _REGRESSION.search(metric):
+        return "values"
+    if _PROBABILITIES.search(metric):
+        return "probabilities"
+    return "ranks" if _RANKS.search(metric) else "labels"
 
 
-def needs_probabilities(metric: str) -> bool:
-    return bool(_PROBABILITIES.search(metric))
+def task_of(metric: str) -> Task:
+    return "regression" if looks_at(metric) == "values" else "classification"
 
 
 def default_metric(task: Task, y: NDArray[Any]) -> str:
     if task == "regression":
         return "r2"
     counts = np.bincount(y)
-    if counts.min() >= _RARE_SHARE * counts.mean():
+    # A few stray rows should not decide how all the others are scored.
+    sizeable = counts[counts >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(counts)[-2])]
+    if sizeable.min() >= _RARE_SHARE * sizeable.mean():
         return "accuracy"
     # Accuracy would reward a model that never predicts the rare class.
     return "roc_auc" if len(counts) == 2 else "balanced_accuracy"
 
 
-def dummy(task: Task) -> Any:
-    """A model that ignores every column."""
-    return DummyClassifier() if task == "classification" else DummyRegressor()
+def score(metric: str, y: NDArray[Any], predictions: Predictions) -> float:
+    """Over all the table's classes, whichever of them these rows have. NaN if it is undefined."""
+    scorer, chances = get_scorer(metric), predictions.probabilities
+    with warnings.catch_warnings(action="ignore"):
+        if chances is None or looks_at(metric) == "labels":
+            return float(scorer(_Echo(2), predictions.values, y))
+        n_classes = chances.shape[1]
+        absent = np.setdiff1d(np.arange(n_classes), y)
+        if looks_at(metric) == "ranks" and len(absent):
+            return _rank_score_of_present(metric, y, chances)
+        # A row of no weight for each absent class tells scikit-learn that it exists.
+        weights = np.r_[np.ones(len(y)), np.zeros(len(absent))]
+        padded = np.r_[chances, np.full((len(absent), n_classes), 1 / n_classes)]
+        options = {"sample_weight": weights} if len(absent) else {}
+        return float(scorer(_Echo(n_classes), padded, np.r_[y, absent], **options))
+
+
+def _rank_score_of_present(metric: str, y: NDArray[Any], chances: NDArray[np.float64]) -> float:
+    """A class without rows cannot be ranked, so the others are ranked among themselves."""
+    present, codes = np.unique(y, return_inverse=True)
+    if len(present) < 2:
+        return math.nan
+    among = chances[:, present] / chances[:, present].sum(axis=1, keepdims=True).clip(1e-300)
+    return score(metric, codes, Predictions(codes, among))
+
+
+class _Echo(ClassifierMixin, BaseEstimator):
+    """A scorer wants a model. This one is given its predictions in place of rows."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+        self.classes_ = np.arange(n_classes)
+
+    def predict(self, predictions: NDArray[Any]) -> NDArray[Any]:
+        return predictions
+
+    def predict_proba(self, predictions: NDArray[Any]) -> NDArray[Any]:
+        return predictions
 
 
 def worth_of_one_row(metric: str, y: NDArray[Any]) -> float:
@@ -52,7 +119,7 @@ def worth_of_one_row(metric: str, y: NDArray[Any]) -> float:
     return 1 / (len(y) if metric == "accuracy" else len(counts) * int(counts.min()))
 
 
-def check_splits(metric: str, task: Task, y: NDArray[Any], splits: list[Split]) -> None:
+def check_splits(metric: str, y: NDArray[Any], splits: list[Split]) -> None:
     """Groups and time can leave a fold with rows on which no model could be fitted or scored."""
     for fold, (train, test) in enumerate(splits, start=1):
         if not len(train):
@@ -66,7 +133,7 @@ def check_splits(metric: str, task: Task, y: NDArray[Any], splits: list[Split]) 
                 "targets. Choose another group or time column, or fewer folds."
             )
         try:
-            is_defined = np.isfinite(_dummy_score(metric, task, y[train], y[test]))
+            is_defined = np.isfinite(_score_a_guess(metric, y, test))
         except ValueError:
             is_defined = False
         if not is_defined:
@@ -76,19 +143,21 @@ def check_splits(metric: str, task: Task, y: NDArray[Any], splits: list[Split]) 
             )
 
 
-def _dummy_score(metric: str, task: Task, train: NDArray[Any], test: NDArray[Any]) -> float:
-    with warnings.catch_warnings(action="ignore"):
-        model = dummy(task).fit(np.zeros((len(train), 1)), train)
-        return float(get_scorer(metric)(model, np.zeros((len(test), 1)), test))
-
-
 def check_metric(metric: str, task: Task, y: NDArray[Any]) -> None:
-    """Score a dummy, so that a metric that cannot apply fails now and not in every trial."""
+    """Score a guess, so that a metric that cannot apply fails now and not in every trial."""
     if task_of(metric) != task:
         raise InputError(f"The metric {metric!r} is for {task_of(metric)}, but this is {task}.")
     try:
-        _dummy_score(metric, task, y, y)
+        _score_a_guess(metric, y, np.arange(len(y)))
     except ValueError as error:
         variants = [name for name in get_scorer_names() if name.startswith(f"{metric}_")]
         reason = f"Try {variants[0]!r}." if variants else " ".join(str(error).split())
         raise InputError(f"The metric {metric!r} does not suit this target. {reason}") from None
+
+
+def _score_a_guess(metric: str, y: NDArray[Any], rows: Rows) -> float:
+    if task_of(metric) == "regression":
+        return score(metric, y[rows], Predictions(np.full(len(rows), y.mean())))
+    rates = np.bincount(y) / len(y)
+    guess = Predictions(np.arange(len(rows)) % len(rates), np.tile(rates, (len(rows), 1)))
+    return score(metric, y[rows], guess)

@@ -1,10 +1,11 @@
 """From typed columns to numbers. All of it is fitted inside each fold."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
@@ -20,6 +21,8 @@ Needs = Literal["scaled", "one-hot", "codes"]
 _MOST_ONE_HOT = 40
 _MOST_CODES = 250  # histogram boosting has 255 bins
 _TEXT_COMPONENTS = 16
+_ROWS_FOR_A_MEDIAN = 1000
+_LARGEST = 1e30  # so that a sum of many still fits in 32 bits
 
 
 def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnTransformer:
@@ -31,7 +34,8 @@ def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnT
     def numbers(*first: Any) -> Any:
         # For trees too: histogram boosting fails on a column that is empty in one fold.
         imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        return make_pipeline(*first, imputer, *([StandardScaler()] if needs == "scaled" else []))
+        scaler = [StandardScaler()] if needs == "scaled" else []
+        return make_pipeline(*first, WithinRange(), imputer, *scaler)
 
     if needs == "codes":
         encoder = OrdinalEncoder(
@@ -59,7 +63,27 @@ def _text_encoder(seed: int) -> Any:
     )
 
 
-# Saved models refer to the two functions below by name.
+# Saved models refer to all below by name.
+
+
+class WithinRange(TransformerMixin, BaseEstimator):
+    """Brings each column's typical size to about 1, and its largest values within 32 bits.
+
+    Trees compute in 32 bits, and take values within 1e-7 of each other as equal. Scaling by a power
+    of two changes no digit.
+    """
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        sizes = np.abs(np.asarray(X, dtype=float)[:: 1 + len(X) // _ROWS_FOR_A_MEDIAN])
+        sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # NaN sorts last
+        typical = sizes[(~np.isnan(sizes)).sum(axis=0) // 2, np.arange(sizes.shape[1])]
+        self.exponents_ = -np.frexp(np.nan_to_num(typical, nan=1))[1]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        with np.errstate(over="ignore"):
+            scaled = np.ldexp(np.asarray(X, dtype=float), self.exponents_)
+        return scaled.clip(-_LARGEST, _LARGEST, out=scaled)
 
 
 def as_words(columns: Any) -> Any:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tuner.models.catalogue import FAMILIES, FAMILY, Task
 from tuner.models.delivered import WithProbabilities
-from tuner.models.metrics import needs_probabilities
+from tuner.models.metrics import looks_at
 from tuner.models.preprocessing import preprocessing
 from tuner.tables.options import Kind
 
@@ -22,55 +22,38 @@ class Recipe:
     metric: str
     kinds: dict[str, Kind]
     seed: int
+    is_legacy: bool = False
+    """A job of version 0.1 is fitted and scored as it was, so that its trials stay comparable."""
+
+    @property
+    def calibrates(self) -> bool:
+        return self.task == "classification" and not self.is_legacy
 
     def family_name(self, params: Mapping[str, Any]) -> str:
         return str(params.get(FAMILY, self.model))
 
-    def estimator(self, params: Mapping[str, Any]) -> Any:
+    def untuned(self, params: Mapping[str, Any], rows: int) -> dict[str, Any]:
+        """What a sensible user of the same family would fit on so many rows without a search."""
+        name = self.family_name(params)
+        return {FAMILY: name, **FAMILIES[name].untuned(self.task, rows)}
+
+    def pipeline(self, params: Mapping[str, Any], *, is_final: bool = False) -> Pipeline:
         family = FAMILIES[self.family_name(params)]
         estimator = family.estimator(self.task)
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=self.seed)
         if family.needs == "codes" and (count := list(self.kinds.values()).count("category")):
             estimator.set_params(categorical_features=list(range(count)))
-        return estimator.set_params(**{name: params[name] for name in params.keys() - {FAMILY}})
-
-    def code(self, params: Mapping[str, Any]) -> str:
-        """The model as scikit-learn code, for columns that are already complete and numeric."""
-        family, estimator = FAMILIES[self.family_name(params)], self.estimator(params)
-        kind, values = type(estimator), estimator.get_params()
-        names = [name for name in {**params, **family.fixed, "random_state": 0} if name in values]
-        imports = {kind.__module__.partition("._")[0]: kind.__name__}
-        arguments = "".join(f"    {name}={_literal(values[name])},\n" for name in names)
-        lines = [f"model = {kind.__name__}(\n{arguments})"]
-        if family.needs == "scaled":
-            imports |= {
-                "sklearn.pipeline": "make_pipeline",
-                "sklearn.preprocessing": "StandardScaler",
-            }
-            lines.append("model = make_pipeline(StandardScaler(), model)")
-        if self.task == "regression" and family.scales_target:
-            imports |= {
-                "sklearn.compose": "TransformedTargetRegressor",
-                "sklearn.preprocessing": "StandardScaler",
-            }
-            lines.append("model = TransformedTargetRegressor(model, transformer=StandardScaler())")
-        return "\n".join(
-            [*(f"from {home} import {name}" for home, name in sorted(imports.items())), "", *lines]
-        )
-
-    def pipeline(self, params: Mapping[str, Any], *, is_final: bool = False) -> Pipeline:
-        family, estimator = FAMILIES[self.family_name(params)], self.estimator(params)
-        if self.task == "regression":
-            if family.scales_target:
-                estimator = TransformedTargetRegressor(estimator, transformer=StandardScaler())
-        elif not hasattr(estimator, "predict_proba") and (
-            is_final or needs_probabilities(self.metric)
-        ):
-            estimator = WithProbabilities(estimator)
+        scales_target = family.scales_target
+        if self.is_legacy:
+            scales_target &= self.family_name(params) not in ("forest", "boosting")
+            estimator.set_params(**dict.fromkeys(family.fixed.keys() & {"early_stopping"}, "auto"))
+        estimator.set_params(**{name: params[name] for name in params.keys() - {FAMILY}})
+        if self.task == "regression" and scales_target:
+            estimator = TransformedTargetRegressor(estimator, transformer=StandardScaler())
+        elif self.is_legacy and self.task == "classification":
+            needs_them = looks_at(self.metric) == "probabilities" or "_ov" in self.metric
+            if (is_final or needs_them) and not hasattr(estimator, "predict_proba"):
+                estimator = WithProbabilities(estimator)
         prepare = preprocessing(self.kinds, family.needs, self.seed)
         return Pipeline([("prepare", prepare), ("model", estimator)])
-
-
-def _literal(value: Any) -> str:
-    return repr(float(f"{value:.12g}") if isinstance(value, float) else value)

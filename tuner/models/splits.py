@@ -2,19 +2,27 @@
 
 import io
 import warnings
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from tuner.errors import InputError
 from tuner.evaluation.folds import Rows, Split
 
-HELD_OUT, UNSEARCHED = -1, -2
+HELD_OUT, UNSEARCHED, UNUSED = -1, -2, -3
 
-FEWEST_ROWS_FOR_VERDICT = 300
+Doubt = Literal["time_order", "repeated_entities"]
+
+FEWEST_ROWS_TO_HOLD_OUT = 300
+_FEWEST_ROWS_TO_NEST = 20
+_FEWEST_GROUPS_TO_HOLD_OUT, _FEWEST_GROUPS_TO_NEST = 15, 10
+_NESTED_FOLDS = 4
+_MOST_ROWS_TO_SCORE_ALL = 2500
+"""Up to here a fifth of the entities are too few to score on, and five fits are cheap."""
 _HELD_OUT_SHARE = 5
 _BATCHES = 30
 _TIME_BATCHES = 10
@@ -26,9 +34,9 @@ class Partition:
     """It is stored with its job, so that no later library can change which rows were held out."""
 
     roles: NDArray[np.int8]
-    """For each row its block, or `HELD_OUT` or `UNSEARCHED`."""
+    """For each row its block, or `HELD_OUT`, `UNSEARCHED` or, inside a fold, `UNUSED`."""
     batches: NDArray[np.int8]
-    """For each held-out row, a batch that is independent of the others, for the interval."""
+    """For each row that the verdict may score, a batch that is independent of the others."""
     groups: Rows
     """Empty if rows are independent."""
     is_ordered: bool
@@ -43,7 +51,28 @@ class Partition:
 
     def verdict_split(self) -> Split | None:
         is_held = self.roles == HELD_OUT
-        return self._apart(~is_held, is_held) if is_held.any() else None
+        return self._apart(~is_held & (self.roles != UNUSED), is_held) if is_held.any() else None
+
+    def nested(self, classes: Rows | None, seed: int) -> list["Partition"]:
+        """For each fold, a partition that holds it out and has folds of its own in the rest."""
+        partitions = []
+        # In time order, the first fold has a single period before it, which cannot be searched.
+        for train, test in self.splits()[int(self.is_ordered) :]:
+            roles = np.full(len(self.roles), UNUSED, np.int8)
+            roles[test], roles[train] = HELD_OUT, self.roles[train]
+            if not self.is_ordered:
+                labels = None if classes is None else classes[train]
+                groups = self.groups[train] if len(self.groups) else None
+                roles[train] = _deal(
+                    len(train), labels, groups, None, piles=_NESTED_FOLDS, seed=seed
+                )
+            partitions.append(replace(self, roles=roles))
+        return partitions
+
+    def batches_of(self, rows: Rows) -> NDArray[np.int8]:
+        """For the held-out rows or, if there are none, for any."""
+        judged = np.flatnonzero(_judged(self.roles))
+        return self.batches[np.searchsorted(judged, rows)]
 
     def _apart(self, is_train: NDArray[np.bool_], is_test: NDArray[np.bool_]) -> Split:
         if len(self.groups):  # a group can reach across a point in time
@@ -61,12 +90,46 @@ class Partition:
         return cls(stored["roles"], stored["batches"], stored["groups"], bool(stored["is_ordered"]))
 
 
+def _judged(roles: NDArray[np.int8]) -> NDArray[np.bool_]:
+    return np.asarray(roles == HELD_OUT if (roles == HELD_OUT).any() else roles >= 0)
+
+
+@dataclass(frozen=True)
+class OtherSplit:
+    """The split that a warning asks for, on which the verdict scores the model too."""
+
+    code: Doubt
+    column: str
+    splits: list[Split]
+
+    @classmethod
+    def in_time(cls, column: str, times: "pd.Series[Any]") -> Self:
+        dated = np.flatnonzero(times.notna())
+        periods = _in_order(times.to_numpy()[dated], _HELD_OUT_SHARE)
+        is_latest = periods == periods.max()
+        return cls("time_order", column, [(dated[~is_latest], dated[is_latest])])
+
+    @classmethod
+    def by_entity(cls, column: str, groups: Rows, seed: int) -> Self:
+        piles = _deal(len(groups), None, groups, None, piles=_HELD_OUT_SHARE, seed=seed)
+        scored = range(_HELD_OUT_SHARE if len(groups) <= _MOST_ROWS_TO_SCORE_ALL else 1)
+        splits = [(np.flatnonzero(piles != k), np.flatnonzero(piles == k)) for k in scored]
+        return cls("repeated_entities", column, splits)
+
+
+def second_largest(classes: Rows) -> int:
+    """The rows of the second commonest class. Rarer ones may be missing from a split."""
+    return int(np.sort(np.bincount(classes))[-2])
+
+
 def why_no_verdict(rows: int, classes: Rows | None, groups: Rows | None, folds: int) -> str | None:
-    if rows < FEWEST_ROWS_FOR_VERDICT:
+    is_nested = rows < FEWEST_ROWS_TO_HOLD_OUT
+    if rows < _FEWEST_ROWS_TO_NEST:
         return f"{rows} rows are too few to set some aside"
-    if classes is not None and np.bincount(classes).min() < 2 * folds:
-        return f"the rarest class has {np.bincount(classes).min()} rows, too few to set some aside"
-    if groups is not None and (count := len(np.unique(groups))) < max(15, 2 * folds):
+    if classes is not None and (count := second_largest(classes)) < (5 if is_nested else 2 * folds):
+        return f"the second class has {count} rows, too few to set some aside"
+    fewest = _FEWEST_GROUPS_TO_NEST if is_nested else max(_FEWEST_GROUPS_TO_HOLD_OUT, 2 * folds)
+    if groups is not None and (count := len(np.unique(groups))) < fewest:
         return f"{count} groups are too few to set some aside"
     return None
 
@@ -94,7 +157,7 @@ def partition(
     ]
     roles[searched] = deal(searched, folds + (times is not None))
 
-    held = np.flatnonzero(roles == HELD_OUT)
+    held = np.flatnonzero(_judged(roles))
     if times is not None and groups is None:
         batches = _in_order(times[held], _TIME_BATCHES)
     else:

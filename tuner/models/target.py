@@ -9,9 +9,17 @@ from numpy.typing import NDArray
 
 from tuner.errors import InputError
 from tuner.models.catalogue import Task
+from tuner.tables.checks import Concern
+from tuner.tables.names import is_named_as_class
 from tuner.tables.options import Kind
 
+FEWEST_ROWS_OF_A_CLASS = 5
+"""From fewer, a model can learn little and a score can tell little."""
+
 _MOST_NUMBERED_CLASSES = 10
+_DOUBTFUL_COUNTS = range(5, 31)
+"""So many different whole numbers may be classes as well as ratings or counts."""
+_MOST_RARE_CLASSES = 20
 _POSITIVE_LABELS = {"1", "true", "yes", "y", "positive"}
 
 
@@ -24,44 +32,108 @@ class Target:
     labels: NDArray[Any] | None = None
     """Of two, the second is the positive class of metrics such as f1."""
 
+    @property
+    def classes(self) -> NDArray[np.intp] | None:
+        return None if self.labels is None else self.y
 
-def read_target(values: "pd.Series[Any]", kind: Kind, task: Task | None, folds: int) -> Target:
-    """`values` has no missing cell. Without a `task`, the values decide."""
+    @property
+    def is_swapped(self) -> bool:
+        """Whether the positive class is the first of the two in sorted order."""
+        return self.labels is not None and bool(self.labels[0] > self.labels[1])
+
+    def class_counts(self, rows: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.intp]:
+        """At least one for each class, since each is known to exist."""
+        assert self.labels is not None
+        return np.bincount(self.y[rows], minlength=len(self.labels)).clip(1)
+
+    def rare_classes(self) -> Concern | None:
+        if self.labels is None:
+            return None
+        counts = self.class_counts()
+        rare = [
+            f"{_show(self.labels[code])} ({counts[code]} row{'s' * int(counts[code] > 1)})"
+            for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
+        ]
+        listed = ", ".join(rare[:_MOST_RARE_CLASSES]) + ", ..." * (len(rare) > _MOST_RARE_CLASSES)
+        message = (
+            f"Too few rows to learn or score these classes of {self.name!r} well: {listed}. "
+            "Correct them if they are slips."
+        )
+        return Concern("rare_class", message, [self.name]) if rare else None
+
+
+@dataclass(frozen=True)
+class TaskChoice:
+    task: Task
+    reason: str
+    """Completes "because"."""
+    doubt: Concern | None = None
+
+
+def choose_task(values: "pd.Series[Any]", kind: Kind, folds: int) -> TaskChoice:
+    name, distinct = str(values.name), values.nunique()
+    if kind != "number":
+        return TaskChoice("classification", "it holds words")
+    if distinct == 2:
+        return TaskChoice("classification", "it has two values")
+    is_whole, do_repeat = _is_whole(values), distinct <= len(values) / 3
+    reason = f"it has {distinct:,} different {'whole ' * is_whole}numbers"
+    if is_whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / folds):
+        task: Task = "classification"
+        is_doubtful = distinct in _DOUBTFUL_COUNTS and not is_named_as_class(name)
+        other = "If they are amounts or ratings, set --task regression."
+    else:
+        task = "regression"
+        most = _DOUBTFUL_COUNTS[-1] if is_whole else _MOST_NUMBERED_CLASSES
+        is_doubtful = do_repeat and (distinct <= most or (is_whole and is_named_as_class(name)))
+        other = "If they are the codes of classes, set --task classification."
+    message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
+    return TaskChoice(task, reason, Concern("task", message, [name]) if is_doubtful else None)
+
+
+def read_target(values: "pd.Series[Any]", kind: Kind, task: Task) -> Target:
+    """`values` has no missing cell."""
     name, distinct = str(values.name), values.nunique()
     if distinct < 2:
         content = f"only the value {_show(values.iloc[0])}" if distinct else "no values"
         raise InputError(f"The target {name!r} has {content}, so there is nothing to predict.")
     if kind == "date":
         raise InputError(f"The target {name!r} holds dates. It must hold numbers or classes.")
-    is_whole = kind == "number" and (values % 1 == 0).all() and values.abs().max() < 2**53
-    if task is None:
-        is_coded = distinct == 2 or (
-            is_whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / folds)
-        )
-        task = "classification" if kind != "number" or is_coded else "regression"
     if task == "regression":
-        if kind != "number":
-            raise InputError(f"Regression needs numbers, but {name!r} has {_show(values.iloc[0])}.")
-        if len(values) < 2 * folds:
-            raise InputError(f"{len(values)} rows with a target are too few for {folds} folds.")
-        return Target(name, task, values.to_numpy(float))
-    y, index = pd.factorize(
-        values.astype(int if is_whole else float if kind == "number" else object), sort=True
-    )
+        numbers = values if kind == "number" else pd.to_numeric(values.astype("str"), "coerce")
+        if numbers.isna().any():
+            word = _show(values[numbers.isna()].iloc[0])
+            raise InputError(f"Regression needs numbers, but {name!r} has {word}.")
+        return Target(name, task, numbers.to_numpy(float))
+    as_labels = object if kind != "number" else int if _is_whole(values) else float
+    y, index = pd.factorize(values.astype(as_labels), sort=True)
     labels, counts = index.to_numpy(), np.bincount(y)
-    if counts.min() < folds:
-        advice = " For a quantity, set the task to regression." if kind == "number" else ""
-        raise InputError(
-            f"The class {_show(labels[counts.argmin()])} of {name!r} has {counts.min()} "
-            f"row{'s' * int(counts.min() > 1)}, too few for {folds} folds. Remove it, merge it "
-            f"with another or use fewer folds.{advice}"
-        )
+    _check_classes(name, kind, labels, counts)
     words = [str(label).casefold() for label in labels]
     if words == ["false", "true"]:  # as pandas reads them
         labels = np.array([False, True])
     elif len(labels) == 2 and _is_first_positive(words, counts):
         y, labels = 1 - y, labels[::-1]
     return Target(name, task, y, labels)
+
+
+def _check_classes(name: str, kind: Kind, labels: NDArray[Any], counts: NDArray[np.intp]) -> None:
+    rare = counts[counts < FEWEST_ROWS_OF_A_CLASS]
+    if len(rare) > _MOST_RARE_CLASSES and rare.sum() > counts.sum() / 2:
+        advice = "Set the task to regression" if kind == "number" else "Choose another target"
+        raise InputError(
+            f"The target {name!r} has {len(counts):,} classes in {counts.sum():,} rows, too many "
+            f"to learn. {advice}, or merge its classes."
+        )
+    if np.sort(counts)[-2] < 2:
+        raise InputError(
+            f"The class {_show(labels[counts.argmin()])} of {name!r} has 1 row. It takes two "
+            "classes of two rows or more to both fit and score a model."
+        )
+
+
+def _is_whole(values: "pd.Series[float]") -> bool:
+    return bool((values % 1 == 0).all() and values.abs().max() < 2**53)
 
 
 def _is_first_positive(words: list[str], counts: NDArray[Any]) -> bool:

@@ -1,22 +1,43 @@
 """What tuning gained, on rows that it never saw."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 from scipy.special import stdtrit
 
+from tuner.models import metrics
+from tuner.models.splits import Doubt
+from tuner.rounding import digits_to_tell_apart, score_text
+
 Array = NDArray[np.float64]
+Method = Literal["held_out", "nested"]
+
+
+class OtherScore(BaseModel):
+    """The tuned settings, fitted and scored on the split that a warning asks for."""
+
+    code: Doubt = Field(description="That of the warning.")
+    column: str
+    tuned: float | None = Field(description="Null if these rows cannot be scored.")
+    dummy: float | None
+    rows: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def where(self) -> str:
+        if self.code == "time_order":
+            return f"on the latest rows by {self.column!r}"
+        return f"on rows with a new {self.column!r}"
 
 
 class Verdict(BaseModel):
-    """Scores on held-out rows, and the two-sided 95% interval of tuned less default."""
+    """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
 
     tuned: float
-    default: float = Field(description="The same model family with its default settings.")
+    default: float = Field(description="The same model family as a sensible user fits it untuned.")
     dummy: float = Field(description="A model that ignores every column.")
     gain_low: float
     gain_high: float
@@ -24,39 +45,35 @@ class Verdict(BaseModel):
     sentence: str
     rows: int
     uses: int = Field(description="How often these rows have judged this job.")
+    method: Method = Field(
+        default="held_out",
+        description="A small table is judged by nested cross-validation of a shorter search.",
+    )
+    other_splits: list[OtherScore] = Field(
+        default=[],
+        description="Where shuffled rows flatter the model, its score on the right ones.",
+    )
+
+    @property
+    def digits(self) -> int:
+        return digits_to_tell_apart([self.tuned, self.default])
+
+    @property
+    def basis(self) -> str:
+        if self.method == "nested":
+            return f"on {self.rows} rows, each kept from a shorter search (nested cross-validation)"
+        return f"on {self.rows} rows that tuning never saw"
 
 
-class _Replay:
-    """A model's answers for the held-out rows, worked out once and then looked up by row."""
-
-    def __init__(self, model: Any, X: Any) -> None:
-        self._model, self._X = model, X
-        self._answers: dict[str, Any] = {}
-        if hasattr(model, "classes_"):
-            self.classes_ = model.classes_
-
-    def __getattr__(self, name: str) -> Callable[[Any], Any]:
-        method = getattr(self._model, name)
-
-        def look_up(rows: Any) -> Any:
-            if name not in self._answers:
-                self._answers[name] = method(self._X)
-            return self._answers[name][rows]
-
-        look_up.__name__ = name  # scorers go by it
-        return look_up
-
-    def __sklearn_tags__(self) -> Any:
-        return self._model.__sklearn_tags__()
-
-
-def jackknife(model: Any, scorer: Any, X: Any, y: Any, batches: NDArray[Any]) -> Array:
+def jackknife(
+    metric: str, y: NDArray[Any], predictions: metrics.Predictions, batches: NDArray[Any]
+) -> Array:
     """The score on all rows, followed by the scores without each batch in turn."""
-    replay, scores = _Replay(model, X), []
+    scores = []
     for left_out in [-1, *np.unique(batches)]:
         rows = np.flatnonzero(batches != left_out)
         try:
-            scores.append(scorer(replay, rows, y[rows]))
+            scores.append(metrics.score(metric, y[rows], predictions.of(rows)))
         except ValueError:  # the batch held all of one class
             scores.append(math.nan)
     return np.array(scores, dtype=float)
@@ -77,7 +94,14 @@ def interval(differences: Array, one_row: float) -> tuple[float, float]:
 
 
 def judge(
-    tuned: Array, default: Array, dummy: Array, one_row: float, rows: int, uses: int
+    tuned: Array,
+    default: Array,
+    dummy: Array,
+    one_row: float,
+    rows: int,
+    uses: int,
+    method: Method = "held_out",
+    other_splits: list[OtherScore] | None = None,
 ) -> Verdict | None:
     low, high = interval(tuned - default, one_row)
     if not np.isfinite([low, high, dummy[0]]).all():
@@ -97,7 +121,12 @@ def judge(
             sentence = "These rows can show no gain from tuning"
         sentence += ", and the model is not clearly better than ignoring every column"
     sentence += "."
-    if uses > 1:
+    for other in other_splits or []:
+        found = "it cannot be scored"
+        if other.tuned is not None:
+            found = f"it scores {score_text(other.tuned)}"
+        sentence += f" It scores {score_text(tuned[0])} on these rows; {other.where} {found}."
+    if uses > 1 and method == "held_out":
         sentence += (
             f" The same rows have now been used {uses} times, which flatters the last score."
         )
@@ -110,4 +139,6 @@ def judge(
         sentence=sentence,
         rows=rows,
         uses=uses,
+        method=method,
+        other_splits=other_splits or [],
     )

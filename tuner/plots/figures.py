@@ -176,10 +176,10 @@ def _dots(run: Run, x: Array, start: int) -> list[dict[str, Any]]:
             "name": name,
             "mode": "markers",
             "x": short(x[rows], 6),
-            "y": short(run.scores[rows]),
+            "y": short(run.scores[rows], max(7, run.digits)),
             "customdata": [run.trials[row].number for row in rows],
             "marker": {"color": colour, "size": 7, "symbol": symbol, "opacity": 0.8},
-            "hovertemplate": "trial %{customdata}: %{y:.4g}<extra></extra>",
+            "hovertemplate": "trial %{customdata}: %{y}<extra></extra>",
         }
         for name, colour, symbol, rows in [
             (other, GREY, "circle-open", np.flatnonzero(is_drawn & ~is_whole)),
@@ -194,9 +194,9 @@ def _best_line(run: Run, x: Array, start: int) -> dict[str, Any]:
         "name": "best so far",
         "mode": "lines" if len(x) > 1 else "lines+markers",
         "x": short(x[rows], 6),
-        "y": short(run.plan.sign * np.maximum.accumulate(run.merits)[rows]),
+        "y": short(run.plan.sign * np.maximum.accumulate(run.merits)[rows], max(7, run.digits)),
         "line": {"shape": "hv", "color": ORANGE, "width": 2.5},
-        "hovertemplate": "%{y:.4g}<extra></extra>",
+        "hovertemplate": "%{y}<extra></extra>",
     }
 
 

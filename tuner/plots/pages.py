@@ -27,7 +27,8 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
     )
     environment.filters |= {
         "rounded": rounding.rounded,
-        "setting": rounding.setting,
+        "score": rounding.score_text,
+        "setting": rounding.exact_setting,
         "settings_line": rounding.settings_line,
         "fields_for_options": _fields_for_options,
     }
@@ -66,6 +67,7 @@ def report(db: Database, job_id: int) -> str:
             parameters=names,
             figures=drawn,
             trials=[trial for _, trial in best_first[:_MOST_REPORTED_TRIALS]],
+            digits=run.digits,
             scripts=scripts,
         )
     )

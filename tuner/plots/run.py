@@ -15,6 +15,7 @@ from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
 from tuner.plots.scales import Scale
+from tuner.rounding import digits_to_tell_apart
 
 
 @dataclass
@@ -62,6 +63,12 @@ class Run:
         """The indices of the trials that were the best when they finished."""
         before = np.maximum.accumulate(np.r_[-math.inf, self.merits])[:-1]
         return [int(index) for index in np.flatnonzero(self.merits > before)]
+
+    @cached_property
+    def digits(self) -> int:
+        """How many tell the best scores apart."""
+        scores = [trial.score for trial in self.trials if not trial.violation]
+        return digits_to_tell_apart(scores, self.plan.direction)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from tuner.store.claims import Claim
 
 
+class WrongTypeError(InputError, TypeError):
+    """The estimator refuses the type of its data, for which scikit-learn expects a `TypeError`."""
+
+
 @contextmanager
 def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[Study]:
     """A study with a best trial. A stored run counts as finished once the block is left."""
@@ -31,9 +35,10 @@ def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[St
     if search.db is not None:
         plan, claim = _claim(search, plan, work)
     study = Study.from_plan(plan, claim.ledger() if claim else None)
+    causes: list[Exception] = []
     try:
-        is_whole = _run(search, study, work, claim)
-        _report_failures(study)
+        is_whole = _run(search, study, work, claim, causes)
+        _report_failures(study, causes)
         yield study
     except BaseException as error:
         if claim:
@@ -52,10 +57,20 @@ def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[St
         study.detach()
 
 
-def _run(search: "PSOSearchCV", study: Study, work: SearchWork, claim: "Claim | None") -> bool:
+def _run(
+    search: "PSOSearchCV",
+    study: Study,
+    work: SearchWork,
+    claim: "Claim | None",
+    causes: list[Exception],
+) -> bool:
+    """Whether it ran to its end. The first exception of a fit is added to `causes`."""
+
     def on_failure(failure: Failure) -> None:
         if search.error_score == "raise" or isinstance(failure.exception, UsageError):
             raise failure.exception or RuntimeError(failure.reason)
+        if failure.exception and not causes:
+            causes.append(failure.exception)
 
     try:
         with ExitStack() as stack:
@@ -112,10 +127,12 @@ def _claim(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> tuple[Plan, "
     return claim_search(search.db or "", name, plan, fingerprint(*decides), settings)
 
 
-def _report_failures(study: Study) -> None:
+def _report_failures(study: Study, causes: list[Exception]) -> None:
     trials = study.trials
     if study.best is None:
-        raise InputError(f"All the {len(trials)} trials failed. {commonest_failure(trials)}")
+        cause = next(iter(causes), None)
+        kind = WrongTypeError if isinstance(cause, TypeError) else InputError
+        raise kind(f"All the {len(trials)} trials failed. {commonest_failure(trials)}") from cause
     if failed := sum(trial.status == "failed" for trial in trials):
         message = f"{failed} of {len(trials)} trials failed. {commonest_failure(trials)}"
         warnings.warn(message, FitFailedWarning, stacklevel=5)

@@ -1,14 +1,16 @@
 """Opening a database, bringing its schema up to date, and transactions on it."""
 
 import os
+import re
 import sqlite3
 import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import sqlalchemy as sa
 
@@ -18,14 +20,19 @@ from tuner.store.schema import REVISION, VERSION_TABLE
 _BUSY_SECONDS = 120
 _EXCLUSIVE_LOCK = 0x74756E6572  # "tuner"
 _migration_lock = threading.Lock()  # Alembic keeps its context in module globals
+_creation_lock = threading.Lock()  # closing a file drops every lock that this process has on it
+_QUERY = re.compile(r"\?\w+=(?![^&]*@[^&@]*/)")  # but not within a password, before the host
+_NOT_A_PATH = re.compile(r"(?i)\bpassword\s*=|^postgres[\w+]*:")
 _engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
 
 
 def database_url(target: str | os.PathLike[str]) -> sa.URL:
     """The URL for a path, or for a URL as people and hosting services write it."""
     text = os.fspath(target)
+    if "://" not in text and _NOT_A_PATH.search(text):  # or its password would name a new file
+        raise InputError("Write a Postgres database as postgresql://USER:PASSWORD@HOST/NAME.")
     try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+        url = _parse_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("The database URL cannot be read.") from None  # it may hold a password
     backend = url.get_backend_name()
@@ -36,6 +43,18 @@ def database_url(target: str | os.PathLike[str]) -> sa.URL:
     if url.database in (None, "", ":memory:"):
         raise InputError("An SQLite database needs the path of a file.")
     return sa.URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+
+
+def _parse_url(text: str) -> sa.URL:
+    """SQLAlchemy ends a password at its first `@` and shows the rest as the host. People mean the
+    last before the query."""
+    if text.startswith("sqlite"):
+        return sa.make_url(text)
+    scheme, _, rest = text.partition("://")
+    query_start = found.start() if (found := _QUERY.search(rest)) else len(rest)
+    login, at, place = rest[:query_start].rpartition("@")
+    query = rest[query_start:].replace("@", "%40")
+    return sa.make_url(f"{scheme}://{quote(login, safe=':%')}{at}{place}{query}")
 
 
 def sqlite_file(target: str | os.PathLike[str]) -> Path | None:
@@ -138,6 +157,10 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    # It will hold users' tables, and SQLite gives its journals the same permissions. Where it
+    # exists or cannot be made, opening it tells the rest.
+    with _creation_lock, suppress(OSError):
+        Path(url.database or "").resolve().touch(0o600, exist_ok=False)
     options = {"timeout": _BUSY_SECONDS, "isolation_level": None}  # we send BEGIN ourselves
     engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
 

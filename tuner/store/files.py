@@ -1,7 +1,7 @@
 """Datasets, splits and models, kept in the database so that workers need no shared disk."""
 
 import hashlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -19,7 +19,10 @@ from tuner.store.schema import (
 
 _PART_BYTES = 4 * 2**20
 
-Row = sa.Row[*tuple[Any, ...]]
+if TYPE_CHECKING:
+    Row = sa.Row[*tuple[Any, ...]]
+else:  # SQLAlchemy 2.0 spells its type arguments in another way
+    Row = sa.Row
 
 
 def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
@@ -55,13 +58,18 @@ def add_dataset(
     description: dict[str, Any],
     *,
     is_uploaded: bool,
+    key: str | None = None,
 ) -> int:
     """Store a table's file. Tuning one file again and again stores it once."""
     values = {"fingerprint": hashlib.sha256(content).hexdigest(), "is_uploaded": is_uploaded}
     twin = sa.select(datasets.c.id).filter_by(**values, name=name, reading=reading)
     dataset_id: int | None = None if is_uploaded else connection.scalar(twin.with_for_update())
+    if key and (known := connection.scalar(sa.select(datasets.c.id).filter_by(key=key))):
+        if connection.scalar(twin.filter_by(id=known)) is None:
+            raise ConflictError("This Idempotency-Key was used for a different request.")
+        return int(known)
     if dataset_id is None:
-        values |= {"name": name, "reading": reading, "description": description}
+        values |= {"name": name, "reading": reading, "description": description, "key": key}
         insert = datasets.insert().values(**values, created_at=Now()).returning(datasets.c.id)
         dataset_id = connection.scalars(insert).one()
         write_parts(connection, dataset_parts, dataset_id, content)

@@ -89,9 +89,19 @@ def hand_over(connection: sa.Connection, job: Row, status: JobStatus, **values: 
     update_job(connection, job.id, **blank | values, status=status)
 
 
-def cancel_job(db: Database, job_id: int) -> None:
+def is_repeat(connection: sa.Connection, job: Row, retry_key: str | None) -> bool:
+    """Whether a request has changed this locked job already. If not, it is noted as the latest."""
+    if not retry_key:
+        return False
+    update_job(connection, job.id, last_request=key_of("request", retry_key))
+    return bool(job.last_request == key_of("request", retry_key))
+
+
+def cancel_job(db: Database, job_id: int, retry_key: str | None = None) -> None:
     with db.write() as connection:
         job = find_job(connection, job_id, lock=True)
+        if is_repeat(connection, job, retry_key):
+            return
         if job.status in ("succeeded", "failed"):
             raise ConflictError(f"Job {job_id} has already {job.status}.")
         hand_over(connection, job, "cancelled", stop_reason="cancelled")

@@ -3,11 +3,14 @@
 A lease tells in the end that a holder is gone. On the same machine, its token tells at once.
 """
 
+import hashlib
 import os
 import secrets
 import socket
+import uuid
 import weakref
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -35,6 +38,15 @@ def is_gone(token: str) -> bool:
 
 @cache
 def _machine() -> str:
-    # Containers may share a host name and still number their processes apart.
-    namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
-    return f"{socket.gethostname()}/{namespace}"
+    """The same for two processes only if each can look up the other's process id.
+
+    Host names repeat, and so does the number of a machine's first process namespace. Machines
+    cloned from one image share their id but not their boot, and elsewhere than on Linux the
+    network card tells them apart.
+    """
+    files = [Path("/proc/sys/kernel/random/boot_id"), Path("/etc/machine-id")]
+    marks = [file.read_text() for file in files if os.access(file, os.R_OK)]
+    if not os.access(files[0], os.R_OK):
+        marks.append(str(uuid.getnode()))
+    marks.append(os.path.realpath("/proc/self/ns/pid").rpartition("/")[2])  # one for each container
+    return f"{socket.gethostname()}/{hashlib.sha256(' '.join(marks).encode()).hexdigest()[:32]}"

@@ -9,7 +9,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from tuner.errors import storable
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
 LARGEST_ID = 2**31 - 1
@@ -65,6 +65,7 @@ datasets = sa.Table(
     sa.Column("is_uploaded", sa.Boolean, nullable=False),  # else it goes with its last job
     sa.Column("reading", Json, nullable=False),
     sa.Column("description", Json, nullable=False),
+    sa.Column("key", sa.Text, index=True),  # how the same upload finds it again
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -97,6 +98,7 @@ jobs = sa.Table(
     sa.Column("warnings", Json, nullable=False),
     sa.Column("verdict", Json),
     sa.Column("summary", Json),
+    sa.Column("last_request", sa.Text),  # the key of the latest cancel, resume or finish
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )

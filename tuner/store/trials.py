@@ -75,15 +75,15 @@ def find_trials(
 def particle_steps(
     connection: sa.Connection, job_id: int, first: int, last: int
 ) -> dict[int, dict[int, float | None]]:
-    """For each particle in a range, the numbers of its trials in order, with their scores."""
+    """For each particle in a range, the numbers of its trials in order, with feasible scores."""
     query = (
-        sa.select(*trials.c["particle", "number", "score"])
+        sa.select(*trials.c["particle", "number", "score", "violation"])
         .where(trials.c.job_id == job_id, trials.c.particle.between(first, last))
         .order_by(trials.c.number)
     )
     steps: dict[int, dict[int, float | None]] = {}
-    for particle, number, score in connection.execute(query):
-        steps.setdefault(particle, {})[number] = score
+    for particle, number, score, violation in connection.execute(query):
+        steps.setdefault(particle, {})[number] = None if violation else score
     return steps
 
 

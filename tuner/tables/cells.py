@@ -25,9 +25,35 @@ class Cells:
         array: pa.ChunkedArray,
         lines: NDArray[np.int64],
         missing: Iterable[str] = (),
+        stores_types: bool = False,
     ) -> None:
+        self.is_duration = pa.types.is_duration(array.type)
+        if self.is_duration:
+            seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+            array = pa.chunked_array([pa.array(seconds, from_pandas=True)])
         self.name, self._array, self._lines = name, array, lines
         self._missing = {fold(mark) for mark in missing}
+        self.is_declared_text = stores_types and not self.is_typed
+        """Whether the file stores this column as text, where it stores others as numbers."""
+
+    @property
+    def text(self) -> pa.ChunkedArray | None:
+        """The cells as they were written, unless the file stores them as numbers."""
+        return None if self.is_typed else self._array
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether some cell spells out that it has no value."""
+        return int((self._encoded[1].str.strip() != "").sum()) > len(self.values)
+
+    def line_with(self, text: str) -> int | None:
+        """The first line on which a cell is exactly this text."""
+        is_wanted = self.text is not None and fold(text) not in self._missing
+        row = pc.index(self._array, text).as_py() if is_wanted else -1
+        return None if row < 0 else self.line_of(row)
+
+    def line_of(self, row: int) -> int:
+        return int(self._lines[row])
 
     @property
     def plain_numbers(self) -> NDArray[np.float64] | None:

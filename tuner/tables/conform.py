@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from tuner.errors import InputError
 from tuner.tables.cells import Cells
-from tuner.tables.columns import Notation, type_columns
+from tuner.tables.columns import Column, Notation, check_formulas, type_columns
 from tuner.tables.grid import Grid
 from tuner.tables.options import Kind, ReadingOptions
-from tuner.tables.spelling import fold, match_column
+from tuner.tables.spelling import FLAGS, fold, match_column
 from tuner.tables.table import Table
 
 
@@ -25,44 +23,89 @@ class Layout:
     notation: Notation
     missing: list[str]
     never_empty: list[str]
+    # Files of version 0.1 lack the fields below, and so get these defaults.
+    durations: tuple[str, ...] = ()
+    is_legacy: bool = True
+    """Whether it was fitted on a table as version 0.1 read it."""
 
     @classmethod
-    def of(cls, table: Table, columns: list[str], reading: ReadingOptions) -> "Layout":
-        kinds = {name: table.kinds[name] for name in columns}
-        words = {name: table.frame[name] for name in columns if kinds[name] == "category"}
-        categories = {name: list(values.cat.categories) for name, values in words.items()}
-        never_empty = [name for name, values in words.items() if values.notna().all()]
-        return cls(kinds, categories, table.notation, reading.missing, never_empty)
+    def of(cls, table: Table, columns: list[str], is_legacy: bool = False) -> "Layout":
+        frame, kinds = table.frame, {name: table.kinds[name] for name in columns}
+        categories = {
+            name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
+        }
+        never_empty = [name for name in columns if frame[name].notna().all()]
+        notation, durations = table.notation, tuple(table.durations)
+        return cls(kinds, categories, notation, table.missing, never_empty, durations, is_legacy)
 
-    def conform(self, grid: Grid, options: ReadingOptions | None = None) -> pd.DataFrame:
-        """The layout's columns, found by name in any order and among any others."""
+    def conform(self, grid: Grid, options: ReadingOptions | None = None) -> Table:
+        """The layout's columns, found by name in any order and among any others.
+
+        The notes say what was guessed, and which columns the model can make little use of.
+        """
         options = options or ReadingOptions()
-        arrays = dict(zip(grid.header, grid.columns, strict=True))
-        found = {name: match_column(name, grid.header) for name in self.kinds}
-        if missing := [name for name, match in found.items() if match is None]:
+        matches = {name: match_column(name, grid.header) for name in self.kinds}
+        found = {name: match for name, match in matches.items() if match is not None}
+        if missing := [name for name in self.kinds if name not in found]:
             raise InputError(
                 f"The model needs the missing columns {', '.join(map(repr, missing))}."
             )
-        cells = [
-            Cells(name, arrays[match or ""], grid.lines, [*self.missing, *options.missing])
-            for name, match in found.items()
-        ]
-        columns, _ = type_columns(cells, self.kinds, options, grid.separator, self.notation)
-        frame = pd.DataFrame({column.name: column.values for column in columns}, copy=False)
-        for column in cells:
-            if column.name in self.categories:
-                frame[column.name] = column.spread(
-                    _as_known(column.tidy, self.categories[column.name])
-                )
-        for name in self.never_empty:
-            if "None" in self.categories[name]:  # pandas reads this word as a gap
-                frame[name] = frame[name].astype("str").fillna("None").astype("category")
-        return frame
+        all_cells = grid.cells(found, [*self.missing, *options.missing], self.is_legacy)
+        check_formulas(all_cells)
+        others = [cells for cells in all_cells if cells.name not in self.categories]
+        columns, notation = type_columns(others, self.kinds, options, grid.separator, self.notation)
+        values = {column.name: column.values for column in columns}
+        notes = grid.notes + [note for column in columns for note in column.notes]
+        for column in columns:
+            notes += self._check_unit(column)
+        for cells in all_cells:
+            if cells.name in self.categories:
+                values[cells.name] = self._categories(cells, notes)
+            else:
+                notes += self._gaps(cells.name, values[cells.name])
+        frame = pd.DataFrame({name: values[name] for name in self.kinds}, copy=False)
+        return Table(frame, self.kinds, notes, notation, self.missing, list(self.durations))
+
+    def _check_unit(self, column: Column) -> list[str]:
+        if column.is_duration and column.name not in self.durations:
+            raise InputError(
+                f"Column {column.name!r} holds durations or times of day, but the model was fitted "
+                "on plain numbers, whose unit it cannot know."
+            )
+        is_bare = column.name in self.durations and not column.is_duration
+        if is_bare and column.values.notna().any():
+            return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
+        return []
+
+    def _categories(self, cells: Cells, notes: list[str]) -> "pd.Series[Any]":
+        name, known = cells.name, self.categories[cells.name]
+        spelled = as_known(cells.tidy, known)
+        values = cells.spread(spelled)
+        if len(new := spelled[~spelled.isin(known)]):
+            notes.append(
+                f"Column {name!r} has a category that the model never saw in "
+                f"{cells.rows_with(new):,} of {len(values):,} rows, such as {new.iloc[0][:60]!r}."
+            )
+        if name in self.never_empty and "None" in known:  # pandas reads this word as a gap
+            notes += self._gaps(name, values) if values.isna().all() else []
+            return values.astype("str").fillna("None").astype("category")
+        notes += self._gaps(name, values)
+        return values
+
+    def _gaps(self, name: str, values: "pd.Series[Any]") -> list[str]:
+        gaps = int(values.isna().sum())
+        counted = f"Column {name!r} is empty in {gaps:,} of {len(values):,} rows"
+        if gaps and name in self.never_empty:
+            return [f"{counted}, and never was in training."]
+        return [f"{counted}."] if gaps == len(values) else []
 
 
-def _as_known(texts: "pd.Series[str]", known: list[str]) -> "pd.Series[Any]":
+def as_known(texts: "pd.Series[str]", known: list[str]) -> "pd.Series[Any]":
     """Each text in the spelling that the model knows. An unseen one stays as it is."""
     exact, by_word = set(known), {_word(category): category for category in known}
+    by_flag = {FLAGS.get(word): category for word, category in by_word.items()}
+    if by_flag.keys() == {0, 1} and len(known) == 2:  # True is also written 1, and yes
+        by_word = {word: by_flag[flag] for word, flag in FLAGS.items()}
     spelled = texts.map(lambda text: text if text in exact else by_word.get(_word(text), text))
     return spelled.astype("str").astype("category")
 
@@ -70,24 +113,5 @@ def _as_known(texts: "pd.Series[str]", known: list[str]) -> "pd.Series[Any]":
 def _word(text: str) -> str:
     # pandas reads a column of codes such as 007 as numbers, and they must still match.
     word = fold(text).removesuffix(".")
-    return word.removesuffix(".0").lstrip("0") if word.removesuffix(".0").isdigit() else word
-
-
-def grid_of(frame: Any) -> Grid:
-    """A data frame's cells. Lines count as in a file with a header."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Pass a pandas DataFrame with named columns, not {type(frame).__name__}.")
-    columns = [_arrow(frame.iloc[:, index]) for index in range(frame.shape[1])]
-    header = [str(name) for name in frame.columns]
-    # pandas names a column without a header this way.
-    header = [
-        f"column {i + 1}" if name == f"Unnamed: {i}" else name for i, name in enumerate(header)
-    ]
-    return Grid(header, columns, np.arange(len(frame)) + 2)
-
-
-def _arrow(values: "pd.Series[Any]") -> pa.ChunkedArray:
-    if values.dtype.kind not in "iuf":
-        values = values.astype("str")
-    array = pa.array(values, from_pandas=True)
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    digits = word.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdigit() else word

@@ -1,5 +1,6 @@
 """Splitting CSV and its relatives into cells."""
 
+import bisect
 import csv
 import re
 from collections import Counter
@@ -22,6 +23,11 @@ _SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur i
 # What spreadsheets write. Given every encoding, the detector takes a lone umlaut for Chinese.
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp932 gb18030 cp949"
 _detect_encoding = partial(chardet.detect, include_encodings=_ENCODINGS.split())
+# Old systems leave these in text, and the detector takes a file with many of them for a binary one.
+# Beside NULs they are halves of UTF-16 letters, or the file is binary indeed.
+_CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x20)])
+_CONTROLS_AS_SPACES = bytes.maketrans(_CONTROL_BYTES, b" " * len(_CONTROL_BYTES))
+_END_OF_FILE = "\x1a"  # as DOS marks it
 _SAMPLE_CHARACTERS = 4_000_000
 _BATCH_ROWS = 20_000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -47,11 +53,12 @@ def split_text(content: bytes, options: ReadingOptions, check_size: SizeCheck) -
 
 
 def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
-    encoding = named or _detect_encoding(content, max_bytes=len(content) or 1)["encoding"]
+    evidence = content if b"\0" in content else content.translate(_CONTROLS_AS_SPACES)
+    encoding = named or _detect_encoding(evidence, max_bytes=len(content) or 1)["encoding"]
     if encoding is None:
         raise InputError("The file is not a table. Save it as CSV, xlsx or Parquet.")
     try:
-        text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+        text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").rstrip(_END_OF_FILE)
     except (LookupError, ValueError) as error:
         raise InputError(f"The file cannot be read as {encoding!r}: {error}") from None
     if named or text.isascii() or encoding.lower().startswith("utf"):
@@ -119,13 +126,16 @@ def _split_with_care(text: str, separator: str, header: list[str], first_line: i
     rows = _regular_rows(islice(_lines(text), first_line - 1, None), separator, header, first_line)
     chunks: list[list[pa.Array]] = [[] for _ in header]
     lines: list[int] = []
+    blank_lines: list[int] = []
     while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line for line, _ in batch]
-        columns = zip(*(cells for _, cells in batch), strict=True)
-        for chunk, cells in zip(chunks, columns, strict=True):
+        lines += [line for line, cells in batch if cells]
+        blank_lines += [line for line, cells in batch if not cells]
+        columns = zip(*(cells for _, cells in batch if cells), strict=True)
+        for chunk, cells in zip(chunks, columns, strict=False):  # a batch may be all blank
             chunk.append(pa.array(cells, pa.large_string()))
     arrays = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
-    return Grid(header, arrays, np.array(lines, dtype=np.int64))
+    inside = bisect.bisect(blank_lines, lines[-1] if lines else 0)
+    return Grid(header, arrays, np.array(lines, dtype=np.int64), blank_lines=inside)
 
 
 def _regular_rows(
@@ -135,6 +145,8 @@ def _regular_rows(
     named = max(index for index, name in enumerate(header) if name.strip()) + 1
     for line, cells in _rows(body, separator, strict=True, first_line=first_line):
         if not any(map(str.strip, cells)):
+            # Without separators a line is no row, unless a row has none either.
+            yield line, [""] * width if len(cells) > 1 or width == 1 else []
             continue
         # A separator at the end of only the header, or of only the rows, does no harm.
         if len(cells) < named or filled(cells[width:]):

@@ -27,3 +27,6 @@ class ReadingOptions(BaseModel):
     category: list[str] = Field(
         default=[], description="Columns to read as categories, whatever they hold."
     )
+    number: list[str] = Field(
+        default=[], description="Columns to read as numbers, although they look like codes."
+    )

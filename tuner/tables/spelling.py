@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 from tuner.errors import unknown_name
@@ -15,6 +16,11 @@ MISSING_AMONG_NUMBERS = frozenset(
     | {"missing", "unknown"}
 )
 """In a column of words, these may be answers in their own right."""
+FLAGS = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y"], 1.0),
+    **dict.fromkeys(["0", "false", "f", "no", "n"], 0.0),
+}
+"""The ways to write yes and no."""
 
 
 def tidy(text: str) -> str:
@@ -25,6 +31,20 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """Without letter case and character width, too."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """A name that comes again gets `.1`, `.2` and so on, as it does in `pandas.read_csv`."""
+    taken, repeats, distinct = set(names), Counter[str](), []
+    for name in names:
+        given = name
+        while repeats[name] and given in taken:
+            given = f"{name}.{repeats[name]}"
+            repeats[name] += given in taken
+        repeats[name] += 1
+        taken.add(given)
+        distinct.append(given)
+    return distinct
 
 
 def match_column(name: str, columns: Iterable[str]) -> str | None:

@@ -1,6 +1,6 @@
 """From a file's bytes to a typed table."""
 
-from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tuner.errors import InputError
-from tuner.tables.cells import Cells
-from tuner.tables.columns import Notation, type_columns
+from tuner.tables.columns import Notation, check_formulas, type_columns
 from tuner.tables.delimited import split_text
 from tuner.tables.grid import Grid, SizeCheck, any_size
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.parquet import split_parquet
-from tuner.tables.spelling import find_column, fold, tidy
+from tuner.tables.spelling import distinct_names, find_column, fold, tidy
 from tuner.tables.workbook import split_workbook
 
 _TOP_VALUES = 5
@@ -31,6 +31,10 @@ class Table:
     notes: list[str]
     """Whatever was passed over, merged or guessed."""
     notation: Notation
+    missing: list[str]
+    """The further marks of a missing value that it was read with."""
+    durations: list[str]
+    """The columns of numbers that are seconds."""
 
     def describe(self) -> dict[str, Any]:
         with ThreadPoolExecutor() as threads:
@@ -39,44 +43,68 @@ class Table:
         return {"rows": len(self.frame), "columns": columns, "notes": self.notes}
 
 
-def read_grid(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Grid:
-    """The file's data rows and named columns, not yet typed."""
-    grid = _split(content, options, check_size)
-    _drop_empty_rows(grid)
+def read_table(
+    content: bytes,
+    options: ReadingOptions,
+    check_size: SizeCheck = any_size,
+    kinds: Mapping[str, Kind] | None = None,
+    is_legacy: bool = False,
+) -> Table:
+    """A stored job passes the `kinds` that it began with, so that no later rule changes them."""
+    grid = _split(content, options, check_size, is_legacy)
+    _keep_rows(grid, ~_is_empty(grid))
+    _tidy_up(grid, check_size)
+    named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
+    named |= {find_column(name, grid.header): "category" for name in options.category}
+    cells = grid.cells({name: name for name in grid.header}, options.missing, is_legacy)
+    check_formulas([column for column in cells if named.get(column.name) != "category"])
+    columns, notation = type_columns(cells, kinds or named, options, grid.separator)
+    return Table(
+        pd.DataFrame({column.name: column.values for column in columns}, copy=False),
+        {column.name: column.kind for column in columns},
+        grid.notes + [note for column in columns for note in column.notes],
+        notation,
+        options.missing,
+        [column.name for column in columns if column.is_duration],
+    )
+
+
+def read_grid(
+    content: bytes,
+    options: ReadingOptions,
+    check_size: SizeCheck = any_size,
+    is_legacy: bool = False,
+) -> Grid:
+    """Rows to predict, not yet typed. Empty ones stay, so that predictions line up with them."""
+    grid = _split(content, options, check_size, is_legacy)
+    _drop_empty_rows_at_the_end(grid)
+    _tidy_up(grid, check_size)
+    _drop_empty_rows_at_the_end(grid)  # those above a total
+    if len(empty := grid.lines[_is_empty(grid)]):
+        grid.notes.append(
+            f"Rows with no values, predicted all the same: {len(empty)}, from line {empty[0]}."
+        )
+    if grid.blank_lines:
+        grid.notes.append(f"Blank lines, which are not rows: {grid.blank_lines}.")
+    return grid
+
+
+def _split(content: bytes, options: ReadingOptions, check_size: SizeCheck, is_legacy: bool) -> Grid:
+    # By its first bytes, because an upload's name may be anything.
+    if content.startswith(b"PK\x03\x04"):
+        return split_workbook(content, options, check_size, is_legacy)
+    if content.startswith(b"PAR1\x15"):
+        return split_parquet(content, check_size)
+    return split_text(content, options, check_size)
+
+
+def _tidy_up(grid: Grid, check_size: SizeCheck) -> None:
     _drop_row_of_dashes(grid)
     check_size(len(grid.lines), len(grid.header))
     if not len(grid.lines):
         raise InputError("The file has a header but no rows.")
     _name_columns(grid)
     _drop_total_row(grid)
-    return grid
-
-
-def read_table(content: bytes, options: ReadingOptions, check_size: SizeCheck = any_size) -> Table:
-    grid = read_grid(content, options, check_size)
-    cells = [
-        Cells(name, array, grid.lines, options.missing)
-        for name, array in zip(grid.header, grid.columns, strict=True)
-    ]
-    known: dict[str, Kind] = {
-        find_column(name, grid.header): "category" for name in options.category
-    }
-    columns, notation = type_columns(cells, known, options, grid.separator)
-    return Table(
-        pd.DataFrame({column.name: column.values for column in columns}, copy=False),
-        {column.name: column.kind for column in columns},
-        grid.notes + [note for column in columns for note in column.notes],
-        notation,
-    )
-
-
-def _split(content: bytes, options: ReadingOptions, check_size: SizeCheck) -> Grid:
-    # By its first bytes, because an upload's name may be anything.
-    if content.startswith(b"PK\x03\x04"):
-        return split_workbook(content, options, check_size)
-    if content.startswith(b"PAR1\x15"):
-        return split_parquet(content, check_size)
-    return split_text(content, options, check_size)
 
 
 def _is_blank(array: pa.ChunkedArray) -> Any:
@@ -86,18 +114,27 @@ def _is_blank(array: pa.ChunkedArray) -> Any:
     return is_blank.to_numpy(zero_copy_only=False)
 
 
-def _keep_rows(grid: Grid, keep: Any) -> None:
-    grid.columns = [column.filter(keep) for column in grid.columns]
-    grid.lines = grid.lines[keep]
+def _keep_rows(grid: Grid, keep: NDArray[np.bool_]) -> None:
+    if not keep.all():
+        grid.columns = [column.filter(keep) for column in grid.columns]
+        grid.lines = grid.lines[keep]
 
 
-def _drop_empty_rows(grid: Grid) -> None:
+def _is_empty(grid: Grid) -> NDArray[np.bool_]:
     is_empty = np.ones(len(grid.lines), dtype=bool)
     for column in grid.columns:
         is_empty &= _is_blank(column)
         if not is_empty.any():
-            return
-    _keep_rows(grid, ~is_empty)
+            break
+    return is_empty
+
+
+def _drop_empty_rows_at_the_end(grid: Grid) -> None:
+    """Spreadsheets write those for cells that were only ever formatted."""
+    is_after_the_end = np.logical_and.accumulate(_is_empty(grid)[::-1])[::-1]
+    if not grid.is_exact and is_after_the_end.any():
+        grid.notes.append(f"Empty rows at the end, passed over: {is_after_the_end.sum()}.")
+        _keep_rows(grid, ~is_after_the_end)
 
 
 def _drop_row_of_dashes(grid: Grid) -> None:
@@ -114,10 +151,13 @@ def _name_columns(grid: Grid) -> None:
         for index, (name, column) in enumerate(zip(grid.header, grid.columns, strict=True))
         if tidy(name) or not _is_blank(column).all()
     ]
-    grid.header, grid.columns = [name for name, _ in named], [column for _, column in named]
-    name, count = Counter(grid.header).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"The header names {count} columns {name!r}. Give each its own name.")
+    written, grid.columns = [name for name, _ in named], [column for _, column in named]
+    grid.header = distinct_names(written)
+    grid.notes += [
+        f"The header repeats {name!r}, so the later column is called {given!r}."
+        for name, given in zip(written, grid.header, strict=True)
+        if name != given
+    ]
 
 
 def _drop_total_row(grid: Grid) -> None:

@@ -56,6 +56,13 @@ function showRefusal(form, { detail, field: name }) {
   return field;
 }
 
+function showNotes(form, notes) {
+  const items = notes.map((note) => Object.assign(document.createElement("li"), { textContent: inPageTerms(note) }));
+  const list = Object.assign(document.createElement("ul"), { className: "warnings", role: "status" });
+  list.append(...items);
+  if (items.length) form.append(list);
+}
+
 function save(blob, name) {
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
   link.click();
@@ -75,12 +82,14 @@ document.addEventListener("submit", async (event) => {
   const reply = await reach(url, { method, ...bodyOf(form) });
   button.disabled = false;
   clearRefusal(form);
+  form.querySelector(":scope > .warnings")?.remove();
   if (!reply) {
     showRefusal(form, { detail: "The service cannot be reached. Try again in a moment.", field: "" });
   } else if (!reply.ok) {
     showRefusal(form, await reply.json())?.focus();
   } else if (fileName) {
     save(await reply.blob(), fileName);
+    showNotes(form, JSON.parse(reply.headers.get("Tuner-Notes") ?? "[]"));
   } else if (then) {
     location.assign(then.includes("{id}") ? then.replace("{id}", (await reply.json()).id) : then);
   } else {

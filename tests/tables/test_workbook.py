@@ -1,0 +1,54 @@
+import io
+import zipfile
+
+import openpyxl
+import pytest
+
+from tuner import InputError
+from tuner.jobs.create import TableFile
+from tuner.tables.options import ReadingOptions
+from tuner.tables.table import read_table
+
+
+def workbook(rows, merged=(), formulas_give=None):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(file)
+    if formulas_give is None:
+        return file.getvalue()
+    calculated = io.BytesIO()
+    with zipfile.ZipFile(file) as old, zipfile.ZipFile(calculated, "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).replace(b"<v />", b"<v></v>")
+            new.writestr(name, xml.replace(b"<v></v>", b"<v>%d</v>" % formulas_give))
+    return calculated.getvalue()
+
+
+def test_a_merged_cell_fills_its_range_but_a_title_stays_a_title():
+    rows = [["Readings"], ["site", "low", "high"], ["north", 1, 2], [None, 3], ["south", 5, 6]]
+    content = workbook([*rows, [None, 7, 8]], ["A1:C1", "A3:A4", "B4:C4", "A5:A1000"])
+    assert read_table(content, ReadingOptions()).frame.to_dict("list") == {
+        "site": ["north", "north", "south", "south"],
+        "low": [1, 3, 5, 7],
+        "high": [2, 3, 6, 8],
+    }
+
+
+FORMULAS = [["a", "twice", "y"], [1, "=A2*2", 5], [2, "=A3*2", 6]]
+
+
+@pytest.mark.parametrize("formulas_give", [None, 0])
+def test_formulas_without_values_are_named_unless_they_are_not_needed(formulas_give):
+    content = workbook(FORMULAS, formulas_give=formulas_give)
+    with pytest.raises(InputError, match="never saved: 'twice' from line 2"):
+        read_table(content, ReadingOptions())
+    assert TableFile.read("t", content, ReadingOptions(), unused=["Twice"]).table.kinds["a"]
+
+
+def test_saved_values_are_read_and_a_total_needs_none():
+    assert read_table(workbook(FORMULAS, formulas_give=4), ReadingOptions()).frame["twice"][1] == 4
+    totalled = workbook([["shop", "y"], ["a", 5], ["b", 6], ["Total", "=SUM(B2:B3)"]])
+    assert read_table(totalled, ReadingOptions()).frame["y"].tolist() == [5, 6]

@@ -1,0 +1,101 @@
+"""From what a classifier says to probabilities that match how often each class occurs.
+
+Saved models refer to `Calibration` and `Spread` by name.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+Array = NDArray[np.float64]
+Classes = NDArray[np.intp]
+
+_DOUBT = 0.002
+"""Added to each probability as a share of its class's rate, so that zero has a logarithm."""
+_SLOPE_DEVIATION, _BIAS_DEVIATION = 2.0, 3.0
+"""Of weak normal priors on the slope's logarithm and each bias, around the model's own word."""
+
+
+def logits_of(model: Any, X: Any, rates: Array) -> Array:
+    """A column for every class, also for those that the model never saw."""
+    logits = np.tile(np.log(_DOUBT * rates), (X.shape[0], 1))
+    if hasattr(model, "predict_proba"):
+        chances = model.predict_proba(X)
+        logits[:, model.classes_] = np.log(chances + _DOUBT * rates[model.classes_])
+    else:
+        margins = model.decision_function(X)
+        margins = np.c_[-margins, margins] if margins.ndim == 1 else margins
+        logits[:, model.classes_] = log_softmax(margins, axis=1)
+    return np.asarray(logits - logits.mean(axis=1, keepdims=True))
+
+
+def weights_for(y: Classes, rates: Array) -> Array:
+    """Row weights that undo a subsample's extra rows of rare classes."""
+    weights = (rates / np.bincount(y, minlength=len(rates)).clip(1))[y]
+    return np.asarray(weights / weights.mean())
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where a model's logits lie on its own training rows.
+
+    With the same settings, more rows can mean larger logits. Measured against this, those of a
+    fold's model and of the final one are alike, and one calibration serves both.
+    """
+
+    centre: Array
+    scale: float
+
+    @classmethod
+    def of(cls, logits: Array, weights: Array | None = None) -> Self:
+        centre = np.average(logits, axis=0, weights=weights)
+        scale = np.sqrt(np.average(((logits - centre) ** 2).mean(axis=1), weights=weights))
+        return cls(centre, float(scale) if scale > 1e-9 else 1.0)
+
+    def standardised(self, logits: Array) -> Array:
+        return (logits - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Temperature scaling with a bias for each class. For two, that is Platt's scaling."""
+
+    slope: float
+    bias: Array
+
+    @classmethod
+    def none(cls, spread: Spread) -> Self:
+        """The model's own probabilities."""
+        return cls(spread.scale, spread.centre)
+
+    def probabilities(self, standardised: Array) -> Array:
+        return np.asarray(softmax(self.slope * standardised + self.bias, axis=1))
+
+    def fitted(self, standardised: Array, y: Classes, weights: Array) -> "Calibration":
+        """Moved from here to what suits these rows, which their model must not have seen."""
+        n_rows, n_classes = standardised.shape
+        # Platt's soft targets keep the slope finite when no row is wrong.
+        softness = 2 / (n_rows + 2)
+        rates = np.bincount(y, weights, n_classes) / weights.sum()
+        targets = np.tile(softness * rates, (n_rows, 1))
+        targets[np.arange(n_rows), y] += 1 - softness
+        deviations = np.r_[_SLOPE_DEVIATION, np.full(n_classes, _BIAS_DEVIATION)]
+
+        def moved(step: Array) -> Calibration:
+            return Calibration(self.slope * float(np.exp(step[0])), self.bias + step[1:])
+
+        def loss_and_gradient(step: Array) -> tuple[float, Array]:
+            at = moved(step)
+            logs = log_softmax(at.slope * standardised + at.bias, axis=1)
+            errors = weights[:, None] * (np.exp(logs) - targets)
+            loss = -weights @ (targets * logs).sum(axis=1) + ((step / deviations) ** 2).sum() / 2
+            gradient = np.r_[at.slope * (errors * standardised).sum(), errors.sum(axis=0)]
+            return loss / n_rows, (gradient + step / deviations**2) / n_rows
+
+        bounds = [(-20, 20)] + [(None, None)] * n_classes
+        start, options = np.zeros(n_classes + 1), {"gtol": 1e-3 / n_rows, "maxiter": 100}
+        return moved(minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x)

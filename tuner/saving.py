@@ -1,0 +1,81 @@
+"""Saving a result as a file: whole or not at all, and never over a file of another kind."""
+
+import csv
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import dropwhile
+from pathlib import Path
+
+from tuner.errors import InputError
+
+_ENOUGH_BYTES = 2**20
+"""To hold the header of a table with thousands of columns."""
+
+
+@dataclass(frozen=True)
+class FileKind:
+    name: str
+    begins_so: Callable[[bytes], bool]
+
+    def check(self, path: Path) -> None:
+        """Refuse a path early, before the work that would fill it."""
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"The output must be a file in an existing folder, not {path}.")
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_ENOUGH_BYTES)
+            if start and not self.begins_so(start):
+                raise InputError(
+                    f"The output would overwrite {path}, which is not {self.name}. Choose another "
+                    "name, or remove that file first."
+                )
+
+    def save(self, path: Path, content: bytes) -> None:
+        self.check(path)
+        if path.exists() and not path.is_file():  # a pipe or a device, which cannot be replaced
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        partial = target.with_name(f".tuner-{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _is_model(start: bytes) -> bool:
+    """By the class that the pickle names first. Loading it would run its code."""
+    try:
+        return b"tuner.models.delivered" in zlib.decompressobj().decompress(start, 200)
+    except zlib.error:
+        return False
+
+
+def _header(start: bytes) -> list[str]:
+    try:
+        return next(csv.reader(start.decode(errors="replace").splitlines()))
+    except csv.Error:
+        return []
+
+
+def _is_predictions(start: bytes) -> bool:
+    from_the_end = dropwhile(lambda name: name.startswith("probability_"), _header(start)[::-1])
+    return next(from_the_end, None) == "prediction"
+
+
+MODEL = FileKind("a saved model", _is_model)
+PREDICTIONS = FileKind("a file of predictions", _is_predictions)
+TRIALS = FileKind("a file of trials", lambda start: start.startswith(b"number,particle,status,"))
+REPORT = FileKind("a report", lambda start: " · swarm-tuner</title>".encode() in start)

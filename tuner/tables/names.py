@@ -1,0 +1,46 @@
+"""What a column's name says about its contents."""
+
+import re
+
+_ID_WORDS = {"id", "uuid", "guid"}
+_COUNTER_WORDS = {"no", "nr", "number", "index", "row"}
+_CODE_WORDS = {"code", "key", "ref", "sku", "zip", "postcode", "invoice", "order", "ticket"}
+_ENTITY_WORDS = {
+    *"patient subject participant person customer client user member student household".split(),
+    *"account device machine store shop branch site school company player speaker".split(),
+}
+_CLASS_WORDS = {"class", "label", "category", "type", "code", "cluster", "segment", "digit"}
+_DATE_WORDS = {"date", "datum", "datetime", "timestamp", "ts", "dt", "epoch", "dob"}
+_EVENT_ENDINGS = {"on", "at", "since", "until", "created", "updated", "modified", "due", "born"}
+
+
+def words_of(name: str) -> list[str]:
+    """`orderDate`, `Order date` and `order_date` all give order and date."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_named_as_id(name: str) -> bool:
+    words = words_of(name) or [""]
+    return words[-1] in _ID_WORDS or words[0] == "id"
+
+
+def is_named_as_counter(name: str) -> bool:
+    return bool(_COUNTER_WORDS.intersection(words_of(name)[-1:]))
+
+
+def is_named_as_entity(name: str) -> bool:
+    words = [word for word in words_of(name) if word not in _COUNTER_WORDS | _CODE_WORDS]
+    return is_named_as_id(name) or (len(words) == 1 and words[0] in _ENTITY_WORDS)
+
+
+def is_named_as_code(name: str) -> bool:
+    return is_named_as_id(name) or bool(_CODE_WORDS.intersection(words_of(name)[-1:]))
+
+
+def is_named_as_class(name: str) -> bool:
+    return bool(_CLASS_WORDS.intersection(words_of(name)))
+
+
+def is_named_as_date(name: str) -> bool:
+    words = words_of(name) or [""]
+    return bool(_DATE_WORDS.intersection(words)) or words[-1] in _EVENT_ENDINGS

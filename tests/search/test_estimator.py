@@ -27,6 +27,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEnc
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.fixes import parse_version
 from xgboost import XGBClassifier
 
 from tuner import Categorical, Float, InputError, PSOSearchCV
@@ -58,6 +59,15 @@ class Faulty(ClassifierMixin, BaseEstimator):
 
 def several(estimator, X, y):
     return {"right": estimator.score(X, y), "size": -abs(estimator.coef_).sum()}
+
+
+def is_since(version):
+    return parse_version(sklearn.__version__) >= parse_version(version)
+
+
+def since(version, options):
+    """Earlier, RandomizedSearchCV did not give the weights to its scorer, as we do."""
+    return pytest.param(options, marks=pytest.mark.skipif(not is_since(version), reason="old peer"))
 
 
 def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, **options):
@@ -96,8 +106,11 @@ def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, 
         {"cv": selection.TimeSeriesSplit(3)},
         {"cv": selection.PredefinedSplit([-1] * 90 + [0] * 30)},
         {"cv": selection.GroupKFold(3), "fit": {"groups": GROUPS}},
-        {"fit": {"sample_weight": WEIGHTS}, "return_train_score": True},
-        {"fit": {"sample_weight": list(WEIGHTS)}, "scoring": ["f1", "recall"], "refit": "f1"},
+        since("1.7", {"fit": {"sample_weight": WEIGHTS}, "return_train_score": True}),
+        since(
+            "1.7",
+            {"fit": {"sample_weight": list(WEIGHTS)}, "scoring": ["f1", "recall"], "refit": "f1"},
+        ),
         {"data": (pd.DataFrame(X, index=GROUPS).add_prefix("x"), pd.Series(y).astype(str))},
         {"data": (scipy.sparse.coo_array(X), y)},
         {"data": (X.tolist(), y.tolist())},
@@ -127,7 +140,7 @@ def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, 
         },
         {
             "estimator": make_pipeline(
-                TargetEncoder(cv=SHUFFLED),
+                TargetEncoder(cv=SHUFFLED) if is_since("1.9") else TargetEncoder(random_state=0),
                 FunctionTransformer(np.sin),
                 StandardScaler(copy=False),
                 SVC(),

@@ -298,7 +298,7 @@ class Quantiles(Dimension):
         while unit <= self._last:
             value = self._values(unit)
             yield float(self._centre(value))
-            unit = float(self.distribution.cdf(value)) + 1e-12
+            unit = float(self.distribution.cdf(value)) + 1e-9  # SciPy 1.15 overlooks a smaller step
 
     def _describe(self) -> dict[str, Any]:
         # Enough to draw a stored run. A stored search is resumed from its own program's space.

@@ -54,4 +54,6 @@ def _takes_weights(scorer: Any) -> bool:
     # scikit-learn's own scorers accept any keyword, and only they know what their metric takes.
     if hasattr(scorer, "_accept_sample_weight"):
         return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+    # Before scikit-learn 1.7 they do not tell, so ask what they wrap.
+    wrapped = getattr(getattr(scorer, "_estimator", None), "score", scorer)
+    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", wrapped)).parameters

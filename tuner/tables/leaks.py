@@ -107,7 +107,10 @@ def _sum_that_gives(frame: pd.DataFrame, y: NDArray[Any]) -> dict[str, int]:
     # Of columns that depend on each other, keep some that do not, or the weights would be shared.
     triangle, order = scipy.linalg.qr(centred / scales, mode="r", pivoting=True)
     basis = np.sort(order[: int((np.abs(triangle.diagonal()) > 1e-6).sum())])
-    weights = np.linalg.lstsq(centred[:, basis] / scales[basis], y - y.mean())[0] / scales[basis]
+    weights = (
+        np.linalg.lstsq(centred[:, basis] / scales[basis], y - y.mean(), rcond=None)[0]
+        / scales[basis]
+    )
     is_term = np.abs(np.abs(weights) - 1) < 0.1
     columns, signs = basis[is_term], np.sign(weights[is_term])
     if not 2 <= len(columns) <= _MOST_TERMS:

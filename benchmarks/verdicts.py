@@ -52,7 +52,7 @@ CASES = [
     Case("r2", "tree", 500, is_grouped=True),
     Case("accuracy", "knn", 150, cut=0),
     Case("roc_auc", "tree", 150, cut=1.6),
-    Case("r2", "svm", 150),
+    Case("r2", "svm", 100),
     Case("r2", "linear", 50),
 ]
 

@@ -37,7 +37,17 @@ def test_for_a_mean_the_interval_is_the_paired_t_interval():
         for c in (0.0, 1.0)
     )
     expected = stats.ttest_rel(abs(y - 1), abs(y)).confidence_interval()
-    assert interval(one - other, 0) == pytest.approx(tuple(expected))
+    assert interval(one - other, one_row=1e-12) == pytest.approx(tuple(expected))
+
+
+def test_the_interval_holds_a_gain_that_comes_from_a_few_large_errors():
+    """The plain t interval holds the mean of these 86 times in 100."""
+    held = []
+    for gains in np.random.default_rng(0).lognormal(sigma=1.5, size=(2000, 30, 3)).mean(axis=2):
+        without_each = (gains.sum() - gains) / 29
+        low, high = interval(np.r_[gains.mean(), without_each], one_row=0)
+        held.append(low <= np.exp(1.5**2 / 2) <= high)
+    assert 0.93 < np.mean(held) < 0.99
 
 
 def test_the_default_is_no_straw_man():

@@ -10,8 +10,10 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.table import read_table
 
 
-def workbook(rows, merged=(), formulas_give=None):
+def workbook(rows, merged=(), formulas_give=None, is_calculated=False):
     book, file = openpyxl.Workbook(), io.BytesIO()
+    if is_calculated:
+        book.calculation = None
     for row in rows:
         book.active.append(row)
     for cells in merged:
@@ -49,6 +51,8 @@ def test_formulas_without_values_are_named_unless_they_are_not_needed(formulas_g
 
 
 def test_saved_values_are_read_and_a_total_needs_none():
-    assert read_table(workbook(FORMULAS, formulas_give=4), ReadingOptions()).frame["twice"][1] == 4
+    for value, is_calculated in [(4, False), (0, True)]:
+        content = workbook(FORMULAS, formulas_give=value, is_calculated=is_calculated)
+        assert read_table(content, ReadingOptions()).frame["twice"][1] == value
     totalled = workbook([["shop", "y"], ["a", 5], ["b", 6], ["Total", "=SUM(B2:B3)"]])
     assert read_table(totalled, ReadingOptions()).frame["y"].tolist() == [5, 6]

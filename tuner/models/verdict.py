@@ -15,6 +15,10 @@ from tuner.rounding import digits_to_tell_apart, score_text
 Array = NDArray[np.float64]
 Method = Literal["held_out", "nested"]
 
+_OVERLAP = 1.5
+"""Folds share their training rows, so their mean varies more than it seems to. This is Nadeau and
+Bengio's correction of the standard error, for five folds."""
+
 
 class OtherScore(BaseModel):
     """The tuned settings, fitted and scored on the split that a warning asks for."""
@@ -79,18 +83,26 @@ def jackknife(
     return np.array(scores, dtype=float)
 
 
-def interval(differences: Array, one_row: float) -> tuple[float, float]:
+def interval(
+    differences: Array, one_row: float, method: Method = "held_out"
+) -> tuple[float, float]:
     """From two models' differences in `jackknife` scores. NaN if the rows cannot give one.
 
-    `one_row` is what one changed prediction is worth. Two models that agree on a few rows may
-    still differ, so the variance always counts a row changed in each direction.
+    Few rows show less than there is to see, so the interval allows for a little more. For a metric
+    that counts, that is one changed prediction in each direction, which is worth `one_row`. Other
+    metrics have no largest error, so each end gets one more batch like the farthest on its side.
     """
     partial = differences[1:][np.isfinite(differences[1:])]
-    if len(partial) < 2:
+    if (batches := len(partial)) < 2:
         return math.nan, math.nan
-    error = math.sqrt((len(partial) - 1) * partial.var() + 2 * one_row**2)
-    margin = float(stdtrit(len(partial) - 1, 0.975)) * error
-    return float(differences[0]) - margin, float(differences[0]) + margin
+    variance = (batches - 1) * partial.var() + 2 * one_row**2
+    errors = stdtrit(batches - 1, 0.975) * (_OVERLAP if method == "nested" else 1)
+    pulls = (partial.mean() - partial) * (batches - 1) / batches  # of each batch on the gain
+    down, up = (0, 0) if one_row else (pulls.min(), pulls.max())
+    return (
+        float(differences[0] + down - errors * math.sqrt(variance + down**2)),
+        float(differences[0] + up + errors * math.sqrt(variance + up**2)),
+    )
 
 
 def judge(
@@ -103,11 +115,11 @@ def judge(
     method: Method = "held_out",
     other_splits: list[OtherScore] | None = None,
 ) -> Verdict | None:
-    low, high = interval(tuned - default, one_row)
+    low, high = interval(tuned - default, one_row, method)
     if not np.isfinite([low, high, dummy[0]]).all():
         return None
     # On noise, tuning can beat an overfitted default just by learning nothing.
-    has_learned = interval(tuned - dummy, one_row)[0] > 0
+    has_learned = interval(tuned - dummy, one_row, method)[0] > 0
     conclusion: Literal["gain", "no_gain", "worse"] = (
         "worse" if high < 0 else "gain" if low > 0 and has_learned else "no_gain"
     )

@@ -1,5 +1,6 @@
 """Deciding what each column holds."""
 
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from tuner.tables.codes import are_codes_with_letters, why_codes
 from tuner.tables.dates import has_short_year, is_dotted, looks_like_date, parse_dates
 from tuner.tables.durations import parse_durations
 from tuner.tables.grid import UNCALCULATED
-from tuner.tables.names import is_named_as_date, words_of
+from tuner.tables.names import is_named_as_date
 from tuner.tables.numbers import parse_numbers
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
 from tuner.tables.spelling import FLAGS
@@ -212,7 +213,7 @@ def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
 def _looks_like_day_numbers(name: str, values: "pd.Series[float]") -> bool:
     """Spreadsheets count days from 1900, so these are from 1954 to 2064, or from 2000 to 2034."""
     low, high = values.min(), values.max()
-    if is_named_as_date(name) or {"day", "time"}.intersection(words_of(name)):
+    if is_named_as_date(name) or re.search(r"(?i)date|day|time", name):
         return bool(20_000 < low <= high < 60_000)
     return bool(36_500 < low <= high < 49_000 and values.nunique() >= 10)
 

@@ -117,7 +117,10 @@ def _read_sheet(content: bytes, name: str | None, check_size: SizeCheck, is_lega
             found.rows[line] = cells
     if not is_legacy:
         xml = archive.read(sheets[name]._worksheet_path)
-        _add_merges_and_formulas(found, xml, book.calculation.fullCalcOnLoad)
+        # From the XML, because openpyxl takes this to be set wherever a file does not say.
+        books = [part for part in archive.namelist() if part.endswith("/workbook.xml")]
+        wants_calculating = any(b'fullCalcOnLoad="1"' in archive.read(part) for part in books)
+        _add_merges_and_formulas(found, xml, wants_calculating)
     return found
 
 

@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN = .venv/bin
 LOWEST = .venv/lowest
-QUICK_TESTS = tests/engine tests/tables tests/models tests/search tests/plots tests/released \
+QUICK_TESTS = tests/engine tests/swarm tests/pruning tests/tables tests/models tests/search \
+	tests/plots tests/released tests/tuning/test_prepare.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
-	tests/evaluation/test_pool.py tests/jobs/test_problem.py tests/store/test_database.py
+	tests/evaluation/test_pool.py tests/store/test_database.py
 
 .PHONY: demo test test-lowest lint
 

@@ -1,11 +1,11 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.security import HTTPBearer
+from starlette.types import Lifespan
 
 from tuner.jobs.limits import Limits
 from tuner.jobs.remote import RemoteStudies
@@ -20,7 +20,10 @@ from .security import Gate
 
 
 def create_app(
-    db: Database, token: str | None = None, limits: Limits | None = None, lifespan: Any = None
+    db: Database,
+    token: str | None = None,
+    limits: Limits | None = None,
+    lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
     limits = limits or Limits()
     app = FastAPI(

@@ -1,19 +1,21 @@
 """Routes for jobs, their history and their results."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import Discriminator, Tag
 
-from tuner.engine.diagnosis import Diagnosis
 from tuner.jobs import views
-from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.diagnosis import job_diagnosis
+from tuner.jobs.requests import StudySettings, TuneRequest
 from tuner.jobs.results import trials_csv
 from tuner.jobs.resume import requeue
-from tuner.jobs.settings import Budget, StudySettings, TuneRequest
 from tuner.jobs.submit import submit
 from tuner.store.jobs import cancel_job, delete_job
-from tuner.store.schema import LARGEST_ID
+from tuner.store.records import LARGEST_ID
+from tuner.swarm.diagnosis import Diagnosis
+from tuner.tuning.report import TrialView
+from tuner.tuning.settings import Budget
 
 from .downloads import download
 from .parameters import After, Db, Limit, RetryKey, Service
@@ -23,7 +25,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 _BINARY = "application/octet-stream"
 
 
-def _kind(body: Any) -> str:
+def _kind(body: object) -> str:
     is_study = (
         isinstance(body, dict) and "space" in body and not body.keys() & {"dataset", "target"}
     )
@@ -95,7 +97,7 @@ def list_trials(
     limit: Limit,
     after: After = None,
     particle: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
-) -> views.Page[views.TrialView]:
+) -> views.Page[TrialView]:
     """In the order of their last change: a trial that was listed as running comes again."""
     return views.trial_page(db, job, after, limit, particle)
 

@@ -3,13 +3,12 @@
 import time
 from typing import get_args
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuner.store.jobs import JobStatus
-from tuner.store.schema import jobs
+from tuner.store.jobs import count_jobs
+from tuner.store.records import JobStatus
 
 from .parameters import Db
 
@@ -23,20 +22,16 @@ _REQUESTS = Histogram("tuner_request_seconds", "Time to answer a request.", ["ro
 @router.get("/healthz")
 def health(db: Db) -> dict[str, str]:
     """Whether the service can reach its database. It needs no token."""
-    with db.read() as connection:
-        connection.execute(sa.select(1))
+    db.check()
     return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(db: Db) -> Response:
-    query = sa.select(jobs.c.status, sa.func.count(), sa.func.sum(jobs.c.trials_done))
-    with db.read() as connection:
-        rows = connection.execute(query.group_by(jobs.c.status)).all()
-    counts = {status: count for status, count, _ in rows}
+    counts, trials_done = count_jobs(db)
     for status in get_args(JobStatus):
         _JOBS.labels(status).set(counts.get(status, 0))
-    _TRIALS.set(sum(trials for *_, trials in rows))
+    _TRIALS.set(trials_done)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -9,7 +9,7 @@ from tuner.jobs.limits import Limits
 from tuner.jobs.remote import RemoteStudies
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
-from tuner.store.schema import LARGEST_ID
+from tuner.store.records import LARGEST_ID
 
 _PAGE_SIZE = 100
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, StoreError, TunerError
 
 from .dashboard.rendering import page
@@ -24,7 +24,7 @@ class Problem(BaseModel):
     field: str | None
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
+DOCUMENTED: dict[int | str, Json] = {
     "4XX": {"model": Problem, "description": "The request was refused and changed nothing."},
     503: {"model": Problem, "description": "The database is down. Try again."},
 }
@@ -67,10 +67,16 @@ class BodyLimit:
 
 
 def handle_errors(app: FastAPI) -> None:
-    def refuse(request: Request, status: int, detail: str, **more: Any) -> Response:
+    def refuse(
+        request: Request,
+        status: int,
+        detail: str,
+        headers: Mapping[str, str] | None = None,
+        field: str | None = None,
+    ) -> Response:
         if wants_page(request):
             return page(request, "problem.html", status, detail=detail)
-        return problem(status, detail, **more)
+        return problem(status, detail, headers, field)
 
     @app.exception_handler(TunerError)
     async def ours(request: Request, error: TunerError) -> Response:
@@ -93,7 +99,7 @@ def handle_errors(app: FastAPI) -> None:
         return refuse(request, error.status_code, error.detail, headers=error.headers)
 
 
-def _place(found: Mapping[str, Any]) -> list[str]:
+def _place(found: Json) -> list[str]:
     """Where a validation error is, without the steps that only pydantic knows of."""
     steps = [str(step) for step in found["loc"] if step not in ("table", "study")]
     return steps[1:] or steps

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from tuner.jobs.settings import Request
-from tuner.jobs.views import TrialView
+from tuner.tuning.report import TrialView
+from tuner.tuning.settings import Request
 
 from .parameters import RetryKey, Service
 

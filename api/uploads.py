@@ -11,9 +11,13 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 
 from tuner.jobs import results, views
-from tuner.jobs.create import TableFile, upload
-from tuner.jobs.settings import Request as JsonRequest
+from tuner.jobs.create import new_dataset
+from tuner.jobs.limits import Limits
+from tuner.store.files import upload_dataset as store_upload
+from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
+from tuner.tuning.settings import Request as JsonRequest
 
 from .downloads import download
 from .parameters import RetryKey, Service
@@ -26,9 +30,9 @@ _LONGEST_HEADER = 3000  # nginx allows 4 kB for all of them
 class Upload(ReadingOptions):
     file: UploadFile
 
-    @property
-    def reading(self) -> ReadingOptions:
-        return ReadingOptions(**self.model_dump(exclude={"file"}))
+    def source(self, limits: Limits) -> Source:
+        reading = ReadingOptions(**self.model_dump(exclude={"file"}))
+        return Source(self.file.file.read(), reading, limits.check_size)
 
 
 UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
@@ -40,8 +44,8 @@ def upload_dataset(
 ) -> views.DatasetView:
     """Store a table. The reply shows how its columns were read."""
     name = (form.file.filename or "table")[:200]
-    file = TableFile.read(name, form.file.file.read(), form.reading, service.limits.check_size)
-    return views.dataset_view(service.db, upload(service.db, file, retry_key))
+    file = TableFile.read(name, form.source(service.limits))
+    return views.dataset_view(service.db, store_upload(service.db, new_dataset(file), retry_key))
 
 
 class Rows(JsonRequest):
@@ -90,10 +94,9 @@ def predict(
     """
     if isinstance(body, Rows):
         service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
-        predicted = results.predict(service.db, job, pd.DataFrame(body.rows), ReadingOptions())
+        predicted = results.predict(service.db, job, pd.DataFrame(body.rows))
     else:
-        content, check_size = body.file.file.read(), service.limits.check_size
-        predicted = results.predict(service.db, job, content, body.reading, check_size)
+        predicted = results.predict(service.db, job, body.source(service.limits))
     if format == "csv":
         reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
         reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)

@@ -20,11 +20,13 @@ from benchmarks.cv_tasks import (
     CrossValidationTask,
     load_task,
 )
-from tuner import Study, SwarmSettings
-from tuner.engine.plan import Plan
-from tuner.engine.space import Space
-from tuner.evaluation.loop import WINDOW, RunLoop
-from tuner.evaluation.workers import FoldResult, InProcess
+from tuner.engine.plan import WINDOW
+from tuner.engine.trial import Measurement
+from tuner.evaluation import loop
+from tuner.evaluation.folds import MeanOverFolds
+from tuner.evaluation.planning import make_plan
+from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import InProcess
 
 SEEDS = {
     "swarm": 12,
@@ -42,16 +44,20 @@ class OutOfFitsError(Exception):
     pass
 
 
-class Tally:
+class Tally(MeanOverFolds):
     """Counts the fits of one run, and notes each complete trial with the fits used by then."""
 
     def __init__(self, task: CrossValidationTask, budget: int) -> None:
         self.task, self.budget, self.fits = task, budget, 0
         self.results: list[tuple[int, float, dict[str, Any]]] = []
 
-    def evaluate(self, params: dict[str, Any], fold: int) -> FoldResult:
+    @property
+    def n_steps(self) -> int:
+        return N_FOLDS
+
+    def measure(self, params: dict[str, Any], fold: int) -> Measurement:
         self.fits += 1
-        return FoldResult(self.task.score(params, fold), seconds=0)
+        return Measurement(self.task.score(params, fold), seconds=0)
 
     def check(self) -> None:
         if self.fits >= self.budget:
@@ -86,16 +92,9 @@ class Lockstep(InProcess):
 
 def run_swarm(tally: Tally, method: str, seed: int) -> None:
     is_guided = method == "swarm"
-    rules = SwarmSettings(guide=is_guided).rules()
-    study = Study.from_plan(Plan(Space(tally.task.space), "maximize", seed, rules, window=WINDOW))
-    RunLoop(
-        study,
-        Lockstep(tally, _WORKERS),
-        N_FOLDS,
-        racing=is_guided,
-        on_trial=lambda trial: tally.note(trial.score, trial.params),
-        check=tally.check,
-    ).run()
+    plan = make_plan(tally.task.space, seed=seed, swarm={"guide": is_guided}, window=WINDOW)
+    hooks = loop.Hooks(lambda trial: tally.note(trial.score, trial.params), on_tick=tally.check)
+    loop.run(StudyState(plan), tally, Lockstep(tally, _WORKERS), prunes=is_guided, hooks=hooks)
 
 
 def run_optuna(tally: Tally, method: str, seed: int) -> None:
@@ -105,7 +104,7 @@ def run_optuna(tally: Tally, method: str, seed: int) -> None:
         params, scores = peers.suggest(trial, tally.task.space), []
         for fold in range(N_FOLDS):
             tally.check()
-            scores.append(tally.evaluate(params, fold).score)
+            scores.append(tally.measure(params, fold).score)
             trial.report(scores[-1], fold)
             if fold < N_FOLDS - 1 and trial.should_prune():
                 # Optuna's advice is to tell the partial mean, which must not pass for the best.

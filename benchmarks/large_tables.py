@@ -15,7 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks import harness
+from tuner.tables.description import TableDescription
 from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 
 
@@ -70,7 +72,7 @@ def main() -> None:
         moments = [time.perf_counter()]
         pd.read_csv(file)
         moments.append(time.perf_counter())
-        read_table(file.read_bytes(), ReadingOptions()).describe()
+        TableDescription.of("", read_table(Source(file.read_bytes(), ReadingOptions())))
         theirs, ours = np.diff([*moments, time.perf_counter()])
         harness.print_table(
             ["Rows", "Read and inspected, s", "pandas.read_csv, s", "Ratio"],

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.steps import SPACE, objective
 from tuner import Study
 from tuner.store.database import Database
-from tuner.store.jobs import update_job
+from tuner.store.rows import update_job
 from tuner.store.schema import trials
 
 

@@ -8,18 +8,21 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import harness
-from tuner import Study, Trial
+from tuner import Trial
 from tuner.engine.plan import Plan
-from tuner.evaluation.loop import RunLoop
+from tuner.evaluation import loop
+from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
-from tuner.jobs.create import TableFile, draft_job
-from tuner.jobs.finish import Finisher
-from tuner.jobs.problem import Problem
-from tuner.jobs.settings import TuneSettings
-from tuner.jobs.work import TableWork
-from tuner.models.splits import HELD_OUT, UNUSED, Partition
-from tuner.models.verdict import Verdict
 from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
+from tuner.tables.table import read_table
+from tuner.tuning.deliver import FinalFits
+from tuner.tuning.prepare import prepare
+from tuner.tuning.problem import Problem
+from tuner.tuning.settings import TuneSettings
+from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
+from tuner.tuning.verdict import Verdict
+from tuner.tuning.work import TableWork
 
 _TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
 
@@ -58,24 +61,21 @@ CASES = [
 
 
 def search(table: pd.DataFrame, **settings: Any) -> tuple[Problem, Plan, Trial]:
-    """A job's search as the runner does it, without its database and its processes."""
-    file = TableFile.read("table.csv", table.to_csv(index=False).encode(), ReadingOptions())
-    draft = draft_job(file, TuneSettings(target="y", **settings))
-    problem = Problem.restore(
-        file.table, draft["settings"], Partition.from_bytes(draft["split"]), settings["seed"]
-    )
-    study, work = Study.from_plan(draft["plan"]), TableWork(problem)
-    RunLoop(study, InProcess(work), len(work.splits)).run()
+    """A job's search, in this process."""
+    typed = read_table(Source(table.to_csv(index=False).encode(), ReadingOptions()))
+    prepared = prepare(typed, TuneSettings(target="y", **settings))
+    study, work = StudyState(prepared.plan), TableWork(prepared.problem)
+    loop.run(study, work, InProcess(work))
     assert study.best
-    return problem, study.plan, study.best
+    return prepared.problem, study.plan, study.best
 
 
 def verdict_of(problem: Problem, plan: Plan, best: Trial) -> Verdict:
     workers = InProcess(TableWork(problem))
-    ending = Finisher(problem, plan, 1).finish(workers, best, plan.n_trials or 0, np.inf)
-    assert ending
-    assert ending.verdict
-    return ending.verdict
+    delivery = FinalFits(problem, plan, 1).deliver(workers, best, plan.n_trials or 0, np.inf)
+    assert delivery
+    assert delivery.verdict
+    return delivery.verdict
 
 
 def with_fresh_rows(problem: Problem, fresh: pd.DataFrame) -> Problem:
@@ -89,7 +89,7 @@ def with_fresh_rows(problem: Problem, fresh: pd.DataFrame) -> Problem:
         X=pd.concat([problem.X, fresh[list(problem.X)]], ignore_index=True),
         target=replace(problem.target, y=np.r_[problem.target.y, y]),
         partition=Partition(roles, (np.arange(len(fresh)) % 3).astype(np.int8), groups, False),
-        is_nested=False,
+        setup=problem.setup.model_copy(update={"is_nested": False}),
         other_splits=[],
     )
 

@@ -11,9 +11,10 @@ from tuner.api.app import create_app
 
 from tests.support import PENGUINS, drive
 from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study
-from tuner.jobs.run import Runner
-from tuner.store.claims import claim_next
+from tuner.jobs.run import run_job
 from tuner.store.database import Database
+from tuner.store.leases import lease_next
+from tuner.tuning.run import Listener, Resources
 
 SPACE = {"x": Float(0, 1), "shape": Categorical([None, (64, 64)])}
 
@@ -80,19 +81,20 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
         reply = service.request(request.method, request.url.raw_path.decode(), **sent)
         if request.method != "GET" and (key := request.headers["Idempotency-Key"]) not in lost:
             lost.add(key)
-            if request.url.path.endswith(("/jobs", "/resume")) and (claim := claim_next(database)):
-                Runner(1).run(claim)  # the job ends before the retry comes
+            if request.url.path.endswith(("/jobs", "/resume")) and (lease := lease_next(database)):
+                run_job(lease, Resources(1), Listener())  # the job ends before the retry comes
             return httpx.Response(504)
         return httpx.Response(reply.status_code, content=reply.content)
 
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", proxy)
     client, database = Client("http://127.0.0.1"), Database(db)
-    dataset = client.upload(PENGUINS)["id"]
+    dataset = client.upload(pd.read_csv(PENGUINS))["id"]
     job = client.tune(dataset, "species", model="tree", n_trials=1)["id"]
     assert client.resume(job, n_trials=2)["verdict"]["uses"] == 2
     assert (len(client.datasets()), len(client.jobs())) == (1, 1)
     with pytest.warns(UserWarning, match="'island' is empty in 1 of 1 rows"):
         client.predict(job, [pd.read_csv(PENGUINS).iloc[0].to_dict() | {"island": None}])
+    assert client.predict(job, pd.read_csv(PENGUINS)) == client.predict(job, PENGUINS)
     client.delete(job)
     client.delete_dataset(dataset)
     assert client.datasets() == []

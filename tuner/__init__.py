@@ -1,7 +1,7 @@
 """swarm-tuner: hyperparameter tuning with a guided particle swarm."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tuner.client import Client
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tuner.optimize import minimize
     from tuner.search.estimator import PSOSearchCV
     from tuner.study import Study
+    from tuner.table_tuning import TuneResult, tune
 
 __all__ = [
     "Categorical",
@@ -34,8 +35,10 @@ __all__ = [
     "Study",
     "SwarmSettings",
     "Trial",
+    "TuneResult",
     "TunerError",
     "minimize",
+    "tune",
 ]
 
 # Names load on first use, so that the command line and each worker pay only for what they need.
@@ -55,10 +58,11 @@ _HOMES = {
     "optimize": ("minimize",),
     "search.estimator": ("PSOSearchCV",),
     "study": ("Study",),
+    "table_tuning": ("TuneResult", "tune"),
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"tuner.{module}"), name)

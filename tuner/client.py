@@ -4,26 +4,29 @@ import os
 import time
 import uuid
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import httpx
+from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
 
 from tuner import saving
-from tuner.engine.diagnosis import Diagnosis, Finding, Round
-from tuner.engine.plan import Direction, Plan
-from tuner.engine.settings import SwarmRules, SwarmSettings
+from tuner.engine.objectives import Direction
+from tuner.engine.plan import Plan
+from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
-from tuner.engine.trial import Trial
-from tuner.engine.values import plain
+from tuner.engine.trial import Outcome, Trial
+from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
-from tuner.study import outcome_of
+from tuner.swarm.diagnosis import Diagnosis, Finding, Round
 from tuner.threads import repeat
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from tuner.tables.frames import Frame
+
 File = str | os.PathLike[str]
 
 _ERRORS = {
@@ -34,6 +37,12 @@ _ERRORS = {
     422: InputError,
 }
 _PASSING_TROUBLE = (502, 503, 504)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_POLL_SECONDS = 0.5
+
+
+class _PassingTroubleError(ServiceError):
+    """The service, its proxy or its database may be back in a moment."""
 
 
 class Client:
@@ -47,6 +56,15 @@ class Client:
     retry_seconds : float
         How long to keep trying while the service or its database is down. No retry makes a second
         dataset, job, trial or result, or acts on a job twice.
+
+    Examples
+    --------
+    >>> from tuner import Client
+    >>> client = Client("http://127.0.0.1:8000")
+    >>> dataset = client.upload("examples/penguins.csv")
+    >>> job = client.tune(dataset["id"], "species", model="tree", n_trials=2)
+    >>> client.wait(job["id"])["status"]
+    'succeeded'
     """
 
     def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
@@ -62,20 +80,23 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def upload(self, file: File, **reading: Any) -> Json:
-        """Store a table. `reading` takes the options for a file that is ambiguous."""
+    def upload(self, file: "File | Frame", **reading: object) -> Json:
+        """Store a table from a file or a data frame. `reading` takes a file's reading options."""
         return self._json("POST", "/datasets", **_form(file, reading))
 
     def datasets(self) -> list[Json]:
+        """List the stored tables, newest first."""
         return self._items("/datasets")
 
     def dataset(self, dataset: int) -> Json:
+        """Get how a stored table was read."""
         return self._json("GET", f"/datasets/{dataset:d}")
 
     def delete_dataset(self, dataset: int) -> None:
+        """Delete a table that no job uses."""
         self.request("DELETE", f"/datasets/{dataset:d}")
 
-    def tune(self, dataset: int, target: str, **settings: Any) -> Json:
+    def tune(self, dataset: int, target: str, **settings: object) -> Json:
         """Submit a job. `settings` are the other fields of ``POST /jobs``."""
         return self._submit({"dataset": dataset, "target": target, **settings})
 
@@ -87,7 +108,7 @@ class Client:
         n_trials: int | None = None,
         time_budget: float | None = None,
         seed: int | None = None,
-        swarm: SwarmSettings | Mapping[str, Any] | None = None,
+        swarm: SwarmLike = None,
         name: str | None = None,
         warm_start: Sequence[Json] = (),
         lease_seconds: float | None = None,
@@ -111,9 +132,11 @@ class Client:
         return RemoteStudy(self, job, Space(space or job["space"]))
 
     def jobs(self) -> list[Json]:
+        """List the jobs and studies, newest first."""
         return self._items("/jobs")
 
     def job(self, job: int) -> Json:
+        """Get a job with its status, best trial, warnings and verdict."""
         return self._json("GET", f"/jobs/{job:d}")
 
     def wait(self, job: int, timeout: float | None = None) -> Json:
@@ -122,20 +145,24 @@ class Client:
         while (found := self.job(job))["status"] in ("queued", "running"):
             if timeout is not None and time.monotonic() - start > timeout:
                 raise TimeoutError(f"Job {job} is still {found['status']}.")
-            time.sleep(0.5)
+            time.sleep(_POLL_SECONDS)
         return found
 
     def trials(self, job: int) -> list[Json]:
+        """List a job's trials by number."""
         by_number = {trial["number"]: trial for trial in self._items(f"/jobs/{job:d}/trials")}
         return [trial for _, trial in sorted(by_number.items())]
 
     def particles(self, job: int) -> list[Json]:
+        """List where each particle is, and the best that it has found."""
         return self._items(f"/jobs/{job:d}/particles")
 
     def diagnosis(self, job: int) -> Json:
+        """Get how a run went, and what to change."""
         return self._json("GET", f"/jobs/{job:d}/diagnosis")
 
     def cancel(self, job: int) -> Json:
+        """Stop a job, and keep its finished trials."""
         return self._json("POST", f"/jobs/{job:d}/cancel")
 
     def resume(
@@ -150,6 +177,7 @@ class Client:
         return self._json("POST", f"/jobs/{job:d}/finish")
 
     def delete(self, job: int) -> None:
+        """Delete a job with its trials and its model."""
         self.request("DELETE", f"/jobs/{job:d}")
 
     def download_model(self, job: int, path: File) -> None:
@@ -157,10 +185,11 @@ class Client:
         saving.MODEL.save(Path(path), self.request("GET", f"/jobs/{job:d}/model").content)
 
     def download_trials(self, job: int, path: File) -> None:
+        """Save a job's trials as a CSV file."""
         saving.TRIALS.save(Path(path), self.request("GET", f"/jobs/{job:d}/trials.csv").content)
 
-    def predict(self, job: int, rows: File | list[Json], **reading: Any) -> Json:
-        """Predictions for a file, or for rows as dicts. Its `notes` are also raised as warnings."""
+    def predict(self, job: int, rows: "File | Frame | list[Json]", **reading: object) -> Json:
+        """Predict a file, a data frame or rows as dicts. Its `notes` also come as warnings."""
         body: Json = (
             {"json": {"rows": plain(rows)}} if isinstance(rows, list) else _form(rows, reading)
         )
@@ -172,25 +201,30 @@ class Client:
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Any call under /api/v1, with retries, and with a refusal raised as an error."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} | options.pop("headers", {})
-        deadline, pause, is_retry = time.monotonic() + self._retry_seconds, 0.1, False
-        while True:
-            try:
-                reply = self._http.request(method, f"/api/v1{path}", headers=headers, **options)
-                if reply.status_code not in _PASSING_TROUBLE:
-                    break
-                trouble = _detail(reply)
-            except httpx.TransportError as error:
-                trouble = f"The service cannot be reached: {error!r}"
-                if isinstance(error, httpx.UnsupportedProtocol):
-                    deadline = 0
-            if time.monotonic() + pause > deadline:
-                raise ServiceError(trouble)
-            time.sleep(pause)
-            pause, is_retry = min(2 * pause, 5), True
+        for attempt in Retrying(
+            retry=retry_if_exception_type(_PassingTroubleError),
+            wait=wait_exponential(_FIRST_PAUSE, max=_LONGEST_PAUSE),
+            stop=stop_before_delay(self._retry_seconds),
+            reraise=True,
+        ):
+            with attempt:
+                reply = self._send(method, path, headers=headers, **options)
         # The reply to an earlier try may have been lost after it had done the work.
-        is_deleted = is_retry and method == "DELETE" and reply.status_code == 404
+        is_retry = attempt.retry_state.attempt_number > 1
+        is_deleted = is_retry and method == "DELETE" and reply.status_code == httpx.codes.NOT_FOUND
         if not (reply.is_success or is_deleted):
             raise _ERRORS.get(reply.status_code, ServiceError)(_detail(reply))
+        return reply
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            reply = self._http.request(method, f"/api/v1{path}", **options)
+        except httpx.TransportError as error:
+            is_final = isinstance(error, httpx.UnsupportedProtocol)
+            kind = ServiceError if is_final else _PassingTroubleError
+            raise kind(f"The service cannot be reached: {error!r}") from None
+        if reply.status_code in _PASSING_TROUBLE:
+            raise _PassingTroubleError(_detail(reply))
         return reply
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
@@ -220,9 +254,9 @@ class RemoteStudy:
         self.id: int = job["id"]
         self.seed: int = job["seed"]
         self._client, self._space = client, space
-        rules = SwarmRules(**job["swarm"])
-        self.plan = Plan(
-            space, job["direction"], job["seed"], rules, job["n_trials"], job["time_budget"]
+        stored = {name: job[name] for name in ("space", "direction", "seed", "swarm")}
+        self.plan = replace(
+            Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
         )
         self._held: set[int] = set()
         self._is_renewing = False
@@ -242,7 +276,7 @@ class RemoteStudy:
         self, trial: Trial | int, score: SupportsFloat | None = None, *, error: object = None
     ) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
-        outcome = outcome_of(score, error)
+        outcome = Outcome.told(score, error)
         result = {"score": outcome.score, "error": outcome.error}
         reply = self._client.request("POST", f"/jobs/{self.id}/trials/{number:d}/tell", json=result)
         self._held.discard(number)
@@ -293,8 +327,10 @@ class RemoteStudy:
         return True
 
 
-def _form(file: File, fields: Json) -> Json:
-    return {"files": {"file": (Path(file).name, Path(file).read_bytes())}, "data": fields}
+def _form(table: "File | Frame", fields: Json) -> Json:
+    from tuner.tables.file import name_and_content  # it loads pandas, which studies do not need
+
+    return {"files": {"file": name_and_content(table)}, "data": fields}
 
 
 def _detail(reply: httpx.Response) -> str:

@@ -1,10 +1,12 @@
-"""Errors whose message is meant for the user: each door shows it as it is."""
+"""Errors whose message is meant for the user: each interface shows it as it is."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _MOST_LISTED = 12
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class TunerError(Exception):
@@ -67,6 +69,11 @@ def blaming(field: str) -> Iterator[None]:
 def storable(text: str) -> str:
     """Text with escapes for what a database cannot hold: NUL and lone surrogates."""
     return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+
+
+def printable(text: str) -> str:
+    """Text with escapes for what would send codes to a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def describe(error: BaseException) -> str:

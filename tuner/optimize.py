@@ -2,31 +2,29 @@
 
 import math
 import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import cast, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from tuner.engine import checks
-from tuner.engine.classic import ClassicSwarm
-from tuner.engine.diagnosis import Course
-from tuner.engine.dimensions import Array
-from tuner.engine.flock import RuleStop
-from tuner.engine.history import History
-from tuner.engine.penalty import total_violation
-from tuner.engine.plan import MOST_TRIALS, Plan
-from tuner.engine.settings import SwarmSettings
-from tuner.engine.space import Space
-from tuner.engine.swarm import Swarm
+from tuner.engine.arrays import Array
+from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
+from tuner.engine.settings import SwarmLike, SwarmSettings
+from tuner.engine.trial import Outcome
+from tuner.engine.values import Json, Params
 from tuner.errors import InputError
-from tuner.study import random_seed
-from tuner.threads import one_blas_thread
+from tuner.evaluation.planning import make_plan, warn_if_unstable
+from tuner.evaluation.state import StudyState
+from tuner.swarm.classic import ClassicSwarm
+from tuner.swarm.diagnosis import Course
+from tuner.swarm.penalty import total_violation
 
-CLASSIC_DEFAULTS: dict[str, Any] = {
+CLASSIC_DEFAULTS: Json = {
     "guide": False,
     "size": 40,
     "inertia": "linear",
@@ -38,6 +36,7 @@ CLASSIC_DEFAULTS: dict[str, Any] = {
 }
 _EVALS_FOR_EACH_VARIABLE = 4000
 _GUIDED_EVALS = 100
+"""The default budgets: a hundred rounds for each variable, or what a costly function can bear."""
 
 _MESSAGES = {
     "max_evals": "The budget of evaluations was used up.",
@@ -53,19 +52,19 @@ _MESSAGES = {
 
 
 def minimize(
-    fun: Callable[..., Any],
-    bounds: Any,
+    fun: Callable[..., ArrayLike],
+    bounds: Bounds | Sequence[Sequence[float]],
     *,
     max_evals: int | None = None,
     seed: int | None = None,
     vectorized: bool = False,
-    swarm: SwarmSettings | Mapping[str, Any] | None = None,
-    args: tuple[Any, ...] = (),
-    x0: Any = None,
+    swarm: SwarmLike = None,
+    args: tuple[object, ...] = (),
+    x0: ArrayLike | None = None,
     workers: int = 1,
-    callback: Callable[[OptimizeResult], Any] | None = None,
-    repair: Callable[[Array], Any] | None = None,
-    penalty: Callable[[Array], Any] | None = None,
+    callback: Callable[[OptimizeResult], object] | None = None,
+    repair: Callable[[Array], ArrayLike] | None = None,
+    penalty: Callable[[Array], ArrayLike] | None = None,
     time_budget: float | None = None,
     history: bool = False,
 ) -> OptimizeResult:
@@ -104,6 +103,13 @@ def minimize(
     scipy.optimize.OptimizeResult
         `x`, `fun`, `nfev`, `nit`, `success`, `message` and `stop_reason`. Without a feasible point
         with a finite value, `success` is False and `x` and `fun` are NaN.
+
+    Examples
+    --------
+    >>> from tuner import minimize
+    >>> result = minimize(lambda x: ((x - 1) ** 2).sum(), [(-5, 5)] * 2, seed=0)
+    >>> result.x.round(3).tolist()
+    [1.0, 1.0]
     """
     plan = _plan(bounds, max_evals, seed, SwarmSettings.of(swarm), x0)
     low, high = (
@@ -114,15 +120,26 @@ def minimize(
     )
     result = OptimizeResult(x=np.full(len(low), np.nan), fun=math.nan, nfev=0, nit=0)
     best_merit, is_scored, steps = -math.inf, False, []
+    objectives = plan.objectives
     stop: str | None = None
 
-    def on_rows(function: Callable[[Array], Any], points: Array) -> Any:
+    def on_rows(function: Callable[[Array], ArrayLike], points: Array) -> ArrayLike:
         # A copy, so that a function that changes its argument changes nothing here.
-        return function(points.copy()) if vectorized else [function(x) for x in points.copy()]
+        rows = points.copy()
+        return function(rows) if vectorized else cast(ArrayLike, [function(x) for x in rows])
+
+    def repaired_params(params: Params) -> Params:
+        assert repair
+        point = np.array([list(params.values())])
+        return dict(
+            zip(params, _repaired(on_rows(repair, point), point, low, high)[0], strict=True)
+        )
 
     if plan.swarm.guide and penalty:
         plan.penalty = lambda params: on_rows(penalty, np.array([list(params.values())]))
-    mover = _GuidedSwarm(plan) if plan.swarm.guide else ClassicSwarm(plan)
+    if plan.swarm.guide and repair:
+        plan.repair = repaired_params
+    mover = _GuidedSteps(plan) if plan.swarm.guide else ClassicSwarm(plan)
     with _evaluator(lambda rows: on_rows(lambda x: fun(x, *args), rows), workers) as evaluate:
         while stop is None:
             positions = mover.ask()
@@ -134,7 +151,7 @@ def minimize(
                 points = _repaired(on_rows(repair, points), points, low, high)
                 positions = (points - low) / np.where(high > low, high - low, 1)
             values = evaluate(points)
-            merits = winnable = np.where(np.isfinite(values), -values, -math.inf)
+            merits = winnable = np.where(np.isfinite(values), objectives.merit(values), -math.inf)
             violations = None
             if penalty:
                 violations = total_violation(on_rows(penalty, points), len(points))
@@ -168,7 +185,11 @@ def minimize(
 
 
 def _plan(
-    bounds: Any, max_evals: int | None, seed: int | None, swarm: SwarmSettings, x0: Any
+    bounds: Bounds | Sequence[Sequence[float]],
+    max_evals: int | None,
+    seed: int | None,
+    swarm: SwarmSettings,
+    x0: ArrayLike | None,
 ) -> Plan:
     try:
         pairs = np.c_[bounds.lb, bounds.ub] if isinstance(bounds, Bounds) else list(bounds)
@@ -180,26 +201,27 @@ def _plan(
         raise InputError(
             "bounds must be a (low, high) pair for each variable, or Bounds."
         ) from None
-    rules = swarm.rules() if swarm.guide else swarm.rules(**CLASSIC_DEFAULTS)
-    if instability := rules.instability():
-        warnings.warn(instability, stacklevel=3)
     if max_evals is None:
-        max_evals = _GUIDED_EVALS if rules.guide else _EVALS_FOR_EACH_VARIABLE * len(ranges)
-    first = np.empty((0, len(ranges))) if x0 is None else np.atleast_2d(np.asarray(x0, float))
-    if first.shape[1:] != (len(ranges),) or len(first) > rules.size:
-        raise InputError(f"x0 must be up to {rules.size} points of {len(ranges)} values each.")
-    return Plan(
-        Space(ranges),
-        "minimize",
-        random_seed() if seed is None else seed,
-        rules,
-        checks.whole("max_evals", max_evals, least=1, most=MOST_TRIALS),
-        warm_start=[dict(zip(ranges, point, strict=True)) for point in first.tolist()],
+        max_evals = _GUIDED_EVALS if swarm.guide else _EVALS_FOR_EACH_VARIABLE * len(ranges)
+    plan = make_plan(
+        ranges,
+        direction="minimize",
+        seed=seed,
+        swarm=swarm,
+        swarm_defaults=None if swarm.guide else CLASSIC_DEFAULTS,
+        n_trials=checks.whole("max_evals", max_evals, least=1, most=MOST_TRIALS),
     )
+    warn_if_unstable(plan, stacklevel=3)
+    first = np.empty((0, len(ranges))) if x0 is None else np.atleast_2d(np.asarray(x0, float))
+    if first.shape[1:] != (len(ranges),) or len(first) > plan.swarm.size:
+        raise InputError(f"x0 must be up to {plan.swarm.size} points of {len(ranges)} values each.")
+    return replace(plan, warm_start=[dict(zip(ranges, x, strict=True)) for x in first.tolist()])
 
 
 @contextmanager
-def _evaluator(on_rows: Callable[[Array], Any], workers: int) -> Iterator[Callable[[Array], Array]]:
+def _evaluator(
+    on_rows: Callable[[Array], ArrayLike], workers: int
+) -> Iterator[Callable[[Array], Array]]:
     def evaluate(points: Array) -> Array:
         returned = on_rows(points)
         values = np.asarray(returned)
@@ -225,44 +247,35 @@ def _evaluator(on_rows: Callable[[Array], Any], workers: int) -> Iterator[Callab
         )
 
 
-def _repaired(returned: Any, points: Array, low: Array, high: Array) -> Array:
+def _repaired(returned: ArrayLike, points: Array, low: Array, high: Array) -> Array:
     repaired = np.asarray(returned, dtype=float)
     if repaired.shape != points.shape or not ((low <= repaired) & (repaired <= high)).all():
         raise InputError("repair must return a point of the same shape, within the bounds.")
     return repaired
 
 
-def _asks_to_stop(callback: Callable[[OptimizeResult], Any], result: OptimizeResult) -> bool:
+def _asks_to_stop(callback: Callable[[OptimizeResult], object], result: OptimizeResult) -> bool:
     try:
         return bool(callback(OptimizeResult(result, x=result.x.copy())))
     except StopIteration:
         return True
 
 
-class _GuidedSwarm:
-    """A study's swarm, with the methods of `ClassicSwarm`."""
+class _GuidedSteps:
+    """A study, one trial at a time, with the methods of `ClassicSwarm`."""
 
     def __init__(self, plan: Plan) -> None:
-        self._history = History(plan)
-        self._swarm = Swarm(plan, self._history)
+        self._study, self._objectives = StudyState(plan), plan.objectives
 
     def ask(self) -> Array:
-        with one_blas_thread():
-            self._trial = self._swarm.propose()
+        self._trial = self._study.ask()
         return np.array([self._trial.position] if self._trial else [])
 
     def tell(self, positions: Array, merits: Array, violations: Array | None) -> Array:
+        """The study has the constraints too, and so knows the position and the violation."""
         assert self._trial
-        is_scored = merits[0] > -math.inf
-        told = replace(
-            self._trial,
-            position=positions[0].tolist(),
-            violation=0.0 if violations is None else violations[0],
-            status="complete" if is_scored else "failed",
-            score=-merits[0] if is_scored else None,
-        )
-        self._history.record(told)
-        return np.array([told.velocity])
+        self._study.tell(self._trial, Outcome.told(self._objectives.score(merits[0]), None))
+        return np.array([self._trial.velocity])
 
-    def stop_rule(self) -> RuleStop | None:
-        return self._swarm.stop_rule()
+    def stop_rule(self) -> str | None:
+        return reason if (reason := self._study.stop_reason) in get_args(RuleStop) else None

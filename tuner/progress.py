@@ -1,5 +1,6 @@
-"""The progress bar of a run, for terminals and notebooks."""
+"""The progress bar of a run, for terminals, notebooks and logs."""
 
+import html
 import math
 import time
 from datetime import timedelta
@@ -8,60 +9,83 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from tuner.evaluation.state import StudyState
 from tuner.rounding import score_text
-from tuner.study import Study
 
 _LOG_SECONDS = 10.0
+"""Between the lines of a log, which keeps them all."""
+_NOTEBOOK_SECONDS = 0.2
+"""Between updates, because Jupyter drops the output of a cell that sends too many."""
 
 
 class ProgressBar:
-    """Trials, the best score so far and the time left, on stderr. A log gets plain lines."""
+    """Trials, the best score so far and the time left."""
 
-    def __init__(self, metric: str) -> None:
-        self._metric = metric
-        console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-        self._is_live = console.is_terminal or console.is_jupyter
-        text = TextColumn("{task.description}", markup=False)
+    def __init__(self, metric: str, is_shown: bool = True) -> None:
+        self._metric, self._is_shown = metric, is_shown
+        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self._bar = Progress(
             BarColumn(24),
-            text,
-            console=console,
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
             transient=True,
             redirect_stdout=False,
-            disable=not self._is_live,
+            disable=not (is_shown and self._console.is_terminal) or self._console.is_jupyter,
         )
         self._task = self._bar.add_task("Starting", total=None)
+        self._cell = None
+        self._share = 0.0
         self._first: tuple[int, float] | None = None
-        self._logged_at = -math.inf
+        """The trials done, and the time, at the first update."""
+        self._said_at = -math.inf
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._is_shown and self._console.is_jupyter:  # rich would need ipywidgets there
+            from IPython.display import display
+
+            self._cell = display(_as_html(0, "Starting"), raw=True, display_id=True)
+        elif not self._bar.disable:
+            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._bar.stop()
+        if self._cell:
+            self._cell.update({"text/plain": ""}, raw=True)
+        elif not self._bar.disable:
+            self._bar.stop()
 
     def say(self, text: str) -> None:
-        self._bar.update(self._task, description=text)
-        if not self._is_live:
-            self._bar.console.print(text, soft_wrap=True)
+        if self._cell:
+            self._cell.update(_as_html(self._share, text), raw=True)
+        elif not self._bar.disable:
+            self._bar.update(self._task, description=text, total=1, completed=self._share)
+        elif self._is_shown:
+            self._console.print(text, soft_wrap=True)
 
-    def update(self, study: Study) -> None:
+    def update(self, study: StudyState) -> None:
+        if not self._is_shown:
+            return
         done, best, plan, now = study.trials_done, study.best, study.plan, time.monotonic()
+        seconds, budget = study.clock.seconds, plan.time_budget or math.inf
         self._first = self._first or (done, now)
-        left = max(0, (plan.time_budget or math.inf) - study.seconds)
+        self._share, left = (
+            max(done / (plan.n_trials or math.inf), seconds / budget),
+            budget - seconds,
+        )
         if plan.n_trials and done > self._first[0]:
             pace = (now - self._first[1]) / (done - self._first[0])
             left = min(left, pace * (plan.n_trials - done))
-        share = max(
-            done / (plan.n_trials or math.inf), study.seconds / (plan.time_budget or math.inf)
-        )
         parts = [f"{done}/{plan.n_trials} trials" if plan.n_trials else f"{done} trials"]
         if best:
             parts.append(f"best {self._metric} {score_text(best.score)}")
         if math.isfinite(left):
-            parts.append(f"{timedelta(seconds=round(left))} left")
-        self._bar.update(self._task, total=1, completed=share)
-        if self._is_live or now - self._logged_at >= _LOG_SECONDS or done == plan.n_trials:
-            self._logged_at = now
+            parts.append(f"{timedelta(seconds=round(max(0, left)))} left")
+        pause = _NOTEBOOK_SECONDS if self._cell else _LOG_SECONDS if self._bar.disable else 0
+        if now - self._said_at >= pause or done == plan.n_trials:
+            self._said_at = now
             self.say(", ".join(parts))
+
+
+def _as_html(share: float, text: str) -> dict[str, str]:
+    bar = f'<progress value="{share:.3f}"></progress> {html.escape(text)}'
+    return {"text/html": bar, "text/plain": text}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 _USUAL_DIGITS, _MOST_DIGITS = 4, 15
 _LEADERS = 5
@@ -18,10 +17,10 @@ def score_text(score: float | None, digits: int = _USUAL_DIGITS) -> str:
     return f"{score:.0f}" if is_large else f"{score:.{digits}g}"
 
 
-def digits_to_tell_apart(scores: Iterable[float | None], direction: str = "maximize") -> int:
+def digits_to_tell_apart(best_first: Iterable[float]) -> int:
     """The fewest with which the best few scores read differently, unless they are all but equal."""
-    known = {float(f"{score:.{_MOST_DIGITS - 2}g}") for score in scores if score is not None}
-    best = sorted(known, reverse=direction == "maximize")[:_LEADERS]
+    distinct = dict.fromkeys(float(f"{score:.{_MOST_DIGITS - 2}g}") for score in best_first)
+    best = list(distinct)[:_LEADERS]
     return next(
         digits
         for digits in range(_USUAL_DIGITS, _MOST_DIGITS + 1)
@@ -29,22 +28,22 @@ def digits_to_tell_apart(scores: Iterable[float | None], direction: str = "maxim
     )
 
 
-def rounded(value: Any) -> str:
+def rounded(value: object) -> str:
     """None is an empty cell."""
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 or abs(value) > 1e12 else f"{value:.0f}"
     return "" if value is None else str(value)
 
 
-def setting(value: Any) -> str:
+def setting(value: object) -> str:
     """A parameter's value, of which None is one like any other."""
     return "None" if value is None else rounded(value)
 
 
-def exact_setting(value: Any) -> str:
+def exact_setting(value: object) -> str:
     """With the digits that it takes to fit the same model again."""
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def settings_line(params: Mapping[str, Any]) -> str:
+def settings_line(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={setting(value)}" for name, value in params.items())

@@ -1,21 +1,21 @@
 """One run's page, and what it asks for while it is open."""
 
-import math
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from tuner.engine.trial import Trial
+from tuner.engine.values import Json
 from tuner.errors import NotFoundError
-from tuner.jobs.insight import job_diagnosis
+from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.views import JobView, job_view
 from tuner.plots import figures, particles
 from tuner.plots.pages import report
 from tuner.plots.run import Run
-from tuner.store.schema import LARGEST_ID
-from tuner.store.trials import find_trials
+from tuner.store.trials import get_trials
+from tuner.swarm.diagnosis import Finding
 
 from ..downloads import download
 from ..parameters import Db, Service, ServiceState
@@ -24,11 +24,18 @@ from .rendering import TableView, macros, page
 router = APIRouter(prefix="/jobs/{job}")
 
 _TRIALS_ON_A_PAGE = 25
-_KEYS: dict[str, Callable[[Trial], Any]] = {
+_KEYS: dict[str, Callable[[Trial], float | str | None]] = {
     "number": lambda trial: trial.number,
     "status": lambda trial: trial.state,
     "score": lambda trial: trial.score,
     "seconds": lambda trial: trial.seconds,
+}
+_GROWING = {"history": figures.history, "timeline": figures.timeline}
+"""Figures that can be drawn from a trial on, and appended to what the page has."""
+_WHOLE = {
+    "importance": figures.importance,
+    "parallel": figures.parallel,
+    "spread": particles.spread,
 }
 
 Count = Annotated[int, Query(ge=0)]
@@ -39,7 +46,7 @@ View = Annotated[TableView, Depends()]
 def job_page(request: Request, service: Service, job: int, view: View) -> Response:
     found, run = job_view(service.db, job), service.runs.get(job)
     trials, has_more = _table(run, view)
-    values: dict[str, Any] = {
+    values: Json = {
         "findings": _findings(service, job, run),
         "parameters": list(run.scales),
         "seen": _seen(found, run),
@@ -57,7 +64,7 @@ def table(service: Service, job: int, view: View) -> Response:
 
 
 @router.get("/news")
-def news(service: Service, job: int, done: Count, state: str, best: int) -> dict[str, Any]:
+def news(service: Service, job: int, done: Count, state: str, best: int) -> Json:
     """The parts of the page that differ from what the caller has seen."""
     found, run, parts = job_view(service.db, job), service.runs.get(job), macros("job_parts.html")
     now, changed = _seen(found, run), {}
@@ -84,7 +91,7 @@ def figure(
     run = service.runs.get(job)
     names = list(run.scales)
     pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
-    reply: dict[str, Any] = {"done": len(run.trials), "grows": False}
+    reply: Json = {"done": len(run.trials), "grows": False}
     if name == "swarm":
         pair = [
             given or usual for given, usual in zip(pair, particles.usual_pair(run), strict=True)
@@ -93,23 +100,23 @@ def figure(
             "figure": particles.swarm(run, *pair),
             "pair": [names.index(n) for n in pair if n],
         }
-    elif name in ("history", "timeline", "parameter"):
-        arguments = [pair[0] or ""] if name == "parameter" else []
+    elif name == "parameter":
         reply |= {
-            "figure": getattr(figures, name)(run, *arguments, start),
+            "figure": figures.parameter(run, pair[0] or "", start),
             "grows": bool(run.records),
         }
+    elif name in _GROWING:
+        reply |= {"figure": _GROWING[name](run, start), "grows": bool(run.records)}
     else:
-        reply["figure"] = getattr(particles if name == "spread" else figures, name)(run)
+        reply["figure"] = _WHOLE[name](run)
     return JSONResponse(reply)
 
 
 @router.get("/trials/{number}")
 def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
     found = job_view(db, job)
-    with db.read() as connection:
-        for _, trial in find_trials(connection, [(job, min(max(number, -1), LARGEST_ID))]).values():
-            return page(request, "trial.html", job=found, trial=trial)
+    for stored in get_trials(db, [(job, number)]).values():
+        return page(request, "trial.html", job=found, trial=stored.trial)
     raise NotFoundError(f"Run {job} has no trial {number}.")
 
 
@@ -118,7 +125,7 @@ def download_report(db: Db, job: int) -> Response:
     return download(report(db, job), f"report-{job}.html", "text/html")
 
 
-def _seen(job: JobView, run: Run) -> dict[str, Any]:
+def _seen(job: JobView, run: Run) -> Json:
     return {
         "done": len(run.trials),
         "state": job.state,
@@ -126,15 +133,18 @@ def _seen(job: JobView, run: Run) -> dict[str, Any]:
     }
 
 
-def _findings(service: ServiceState, job: int, run: Run) -> list[Any]:
+def _findings(service: ServiceState, job: int, run: Run) -> list[Finding]:
     return job_diagnosis(service.db, job, run.trials).findings
 
 
 def _table(run: Run, view: TableView) -> tuple[list[Trial], bool]:
     view.sort = view.sort if view.sort in _KEYS else "number"
-    key, last = _KEYS[view.sort], -math.inf if view.descending else math.inf
+    key, is_descending = _KEYS[view.sort], view.descending
+    # Those without a value come last, either way.
     ordered = sorted(
-        run.trials, key=lambda t: last if key(t) is None else key(t), reverse=view.descending
+        run.trials,
+        key=lambda t: ((key(t) is None) != is_descending, key(t) or 0),
+        reverse=is_descending,
     )
     end = view.page * _TRIALS_ON_A_PAGE
     return ordered[end - _TRIALS_ON_A_PAGE : end], len(ordered) > end

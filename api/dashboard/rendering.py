@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 
 from tuner.errors import NotFoundError
 from tuner.plots import pages
+from tuner.tables.options import ReadingOptions
 
 router = APIRouter()
 
@@ -32,9 +33,10 @@ _POLICY = (
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
 
 _templates = pages.templates(jinja2.FileSystemLoader(_HERE / "templates"))
+_templates.globals["READING_OPTIONS"] = ReadingOptions.model_json_schema()["properties"]
 
 
-def page(request: Request, name: str, status: int = 200, **values: Any) -> Response:
+def page(request: Request, name: str, status: int = 200, **values: object) -> Response:
     has_login = request.app.state.service.token is not None
     html = _templates.get_template(name).render(plotly=_PLOTLY_NAME, has_login=has_login, **values)
     return HTMLResponse(html.encode(errors="replace"), status, _HEADERS)

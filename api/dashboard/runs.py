@@ -1,21 +1,21 @@
 """The list of runs, starting one, and comparing several."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Query, Request, Response
 from markupsafe import Markup
 
+from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.jobs import views
-from tuner.jobs.create import TableFile, draft_job
-from tuner.jobs.settings import TuneRequest
-from tuner.models.catalogue import AUTO, FAMILIES
+from tuner.jobs.create import stored_file
+from tuner.jobs.requests import TuneRequest
+from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.plots.figures import comparison
 from tuner.rounding import digits_to_tell_apart, rounded, score_text, setting
-from tuner.store.files import Row, find_dataset
-from tuner.store.jobs import find_job, find_jobs
-from tuner.store.schema import jobs
+from tuner.store.files import get_dataset
+from tuner.store.jobs import SORT_KEYS, get_job, search_jobs
+from tuner.tuning.prepare import prepare
 
 from ..parameters import Db, Service
 from .rendering import TableView, macros, page
@@ -24,34 +24,23 @@ router = APIRouter()
 
 _RUNS_ON_A_PAGE = 20
 _MOST_COMPARED = 12
-_ORDERS = {
-    "started": jobs.c.id,
-    "name": sa.func.lower(jobs.c.name),
-    "status": jobs.c.status,
-    "trials": jobs.c.trials_done,
-    "best": jobs.c.best_score,
-}
 
 
 @router.get("/")
 def runs_page(request: Request, db: Db, view: Annotated[TableView, Depends()]) -> Response:
-    view.sort = view.sort if view.sort in _ORDERS else "started"
-    order = (sa.desc if view.descending else sa.asc)(_ORDERS[view.sort]).nulls_last()
-    matches = [jobs.c.name.icontains(view.q.replace("\0", ""), autoescape=True)] if view.q else []
+    view.sort = view.sort if view.sort in SORT_KEYS else "started"
     skip = (view.page - 1) * _RUNS_ON_A_PAGE
-    with db.read() as connection:
-        found = find_jobs(connection, *matches, order=order, skip=skip, limit=_RUNS_ON_A_PAGE + 1)
-        shown = found[:_RUNS_ON_A_PAGE]
-        rows = list(zip(views.job_views(connection, shown), map(_curve, shown), strict=True))
-    return page(request, "runs.html", view=view, rows=rows, has_more=len(found) > len(shown))
+    found = search_jobs(db, view.q, view.sort, view.descending, skip, _RUNS_ON_A_PAGE + 1)
+    rows = [(job, _curve(job)) for job in views.job_views(db, found[:_RUNS_ON_A_PAGE])]
+    return page(request, "runs.html", view=view, rows=rows, has_more=len(found) > len(rows))
 
 
-def _curve(job: Row) -> str:
+def _curve(job: views.JobView) -> str:
     """An SVG path of the best score so far."""
     if not job.records:
         return ""
     first, last = job.records[0][1] / 2, job.records[-1][1] / 2  # halved, lest they overflow
-    is_rising = job.plan["direction"] == "maximize"
+    is_rising = job.objectives.merit(1.0) > 0
     steps = []
     for done, score in job.records:
         share = (score / 2 - first) / (last - first) if last != first else 0.5
@@ -71,21 +60,21 @@ def upload_page(request: Request, db: Db) -> Response:
 @router.get("/new/{dataset}")
 def settings_page(request: Request, db: Db, dataset: int) -> Response:
     return page(
-        request, "new.html", dataset=views.dataset_view(db, dataset), models=[AUTO, *FAMILIES]
+        request, "new.html", dataset=views.dataset_view(db, dataset), models=[AUTO, *FAMILY_NAMES]
     )
 
 
 @router.post("/checks")
-def checks(db: Db, request: TuneRequest) -> dict[str, Any]:
+def checks(db: Db, request: TuneRequest) -> Json:
     """What a job would find, without starting it. A refusal is an answer here like any other."""
     try:
-        draft = draft_job(TableFile.stored(db, request.dataset), request)
+        prepared = prepare(stored_file(db, request.dataset).table, request)
     except InputError as error:
         return {"detail": str(error), "field": error.field}
     plan = Markup(
         "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"
-    ).format(**draft["settings"])
-    found = [warning for warning in draft["warnings"] if warning["code"] != "reading"]
+    ).format(**dict(prepared.problem.setup))
+    found = [warning for warning in prepared.warnings if warning.code != "reading"]
     return {"html": plan + macros("run.html").warnings(found)}
 
 
@@ -96,15 +85,11 @@ def compare_page(
     ids = list(dict.fromkeys(job or []))
     if not 2 <= len(ids) <= _MOST_COMPARED:
         raise InputError(f"Select from 2 to {_MOST_COMPARED} runs to compare.")
-    with service.db.read() as connection:
-        rows = [find_job(connection, job_id) for job_id in ids]
-        found = views.job_views(connection, rows)
-        tables = {
-            find_dataset(connection, row.dataset_id).fingerprint for row in rows if row.dataset_id
-        }
+    found = views.job_views(service.db, [get_job(service.db, job_id) for job_id in ids])
+    tables = {get_dataset(service.db, view.dataset).fingerprint for view in found if view.dataset}
     scores = [view.best.score for view in found if view.best]
     digits = max(
-        digits_to_tell_apart(each, found[0].direction)
+        digits_to_tell_apart(found[0].objectives.best_first(each))
         for each in (scores, [view.verdict.tuned for view in found if view.verdict])
     )
     facts = [_facts(view, digits) for view in found]

@@ -19,9 +19,11 @@ from tuner import Categorical, Study
 from tuner.engine.trial import Outcome
 from tuner.errors import TakenOverError
 from tuner.jobs.resume import take_over
-from tuner.jobs.run import Runner
-from tuner.jobs.settings import Budget
+from tuner.jobs.run import run_job
+from tuner.models.families import FAMILY_NAMES
 from tuner.store.database import Database
+from tuner.tuning.run import Listener, Resources
+from tuner.tuning.settings import Budget
 
 pytestmark = pytest.mark.xdist_group("results")
 
@@ -36,7 +38,7 @@ def tuned(tmp_path_factory):
 
 def test_auto_tries_every_family_and_shows_the_winners_settings(tuned):
     db, job = tuned
-    assert len(job["families"]) == 7
+    assert {family["model"] for family in job["families"]} == set(FAMILY_NAMES)
     assert (job["families"][0]["model"], job["families"][0]["score"]) == (
         job["best"]["params"]["model"],
         job["best"]["score"],
@@ -126,10 +128,9 @@ def test_a_model_and_its_verdict_stay_until_better_founded_ones_replace_them(db)
         if study.best.number != first["best"]["number"]:
             http.post("/jobs/1/cancel")
 
+    lease = take_over(Database(db), 1, Budget(n_trials=500))
     with pytest.raises(TakenOverError):
-        Runner(1, on_trial=cancel_after_a_better_trial).run(
-            take_over(Database(db), 1, Budget(n_trials=500))
-        )
+        run_job(lease, Resources(1), Listener(cancel_after_a_better_trial))
     cancelled = http.get("/jobs/1").json()
     assert (cancelled["status"], cancelled["verdict"]) == ("cancelled", first["verdict"])
     assert http.get("/jobs/1/model").content == model
@@ -216,7 +217,7 @@ def test_exported_trials_hold_no_formula(sqlite, tmp_path):
 
 def test_exported_fold_scores_stand_in_the_columns_of_their_folds(sqlite, tmp_path):
     study = Study({"c": Categorical([1])}, db=sqlite)
-    study.finish(study.ask(), Outcome("pruned", folds=[1, 3], fold_scores=[0.25, 0.5]))
+    study._state.tell(study.ask(), Outcome("pruned", folds=[1, 3], fold_scores=[0.25, 0.5]))
     tuner("trials", 1, "--db", sqlite, "--output", tmp_path / "trials.csv")
     row = pd.read_csv(tmp_path / "trials.csv").iloc[0]
     assert row.filter(like="fold_").dropna().to_dict() == {"fold_1": 0.25, "fold_3": 0.5}

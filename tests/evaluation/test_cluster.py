@@ -9,12 +9,9 @@ from sklearn.svm import SVC
 from tests.support import PENGUINS
 from tests.support.processes import tuner
 from tests.support.service import OPTIONS, stored_trials, unbroken_trials
-from tests.support.work import Bowl
-from tuner import Categorical, Float, PSOSearchCV, Study, SwarmSettings
-from tuner.engine.plan import Plan
-from tuner.engine.space import Space
+from tests.support.work import Bowl, loop_plan, run
+from tuner import Categorical, Float, PSOSearchCV
 from tuner.evaluation.cluster import Cluster
-from tuner.evaluation.loop import WINDOW, RunLoop
 from tuner.evaluation.workers import InProcess
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -27,34 +24,34 @@ def cluster():
         yield started
 
 
-def run(workers, space, n_trials=None, **options):
-    plan = Plan(Space(space), "maximize", 0, SwarmSettings().rules(), n_trials, window=WINDOW)
-    study = Study.from_plan(plan)
-    with workers:
-        RunLoop(study, workers, n_folds=5, **options).run()
-    return study.trials
+def test_a_job_and_a_search_run_there_and_get_the_same_trials_as_at_home(cluster, sqlite):
+    def tasks_run():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
-
-def test_a_job_and_a_search_get_the_same_trials_as_at_home(cluster, sqlite):
     address = cluster.scheduler_address
-    assert (
-        tuner("tune", PENGUINS, *OPTIONS, "--trials", 20, "--cluster", address, "--db", sqlite).code
-        == 0
-    )
-    assert stored_trials(sqlite) == unbroken_trials()[:20]
-    search, data = (
-        PSOSearchCV(SVC(), {"C": Float(0.01, 9)}, n_iter=8, random_state=0),
-        load_iris(return_X_y=True),
-    )
-    assert (
-        search.fit(*data).study_.trials
-        == search.set_params(cluster=address).fit(*data).study_.trials
-    )
+    with distributed.Client(address, set_as_default=False) as client:
+        before = tasks_run()
+        there = tuner(
+            "tune", PENGUINS, *OPTIONS, "--trials", 20, "--cluster", address, "--db", sqlite
+        )
+        assert there.code == 0, there.stderr
+        trials = stored_trials(sqlite)
+        assert trials == unbroken_trials()[:20]
+        assert tasks_run() - before >= sum(len(trial["folds"]) for trial in trials) > 20
+
+        search = PSOSearchCV(SVC(), {"C": Float(0.01, 9)}, n_iter=8, random_state=0)
+        at_home = search.fit(*load_iris(return_X_y=True)).study_.trials
+        before = tasks_run()
+        search.set_params(cluster=address).fit(*load_iris(return_X_y=True))
+        assert search.study_.trials == at_home
+        assert tasks_run() - before >= sum(len(trial.folds) for trial in at_home) > 8
 
 
 def test_a_crash_or_a_hang_costs_one_trial(cluster):
     space = {"fault": Categorical([None, "segfaults", "hangs"])}
-    trials = run(Cluster(Bowl(), cluster.scheduler_address), space, trial_timeout=1)
+    trials = run(
+        Cluster(Bowl(), cluster.scheduler_address), loop_plan(space), step_timeout=1
+    ).trials
     errors = {trial.params["fault"]: trial.error for trial in trials}
     assert (errors[None], "SIGSEGV" in errors["segfaults"], "time limit" in errors["hangs"]) == (
         None,
@@ -70,5 +67,7 @@ def test_losing_one_worker_and_then_all_changes_no_trial(cluster):
                 os.kill(nanny.pid, signal.SIGKILL)
 
     space = {"x": Float(0, 1)}
-    trials = run(Cluster(Bowl(), cluster.scheduler_address), space, 30, on_trial=kill_workers)
-    assert trials == run(InProcess(Bowl()), space, 30)
+    trials = run(
+        Cluster(Bowl(), cluster.scheduler_address), loop_plan(space, n_trials=30), kill_workers
+    ).trials
+    assert trials == run(InProcess(Bowl()), loop_plan(space, n_trials=30)).trials

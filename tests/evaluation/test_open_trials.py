@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuner.engine.trial import Trial
+from tuner.engine.objectives import Objectives
+from tuner.engine.trial import Measurement, Trial
 from tuner.evaluation.open_trials import OpenTrial, by_need
-from tuner.evaluation.workers import FoldResult
 
 BEST = dict.fromkeys(range(4), 0.5)
 
@@ -14,8 +14,9 @@ def turns(*states, best=BEST):
         OpenTrial(
             Trial(number, 0, {}, [], []),
             [0, 1, 2, 3],
+            Objectives("maximize"),
             len(scores) + running,
-            {fold: FoldResult(score, 0) for fold, score in enumerate(scores)},
+            {fold: Measurement(score, 0) for fold, score in enumerate(scores)},
         )
         for number, (scores, running) in enumerate(states)
     ]

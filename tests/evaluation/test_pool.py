@@ -1,5 +1,4 @@
 import os
-import signal
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,18 +7,15 @@ import psutil
 import pytest
 
 from tests.support import ROOT, wait_for
-from tests.support.work import Bowl
-from tuner import Categorical, Study, SwarmSettings, TunerError
-from tuner.engine.plan import Plan
-from tuner.engine.space import Space
-from tuner.evaluation import parcel
-from tuner.evaluation.loop import WINDOW, RunLoop, call_all
+from tests.support.work import Bowl, loop_plan, run
+from tuner import Categorical, TunerError
+from tuner.evaluation import shared_work
 from tuner.evaluation.pool import Pool
 from tuner.evaluation.workers import Call
 
 
-def call(pool, method, timeout=None):
-    return call_all(pool, {"": Call(method, (), timeout)}, lambda: None)[""]
+def call(pool, method):
+    return pool.run_all({"": Call(method, ())})[""]
 
 
 def is_gone(process):
@@ -36,10 +32,8 @@ def test_each_fault_costs_its_own_trial_only():
         "is_killed": "memory ran out",
         "allocates_too_much": "MemoryError",
     }
-    space = Space({"fault": Categorical(reasons.keys())})
-    study = Study.from_plan(Plan(space, "maximize", 0, SwarmSettings().rules(), window=WINDOW))
-    with Pool(Bowl(), 2) as pool:
-        RunLoop(study, pool, n_folds=5, trial_timeout=2).run()
+    space = {"fault": Categorical(reasons.keys())}
+    study = run(Pool(Bowl(), 2), loop_plan(space), step_timeout=2)
     assert study.best.params == {"fault": None}
     errors = {trial.params["fault"]: trial.error for trial in study.trials if trial.error}
     assert {fault: reasons[fault] in error for fault, error in errors.items()} == dict.fromkeys(
@@ -49,13 +43,13 @@ def test_each_fault_costs_its_own_trial_only():
 
 def test_a_fit_is_stopped_at_the_memory_limit():
     with Pool(Bowl(), 1, memory_limit=400 * 2**20) as pool:
-        assert "memory limit of 400 MB" in call(pool, "grows").reason
+        assert "memory limit of 400 MB" in call(pool, Bowl.grows).reason
 
 
 def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay_warm():
     def threads():
         with Pool(Bowl(), 1) as pool:
-            return call(pool, "threads")
+            return call(pool, Bowl.threads)
 
     with ThreadPoolExecutor(1) as background:
         pid, counts = background.submit(threads).result()
@@ -66,10 +60,11 @@ def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay
 
 def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():
     with Pool(Bowl(), 1) as pool:
-        pid = call(pool, "threads")[0]
-        os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not psutil.pid_exists(pid))
-        assert call(pool, "threads")[0] != pid
+        pid = call(pool, Bowl.threads)[0]
+        process = psutil.Process(pid)
+        process.kill()
+        wait_for(lambda: is_gone(process))
+        assert call(pool, Bowl.threads)[0] != pid
 
 
 def test_work_that_cannot_be_loaded_ends_the_run_with_the_reason():
@@ -78,16 +73,16 @@ def test_work_that_cannot_be_loaded_ends_the_run_with_the_reason():
             return int, ("nonsense",)
 
     with Pool(Unloadable(), 1) as pool, pytest.raises(TunerError, match=r"cannot load.*nonsense"):
-        call(pool, "anything")
+        call(pool, Bowl.threads)
 
 
 def test_arrays_are_mapped_and_a_workers_changes_stay_its_own():
-    folder = parcel.pack({"X": np.arange(1000.0)})
-    mapped = parcel.unpack(folder)["X"]
+    folder = shared_work.write({"X": np.arange(1000.0)})
+    mapped = shared_work.read(folder)["X"]
     assert not mapped.flags.owndata
     mapped[:] = 0
-    assert parcel.unpack(folder)["X"][-1] == 999
-    parcel.discard(folder)
+    assert shared_work.read(folder)["X"][-1] == 999
+    shared_work.remove(folder)
     assert not folder.exists()
 
 
@@ -99,7 +94,7 @@ def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):
         pool = Pool(Bowl(), 2)
         while pool.idle < 2:
             pool.collect(1)
-        pool.start("hang", Call("hangs", ()))
+        pool.start("hang", Call(Bowl.hangs, ()))
         pool.collect(0.5)
         print("ready", flush=True)
         pool.collect(600)

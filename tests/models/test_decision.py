@@ -10,8 +10,8 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from tests.support.tables import tune
 from tuner.models.calibration import Spread
-from tuner.models.catalogue import FAMILIES
 from tuner.models.decision import Logits, decide
+from tuner.models.families import FAMILY_NAMES
 
 
 def rare(rows, seed=0):
@@ -32,7 +32,7 @@ def only(**params):
 @pytest.mark.parametrize(
     ("model", "metric", "space"),
     [
-        *((family, "f1", None) for family in FAMILIES),
+        *((family, "f1", None) for family in FAMILY_NAMES),
         ("svm", "accuracy", None),
         ("svm", "roc_auc", only(C=0.01, gamma=0.001)),
         ("linear", "roc_auc", only(C=1e-5)),

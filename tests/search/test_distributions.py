@@ -7,9 +7,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 from tests.support import drive
-from tuner import Categorical, Float, InputError, Int, Study, SwarmSettings
-from tuner.engine.plan import Plan
+from tuner import Categorical, Float, InputError, Int
+from tuner.evaluation.planning import make_plan
+from tuner.evaluation.state import StudyState
 from tuner.search.distributions import check_names, space_of
+from tuner.study import study_of
 
 
 def dimension(given):
@@ -17,8 +19,8 @@ def dimension(given):
 
 
 def values(given, n_trials=25):
-    plan = Plan(space_of(given, 0), "maximize", 0, SwarmSettings().rules(), n_trials)
-    return [t.params for t in drive(Study.from_plan(plan), lambda **p: np.sum(p["x"])).trials]
+    study = study_of(StudyState(make_plan(space_of(given, 0), seed=0, n_trials=n_trials)))
+    return [t.params for t in drive(study, lambda **p: np.sum(p["x"])).trials]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
 from tuner.store.database import Database, database_url
+from tuner.store.records import NewDataset
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(db):
@@ -33,7 +34,7 @@ def test_a_failed_transaction_leaves_nothing(db):
 
     def add_and_fail():
         with database.write() as connection:
-            files.add_dataset(connection, "t", b"x", {}, {}, is_uploaded=True)
+            files.keep_for_jobs(connection, NewDataset("t", b"x", {}, {}))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -43,8 +44,7 @@ def test_a_failed_transaction_leaves_nothing(db):
 
 def test_a_file_of_several_parts_comes_back_whole(db):
     database, content = Database(db), bytes(range(251)) * 40_000
-    with database.write() as connection:
-        dataset = files.add_dataset(connection, "t", content, {}, {}, is_uploaded=True)
+    dataset = files.upload_dataset(database, NewDataset("t", content, {}, {}))
     assert files.read_dataset(database, dataset) == content
 
 

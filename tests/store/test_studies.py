@@ -88,7 +88,7 @@ def test_a_tell_that_could_not_be_committed_can_be_repeated(db):
     def fail(*_):
         raise sa.exc.OperationalError("COMMIT", None, Exception("disk full"))
 
-    engine = study._ledger.db.engine
+    engine = study._state._storage.db.engine
     sa.event.listen(engine, "commit", fail, once=True)
     with pytest.raises(StoreError, match="disk full"):
         study.tell(trial, 1)
@@ -139,7 +139,9 @@ def test_a_step_reads_no_history_again(db):
     study, rows = Study(SPACE, db=db, name="s"), []
     for _ in range(20):
         study.tell(study.ask(), 0)
-    sa.event.listen(study._ledger.db.engine, "before_cursor_execute", lambda *a: rows.append(a[2]))
+    sa.event.listen(
+        study._state._storage.db.engine, "before_cursor_execute", lambda *a: rows.append(a[2])
+    )
     study.tell(study.ask(), 0)
     assert 0 < len(rows) <= 9
     assert not [statement for statement in rows if "tuner_trials.position" in statement]

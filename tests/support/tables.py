@@ -1,4 +1,4 @@
-"""A table's job without its database and its processes."""
+"""A table's job in this process, with no workers to start."""
 
 import io
 import math
@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from tuner import Study
-from tuner.evaluation.loop import RunLoop
+from tuner.evaluation import loop
+from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
-from tuner.jobs.create import TableFile, draft_job
-from tuner.jobs.finish import Finisher
-from tuner.jobs.problem import Problem, frame_problem
-from tuner.jobs.settings import TuneSettings
-from tuner.jobs.work import TableWork
-from tuner.models.splits import Partition
 from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
+from tuner.tables.table import read_table
+from tuner.tuning.deliver import FinalFits
+from tuner.tuning.prepare import prepare
+from tuner.tuning.settings import TuneSettings
+from tuner.tuning.work import TableWork
 
 
 def saved(table, form="csv", **options):
@@ -24,17 +24,20 @@ def saved(table, form="csv", **options):
     return file.getvalue()
 
 
-def file_of(table):
+def source(table, **options):
+    """Of a data frame as CSV, of text, or of a file's bytes."""
     content = saved(table) if isinstance(table, pd.DataFrame) else table
-    return TableFile.read("table", content, ReadingOptions())
+    return Source(
+        content.encode() if isinstance(content, str) else content, ReadingOptions(**options)
+    )
 
 
-def frame(table, **settings):
-    return frame_problem(file_of(table).table, TuneSettings(**{"target": "y"} | settings), seed=0)
+def prepared(table, **settings):
+    return prepare(read_table(source(table)), TuneSettings(**{"target": "y", "seed": 0} | settings))
 
 
 def found(table, **settings):
-    return [(concern.code, concern.columns) for concern in frame(table, **settings).concerns]
+    return [(concern.code, concern.columns) for concern in prepared(table, **settings).warnings]
 
 
 @dataclass
@@ -46,15 +49,12 @@ class Tuned:
 
 
 def tune(table, **settings):
-    file, usual = file_of(table), {"target": "y", "model": "linear", "n_trials": 2, "seed": 0}
-    draft = draft_job(file, TuneSettings(**usual | settings))
-    plan, partition = draft["plan"], Partition.from_bytes(draft["split"])
-    problem = Problem.restore(file.table, draft["settings"], partition, plan.seed)
-    study, work = Study.from_plan(plan), TableWork(problem)
-    RunLoop(study, InProcess(work), len(work.splits)).run()
+    job = prepared(table, **{"model": "linear", "n_trials": 2} | settings)
+    study, work = StudyState(job.plan), TableWork(job.problem)
+    loop.run(study, work, InProcess(work))
     assert not [trial.error for trial in study.trials if trial.error]
-    ending = Finisher(problem, plan, 1).finish(
+    delivery = FinalFits(job.problem, job.plan, 1).deliver(
         InProcess(work), study.best, study.trials_done, math.inf
     )
-    codes = [each["code"] for each in draft["warnings"]] + [each.code for each in ending.concerns]
-    return Tuned(study, ending.model, ending.verdict, codes)
+    codes = [each.code for each in [*job.warnings, *delivery.warnings]]
+    return Tuned(study, delivery.model, delivery.verdict, codes)

@@ -9,23 +9,43 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from tuner.evaluation.workers import FoldResult, InProcess
+from tuner.engine.plan import WINDOW
+from tuner.engine.trial import Measurement
+from tuner.evaluation import loop
+from tuner.evaluation.folds import MeanOverFolds
+from tuner.evaluation.planning import make_plan
+from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import InProcess
 
 
-class Bowl:
+def loop_plan(space, **options):
+    return make_plan(space, seed=0, window=WINDOW, **options)
+
+
+def run(workers, study, on_trial=lambda trial: None, **options):
+    """On workers that hold a `Bowl`. `study` may be just its plan."""
+    study = study if isinstance(study, StudyState) else StudyState(study)
+    with workers:
+        loop.run(study, Bowl(), workers, hooks=loop.Hooks(on_trial), **options)
+    return study
+
+
+class Bowl(MeanOverFolds):
     """Noisy folds around a smooth optimum. The parameter `fault` strikes in the third fold."""
 
-    def evaluate(self, params, fold):
+    n_steps = 5
+
+    def measure(self, params, fold):
         if fold == 2 and params.get("fault"):
             return getattr(self, params["fault"])()
         x = params.get("x", 0)
-        return FoldResult(fold - (x - 0.3) ** 2 + 0.01 * np.sin(1000 * x * (fold + 1)), 0.0)
+        return Measurement(fold - (x - 0.3) ** 2 + 0.01 * np.sin(1000 * x * (fold + 1)), 0.0)
 
     def raises(self):
         raise ValueError("no such luck")
 
     def nan(self):
-        return FoldResult(float("nan"), 0.0)
+        return Measurement(float("nan"), 0.0)
 
     def hangs(self):
         ctypes.PyDLL(None).sleep(600)  # without letting go of the GIL

@@ -3,11 +3,11 @@ import io
 import pandas as pd
 import pytest
 
-from tests.support.tables import saved
+from tests.support.tables import saved, source
 from tuner import InputError
 from tuner.tables.conform import Layout
+from tuner.tables.frames import grid_of
 from tuner.tables.options import ReadingOptions
-from tuner.tables.parquet import grid_of
 from tuner.tables.table import read_grid, read_table
 
 TRAINING = "size;day;pain\n1,5;31/01/2022;None\n-999;01/06/2022;Mild\n"
@@ -15,8 +15,7 @@ TRAINING = "size;day;pain\n1,5;31/01/2022;None\n-999;01/06/2022;Mild\n"
 
 @pytest.fixture
 def layout():
-    reading = ReadingOptions(missing=["-999"])
-    return Layout.of(read_table(TRAINING.encode(), reading), ["size", "day", "pain"])
+    return Layout.of(read_table(source(TRAINING, missing=["-999"])), ["size", "day", "pain"])
 
 
 @pytest.mark.parametrize(
@@ -30,7 +29,7 @@ def layout():
 def test_doubt_is_settled_as_in_training_unless_the_file_has_another_form(layout, row, size):
     separator = ";" if ";" in row else ","
     text = separator.join(["size", "day", "pain"]) + f"\n{row}\n"
-    frame = layout.conform(read_grid(text.encode(), ReadingOptions())).frame
+    frame = layout.conform(read_grid(source(text.encode()))).frame
     assert frame.iloc[0].tolist() == [size, pd.Timestamp("2022-06-01"), "None"]
 
 
@@ -44,9 +43,9 @@ def test_a_data_frame_reads_as_its_file_did_and_marks_add_up(layout):
 
 
 def conformed(training, new):
-    table = read_table(training.encode(), ReadingOptions())
+    table = read_table(source(training.encode()))
     content = new.encode() if isinstance(new, str) else new
-    return Layout.of(table, list(table.kinds)).conform(read_grid(content, ReadingOptions()))
+    return Layout.of(table, list(table.kinds)).conform(read_grid(source(content)))
 
 
 FLAGS = [("True", "False"), ("1", "0"), ("yes", "no"), ("Y", "N"), ("1.0", "0.0")]

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.tables import saved
+from tests.support.tables import saved, source
 from tuner import InputError
-from tuner.tables.options import ReadingOptions
+from tuner.tables.description import TableDescription
 from tuner.tables.table import read_table
 
 CLEAN = """\
@@ -21,7 +21,7 @@ Köln,,2024-02-01,2
 
 
 def read(text, encoding="utf-8", **options):
-    return read_table(text.encode(encoding), ReadingOptions(**options))
+    return read_table(source(text.encode(encoding), **options))
 
 
 def column(*cells, separator=",", **options):
@@ -30,7 +30,10 @@ def column(*cells, separator=",", **options):
 
 
 def test_columns_are_described():
-    assert [tuple(column.values()) for column in read(CLEAN).describe()["columns"]] == [
+    assert [
+        tuple(column.model_dump(exclude_none=True).values())
+        for column in TableDescription.of("", read(CLEAN)).columns
+    ] == [
         ("city", "category", 0, 2, ["Köln", "Sète, old town"]),
         ("price", "number", 1, 2, -0.25, 1234.5),
         ("day", "date", 0, 3, "2024-01-31", "2024-12-24"),
@@ -116,7 +119,7 @@ def test_any_text_is_a_table_or_a_clear_error(text):
         table = read(text)
     except InputError:
         return
-    assert table.describe()["rows"] == len(table.frame) > 0
+    assert TableDescription.of("", table).rows == len(table.frame) > 0
 
 
 def test_ambiguous_cells_need_an_option():
@@ -233,7 +236,7 @@ def test_codes_stay_words_and_slips_are_still_refused():
 def test_text_in_a_parquet_file_stays_text_unless_its_writer_knew_no_better():
     table = pd.DataFrame({"code": ["1", "20"], "power": ["?", "95"], "size": [1.5, 2.5]})
     for written, code in [(table, "category"), (table.astype("str"), "number")]:
-        kinds = read_table(saved(written, "parquet"), ReadingOptions()).kinds
+        kinds = read_table(source(saved(written, "parquet"))).kinds
         assert kinds == {"code": code, "power": "number", "size": "number"}
 
 

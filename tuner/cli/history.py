@@ -47,8 +47,9 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
 @app.command()
 def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    from tuner.cli.summary import BESIDE_THE_SCORE, print_job, print_warnings
+    from tuner.cli.summary import print_job, print_warnings
     from tuner.jobs.views import job_view
+    from tuner.tuning.report import BESIDE_THE_SCORE
 
     database, job_id = opt.open_job(db, job)
     view = job_view(database, job_id)
@@ -82,7 +83,7 @@ def trials(
         print_json(page)
         return
     scores = [trial.score for trial in page.items if not trial.violation]
-    digits = digits_to_tell_apart(scores, job_view(database, job_id).direction)
+    digits = digits_to_tell_apart(job_view(database, job_id).objectives.best_first(scores))
     rows = (
         [
             trial.number,

@@ -1,10 +1,8 @@
 """Printing. Users' text is never read as markup, and cannot send codes to the terminal."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterable
-from typing import Any
 
 from pydantic import BaseModel
 from rich import box
@@ -13,13 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from tuner.cli.options import DEFAULT_DB
+from tuner.errors import printable
 from tuner.rounding import rounded
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def _text(value: object) -> Text:
-    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)))
+    return Text(printable(str(value)))
 
 
 def stdout(text: str = "", style: str | None = None) -> None:
@@ -34,7 +31,7 @@ def print_json(view: BaseModel) -> None:
     print(json.dumps(view.model_dump(mode="json"), indent=2))
 
 
-def print_table(header: list[str], rows: Iterable[Iterable[Any]]) -> None:
+def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for title in header:
         table.add_column(_text(title), overflow="fold")

@@ -48,9 +48,13 @@ def worker(
 def _queue_worker(db: str, workers: int | None, cluster: str | None) -> "QueueWorker":
     from tuner.jobs.limits import Limits
     from tuner.jobs.queue import QueueWorker
-    from tuner.jobs.run import Runner
+    from tuner.tuning.run import Resources
 
-    return QueueWorker(db, Runner(workers, cluster, Limits.from_environment()))
+    limits = Limits.from_environment()
+    resources = Resources(
+        workers, cluster, limits.fit_seconds, limits.fit_mb * 2**20, limits.trials
+    )
+    return QueueWorker(db, resources)
 
 
 def _start_logging() -> None:

@@ -7,33 +7,27 @@ import typer
 
 from tuner import saving
 from tuner.cli import options as opt
+from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, print_table, stderr, stdout
+from tuner.tables.options import ReadingOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@options_from(ReadingOptions, "reading", opt.READING)
 def inspect(
     file: opt.TableFile,
+    reading: ReadingOptions,
     as_json: opt.Json = False,
     db: Annotated[str | None, typer.Option(hidden=True)] = None,  # every command accepts it
-    encoding: opt.Encoding = None,
-    sheet: opt.Sheet = None,
-    header_line: opt.HeaderLine = None,
-    decimal: opt.Decimal = None,
-    dates: opt.Dates = None,
-    missing: opt.Missing = None,
-    category: opt.Category = None,
-    number: opt.Number = None,
 ) -> None:
     """Show how a table's columns are read."""
-    given = locals().copy()
     from tuner.tables.description import TableDescription
-    from tuner.tables.options import ReadingOptions
+    from tuner.tables.reading.grid import Source
     from tuner.tables.table import read_table
 
-    table = read_table(file.read_bytes(), opt.from_options(ReadingOptions, given))
-    described = TableDescription(name=file.name, **table.describe())
+    described = TableDescription.of(file.name, read_table(Source(file.read_bytes(), reading)))
     for note in described.notes:
         stderr(f"Note: {note}", "yellow")
     if as_json:
@@ -45,27 +39,21 @@ def inspect(
 
 
 @app.command()
+@options_from(ReadingOptions, "reading", opt.READING, without=["category", "number"])
 def predict(
     job: opt.Job,
     file: opt.TableFile,
+    reading: ReadingOptions,
     output: opt.CsvOutput = None,
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
-    encoding: opt.Encoding = None,
-    sheet: opt.Sheet = None,
-    header_line: opt.HeaderLine = None,
-    decimal: opt.Decimal = None,
-    dates: opt.Dates = None,
-    missing: opt.Missing = None,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
-    given = locals().copy()
     from tuner.jobs import results
-    from tuner.tables.options import ReadingOptions
+    from tuner.tables.reading.grid import Source
 
     opt.check_output(output, saving.PREDICTIONS, db, file)
-    reading = opt.from_options(ReadingOptions, given)
-    predicted = results.predict(*opt.open_job(db, job), file.read_bytes(), reading)
+    predicted = results.predict(*opt.open_job(db, job), Source(file.read_bytes(), reading))
     for note in predicted.view.notes:
         stderr(f"Note: {note}", "yellow")
     if output:

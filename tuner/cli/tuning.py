@@ -3,107 +3,63 @@
 import signal
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from tuner import saving
 from tuner.cli import options as opt
+from tuner.cli.model_options import options_from
 from tuner.cli.output import command, print_json, stderr
 from tuner.errors import StoreError
+from tuner.tables.options import ReadingOptions
+from tuner.tuning.settings import Budget, TuneSettings
 
 if TYPE_CHECKING:
-    from tuner.jobs.create import TableFile
-    from tuner.jobs.run import Runner
-    from tuner.jobs.settings import Budget
-    from tuner.store.claims import Claim
     from tuner.store.database import Database
+    from tuner.store.leases import Lease
+    from tuner.tuning.problem import Problem
 
 app = typer.Typer()
 
 _INTERRUPTED = 130
+"""The exit status that shells give after Ctrl-C."""
 
 
 @app.command()
+@options_from(TuneSettings, "settings")
+@options_from(ReadingOptions, "reading", opt.READING)
 def tune(
     file: opt.TableFile,
-    target: Annotated[str, typer.Option(help="The column to predict.")],
-    model: Annotated[
-        str, typer.Option(help="linear, svm, knn, tree, forest, boosting, mlp or auto.")
-    ] = "auto",
-    n_trials: Annotated[
-        int | None, typer.Option("--trials", help="Trial budget.", show_default="60 without --time")
-    ] = None,
-    time_budget: Annotated[float | None, typer.Option("--time", help="Seconds for it all.")] = None,
-    metric: Annotated[str | None, typer.Option(help="A scikit-learn scorer's name.")] = None,
-    task: Annotated[str | None, typer.Option(help="classification or regression.")] = None,
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same trials.")] = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(help="A column to leave out. Repeatable.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(help="A column that no check may leave out.")
-    ] = None,
-    group: Annotated[
-        str | None, typer.Option(help="Rows that share this column stay together.")
-    ] = None,
-    time_column: Annotated[
-        str | None, typer.Option(help="Score on rows later in this column.")
-    ] = None,
-    verdict: Annotated[
-        bool, typer.Option(help="Set a fifth of the rows aside to judge on.")
-    ] = True,
-    space: Annotated[str | None, typer.Option(help="Your own space: JSON, or a JSON file.")] = None,
-    swarm: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. Repeatable.")] = None,
-    warm_start: Annotated[str | None, typer.Option(help="Settings to try first, as JSON.")] = None,
-    window: Annotated[int, typer.Option(help="Trials open at once; more for a cluster.")] = 4,
-    folds: Annotated[int, typer.Option(help="Cross-validation folds.")] = 5,
-    racing: Annotated[bool, typer.Option(help="Stop a trial once it cannot beat the best.")] = True,
-    trial_timeout: Annotated[float | None, typer.Option(help="Seconds for one fit.")] = None,
-    name: Annotated[str | None, typer.Option(help="A name for the job.")] = None,
+    settings: TuneSettings,
+    reading: ReadingOptions,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
-    encoding: opt.Encoding = None,
-    sheet: opt.Sheet = None,
-    header_line: opt.HeaderLine = None,
-    decimal: opt.Decimal = None,
-    dates: opt.Dates = None,
-    missing: opt.Missing = None,
-    category: opt.Category = None,
-    number: opt.Number = None,
 ) -> None:
-    """Tune a model on a table."""
-    given = locals() | {"swarm": opt.parse_swarm(swarm), "space": opt.parse_json("space", space)}
-    first = opt.parse_json("warm-start", warm_start)
-    given["warm_start"] = [first] if isinstance(first, dict) else first
+    """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
     began = time.monotonic()
-    from tuner.jobs.create import TableFile, draft_job, start_here
-    from tuner.jobs.run import Runner
-    from tuner.jobs.settings import TuneSettings
+    from tuner.jobs.create import start_here
     from tuner.store.database import Database
-    from tuner.tables.options import ReadingOptions
+    from tuner.tables.file import TableFile
+    from tuner.tables.reading.grid import Source
+    from tuner.tuning.prepare import prepare
 
-    settings = opt.from_options(TuneSettings, given)
     opt.check_output(output, saving.MODEL, db, file)
-    reading = opt.from_options(ReadingOptions, given)
-    unused = [column for column in drop or [] if column not in (time_column, target)]
-    table = TableFile.read(file.name, file.read_bytes(), reading, unused=unused)
-    draft = draft_job(table, settings)
-    claim = start_here(Database(db), table, draft)
-    _run(claim, table, Runner(workers, cluster), db, as_json, began)
-    _report(claim.db, claim.job.id, output, db, as_json)
+    table = TableFile.read(file.name, Source(file.read_bytes(), reading), settings.unused)
+    prepared = prepare(table.table, settings)
+    lease = start_here(Database(db), table, settings, prepared)
+    _run(lease, workers, cluster, db, as_json, prepared.problem, began)
+    _report(lease.db, lease.job.id, output, db, as_json)
 
 
 @app.command()
+@options_from(Budget, "budget")
 def resume(
     job: opt.Job,
-    n_trials: Annotated[int | None, typer.Option("--trials", help="A new total of trials.")] = None,
-    time_budget: Annotated[
-        float | None, typer.Option("--time", help="A new total of seconds.")
-    ] = None,
+    budget: Budget,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
@@ -111,9 +67,6 @@ def resume(
     as_json: opt.Json = False,
 ) -> None:
     """Go on with a job from its last finished trial, taking it over from whoever has it."""
-    from tuner.jobs.settings import Budget
-
-    budget = opt.from_options(Budget, locals())
     _take_over(job, budget, output, workers, cluster, db, as_json)
 
 
@@ -132,7 +85,7 @@ def finish(
 
 def _take_over(
     job: str,
-    budget: "Budget | None",
+    budget: Budget | None,
     output: Path | None,
     workers: int | None,
     cluster: str | None,
@@ -140,41 +93,44 @@ def _take_over(
     as_json: bool,
 ) -> None:
     from tuner.jobs.resume import take_over
-    from tuner.jobs.run import Runner
 
     opt.check_output(output, saving.MODEL, db)
     database, job_id = opt.open_job(db, job)
-    if claim := take_over(database, job_id, budget):
-        _run(claim, None, Runner(workers, cluster), db, as_json)
+    if lease := take_over(database, job_id, budget):
+        _run(lease, workers, cluster, db, as_json)
     _report(database, job_id, output, db, as_json)
 
 
 def _run(
-    claim: "Claim",
-    file: "TableFile | None",
-    runner: "Runner",
+    lease: "Lease",
+    workers: int | None,
+    cluster: str | None,
     db: str,
     as_json: bool,
+    problem: "Problem | None" = None,
     began: float | None = None,
 ) -> None:
     from tuner.cli.summary import print_warnings
+    from tuner.jobs.run import run_job
     from tuner.jobs.views import job_view
     from tuner.progress import ProgressBar
+    from tuner.tuning.run import Listener, Resources
 
-    go_on = command(f"resume {claim.job.id}", db)
+    go_on = command(f"resume {lease.job.id}", db)
     for ending in (signal.SIGINT, signal.SIGTERM):  # in the background, SIGINT starts ignored
         signal.signal(ending, signal.default_int_handler)
     try:
-        job = job_view(claim.db, claim.job.id)
+        job = job_view(lease.db, lease.job.id)
         stderr(f"Job {job.id}. {job.setup}")
         print_warnings(job)
         with ProgressBar(job.metric or "score") as bar:
-            runner.on_trial, runner.on_stage = bar.update, bar.say
-            runner.run(claim, file, began)
+            run_job(
+                lease, Resources(workers, cluster), Listener(bar.update, bar.say), problem, began
+            )
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
-        claim.release("cancelled", stop_reason="cancelled")
-        job = job_view(claim.db, claim.job.id)
+        lease.release("cancelled")
+        job = job_view(lease.db, lease.job.id)
         if as_json:
             print_json(job)
         stderr(f"Stopped. {job.trials_done} finished trials are kept. To go on: {go_on}")

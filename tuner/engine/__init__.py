@@ -1,1 +1,4 @@
-"""The search itself. NumPy and SciPy only: no I/O, no clock, no global random state."""
+"""The words of the search: spaces, trials, objectives and the four protocols.
+
+Nothing here does I/O, reads a clock or uses a global random generator.
+"""

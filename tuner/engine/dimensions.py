@@ -2,19 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuner.engine import checks
-from tuner.engine.values import identity, plain
+from tuner.engine.arrays import Array
+from tuner.engine.values import Json, identity, plain
 from tuner.errors import InputError, unknown_name
 
-Array = NDArray[np.float64]
 Condition = Mapping[str, Any]
 
 
@@ -35,7 +34,7 @@ class Dimension(ABC):
         """The value at a coordinate."""
 
     @abstractmethod
-    def unit(self, value: Any) -> float | None:
+    def unit(self, value: object) -> float | None:
         """The coordinate of a value, or None for a value that this dimension cannot take."""
 
     @abstractmethod
@@ -47,9 +46,9 @@ class Dimension(ABC):
         """One snapped coordinate for each value. A continuum gives a single NaN."""
 
     @abstractmethod
-    def _describe(self) -> dict[str, Any]: ...
+    def _describe(self) -> Json: ...
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         described = self._describe() | {"when": plain(self.when) or None}
         return {key: value for key, value in described.items() if value is not None}
 
@@ -61,12 +60,12 @@ class _Discrete(Dimension):
     @abstractmethod
     def count(self) -> int | None: ...
 
-    def _cell(self, units: Any) -> Any:
+    def _cell(self, units: Array | float) -> Array:
         count = float(self.count or 1)
-        return np.minimum(np.floor(units * count), count - 1)
+        return np.asarray(np.minimum(np.floor(units * count), count - 1))
 
-    def _centre(self, cells: Any) -> Any:
-        return (cells + 0.5) / float(self.count or 1)
+    def _centre(self, cells: Array | float) -> Array:
+        return np.asarray((cells + 0.5) / float(self.count or 1))
 
     def snap(self, units: Array) -> Array:
         return units if self.count is None else self._centre(self._cell(units))
@@ -77,7 +76,7 @@ class _Discrete(Dimension):
         return (float(self._centre(np.float64(cell))) for cell in range(self.count))
 
 
-def _check_range(low: float, high: float, log: Any, has_step: bool) -> None:
+def _check_range(low: float, high: float, log: object, has_step: bool) -> None:
     if low > high:
         raise InputError(f"low ({low}) is above high ({high}).")
     if not math.isfinite(float(high) - float(low)):
@@ -90,10 +89,24 @@ def _check_range(low: float, high: float, log: Any, has_step: bool) -> None:
 
 @dataclass
 class Float(_Discrete):
-    """A real number from `low` to `high`, both included.
+    """A parameter that is a real number.
 
-    `log` spreads the search evenly over orders of magnitude. `step` keeps the values on the grid
-    ``low, low + step, ...``. If `low` equals `high`, the parameter is a constant.
+    Parameters
+    ----------
+    low, high : float
+        The ends of its range, both included. If they are equal, the parameter is a constant.
+    log : bool, default False
+        Spread the search evenly over orders of magnitude.
+    step : float, optional
+        Keep the values on the grid ``low, low + step, ...``. It cannot go with `log`.
+    when : dict, optional
+        The parameter exists only while each named parent has one of the listed values.
+
+    Examples
+    --------
+    >>> from tuner import Float, Study
+    >>> Study({"rate": Float(0, 0.2, step=0.1)}).ask().params
+    {'rate': 0.1}
     """
 
     low: float
@@ -130,7 +143,7 @@ class Float(_Discrete):
             value = (1 - unit) * self.low + unit * self.high
         return float(min(max(value, self.low), self.high))
 
-    def unit(self, value: Any) -> float | None:
+    def unit(self, value: object) -> float | None:
         if not (checks.is_number(value) and self.low <= value <= self.high):
             return None
         if self.count is None:
@@ -139,14 +152,28 @@ class Float(_Discrete):
         unit = float(self._centre(round((value - self.low) / (self.step or 1))))
         return unit if math.isclose(self.value(unit), value) else None
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Json:
         bounds = {"type": "float", "low": self.low, "high": self.high}
         return bounds | {"log": bool(self.log) or None, "step": self.step}
 
 
 @dataclass
 class Int(_Discrete):
-    """A whole number from `low` to `high`, both included. `log` and `step` are as for `Float`."""
+    """A parameter that is a whole number.
+
+    Parameters
+    ----------
+    low, high : int
+        The ends of its range, both included.
+    log, step, when
+        As for `Float`.
+
+    Examples
+    --------
+    >>> from tuner import Int, Study
+    >>> Study({"trees": Int(0, 100, step=25)}).ask().params
+    {'trees': 50}
+    """
 
     low: int
     high: int
@@ -168,27 +195,27 @@ class Int(_Discrete):
         # Half a step beyond each end gives the ends cells as wide as their neighbours'.
         return math.log1p(self.count / (self.low - 0.5))
 
-    def _cell(self, units: Any) -> Any:
+    def _cell(self, units: Array | float) -> Array:
         if not self.log:
             return super()._cell(units)
         cells = np.floor((self.low - 0.5) * np.expm1(units * self._log_width))
-        return np.minimum(cells, float(self.count - 1))
+        return np.asarray(np.minimum(cells, float(self.count - 1)))
 
-    def _centre(self, cells: Any) -> Any:
+    def _centre(self, cells: Array | float) -> Array:
         if not self.log:
             return super()._centre(cells)
-        return np.log1p((cells + 0.5) / (self.low - 0.5)) / self._log_width
+        return np.asarray(np.log1p((cells + 0.5) / (self.low - 0.5)) / self._log_width)
 
     def value(self, unit: float) -> int:
         return self.low + self.step * min(int(self._cell(unit)), self.count - 1)
 
-    def unit(self, value: Any) -> float | None:
+    def unit(self, value: object) -> float | None:
         if not (checks.is_number(value) and self.low <= value <= self.high):
             return None
         cell, remainder = divmod(value - self.low, self.step)
         return None if remainder else float(self._centre(np.float64(cell)))
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Json:
         bounds = {"type": "int", "low": self.low, "high": self.high}
         return bounds | {
             "log": bool(self.log) or None,
@@ -198,9 +225,23 @@ class Int(_Discrete):
 
 @dataclass
 class Categorical(_Discrete):
-    """One of `choices`, which may be any objects.
+    """A parameter that takes one of a list of values.
 
-    With `ordered`, neighbours in the list are taken to behave alike, as sizes or grades do.
+    Parameters
+    ----------
+    choices : list
+        Any objects. Each comes back as itself, also from a database.
+    ordered : bool, default False
+        Neighbours in the list behave alike, as sizes or grades do.
+    when : dict, optional
+        As for `Float`.
+
+    Examples
+    --------
+    >>> from tuner import Categorical, Int, Study
+    >>> space = {"kernel": Categorical(["poly"]), "degree": Int(3, 3, when={"kernel": ["poly"]})}
+    >>> Study(space).ask().params
+    {'kernel': 'poly', 'degree': 3}
     """
 
     choices: Any
@@ -217,7 +258,7 @@ class Categorical(_Discrete):
         self.choices = list(self.choices)
         if not self.choices:
             raise InputError("choices is empty.")
-        self._cells: dict[Any, int] = {}
+        self._cells: dict[Hashable, int] = {}
         for cell, choice in enumerate(self.choices):
             if self._cells.setdefault(identity(choice), cell) != cell:
                 raise InputError(f"The choice {choice!r} is listed twice.")
@@ -240,11 +281,11 @@ class Categorical(_Discrete):
     def value(self, unit: float) -> Any:
         return self.choices[int(self._cell(unit))]
 
-    def unit(self, value: Any) -> float | None:
+    def unit(self, value: object) -> float | None:
         cell = self._cells.get(identity(value))
         return None if cell is None else float(self._centre(cell))
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Json:
         choices, seen = plain(self.choices), set()
         for cell, choice in enumerate(choices):
             if identity(choice) in seen:  # two objects can read alike, as all lambdas do
@@ -268,18 +309,18 @@ class Quantiles(Dimension):
         self._first = 1e-9 if math.isfinite(low) else 1e-3
         self._last = 1 - (1e-9 if math.isfinite(high) else 1e-3)
 
-    def _values(self, units: Any) -> Any:
-        return self.distribution.ppf(np.clip(units, self._first, self._last))
+    def _values(self, units: Array | float) -> Array:
+        return np.asarray(self.distribution.ppf(np.clip(units, self._first, self._last)))
 
-    def _centre(self, values: Any) -> Any:
+    def _centre(self, values: Array | float) -> Array:
         share = self.distribution.pmf(values) if self._is_discrete else 0
-        return self.distribution.cdf(values) - share / 2
+        return np.asarray(self.distribution.cdf(values) - share / 2)
 
     def value(self, unit: float) -> float:
         value = float(self._values(unit))
         return int(value) if self._is_discrete and value.is_integer() else value
 
-    def unit(self, value: Any) -> float | None:
+    def unit(self, value: object) -> float | None:
         if not checks.is_number(value):
             return None
         unit = float(self._centre(value))
@@ -300,7 +341,7 @@ class Quantiles(Dimension):
             yield float(self._centre(value))
             unit = float(self.distribution.cdf(value)) + 1e-9  # SciPy 1.15 overlooks a smaller step
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> Json:
         # Enough to draw a stored run. A stored search is resumed from its own program's space.
         low, middle, high = (self.value(unit) for unit in (0, 0.5, 1))
         is_skewed = low > 0 and middle < low + (high - low) / 10
@@ -310,7 +351,7 @@ class Quantiles(Dimension):
 _TYPES: dict[str, type[Dimension]] = {"float": Float, "int": Int, "categorical": Categorical}
 
 
-def dimension_from_json(described: Any) -> Dimension:
+def dimension_from_json(described: object) -> Dimension:
     if not isinstance(described, Mapping) or "type" not in described:
         raise InputError(
             'Expected Float, Int, Categorical or their JSON form, such as {"type": "float", '

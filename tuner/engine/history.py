@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable
 
-from tuner.engine.dimensions import Array
+from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 
 
 class History:
+    """The trials by number, and which points of the space they have visited."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.trials: dict[int, Trial] = {}
@@ -34,11 +36,7 @@ class History:
         else:
             self.open.pop(trial.number, None)
             self.finished.append(trial)
-        if trial.status == "complete" and not trial.violation:
-            self.best = max(self.best or trial, trial, key=self._standing)
-
-    def _standing(self, trial: Trial) -> tuple[float, int]:
-        return self._plan.sign * (trial.score or 0.0), -trial.number  # a tie goes to the earlier
+        self.best = self._plan.objectives.best([self.best or trial, trial])
 
     def has_visited(self, point: Array) -> bool:
         return self._plan.space.key(point) in self._visited

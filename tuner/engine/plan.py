@@ -1,25 +1,30 @@
 """Everything that decides a run's trials, and when it stops."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal
+
+from numpy.typing import ArrayLike
 
 from tuner.engine import checks
-from tuner.engine.flock import RuleStop
-from tuner.engine.inertia import FOLLOW_THE_BUDGET
+from tuner.engine.objectives import Direction, Objectives
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
-from tuner.engine.values import plain
+from tuner.engine.values import Json, Params, plain
 from tuner.errors import InputError
 
-Direction = Literal["maximize", "minimize"]
+RuleStop = Literal["target_score", "patience", "min_spread"]
 StopReason = Literal[
     "n_trials", "time_budget", "exhausted", RuleStop, "all_failed", "infeasible", "cancelled"
 ]
-Params = dict[str, Any]
+Repair = Callable[[Params], Params]
+Penalty = Callable[[Params], ArrayLike]
 
 LARGEST_SEED = 2**32 - 1  # scikit-learn's limit
 MOST_TRIALS = 2**31 - 1  # trial numbers are stored in 32 bits
+DEFAULT_PRUNER = "racing"
+WINDOW = 4
+"""How many trials the loop keeps open at once: enough for 16 workers, and the guide stays fresh."""
 
 
 @dataclass
@@ -34,15 +39,17 @@ class Plan:
     """Trial n is proposed from the results of trials up to n - window alone, so that the order in
     which later ones finish cannot matter. None uses every result so far."""
     warm_start: Sequence[Params] = ()
-    repair: Callable[[Params], Params] | None = None
-    penalty: Callable[[Params], Any] | None = None
+    repair: Repair | None = None
+    penalty: Penalty | None = None
+    pruner: str = DEFAULT_PRUNER
+    """A name in `tuner.pruning.PRUNERS`."""
 
     def __post_init__(self) -> None:
         checks.one_of("direction", self.direction, ["maximize", "minimize"])
         self.seed = checks.whole("seed", self.seed, least=0, most=LARGEST_SEED)
         if self.n_trials is not None:
             self.n_trials = checks.whole("n_trials", self.n_trials, least=1, most=MOST_TRIALS)
-        elif self.swarm.inertia in FOLLOW_THE_BUDGET:
+        elif self.swarm.needs_trial_budget:
             raise InputError(f"The {self.swarm.inertia} inertia schedule needs a number of trials.")
         if self.time_budget is not None:
             self.time_budget = checks.positive("time_budget", self.time_budget)
@@ -55,15 +62,14 @@ class Plan:
             self.space.position(params)
 
     @property
-    def sign(self) -> int:
-        """Multiplies a score so that higher is better."""
-        return 1 if self.direction == "maximize" else -1
+    def objectives(self) -> Objectives:
+        return Objectives(self.direction)
 
     def progress(self, number: int) -> float:
         """The share of the budget that is spent at a trial. Without a budget, all of it."""
         return min(1.0, number / self.n_trials) if self.n_trials else 1.0
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         """Without the budgets, which may grow, and the constraints, which are code."""
         return {
             "space": self.space.to_json(),
@@ -72,11 +78,11 @@ class Plan:
             "swarm": asdict(self.swarm),
             "window": self.window,
             "warm_start": plain(self.warm_start),
+            # Only if it is unusual, because a stored search is found again by a digest of this.
+            **({} if self.pruner == DEFAULT_PRUNER else {"pruner": self.pruner}),
         }
 
     @classmethod
-    def from_json(
-        cls, stored: Mapping[str, Any], n_trials: int | None, time_budget: float | None
-    ) -> "Plan":
+    def from_json(cls, stored: Json, n_trials: int | None, time_budget: float | None) -> "Plan":
         parts = {"space": Space(stored["space"]), "swarm": SwarmRules(**stored["swarm"])}
         return cls(**{**stored, **parts}, n_trials=n_trials, time_budget=time_budget)

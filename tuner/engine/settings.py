@@ -1,16 +1,21 @@
 """What a user may set about the swarm."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, Literal
+from typing import Literal, cast, get_args
 
 from tuner.engine import checks
-from tuner.engine.inertia import LOW, SCHEDULES
-from tuner.engine.motion import BOUNDARIES
-from tuner.engine.topology import TOPOLOGIES
+from tuner.engine.values import Json
 from tuner.errors import InputError, unknown_name
+
+Schedule = Literal["linear", "three-phase", "adaptive", "fuzzy"]
+Boundary = Literal["clip", "reflect", "random"]
+Topology = Literal["global", "ring", "nearest", "random"]
+
+HIGH_INERTIA, LOW_INERTIA = 0.9, 0.4
+"""The ends of every schedule, as Shi and Eberhart proposed them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,18 +59,27 @@ class SwarmSettings:
         Stop after this many trials without a gain.
     min_spread : float, optional
         Stop when the swarm's spread in the unit cube falls below this.
+
+    Examples
+    --------
+    >>> from tuner import Float, Study, SwarmSettings
+    >>> study = Study({"x": Float(0, 1)}, swarm=SwarmSettings(topology="ring", target_score=0.4))
+    >>> while trial := study.ask():
+    ...     trial = study.tell(trial, trial.params["x"])
+    >>> study.stop_reason
+    'target_score'
     """
 
     guide: bool | None = None
     size: int | None = None
-    inertia: float | Literal["linear", "three-phase", "adaptive", "fuzzy"] | None = None
+    inertia: float | Schedule | None = None
     cognitive: float | None = None
     social: float | None = None
     constriction: float | None = None
     speed_limit: float | None = None
     adaptive_speed: bool | None = None
-    boundary: Literal["clip", "reflect", "random"] | None = None
-    topology: Literal["global", "ring", "nearest", "random"] | None = None
+    boundary: Boundary | None = None
+    topology: Topology | None = None
     neighbours: int | None = None
     update: Literal["asynchronous", "synchronous"] | None = None
     start: Literal["sobol", "uniform"] | Sequence[Sequence[float]] | None = None
@@ -80,7 +94,7 @@ class SwarmSettings:
         self._given()
 
     @classmethod
-    def of(cls, given: "SwarmSettings | Mapping[str, Any] | None") -> "SwarmSettings":
+    def of(cls, given: "SwarmLike") -> "SwarmSettings":
         """Settings from themselves, their JSON form or nothing."""
         if given is None or isinstance(given, SwarmSettings):
             return given or cls()
@@ -88,20 +102,20 @@ class SwarmSettings:
             raise InputError(f"swarm must be SwarmSettings or a dict of them, not {given!r}.")
         for name in given.keys() - _CHECKS.keys():
             raise unknown_name("swarm setting", name, _CHECKS, list_all=True)
-        return cls(**given)
+        return cls(**cast(Json, given))
 
-    def rules(self, **defaults: Any) -> "SwarmRules":
+    def rules(self, **defaults: object) -> "SwarmRules":
         """With what is unset taken from the caller's `defaults`, or else the usual ones."""
         given = self._given()
         is_guided = (defaults | given).get("guide", True)
-        usual: dict[str, Any] = {} if is_guided else {"size": 20, "speed_limit": 0.5}
+        usual: Json = {} if is_guided else {"size": 20, "speed_limit": 0.5}
         if isinstance(given.get("start"), list):
             given.setdefault("size", len(given["start"]))
-        return SwarmRules(**usual | defaults | given)
+        return SwarmRules(**cast(Json, usual | defaults | given))
 
-    def _given(self) -> dict[str, Any]:
+    def _given(self) -> Json:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        given = {name: _CHECKS[name](name, v) for name, v in values.items() if v is not None}
+        given: Json = {name: _CHECKS[name](name, v) for name, v in values.items() if v is not None}
         if (phi := given.pop("constriction", None)) is not None:
             if given.keys() & {"inertia", "cognitive", "social"}:
                 raise InputError("constriction sets inertia, cognitive and social; give it alone.")
@@ -116,19 +130,22 @@ class SwarmSettings:
         return given
 
 
+SwarmLike = SwarmSettings | Mapping[str, object] | None
+
+
 @dataclass(frozen=True)
 class SwarmRules:
     """`SwarmSettings` with every default filled in. A run stores these, so it outlives defaults."""
 
     guide: bool = True
     size: int = 10
-    inertia: float | str = 0.7298
+    inertia: float | Schedule = 0.7298  # Clerc and Kennedy's constriction, with the next two
     cognitive: float = 1.49618
     social: float = 1.49618
     speed_limit: float | None = None
     adaptive_speed: bool = False
-    boundary: str = "clip"
-    topology: str = "global"
+    boundary: Boundary = "clip"
+    topology: Topology = "global"
     neighbours: int = 3
     update: str = "asynchronous"
     start: str | list[list[float]] = "sobol"
@@ -139,9 +156,14 @@ class SwarmRules:
     patience: int | None = None
     min_spread: float | None = None
 
+    @property
+    def needs_trial_budget(self) -> bool:
+        """Whether the inertia follows the share of the trials that is spent."""
+        return self.inertia in ("linear", "three-phase")
+
     def instability(self) -> str | None:
         """Why the particles' paths will not converge, if they will not."""
-        w = LOW if isinstance(self.inertia, str) else self.inertia  # where a schedule ends
+        w = LOW_INERTIA if isinstance(self.inertia, str) else self.inertia  # where a schedule ends
         pull = self.cognitive + self.social
         limit = 24 * (1 - w * w) / (7 - 5 * w) if abs(w) < 1 else 0
         if 0 < pull < limit:
@@ -152,23 +174,24 @@ class SwarmRules:
         return f"The swarm's coefficients are outside the stable region: {need}."
 
 
-def _inertia(name: str, value: Any) -> float | str:
+def _inertia(name: str, value: object) -> float | str:
     if isinstance(value, str):
-        return checks.one_of(name, value, SCHEDULES)
+        return checks.one_of(name, value, get_args(Schedule))
     return checks.between(name, value, -10, 10)
 
 
-def _constriction(name: str, value: Any) -> float:
-    if checks.between(name, value, 4, 100) == 4:
+def _constriction(name: str, value: object) -> float:
+    if (phi := checks.between(name, value, 4, 100)) == 4:
         raise InputError("constriction must be above 4; 4.1 is usual.")
-    return float(value)
+    return phi
 
 
-def _start(name: str, value: Any) -> str | list[list[float]]:
+def _start(name: str, value: object) -> str | list[list[float]]:
     if isinstance(value, str):
         return checks.one_of(name, value, ["sobol", "uniform"])
+    rows = cast(Sequence[Sequence[object]], value)
     try:
-        positions = [[checks.between("A start", unit, 0, 1) for unit in row] for row in value]
+        positions = [[checks.between("A start", unit, 0, 1) for unit in row] for row in rows]
     except TypeError:
         positions = []
     if not positions:
@@ -177,7 +200,7 @@ def _start(name: str, value: Any) -> str | list[list[float]]:
 
 
 _COUNT = partial(checks.whole, least=1, most=10_000)
-_CHECKS: dict[str, Any] = {
+_CHECKS: dict[str, Callable[[str, object], object]] = {
     "guide": checks.flag,
     "size": _COUNT,
     "inertia": _inertia,
@@ -186,8 +209,8 @@ _CHECKS: dict[str, Any] = {
     "constriction": _constriction,
     "speed_limit": partial(checks.between, low=1e-12, high=10),
     "adaptive_speed": checks.flag,
-    "boundary": partial(checks.one_of, choices=BOUNDARIES),
-    "topology": partial(checks.one_of, choices=TOPOLOGIES),
+    "boundary": partial(checks.one_of, choices=get_args(Boundary)),
+    "topology": partial(checks.one_of, choices=get_args(Topology)),
     "neighbours": partial(checks.whole, least=1, most=100),
     "update": partial(checks.one_of, choices=["asynchronous", "synchronous"]),
     "start": _start,

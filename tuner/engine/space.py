@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tuner.engine.dimensions import Array, Categorical, Dimension, Float, dimension_from_json
-from tuner.engine.values import identity
+from tuner.engine.arrays import Array
+from tuner.engine.dimensions import Categorical, Dimension, Float, dimension_from_json
+from tuner.engine.values import Json, Params, identity
 from tuner.errors import InputError, unknown_name
 
-SpaceLike = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+SpaceLike = Mapping[str, object] | Sequence[Mapping[str, object]]
 
 INACTIVE = -1.0
 """A point's coordinate on an axis whose condition does not hold."""
@@ -73,7 +74,7 @@ class Space:
         point: Array = self.points(np.array([position], dtype=float))[0]
         return point
 
-    def params(self, position: Sequence[float] | Array) -> dict[str, Any]:
+    def params(self, position: Sequence[float] | Array) -> Params:
         """The active parameters at a position."""
         return {
             axis.name: axis.dimension.value(unit)
@@ -103,9 +104,7 @@ class Space:
                 errors.append(error)
         raise errors[0] if len(errors) == 1 else InputError(f"No space of the list holds {params}.")
 
-    def restore(
-        self, stored: Mapping[str, Any], position: Sequence[float] | Array
-    ) -> dict[str, Any]:
+    def restore(self, stored: Mapping[str, Any], position: Sequence[float] | Array) -> Params:
         """Parameters from their JSON form: floats as stored, the rest as the objects they were."""
         params = self.params(position)
         for axis, unit in zip(self.axes, self.point(position), strict=True):
@@ -129,7 +128,7 @@ class Space:
             else:
                 wheels.append(self._options(self._parents_first[len(wheels)], point))
 
-    def to_json(self) -> Any:
+    def to_json(self) -> Json | list[Json]:
         described = [
             {name: dimension.to_json() for name, dimension in alternative.items()}
             for alternative in self._alternatives
@@ -141,7 +140,7 @@ class Space:
         if self._has_alternatives:
             yield from (np.r_[unit, near[1:]] for unit in self.axes[0].dimension.grid())
 
-    def _place(self, params: Mapping[str, Any], position: Array) -> Array:
+    def _place(self, params: Mapping[str, object], position: Array) -> Array:
         placed, point = set(), np.full(len(self), INACTIVE)
         for index in filter(lambda index: self._is_active(index, point), self._parents_first):
             name, dimension = self.axes[index].name, self.axes[index].dimension

@@ -8,8 +8,13 @@ from typing import Any
 
 import numpy as np
 
+Params = dict[str, Any]
+"""A trial's parameters by name. A choice may be any object."""
+Json = dict[str, Any]
+"""An object as `json.loads` gives it."""
 
-def identity(choice: Any) -> Hashable:
+
+def identity(choice: object) -> Hashable:
     """A hashable stand-in that is equal for equal choices, but keeps True, 1 and 1.0 apart.
 
     Estimators tell those apart too: ``max_features=1`` is one feature and ``1.0`` is all of them.
@@ -28,7 +33,7 @@ def identity(choice: Any) -> Hashable:
     return id(choice)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """A value as strict JSON can hold it. Other objects become text that is the same every run."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

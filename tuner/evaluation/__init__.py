@@ -1,1 +1,1 @@
-"""Cross-validating trials: one fold as the unit of work, workers to run it, and the run loop."""
+"""Running a search: its state, the one loop, and the workers on which trials are measured."""

@@ -12,25 +12,24 @@ import uuid
 import weakref
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any
 
 import cloudpickle
 import distributed
 
 from tuner.errors import TunerError
 from tuner.evaluation.pool import Pool
-from tuner.evaluation.workers import Call, Failure, Workers
+from tuner.evaluation.workers import Call, Failure, Finished, Workers
 
 _PATIENCE_SECONDS = 30
 
 
 class Cluster(Workers):
-    def __init__(self, work: Any, address: str, memory_limit: int | None = None) -> None:
+    def __init__(self, work: object, address: str, memory_limit: int | None = None) -> None:
         self._shipment = _Shipment(cloudpickle.dumps(work), memory_limit)
         self._address = address
-        self._scattered: Any = None
-        self._calls: dict[Hashable, Call] = {}
-        self._futures: dict[Hashable, Any] = {}
+        self._scattered: distributed.Future | None = None
+        self._calls: dict[Hashable, Call[object]] = {}
+        self._futures: dict[Hashable, distributed.Future] = {}
         self._news: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._threads, self._counted_at = 0, 0.0
         try:
@@ -44,7 +43,7 @@ class Cluster(Workers):
     def idle(self) -> int:
         return self._threads - len(self._calls)
 
-    def start(self, key: Hashable, call: Call) -> None:
+    def start(self, key: Hashable, call: Call[object]) -> None:
         self._calls[key] = call
         self._dispatch()
 
@@ -52,7 +51,7 @@ class Cluster(Workers):
         self._calls.pop(key, None)
         self._futures.pop(key, None)  # Dask cancels a task that no future refers to
 
-    def collect(self, seconds: float) -> list[tuple[Any, Any]]:
+    def collect(self, seconds: float) -> Finished:
         if self._client.status != "running":
             raise TunerError(f"The Dask scheduler at {self._address} is gone.")
         if time.monotonic() > self._counted_at + 1:
@@ -103,7 +102,7 @@ class _Shipment:
         self.idle_pools: list[Pool] = []
         weakref.finalize(self, _close, self.idle_pools)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Shipment, (self.work, self.memory_limit)
 
 
@@ -112,7 +111,7 @@ def _close(pools: list[Pool]) -> None:
         pool.close()
 
 
-def _run(shipment: _Shipment, call: Call, name: str) -> Any:
+def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
     # A daemon may start no process, lest it leave orphans. Ours end with their parent.
     multiprocessing.current_process().daemon = False
     try:

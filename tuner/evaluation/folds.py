@@ -1,4 +1,4 @@
-"""Fitting and scoring a scikit-learn estimator on one fold."""
+"""Cross-validation as an evaluator: fitting and scoring an estimator on one fold."""
 
 import copy
 import time
@@ -6,76 +6,104 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
 import sklearn
-from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from tuner.evaluation.workers import FoldResult
+from tuner.engine.arrays import Indices, Split
+from tuner.engine.trial import Measurement, Outcome, TrialStatus
+from tuner.engine.values import Json, Params
 
-Rows = NDArray[np.intp]
-Split = tuple[Rows, Rows]
+Data = Any
+"""Whatever an estimator takes as X or y: an array, a frame, a sparse matrix or a list."""
+Scorer = Callable[..., float | dict[str, float | str]]
 
 _MOST_PREPARED_BYTES = 256 * 2**20
+"""Of preprocessed folds that each worker keeps."""
+
+
+class MeanOverFolds:
+    """The part of an `Evaluator` that makes a trial's score the mean of its steps."""
+
+    def outcome(
+        self, status: TrialStatus, measured: Mapping[int, Measurement], error: str | None
+    ) -> Outcome:
+        folds = sorted(measured)
+        scores = [measured[fold].score for fold in folds]
+        details = [measured[fold].details for fold in folds if measured[fold].details]
+        return Outcome(
+            status,
+            # NumPy's mean, so that it equals cross_val_score's to the last digit.
+            score=float(np.mean(scores)) if status == "complete" else None,
+            folds=folds,
+            fold_scores=scores,
+            seconds=sum(each.seconds for each in measured.values()),
+            error=error,
+            details={"folds": details} if details else None,
+        )
 
 
 @dataclass
 class _Prepared:
     """A pipeline's leading steps fitted on one fold, and what they make of its training rows."""
 
-    head: Any
-    train: Any
-    test: Any = None
+    head: Pipeline
+    train: Data
+    test: Data = None
 
 
 @dataclass
 class Fitted:
-    model: Any
+    model: BaseEstimator
     fold: int
     prepared: _Prepared | None = None
 
 
 @dataclass
-class CrossValidation:
-    """Everything that a worker needs. It travels to each worker once."""
+class CrossValidation(MeanOverFolds):
+    """The `Evaluator` whose steps are the folds of a scikit-learn estimator."""
 
-    estimator: Any
-    X: Any
-    y: Any
+    estimator: BaseEstimator
+    X: Data
+    y: Data
     splits: list[Split]
-    scorer: Callable[..., Any]
-    fit_params: Mapping[str, Any] = field(default_factory=dict)
-    score_params: Mapping[str, Any] = field(default_factory=dict)
+    scorer: Scorer
+    fit_params: Params = field(default_factory=dict)
+    score_params: Params = field(default_factory=dict)
     fixed_steps: int = 0
     """How many leading steps of a pipeline no parameter touches. They are fitted once a fold."""
     scores_output_only: bool = True
     """Whether the scorer looks at nothing but predictions, so that it may skip those steps too."""
     # Workers are other processes, so the caller's settings have to travel too.
-    config: dict[str, Any] = field(default_factory=sklearn.get_config)
-    warning_filters: list[Any] = field(default_factory=lambda: list(warnings.filters))
+    config: Json = field(default_factory=sklearn.get_config)
+    warning_filters: list[object] = field(default_factory=lambda: list(warnings.filters))
     _prepared: dict[Hashable, _Prepared] = field(default_factory=dict)
     _prepared_bytes: float = 0
 
-    def configured(self, params: Mapping[str, Any]) -> Any:
+    def configured(self, params: Params) -> BaseEstimator:
         """A fresh estimator. Parameters are cloned too, because a choice may be an estimator."""
         return clone(self.estimator).set_params(**clone(dict(params), safe=False))
 
-    def variant(self, params: Mapping[str, Any]) -> Hashable:
+    def variant(self, params: Params) -> Hashable:
         """Equal for parameters whose fixed steps are the same."""
         return None
 
-    def evaluate(self, params: Mapping[str, Any], fold: int) -> FoldResult:
+    @property
+    def n_steps(self) -> int:
+        return len(self.splits)
+
+    def measure(self, params: Params, step: int) -> Measurement:
         with self.callers_settings():
             start = time.perf_counter()
-            score = float(self.score(self.fit(params, fold)))
-            return FoldResult(score, time.perf_counter() - start)
+            score = float(cast(float, self.score(self.fit(params, step))))
+            return Measurement(score, time.perf_counter() - start)
 
-    def fit(self, params: Mapping[str, Any], fold: int) -> Fitted:
+    def fit(self, params: Params, fold: int) -> Fitted:
         model, train = self.configured(params), self.splits[fold][0]
         if not self.fixed_steps:
             fit_params = self._take(self.fit_params, train)
@@ -87,7 +115,9 @@ class CrossValidation:
         model.steps = [*prepared.head.steps, *tail.steps]
         return Fitted(model, fold, prepared)
 
-    def score(self, fitted: Fitted, *, on_training_rows: bool = False) -> Any:
+    def score(
+        self, fitted: Fitted, *, on_training_rows: bool = False
+    ) -> float | dict[str, float | str]:
         model, prepared, (train, test) = fitted.model, fitted.prepared, self.splits[fitted.fold]
         rows = train if on_training_rows else test
         if prepared and self.scores_output_only and not on_training_rows:
@@ -104,7 +134,7 @@ class CrossValidation:
             warnings.filters[:] = self.warning_filters  # type: ignore[index]
             yield
 
-    def _prepare(self, model: Pipeline, key: Hashable, train: Rows) -> _Prepared:
+    def _prepare(self, model: Pipeline, key: Hashable, train: Indices) -> _Prepared:
         if key in self._prepared:
             return self._prepared[key]
         head = model[: self.fixed_steps]
@@ -115,17 +145,17 @@ class CrossValidation:
             self._prepared_bytes += size
         return prepared
 
-    def _rows(self, model: Any, rows: Rows, train: Rows) -> Any:
+    def _rows(self, model: BaseEstimator, rows: Indices, train: Indices) -> Data:
         if not get_tags(model).input_tags.pairwise:
             return _safe_indexing(self.X, rows)
         if not hasattr(self.X, "shape") or self.X.shape[0] != self.X.shape[-1]:
             raise ValueError("A precomputed kernel or distance matrix must be a square array.")
         return _safe_indexing(_safe_indexing(self.X, rows), train, axis=1)
 
-    def _labels(self, rows: Rows) -> tuple[Any, ...]:
+    def _labels(self, rows: Indices) -> tuple[Data, ...]:
         return () if self.y is None else (_safe_indexing(self.y, rows),)
 
-    def _take(self, params: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
+    def _take(self, params: Params, rows: Indices) -> Params:
         """Parameters with one entry for each row, such as weights, follow their rows."""
         return {
             name: _safe_indexing(indexable(value)[0], rows)
@@ -135,7 +165,7 @@ class CrossValidation:
         }
 
 
-def _transform(head: Pipeline, X: Any) -> Any:
+def _transform(head: Pipeline, X: Data) -> Data:
     # Step by step, because a pipeline that ends in a stateless step does not count as fitted.
     for _, step in head.steps:
         if step is not None and not isinstance(step, str):  # "passthrough"
@@ -143,14 +173,14 @@ def _transform(head: Pipeline, X: Any) -> Any:
     return X
 
 
-def _size(X: Any) -> float:
+def _size(X: Data) -> float:
     """Roughly, in bytes. What is not a table of some kind counts as too large to keep."""
     if scipy.sparse.issparse(X):
         return 12.0 * int(X.nnz)
     return 8.0 * float(np.prod(X.shape)) if hasattr(X, "shape") else np.inf
 
 
-def _length(value: Any) -> int | None:
+def _length(value: Data) -> int | None:
     if isinstance(value, str | bytes | Mapping) and not scipy.sparse.issparse(value):
         return None
     if shape := getattr(value, "shape", None):

@@ -1,60 +1,82 @@
-"""The one run loop: ask, evaluate folds, tell.
+"""The one run loop: ask, measure steps, tell.
 
-Trials end in the order of their numbers, each raced against all before it. Trial n is proposed,
-and its folds are ordered, from the results up to n - window. So nothing depends on which worker
-finishes first. Spare workers run folds ahead; a result that racing would not have asked for is
+Trials end in the order of their numbers, each judged against all before it. Trial n is proposed,
+and its steps are ordered, from the results up to n - window. So nothing depends on which worker
+finishes first. Spare workers run steps ahead; a result that the pruner would not have asked for is
 dropped.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
-import numpy as np
-
-from tuner.engine.racing import Race
-from tuner.engine.trial import Outcome, Trial, TrialStatus
+from tuner.engine.protocols import Evaluator, Pruner
+from tuner.engine.trial import Measurement, Outcome, Trial
+from tuner.engine.values import Params
 from tuner.evaluation.open_trials import OpenTrial, by_need
-from tuner.evaluation.workers import Call, Failure, FoldResult, Workers
-from tuner.study import Study
+from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import POLL_SECONDS, Failure, Workers, call
+from tuner.pruning import pruner_named
 
-WINDOW = 4
-"""How many trials are open at once, unless a run asks for more."""
+_LARGEST_SCORE = 1e150
+"""Beyond this size, a mean or a variance of scores overflows."""
 
-_POLL_SECONDS = 0.2
+
+@dataclass(frozen=True)
+class Hooks:
+    """Where the loop's caller takes part. Each may stop the run by raising."""
+
+    on_trial: Callable[[Trial], object] = lambda trial: None
+    on_failure: Callable[[Failure], object] = lambda failure: None
+    """Called for the step that fails a trial, before the trial is told."""
+    on_tick: Callable[[], object] = lambda: None
+    """Called several times a second."""
+
+
+def run(
+    study: StudyState,
+    evaluator: Evaluator,
+    workers: Workers,
+    *,
+    prunes: bool = True,
+    step_timeout: float | None = None,
+    hooks: Hooks | None = None,
+) -> None:
+    """Run until the study stops. After an exception, its open trials are still open.
+
+    The `workers` hold the `evaluator`, or copies of it. The pruner is the one that the plan names.
+    """
+    pruner = pruner_named(study.plan.pruner, prunes)(evaluator.n_steps)
+    _Loop(study, evaluator, pruner, workers, step_timeout, hooks or Hooks()).run()
 
 
 @dataclass
-class RunLoop:
-    study: Study
+class _Loop:
+    study: StudyState
+    evaluator: Evaluator
+    pruner: Pruner
     workers: Workers
-    n_folds: int
-    racing: bool = True
-    trial_timeout: float | None = None
-    on_trial: Callable[[Trial], None] = lambda trial: None
-    on_failure: Callable[[Failure], None] = lambda failure: None
-    """Called for the fit that fails a trial, before the trial is told. It may raise."""
-    check: Callable[[], None] = lambda: None
-    """Called several times a second. It stops the run by raising."""
+    step_timeout: float | None
+    hooks: Hooks
+
+    def __post_init__(self) -> None:
+        self._objectives, self._window = self.study.plan.objectives, self.study.plan.window or 1
+        self._open: list[OpenTrial] = []
+        self._orders = dict.fromkeys(range(self._window), self.pruner.step_order)
+        """For each coming trial, the order of its steps."""
+        self._has_result = False
 
     def run(self) -> None:
-        """Run until the study stops. After an exception, its open trials are still open."""
-        self._open: list[OpenTrial] = []
-        self._window = self.study.plan.window or 1
-        self._race = Race(self.n_folds)
-        self._orders = dict.fromkeys(range(self._window), self._race.fold_order)
-        self._has_result = False
         for trial in self.study.trials:
-            self._count(trial)
+            self._learn(trial)
         self._ask()
         while self._open and not self._is_out_of_time():
-            self.check()
-            self._start_folds()
-            for (number, fold), result in self.workers.collect(_POLL_SECONDS):
-                self._open[number - self._open[0].trial.number].results[fold] = _checked(result)
-            self._start_folds()  # keep the workers busy while the guide thinks
+            self.hooks.on_tick()
+            self._start_steps()
+            for (number, step), result in self.workers.collect(POLL_SECONDS):
+                self._open[number - self._open[0].trial.number].results[step] = _checked(result)
+            self._start_steps()  # keep the workers busy while the sampler thinks
             self._tell_finished()
         if self._open:
             for open_trial in self._open:
@@ -67,92 +89,62 @@ class RunLoop:
 
     def _ask(self) -> None:
         while len(self._open) < self._window and (trial := self.study.ask()):
-            self._open.append(OpenTrial(trial, self._orders.pop(trial.number)))
+            self._open.append(OpenTrial(trial, self._orders.pop(trial.number), self._objectives))
 
     def _tell_finished(self) -> None:
         while self._open and (outcome := self._outcome(self._open[0])):
             ended = self._open.pop(0)
             self._abandon(ended)
             if outcome.status == "failed" and (failure := ended.leading_results()[1]):
-                self.on_failure(failure)
-            trial = self.study.finish(ended.trial, outcome)
-            self._count(trial)
-            self.on_trial(trial)
+                self.hooks.on_failure(failure)
+            trial = self.study.tell(ended.trial, outcome)
+            self._learn(trial)
+            self.hooks.on_trial(trial)
             self._ask()
 
-    def _count(self, trial: Trial) -> None:
+    def _learn(self, trial: Trial) -> None:
         if trial.status == "complete":
             self._has_result = True
-            if self.racing:
-                self._race.add(trial.fold_scores)
-        self._orders[trial.number + self._window] = self._race.fold_order
+            self.pruner.learn([self._objectives.merit(score) for score in trial.fold_scores])
+        self._orders[trial.number + self._window] = self.pruner.step_order
 
     def _abandon(self, open_trial: OpenTrial) -> None:
-        for fold in open_trial.order[: open_trial.started]:
-            if fold not in open_trial.results:
-                self.workers.abandon((open_trial.trial.number, fold))
+        for step in open_trial.order[: open_trial.started]:
+            if step not in open_trial.results:
+                self.workers.abandon((open_trial.trial.number, step))
+
+    def _stops_after(self, open_trial: OpenTrial) -> int | None:
+        return self.pruner.stops_after(open_trial.order, list(open_trial.merits().values()))
 
     def _outcome(self, open_trial: OpenTrial) -> Outcome | None:
-        """How the trial ends as the race stands, or None if that takes more folds."""
-        counted, failure = open_trial.leading_results()
-        scores = [result.score for result in counted.values()]
-        if folds := self._race.lost_after(open_trial.order, scores):
-            return _summarise("pruned", dict(islice(counted.items(), folds)))
+        """How the trial ends as things stand, or None if that takes more steps."""
+        measured, failure = open_trial.leading_results()
+        if steps := self._stops_after(open_trial):
+            return self.evaluator.outcome("pruned", dict(islice(measured.items(), steps)), None)
         if failure:
-            return _summarise("failed", counted, failure.reason)
-        return _summarise("complete", counted) if len(counted) == self.n_folds else None
+            return self.evaluator.outcome("failed", measured, failure.reason)
+        is_complete = len(measured) == self.evaluator.n_steps
+        return self.evaluator.outcome("complete", measured, None) if is_complete else None
 
-    def _start_folds(self) -> None:
+    def _start_steps(self) -> None:
         if self.workers.idle <= 0:
             return
-        contenders = [open_trial for open_trial in self._open if not self._has_lost(open_trial)]
-        for open_trial in islice(by_need(contenders, self._race.best), self.workers.idle):
-            trial, fold = open_trial.trial, open_trial.order[open_trial.started]
+        contenders = [t for t in self._open if not (t.has_failed or self._stops_after(t))]
+        for open_trial in islice(by_need(contenders, self.pruner.best), self.workers.idle):
+            trial, step = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1
-            call = Call("evaluate", (trial.params, fold), self.trial_timeout)
-            self.workers.start((trial.number, fold), call)
-
-    def _has_lost(self, open_trial: OpenTrial) -> bool:
-        outcome = self._outcome(open_trial)
-        return open_trial.has_failed or (outcome is not None and outcome.status == "pruned")
+            measure = replace(call(_measure, trial.params, step), timeout=self.step_timeout)
+            self.workers.start((trial.number, step), measure)
 
 
-def _checked(result: FoldResult | Failure) -> FoldResult | Failure:
-    # Beyond this size a mean or a variance of scores overflows.
-    if isinstance(result, FoldResult) and not abs(result.score) < 1e150:
+def _measure(evaluator: Evaluator, params: Params, step: int) -> Measurement:
+    return evaluator.measure(params, step)
+
+
+def _checked(result: Measurement | Failure) -> Measurement | Failure:
+    if isinstance(result, Measurement) and not abs(result.score) < _LARGEST_SCORE:
         return Failure(f"The score was {result.score}.")
     return result
-
-
-def _summarise(
-    status: TrialStatus, results: dict[int, FoldResult], error: str | None = None
-) -> Outcome:
-    folds = sorted(results)
-    scores = [results[fold].score for fold in folds]
-    details = [results[fold].details for fold in folds if results[fold].details]
-    return Outcome(
-        status,
-        # NumPy's mean, so that it equals cross_val_score's to the last digit.
-        score=float(np.mean(scores)) if status == "complete" else None,
-        folds=folds,
-        fold_scores=scores,
-        seconds=sum(result.seconds for result in results.values()),
-        error=error,
-        details={"folds": details} if details else None,
-    )
-
-
-def call_all(
-    workers: Workers, calls: dict[Hashable, Call], check: Callable[[], None]
-) -> dict[Hashable, Any]:
-    """Run some calls to their ends, such as the final fits. A result may be a `Failure`."""
-    for key, call in calls.items():
-        workers.start(key, call)
-    results: dict[Hashable, Any] = {}
-    while len(results) < len(calls):
-        check()
-        results.update(workers.collect(_POLL_SECONDS))
-    return results
 
 
 def commonest_failure(trials: Iterable[Trial]) -> str:

@@ -1,14 +1,12 @@
 """Choosing where a run's fits go."""
 
-from typing import Any
-
 from tuner.errors import InputError
 from tuner.evaluation.pool import Pool
 from tuner.evaluation.workers import Workers
 
 
 def place(
-    work: Any,
+    work: object,
     most_useful: int,
     size: int,
     cluster: str | None = None,

@@ -1,52 +1,166 @@
-"""The code that runs inside each process of the pool."""
+"""One process of the pool: its handle in the parent, and the code that runs inside it."""
 
 import ctypes
+import multiprocessing
+import multiprocessing.resource_tracker
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
-from joblib.externals.loky import process_executor
+import cloudpickle
+import psutil
+from joblib.externals.loky.backend.context import get_context
 
-from tuner.evaluation.parcel import unpack
-from tuner.evaluation.workers import Call, attempt
+from tuner.errors import describe
+from tuner.evaluation import shared_work
+from tuner.evaluation.workers import Call, Failure, attempt
 
 _PR_SET_PDEATHSIG = 1
+# One thread a worker, however many workers there are: the number of threads changes rounding.
+_THREAD_LIMITS = dict.fromkeys(
+    [
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "BLIS_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "NUMEXPR_NUM_THREADS",
+        "LOKY_MAX_CPU_COUNT",  # what an estimator's own n_jobs=-1 counts
+    ],
+    "1",
+)
 
-_work: Any = None
+
+@dataclass(frozen=True)
+class Load:
+    """Asks a worker to read the work object. It answers None, or a `Failure`."""
+
+    folder: Path
+    # The parent may have moved since the process was started for an earlier run.
+    directory: str
+    import_path: list[str]
 
 
-def initialise(parent: int) -> None:
+class Unload:
+    """Asks a worker to forget the work object. It does not answer."""
+
+
+class WorkerProcess:
+    """Linux ends it when the thread that made it ends, so make it on a lasting one."""
+
+    def __init__(self) -> None:
+        if hasattr(signal, "pthread_sigmask"):
+            # The child inherits the mask, so Ctrl-C cannot break it while it starts. Starting the
+            # tracker would lift the mask, so that comes first.
+            multiprocessing.resource_tracker.ensure_running()
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        self.connection, theirs = multiprocessing.Pipe()
+        # Unlike Python's own, loky's processes do not run the user's script again.
+        self._process = get_context("loky").Process(
+            target=_serve, args=(theirs, os.getpid()), env=_THREAD_LIMITS, daemon=True
+        )
+        self._process.start()
+        theirs.close()
+        self._is_in_mid_message = False
+        """Ctrl-C can strike there, and leave half a message in the pipe."""
+
+    @property
+    def is_alive(self) -> bool:
+        return bool(self._process.is_alive())
+
+    @property
+    def has_news(self) -> bool:
+        """Whether it has answered, or died."""
+        return self.connection.poll() or not self.is_alive
+
+    def answers_within(self, seconds: float) -> bool:
+        return not self._is_in_mid_message and self.connection.poll(max(0, seconds))
+
+    def send(self, request: Load | Unload | Call[object]) -> None:
+        message, self._is_in_mid_message = cloudpickle.dumps(request), True
+        with suppress(OSError):  # if it has died, `receive` says so
+            self.connection.send_bytes(message)
+        self._is_in_mid_message = False
+
+    def receive(self) -> object:
+        """Its answer, once it `has_news`, or a `Failure` that says how it died."""
+        message, self._is_in_mid_message = None, True
+        with suppress(EOFError, OSError):
+            message = self.connection.recv_bytes() if self.connection.poll() else None
+        self._is_in_mid_message = False
+        if message is not None:
+            return pickle.loads(message)
+        self._process.join()
+        code = self._process.exitcode
+        cause = signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
+        hint = ", which usually means that memory ran out" if cause == "SIGKILL" else ""
+        return Failure(f"The worker process died of {cause}{hint}.")
+
+    def memory(self) -> int:
+        """Bytes of its own, without the data that all workers share."""
+        with suppress(psutil.Error):
+            usage = psutil.Process(self._process.pid).memory_info()
+            return int(usage.rss - getattr(usage, "shared", 0))
+        return 0
+
+    def kill(self) -> None:
+        """With any processes that a fit has started."""
+        if self.is_alive:
+            with suppress(psutil.Error):
+                process = psutil.Process(self._process.pid)
+                for each in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        each.kill()
+        self._process.join()
+        self.connection.close()
+
+
+def _serve(connection: Connection, parent: int) -> None:
+    _end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    if sys.platform == "linux":
-        # The kernel can end a fit that holds the GIL, where the watchdog would never get a turn.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    # loky would take loaded data for a leak and replace this process, and the data with it.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    multiprocessing.current_process().daemon = False  # so that a fit may start processes too
+    work: object = None
+    while True:
+        try:
+            message = connection.recv_bytes()
+        except EOFError:
+            return
+        answer: object = None
+        try:
+            request = pickle.loads(message)
+            if isinstance(request, Unload):
+                work = None
+                continue
+            if isinstance(request, Load):
+                os.chdir(request.directory)
+                sys.path[:] = request.import_path
+                work = shared_work.read(request.folder)
+            else:
+                answer = attempt(work, request)
+            reply = cloudpickle.dumps(answer)
+        except Exception as error:  # something could not be pickled or unpickled
+            reply = cloudpickle.dumps(Failure(describe(error)))
+        for stream in filter(None, [sys.stdout, sys.stderr]):
+            stream.flush()  # this process will be killed, not asked to end
+        connection.send_bytes(reply)
+        answer = reply = b""  # a fitted model may be large
 
 
 def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
 
-
-def load(folder: Path, directory: str, import_path: list[str]) -> None:
-    global _work
-    # The parent may have moved since this process was started for an earlier run.
-    os.chdir(directory)
-    sys.path[:] = import_path
-    _work = unpack(folder)
-
-
-def unload() -> None:
-    global _work
-    _work = None
-
-
-def run(call: Call) -> Any:
-    return attempt(_work, call)
+    if sys.platform == "linux":
+        # The kernel can end a fit that holds the GIL, where the watchdog would never get a turn.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=watch, daemon=True).start()

@@ -3,32 +3,40 @@
 import pickle
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import cloudpickle
 
 from tuner.errors import describe
 
+POLL_SECONDS = 0.2
+"""The longest wait for a result, so that a cancel or a time limit is noticed soon."""
+
+Work = TypeVar("Work")
+Arguments = ParamSpec("Arguments")
+Key = TypeVar("Key", bound=Hashable)
+Result = TypeVar("Result")
+Returns = TypeVar("Returns", covariant=True)
+
 
 @dataclass(frozen=True)
-class Call:
-    """A method call on the work object that every worker holds."""
+class Call(Generic[Returns]):
+    """A function to run on the work object that every worker holds."""
 
-    method: str
-    arguments: tuple[Any, ...]
+    function: Callable[..., Returns]
+    arguments: tuple[object, ...]
     timeout: float | None = None
 
 
-@dataclass(frozen=True)
-class FoldResult:
-    """What a work object's `evaluate(params, fold)` returns."""
-
-    score: float
-    """Higher is better."""
-    seconds: float
-    details: dict[str, Any] | None = None
+def call(
+    function: Callable[Concatenate[Work, Arguments], Result],
+    *arguments: Arguments.args,
+    **_: Arguments.kwargs,
+) -> Call[Result]:
+    """`function` gets the work object first, so a method of its class will do."""
+    return Call(function, arguments)
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Failure:
     reason: str
     exception: Exception | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Not every exception survives pickling, and one that does not must not break the worker.
         try:
             exception = pickle.loads(cloudpickle.dumps(self.exception))
@@ -50,15 +58,15 @@ class Failure:
         return Failure, (self.reason, exception)
 
 
-def attempt(work: Any, call: Call) -> Any:
+def attempt(work: object, call: Call[Result]) -> Result | Failure:
     try:
-        return getattr(work, call.method)(*call.arguments)
+        return call.function(work, *call.arguments)
     except Exception as error:
         return Failure(describe(error), error)
 
 
-def timed_out(call: Call) -> Failure:
-    return Failure(f"The fit was stopped at its time limit of {call.timeout:g} s.")
+Finished = list[tuple[Any, Any]]
+"""Keys with their calls' results, of types that only whoever started the calls knows."""
 
 
 class Workers(ABC):
@@ -70,10 +78,10 @@ class Workers(ABC):
         """How many calls could start now."""
 
     @abstractmethod
-    def start(self, key: Hashable, call: Call) -> None: ...
+    def start(self, key: Hashable, call: Call[object]) -> None: ...
 
     @abstractmethod
-    def collect(self, seconds: float) -> list[tuple[Any, Any]]:
+    def collect(self, seconds: float) -> Finished:
         """The keys and results of calls that have ended, waiting at most so long for news."""
 
     @abstractmethod
@@ -82,6 +90,21 @@ class Workers(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def run_all(
+        self,
+        calls: Mapping[Key, Call[Result]],
+        timeout: float | None = None,
+        on_tick: Callable[[], object] = lambda: None,
+    ) -> dict[Key, Result | Failure]:
+        """Run some calls to their ends, such as the final fits."""
+        for key, each in calls.items():
+            self.start(key, replace(each, timeout=timeout))
+        results: dict[Key, Result | Failure] = {}
+        while len(results) < len(calls):
+            on_tick()
+            results.update(self.collect(POLL_SECONDS))
+        return results
 
     def __enter__(self) -> Self:
         return self
@@ -93,18 +116,18 @@ class Workers(ABC):
 class InProcess(Workers):
     """One call at a time in the caller's own process, where nothing can stop it."""
 
-    def __init__(self, work: Any) -> None:
+    def __init__(self, work: object) -> None:
         self._work = work
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, Call[object]] = {}
 
     @property
     def idle(self) -> int:
         return 1 - len(self._calls)
 
-    def start(self, key: Hashable, call: Call) -> None:
+    def start(self, key: Hashable, call: Call[object]) -> None:
         self._calls[key] = call
 
-    def collect(self, seconds: float) -> list[tuple[Any, Any]]:
+    def collect(self, seconds: float) -> Finished:
         calls, self._calls = self._calls, {}
         return [(key, attempt(self._work, call)) for key, call in calls.items()]
 

@@ -1,1 +1,1 @@
-"""Jobs: a table and settings in, a result out. The command line and REST both call this layer."""
+"""Stored jobs: the queue, who owns a job, and what the command line and REST show of it."""

@@ -1,15 +1,15 @@
-"""The queue worker: it claims submitted jobs one after another and runs them."""
+"""The queue worker: it takes submitted jobs one after another and runs them."""
 
 import logging
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from tuner.errors import StoreError, TakenOverError
-from tuner.jobs.run import Runner
+from tuner.jobs.run import run_job
 from tuner.jobs.views import job_view
-from tuner.store.claims import Claim, claim_next
 from tuner.store.database import Database, database_url
+from tuner.store.leases import Lease, lease_next
+from tuner.tuning.run import Listener, Resources
 
 _IDLE_SECONDS = 0.3
 _RETRY_SECONDS = 2.0
@@ -22,10 +22,12 @@ class _Shutdown(BaseException):
 
 
 class QueueWorker:
-    def __init__(self, target: str, runner: Runner) -> None:
+    """It outlasts a database that is down, and a job that breaks it."""
+
+    def __init__(self, target: str, resources: Resources) -> None:
         database_url(target)  # a URL that cannot be read is not worth waiting for
         self._target = target
-        self._runner = replace(runner, check=self._check)
+        self._resources = resources
         self._is_stopping = False  # no Event, whose lock a signal handler could find held
 
     def stop(self) -> None:
@@ -34,41 +36,41 @@ class QueueWorker:
 
     def work(self) -> None:
         db: Database | None = None
-        claim: Claim | None = None
+        lease: Lease | None = None
         while not self._is_stopping:
             try:
                 if db is None:
                     db = Database(self._target)
                     log.info("Waiting for jobs in %s.", db.label)
-                if claim:
-                    claim.restart()
-                elif not (claim := claim_next(db)):
+                if lease:
+                    lease.restart()
+                elif not (lease := lease_next(db)):
                     time.sleep(_IDLE_SECONDS)
                     continue
-                self._run(claim)
-            except StoreError as error:  # keep the claim: the database may be back in time
+                self._run(lease)
+            except StoreError as error:  # keep the lease: the database may be back in time
                 log.warning("%s. Waiting.", error)
                 time.sleep(_RETRY_SECONDS)
                 continue
             except TakenOverError as error:
                 log.info("%s", error)
-            except Exception:  # the claim lapses, and counts as a crash
-                log.exception("Job %s broke its worker.", claim and claim.job.id)
+            except Exception:  # the lease lapses, and counts as a crash
+                log.exception("Job %s broke its worker.", lease and lease.job.id)
                 time.sleep(_RETRY_SECONDS)
-            claim = None
+            lease = None
 
-    def _run(self, claim: Claim) -> None:
+    def _run(self, lease: Lease) -> None:
         log.info(
-            "Job %d (%r) runs from trial %d.", claim.job.id, claim.job.name, claim.job.trials_done
+            "Job %d (%r) runs from trial %d.", lease.job.id, lease.job.name, lease.job.trials_done
         )
         try:
-            self._runner.run(claim)
+            run_job(lease, self._resources, Listener(on_tick=self._check))
         except _Shutdown:
             with suppress(StoreError):  # then its lease runs out instead
-                claim.release("queued")
-            log.info("Job %d is back in the queue.", claim.job.id)
+                lease.release("queued")
+            log.info("Job %d is back in the queue.", lease.job.id)
         else:
-            job = job_view(claim.db, claim.job.id)
+            job = job_view(lease.db, lease.job.id)
             log.info(
                 "Job %d %s after %d trials. %s",
                 job.id,

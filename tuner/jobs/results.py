@@ -1,8 +1,7 @@
 """Putting a job to use: predictions from its model, and its trials as a file."""
 
 import io
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import joblib
 import pandas as pd
@@ -10,24 +9,26 @@ from pydantic import BaseModel, Field
 
 from tuner.errors import ConflictError, InputError, describe
 from tuner.jobs.views import job_view, model_file, trial_page
+from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.store.database import Database
 from tuner.tables.export import to_csv
-from tuner.tables.grid import Grid, SizeCheck, any_size
+from tuner.tables.frames import grid_of
 from tuner.tables.options import ReadingOptions
-from tuner.tables.parquet import grid_of
+from tuner.tables.reading.grid import Grid, Source
 from tuner.tables.table import read_grid
+from tuner.tuning.report import Label
 
 
 class Predictions(BaseModel):
     """In the order of the rows."""
 
-    predictions: list[Any]
-    classes: list[Any] | None = None
+    predictions: list[Label]
+    classes: list[Label] | None = None
     probabilities: list[list[float]] | None = Field(default=None, description="One for each class.")
     threshold: float | None = Field(
         default=None, description="A row is of `positive_class` from this probability on."
     )
-    positive_class: Any = None
+    positive_class: Label | None = None
     notes: list[str] = Field(
         description="What was passed over or guessed, and columns that are empty or unseen."
     )
@@ -49,33 +50,37 @@ class Predicted:
         )
 
 
-def predict(
-    db: Database,
-    job_id: int,
-    rows: bytes | pd.DataFrame,
-    reading: ReadingOptions,
-    check_size: SizeCheck = any_size,
-) -> Predicted:
-    """`rows` is a file's content, or a data frame."""
+def load_model(db: Database, job_id: int) -> TableClassifier | TableRegressor:
     content = model_file(db, job_id)
     try:
-        model = joblib.load(io.BytesIO(content))  # only our own workers write these
+        model: TableClassifier | TableRegressor = joblib.load(
+            io.BytesIO(content)
+        )  # only our own workers write these
     except Exception as error:
         reason = f"Its model does not load with the libraries installed here ({describe(error)})."
         raise ConflictError(
             f"{reason} Resume job {job_id} with one more trial to fit it again."
         ) from None
-    if isinstance(rows, bytes):
-        grid = read_grid(rows, reading, check_size, model.layout.is_legacy)
+    return model
+
+
+def predict(
+    db: Database,
+    job_id: int,
+    rows: Source | pd.DataFrame,
+) -> Predicted:
+    model = load_model(db, job_id)
+    if isinstance(rows, Source):
+        grid, reading = read_grid(replace(rows, is_legacy=model.layout.is_legacy)), rows.options
     else:
-        grid = grid_of(rows)
+        grid, reading = grid_of(rows), ReadingOptions()
     table, job = model.layout.conform(grid, reading), job_view(db, job_id)
     X, notes = table.frame, table.notes + job.model_notes
     try:
         view = Predictions(predictions=model.predict_typed(X).tolist(), notes=notes)
     except ValueError as error:  # such as a number too large for the model
         raise InputError(f"The model cannot take these rows. {describe(error)}") from None
-    if hasattr(model, "classes_"):
+    if isinstance(model, TableClassifier):
         view.classes, view.probabilities = (
             model.classes_.tolist(),
             model.pipeline_.predict_proba(X).tolist(),
@@ -105,5 +110,5 @@ def trials_csv(db: Database, job_id: int) -> str:
     )
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     return "None" if value is None else value  # an empty cell means "inactive"

@@ -1,37 +1,34 @@
 """Going on with a job, perhaps with a larger budget, or finishing it where it stands."""
 
-from typing import Any, get_args
+from typing import get_args
 
-from tuner.engine.flock import RuleStop
-from tuner.engine.inertia import FOLLOW_THE_BUDGET
+from tuner.engine.plan import RuleStop
 from tuner.errors import ConflictError, InputError
 from tuner.jobs.limits import Limits
-from tuner.jobs.settings import Budget
-from tuner.jobs.submit import check_room
-from tuner.jobs.views import FINISH_CODES
-from tuner.store.claims import Claim, is_abandoned
 from tuner.store.database import Database
-from tuner.store.files import Row
-from tuner.store.jobs import find_job, hand_over, is_repeat, update_job
+from tuner.store.jobs import locked_job
+from tuner.store.leases import Lease
+from tuner.store.records import Budgets, StoredJob
+from tuner.tuning.report import FINAL_CODES
+from tuner.tuning.settings import Budget
 
 _FINAL_STOPS = ("exhausted", *get_args(RuleStop))
 
 
-def take_over(db: Database, job_id: int, budget: Budget | None) -> Claim | None:
-    """Claim a table's job at once, whoever has it. None if this process has nothing to run.
+def take_over(db: Database, job_id: int, budget: Budget | None) -> Lease | None:
+    """Take a table's job at once, whoever has it. None if this process has nothing to run.
 
     Without a budget, the job is finished where it stands.
     """
-    with db.write() as connection:
-        job = find_job(connection, job_id, lock=True)
-        changes = _changes(job, budget) if budget else _to_finish(job)
-        if job.status == "succeeded" and not changes:
+    with locked_job(db, job_id) as locked:
+        if budgets := _raised(locked.job, budget) if budget else _to_finish(locked.job):
+            locked.set_budgets(budgets)
+        elif locked.job.status == "succeeded":
             return None
-        if job.kind == "study":
-            hand_over(connection, job, "running", **changes)
+        if locked.job.kind == "study":
+            locked.reopen_study()
             return None
-        update_job(connection, job_id, crashes=0, **changes)
-        return Claim(db, connection, find_job(connection, job_id))
+        return locked.lease()
 
 
 def requeue(
@@ -39,52 +36,54 @@ def requeue(
 ) -> None:
     """Give a job to the queue, or open a study again. Without a budget, it is only finished."""
     limits.check("trials", budget.n_trials if budget else None)
-    with db.exclusive() as connection:
-        job = find_job(connection, job_id, lock=True)
-        if is_repeat(connection, job, retry_key):
+    with locked_job(db, job_id) as locked:
+        job = locked.job
+        if locked.is_repeat(retry_key):
             return
-        changes = _changes(job, budget) if budget else _to_finish(job)
-        if job.status == "succeeded" and not changes:
+        if budgets := _raised(job, budget) if budget else _to_finish(job):
+            locked.set_budgets(budgets)
+        elif job.status == "succeeded":
             if budget:
                 raise ConflictError(f"Job {job_id} has succeeded. To go on, raise its budget.")
-        elif job.kind == "study":
-            hand_over(connection, job, "running", **changes)
-        elif changes or job.status not in ("queued", "running") or is_abandoned(job):
-            check_room(connection, limits)
-            hand_over(connection, job, "queued", is_submitted=True, crashes=0, **changes)
+            return
+        if job.kind == "study":
+            locked.reopen_study()
+        elif budgets or job.status not in ("queued", "running") or job.is_abandoned:
+            locked.enqueue(limits.check_room)
 
 
-def _to_finish(job: Row) -> dict[str, Any]:
-    """The budgets that allow no further trial, and the final fits as long as they take."""
+def _to_finish(job: StoredJob) -> Budgets | None:
+    """Budgets that allow no further trial, and the final fits as long as they take."""
     if job.kind != "table":
         raise ConflictError(f"Job {job.id} is a {job.kind}, and only a table's job has a model.")
     if job.best_number is None:
         raise ConflictError(f"Job {job.id} has no complete trial to make a model from.")
     is_current = (job.summary or {}).get("model_trial") == job.best_number
-    is_whole = all(warning["code"] not in FINISH_CODES for warning in job.warnings)
-    if job.status == "succeeded" and is_current and is_whole:
-        return {}
-    return {"n_trials": job.trials_done, "time_budget": None}
+    is_whole = all(warning["code"] not in FINAL_CODES for warning in job.warnings)
+    is_done = job.status == "succeeded" and is_current and is_whole
+    return None if is_done else Budgets(job.trials_done, None)
 
 
-def _changes(job: Row, budget: Budget) -> dict[str, Any]:
+def _raised(job: StoredJob, asked: Budget) -> Budgets | None:
+    """The job's new budgets, or None if they stay."""
     if job.kind == "search":
         raise ConflictError(f"Job {job.id} is a PSOSearchCV. Run its program again to resume it.")
-    given = budget.model_dump(exclude_none=True)
-    if all(job._mapping[name] == value for name, value in given.items()):
-        return {}
+    if asked.n_trials in (None, job.n_trials) and asked.time_budget in (None, job.time_budget):
+        return None
     if job.stop_reason in _FINAL_STOPS:
         raise ConflictError(
             f"Job {job.id} stopped by {job.stop_reason!r}, which no budget changes."
         )
-    spent = {"n_trials": job.trials_done, "time_budget": job.seconds}
-    for name, value in given.items():
-        if value <= spent[name]:
-            raise InputError(f"The new budget is the total, and {spent[name]:g} is spent already.")
-    # The other budget would end the job again at once if it is used up.
-    used_up = [name for name, amount in spent.items() if amount >= (job._mapping[name] or 1e18)]
-    used_up += ["time_budget"] * (job.stop_reason == "time_budget")  # part went to the final fits
-    is_scheduled = job.plan["swarm"]["inertia"] in FOLLOW_THE_BUDGET
-    if is_scheduled and "n_trials" in used_up and "n_trials" not in given:
+    for total, spent in [(asked.n_trials, job.trials_done), (asked.time_budget, job.seconds)]:
+        if total is not None and total <= spent:
+            raise InputError(f"The new budget is the total, and {spent:g} is spent already.")
+    # The other budget goes if it is used up, or it would end the job again at once.
+    has_trials = job.n_trials is None or job.trials_done < job.n_trials
+    has_time = job.stop_reason != "time_budget" and job.seconds < (job.time_budget or 0)
+    budgets = Budgets(
+        asked.n_trials or (job.n_trials if has_trials else None),
+        asked.time_budget or (job.time_budget if has_time else None),
+    )
+    if budgets.n_trials is None and job.read_plan().swarm.needs_trial_budget:
         raise InputError("Its inertia schedule needs a number of trials, so raise that too.")
-    return dict.fromkeys(used_up) | given
+    return budgets

@@ -1,1 +1,1 @@
-"""The model catalogue, its preprocessing, and the model that a job delivers."""
+"""The model families, their preprocessing and metrics, and the model that a job delivers."""

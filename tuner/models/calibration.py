@@ -4,15 +4,14 @@ Saved models refer to `Calibration` and `Spread` by name.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator
 
-Array = NDArray[np.float64]
-Classes = NDArray[np.intp]
+from tuner.engine.arrays import Array, Indices
 
 _DOUBT = 0.002
 """Added to each probability as a share of its class's rate, so that zero has a logarithm."""
@@ -20,7 +19,7 @@ _SLOPE_DEVIATION, _BIAS_DEVIATION = 2.0, 3.0
 """Of weak normal priors on the slope's logarithm and each bias, around the model's own word."""
 
 
-def logits_of(model: Any, X: Any, rates: Array) -> Array:
+def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
     """A column for every class, also for those that the model never saw."""
     logits = np.tile(np.log(_DOUBT * rates), (X.shape[0], 1))
     if hasattr(model, "predict_proba"):
@@ -33,7 +32,7 @@ def logits_of(model: Any, X: Any, rates: Array) -> Array:
     return np.asarray(logits - logits.mean(axis=1, keepdims=True))
 
 
-def weights_for(y: Classes, rates: Array) -> Array:
+def weights_for(y: Indices, rates: Array) -> Array:
     """Row weights that undo a subsample's extra rows of rare classes."""
     weights = (rates / np.bincount(y, minlength=len(rates)).clip(1))[y]
     return np.asarray(weights / weights.mean())
@@ -75,7 +74,7 @@ class Calibration:
     def probabilities(self, standardised: Array) -> Array:
         return np.asarray(softmax(self.slope * standardised + self.bias, axis=1))
 
-    def fitted(self, standardised: Array, y: Classes, weights: Array) -> "Calibration":
+    def fitted(self, standardised: Array, y: Indices, weights: Array) -> "Calibration":
         """Moved from here to what suits these rows, which their model must not have seen."""
         n_rows, n_classes = standardised.shape
         # Platt's soft targets keep the slope finite when no row is wrong.

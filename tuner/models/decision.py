@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from tuner.models.calibration import Array, Calibration, Classes, Spread, weights_for
-from tuner.models.metrics import Predictions, looks_at
-from tuner.models.target import FEWEST_ROWS_OF_A_CLASS
+from tuner.engine.arrays import Array, Indices
+from tuner.models.calibration import Calibration, Spread, weights_for
+from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, looks_at
 
 Goal = Callable[[Array, Array, Array], Array]
 """Rates candidate rules from three counts for each class: hits, rows predicted, and true rows."""
@@ -21,6 +21,7 @@ _ROWS_FOR_HALF_TRUST = 200
 _LEAST_FIRST_SLOPE = 0.5
 """A heavily regularised model may rank rows well with logits a thousand times too small."""
 _MOST_CELLS = 2_000_000
+"""Rows times classes. More would not move a calibration, only slow it."""
 
 
 def _shown(values: Array) -> Array:
@@ -78,7 +79,7 @@ def needs_decision(metric: str) -> bool:
 
 
 def decide(
-    metric: str, parts: list[Logits], y: Classes, counts: Classes, trusts_labels: bool = True
+    metric: str, parts: list[Logits], y: Indices, counts: Indices, trusts_labels: bool = True
 ) -> Decision:
     """Calibrate, then choose the rule that serves the metric, on rows that the models never saw.
 
@@ -105,7 +106,7 @@ def decide(
     return replace(plain, weights=_best_weights(_goal(metric), chances, truth, counts))
 
 
-def _some_of_each_class(y: Classes, most: int) -> Classes:
+def _some_of_each_class(y: Indices, most: int) -> Indices:
     """Evenly spaced, and no fewer than it takes to calibrate a class."""
     steps = np.ceil(np.bincount(y) / max(most, 50)).clip(1).astype(int)
     return np.concatenate([np.flatnonzero(y == code)[::step] for code, step in enumerate(steps)])
@@ -120,7 +121,7 @@ def _best_threshold(goal: Goal, chances: Array, truth: Array) -> float:
     return float(_THRESHOLDS[_first_best(goal(hits, predicted, actual))])
 
 
-def _best_weights(goal: Goal, chances: Array, truth: Array, counts: Classes) -> Array:
+def _best_weights(goal: Goal, chances: Array, truth: Array, counts: Indices) -> Array:
     # Too little is known of a class of a few rows to favour it.
     rarity = np.where(counts < FEWEST_ROWS_OF_A_CLASS, 1, counts.max() / counts.clip(1))
     candidates = [_shown(rarity**power) for power in _POWERS]

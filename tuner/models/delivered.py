@@ -4,23 +4,26 @@ import io
 import platform
 import warnings
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Self
 
 import joblib
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.pipeline import Pipeline
 
+from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
-from tuner.models.calibration import Array, Calibration, Spread, logits_of, weights_for
+from tuner.models.calibration import Calibration, Spread, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
-from tuner.models.splits import subsample
+from tuner.models.sampling import subsample
 from tuner.tables.conform import Layout, as_known
-from tuner.tables.parquet import grid_of
+from tuner.tables.frames import Frame, grid_of
 
 _ROWS_FOR_A_SPREAD = 2000
+"""They measure it within a few percent."""
 _LIBRARIES = ("swarm-tuner", "scikit-learn", "numpy", "scipy", "pandas")
 
 
@@ -35,15 +38,15 @@ class _TableModel(BaseEstimator):
         The versions of Python and the libraries that it was fitted with.
     """
 
-    def __init__(self, pipeline: Any, layout: Layout, target: str) -> None:
+    def __init__(self, pipeline: Pipeline, layout: Layout, target: str) -> None:
         self.pipeline = pipeline
         self.layout = layout
         self.target = target
 
-    def fit(self, X: pd.DataFrame, y: Any) -> Self:
+    def fit(self, X: Frame, y: ArrayLike) -> Self:
         return self.adopt(clone(self.pipeline).fit(self.typed(X), self._encode(y)))
 
-    def adopt(self, fitted: Any) -> Self:
+    def adopt(self, fitted: Pipeline) -> Self:
         """Take a pipeline that is fitted already."""
         self.pipeline_ = fitted
         self.feature_names_in_ = np.array(list(self.layout.kinds), dtype=object)
@@ -51,20 +54,20 @@ class _TableModel(BaseEstimator):
         self.versions_["python"] = platform.python_version()
         return self
 
-    def typed(self, X: pd.DataFrame) -> pd.DataFrame:
+    def typed(self, X: Frame) -> pd.DataFrame:
         """The columns as the pipeline takes them. It warns of what it had to guess or never saw."""
         table = self.layout.conform(grid_of(X))
         for note in table.notes:
             warnings.warn(note, stacklevel=3)
         return table.frame
 
-    def predict(self, X: pd.DataFrame) -> NDArray[Any]:
+    def predict(self, X: Frame) -> Values:
         return self.predict_typed(self.typed(X))
 
-    def predict_typed(self, X: pd.DataFrame) -> NDArray[Any]:
+    def predict_typed(self, X: pd.DataFrame) -> Values:
         return np.asarray(self.pipeline_.predict(X))
 
-    def _encode(self, y: Any) -> Any:
+    def _encode(self, y: ArrayLike) -> ArrayLike:
         return y
 
     def to_bytes(self) -> bytes:
@@ -74,7 +77,7 @@ class _TableModel(BaseEstimator):
 
 
 class TableRegressor(RegressorMixin, _TableModel):
-    pass
+    """It predicts numbers."""
 
 
 class TableClassifier(ClassifierMixin, _TableModel):
@@ -88,15 +91,15 @@ class TableClassifier(ClassifierMixin, _TableModel):
         For more, a row's label is the class whose probability times its weight is largest.
     """
 
-    classes: NDArray[Any] | None = None  # files of version 0.1 lack it
+    classes: Values | None = None  # files of version 0.1 lack it
 
     def __init__(
-        self, pipeline: Any, layout: Layout, target: str, classes: NDArray[Any] | None = None
+        self, pipeline: Pipeline, layout: Layout, target: str, classes: Values | None = None
     ) -> None:
         super().__init__(pipeline, layout, target)
         self.classes = classes
 
-    def adopt(self, fitted: Any) -> Self:
+    def adopt(self, fitted: Pipeline) -> Self:
         if self.classes is not None:
             self.classes_ = self.classes
         if decision := getattr(fitted[-1], "decision", None):
@@ -108,25 +111,25 @@ class TableClassifier(ClassifierMixin, _TableModel):
                 self.class_weights_ = dict(zip(labels, decision.weights.tolist(), strict=True))
         return super().adopt(fitted)
 
-    def predict_typed(self, X: pd.DataFrame) -> NDArray[Any]:
+    def predict_typed(self, X: pd.DataFrame) -> Values:
         return np.asarray(self.classes_[super().predict_typed(X)])
 
-    def predict_proba(self, X: pd.DataFrame) -> NDArray[np.float64]:
+    def predict_proba(self, X: Frame) -> Array:
         return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
 
-    def score(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
         """The accuracy. Labels count however pandas has read them: `02` as 2, or yes as True."""
         is_right = self.pipeline_.predict(self.typed(X)) == _codes(y, self.classes_)
         return float(np.average(is_right, weights=sample_weight))
 
-    def _encode(self, y: Any) -> Any:
+    def _encode(self, y: ArrayLike) -> ArrayLike:
         self.classes_ = np.unique(np.asarray(y)) if self.classes is None else self.classes
         if ((codes := _codes(y, self.classes_)) < 0).any():
             raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
         return codes
 
 
-def _codes(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
+def _codes(labels: ArrayLike, classes: Values) -> Indices:
     """Each label's index among the classes, or -1."""
     codes, distinct = pd.factorize(np.ravel(labels), use_na_sentinel=False)
     known = list(map(str, classes.tolist()))
@@ -137,26 +140,28 @@ def _codes(labels: Any, classes: NDArray[Any]) -> NDArray[np.intp]:
 class Calibrated(ClassifierMixin, BaseEstimator):
     """A classifier of the classes 0, 1, ..., with a `Decision` made on rows that it never saw."""
 
-    def __init__(self, estimator: Any, rates: Array, decision: Decision | None = None) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, rates: Array, decision: Decision | None = None
+    ) -> None:
         self.estimator = estimator
         self.rates = rates
         self.decision = decision
 
-    def fit(self, X: Any, y: NDArray[np.intp]) -> Self:
+    def fit(self, X: Array, y: Indices) -> Self:
         self.estimator_, self.classes_ = clone(self.estimator).fit(X, y), np.arange(len(self.rates))
         rows = subsample(len(y), y, _ROWS_FOR_A_SPREAD, seed=0)
         logits = logits_of(self.estimator_, X[rows], self.rates)
         self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates))
         return self
 
-    def logits(self, X: Any) -> Logits:
+    def logits(self, X: Array) -> Logits:
         logits = logits_of(self.estimator_, X, self.rates)
         return Logits(self.spread_.standardised(logits), self.spread_)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Array) -> Values:
         return self._decision().predictions(self.logits(X).standardised).values
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Array) -> Array:
         return self._decision().calibration.probabilities(self.logits(X).standardised)
 
     def _decision(self) -> Decision:
@@ -166,10 +171,10 @@ class Calibrated(ClassifierMixin, BaseEstimator):
 class WithProbabilities(ClassifierMixin, BaseEstimator):
     """How the jobs and saved models of version 0.1 give a support vector machine probabilities."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Array, y: Indices) -> Self:
         self.classes_, counts = np.unique(y, return_counts=True)
         folds = int(np.clip(counts.min(), 2, 5))
         self.calibrated_ = CalibratedClassifierCV(self.estimator, cv=folds, ensemble=False).fit(
@@ -177,8 +182,8 @@ class WithProbabilities(ClassifierMixin, BaseEstimator):
         )
         return self
 
-    def predict(self, X: Any) -> Any:
-        return self.calibrated_.calibrated_classifiers_[0].estimator.predict(X)
+    def predict(self, X: Array) -> Values:
+        return np.asarray(self.calibrated_.calibrated_classifiers_[0].estimator.predict(X))
 
-    def predict_proba(self, X: Any) -> Any:
-        return self.calibrated_.predict_proba(X)
+    def predict_proba(self, X: Array) -> Array:
+        return np.asarray(self.calibrated_.predict_proba(X))

@@ -4,17 +4,18 @@ import math
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from tuner.engine.arrays import Array, Indices, Split, Values
 from tuner.errors import InputError, unknown_name
-from tuner.evaluation.folds import Rows, Split
-from tuner.models.catalogue import Task
-from tuner.models.target import FEWEST_ROWS_OF_A_CLASS
+from tuner.models.families.family import Task
+
+FEWEST_ROWS_OF_A_CLASS = 5
+"""From fewer, a model can learn little and a score can tell little."""
 
 Looks = Literal["values", "labels", "ranks", "probabilities"]
 """What a metric looks at: a regression's values, or one of three things about classes."""
@@ -28,12 +29,12 @@ _RARE_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Predictions:
-    values: NDArray[Any]
+    values: Values
     """Numbers, or each row's class by its index."""
-    probabilities: NDArray[np.float64] | None = None
+    probabilities: Array | None = None
     """A column for every class of the table, also for those that the model never saw."""
 
-    def of(self, rows: Rows) -> "Predictions":
+    def of(self, rows: Indices) -> "Predictions":
         return Predictions(
             self.values[rows], None if self.probabilities is None else self.probabilities[rows]
         )
@@ -59,7 +60,7 @@ def task_of(metric: str) -> Task:
     return "regression" if looks_at(metric) == "values" else "classification"
 
 
-def default_metric(task: Task, y: NDArray[Any]) -> str:
+def default_metric(task: Task, y: Values) -> str:
     if task == "regression":
         return "r2"
     counts = np.bincount(y)
@@ -71,7 +72,7 @@ def default_metric(task: Task, y: NDArray[Any]) -> str:
     return "roc_auc" if len(counts) == 2 else "balanced_accuracy"
 
 
-def score(metric: str, y: NDArray[Any], predictions: Predictions) -> float:
+def score(metric: str, y: Values, predictions: Predictions) -> float:
     """Over all the table's classes, whichever of them these rows have. NaN if it is undefined."""
     scorer, chances = get_scorer(metric), predictions.probabilities
     with warnings.catch_warnings(action="ignore"):
@@ -88,7 +89,7 @@ def score(metric: str, y: NDArray[Any], predictions: Predictions) -> float:
         return float(scorer(_Echo(n_classes), padded, np.r_[y, absent], **options))
 
 
-def _rank_score_of_present(metric: str, y: NDArray[Any], chances: NDArray[np.float64]) -> float:
+def _rank_score_of_present(metric: str, y: Values, chances: Array) -> float:
     """A class without rows cannot be ranked, so the others are ranked among themselves."""
     present, codes = np.unique(y, return_inverse=True)
     if len(present) < 2:
@@ -104,14 +105,14 @@ class _Echo(ClassifierMixin, BaseEstimator):
         self.n_classes = n_classes
         self.classes_ = np.arange(n_classes)
 
-    def predict(self, predictions: NDArray[Any]) -> NDArray[Any]:
+    def predict(self, predictions: Values) -> Values:
         return predictions
 
-    def predict_proba(self, predictions: NDArray[Any]) -> NDArray[Any]:
+    def predict_proba(self, predictions: Values) -> Values:
         return predictions
 
 
-def worth_of_one_row(metric: str, y: NDArray[Any]) -> float:
+def worth_of_one_row(metric: str, y: Values) -> float:
     """About how far one changed prediction moves a metric that counts. Zero for smooth ones."""
     if task_of(metric) == "regression" or re.search("log_loss|brier", metric):
         return 0.0
@@ -119,7 +120,7 @@ def worth_of_one_row(metric: str, y: NDArray[Any]) -> float:
     return 1 / (len(y) if metric == "accuracy" else len(counts) * int(counts.min()))
 
 
-def check_splits(metric: str, y: NDArray[Any], splits: list[Split]) -> None:
+def check_splits(metric: str, y: Values, splits: list[Split]) -> None:
     """Groups and time can leave a fold with rows on which no model could be fitted or scored."""
     for fold, (train, test) in enumerate(splits, start=1):
         if not len(train):
@@ -143,7 +144,7 @@ def check_splits(metric: str, y: NDArray[Any], splits: list[Split]) -> None:
             )
 
 
-def check_metric(metric: str, task: Task, y: NDArray[Any]) -> None:
+def check_metric(metric: str, task: Task, y: Values) -> None:
     """Score a guess, so that a metric that cannot apply fails now and not in every trial."""
     if task_of(metric) != task:
         raise InputError(f"The metric {metric!r} is for {task_of(metric)}, but this is {task}.")
@@ -155,7 +156,7 @@ def check_metric(metric: str, task: Task, y: NDArray[Any]) -> None:
         raise InputError(f"The metric {metric!r} does not suit this target. {reason}") from None
 
 
-def _score_a_guess(metric: str, y: NDArray[Any], rows: Rows) -> float:
+def _score_a_guess(metric: str, y: Values, rows: Indices) -> float:
     if task_of(metric) == "regression":
         return score(metric, y[rows], Predictions(np.full(len(rows), y.mean())))
     rates = np.bincount(y) / len(y)

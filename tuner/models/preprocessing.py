@@ -1,7 +1,7 @@
 """From typed columns to numbers. All of it is fitted inside each fold."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,14 @@ from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
+from tuner.engine.arrays import Array, Values
+from tuner.models.families.family import Needs
 from tuner.tables.options import Kind
 
-Needs = Literal["scaled", "one-hot", "codes"]
-"""What a model needs: scaled numbers and one-hot categories, only the latter, or category codes."""
-
-_MOST_ONE_HOT = 40
+_MOST_ONE_HOT = 40  # rarer categories share one column, so that the width stays bounded
 _MOST_CODES = 250  # histogram boosting has 255 bins
 _TEXT_COMPONENTS = 16
 _ROWS_FOR_A_MEDIAN = 1000
@@ -31,7 +30,7 @@ def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnT
     def named(kind: Kind) -> list[str]:
         return [name for name in kinds if kinds[name] == kind]
 
-    def numbers(*first: Any) -> Any:
+    def numbers(*first: BaseEstimator) -> Pipeline:
         # For trees too: histogram boosting fails on a column that is empty in one fold.
         imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
         scaler = [StandardScaler()] if needs == "scaled" else []
@@ -45,7 +44,7 @@ def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnT
         encoder = OneHotEncoder(
             handle_unknown="infrequent_if_exist", max_categories=_MOST_ONE_HOT, sparse_output=False
         )
-    steps: list[tuple[str, Any, Any]] = [
+    steps: list[tuple[str, Pipeline, str | list[str]]] = [
         ("categories", make_pipeline(FunctionTransformer(as_words), encoder), named("category")),
         ("numbers", numbers(), named("number")),
         ("dates", numbers(FunctionTransformer(date_parts)), named("date")),
@@ -54,7 +53,7 @@ def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnT
     return ColumnTransformer(steps)
 
 
-def _text_encoder(seed: int) -> Any:
+def _text_encoder(seed: int) -> Pipeline:
     return make_pipeline(
         FunctionTransformer(as_words),
         HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None),
@@ -73,25 +72,25 @@ class WithinRange(TransformerMixin, BaseEstimator):
     of two changes no digit.
     """
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Array | pd.DataFrame, y: object = None) -> Self:
         sizes = np.abs(np.asarray(X, dtype=float)[:: 1 + len(X) // _ROWS_FOR_A_MEDIAN])
         sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # NaN sorts last
         typical = sizes[(~np.isnan(sizes)).sum(axis=0) // 2, np.arange(sizes.shape[1])]
         self.exponents_ = -np.frexp(np.nan_to_num(typical, nan=1))[1]
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Array | pd.DataFrame) -> Array:
         with np.errstate(over="ignore"):
             scaled = np.ldexp(np.asarray(X, dtype=float), self.exponents_)
-        return scaled.clip(-_LARGEST, _LARGEST, out=scaled)
+        return np.asarray(scaled.clip(-_LARGEST, _LARGEST, out=scaled))
 
 
-def as_words(columns: Any) -> Any:
+def as_words(columns: pd.DataFrame | pd.Series) -> Values:
     """A missing word is the empty one, so that being missing is a category too."""
     return columns.to_numpy(dtype=object, na_value="")
 
 
-def date_parts(dates: pd.DataFrame) -> Any:
+def date_parts(dates: pd.DataFrame) -> Array:
     """The trend, the season, and the place in the month, the week and the day."""
     parts = []
     for _, written in dates.items():

@@ -1,22 +1,25 @@
 """From a trial's parameters to an unfitted pipeline."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tuner.models.catalogue import FAMILIES, FAMILY, Task
+from tuner.engine.values import Params
 from tuner.models.delivered import WithProbabilities
+from tuner.models.families import family_named
+from tuner.models.families.family import Family, Task
 from tuner.models.metrics import looks_at
 from tuner.models.preprocessing import preprocessing
+from tuner.models.spaces import FAMILY
 from tuner.tables.options import Kind
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a job's pipelines have in common."""
+
     model: str
     task: Task
     metric: str
@@ -29,16 +32,19 @@ class Recipe:
     def calibrates(self) -> bool:
         return self.task == "classification" and not self.is_legacy
 
-    def family_name(self, params: Mapping[str, Any]) -> str:
+    def family_name(self, params: Params) -> str:
         return str(params.get(FAMILY, self.model))
 
-    def untuned(self, params: Mapping[str, Any], rows: int) -> dict[str, Any]:
+    def family(self, params: Params) -> Family:
+        return family_named(self.family_name(params))
+
+    def untuned(self, params: Params, rows: int) -> Params:
         """What a sensible user of the same family would fit on so many rows without a search."""
         name = self.family_name(params)
-        return {FAMILY: name, **FAMILIES[name].untuned(self.task, rows)}
+        return {FAMILY: name, **family_named(name).untuned(self.task, rows)}
 
-    def pipeline(self, params: Mapping[str, Any], *, is_final: bool = False) -> Pipeline:
-        family = FAMILIES[self.family_name(params)]
+    def pipeline(self, params: Params, *, is_final: bool = False) -> Pipeline:
+        family = self.family(params)
         estimator = family.estimator(self.task)
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=self.seed)

@@ -1,55 +1,66 @@
 """Each figure once, for notebooks, the dashboard and the report.
 
-    from tuner import plots
-    plots.history(study).show()
-
 Every function takes a `Study`, a remote study or a fitted `PSOSearchCV`, and gives a Plotly figure.
+In a notebook it shows itself; elsewhere, call its `show` or `write_html`.
+
+Examples
+--------
+>>> from tuner import Float, Study, plots
+>>> study = Study({"x": Float(0, 1)}, n_trials=12, seed=0)
+>>> while trial := study.ask():
+...     trial = study.tell(trial, trial.params["x"])
+>>> plots.history(study).data[-1].name
+'best so far'
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tuner.engine.values import Json
 from tuner.plots import figures, particles
-from tuner.plots.run import Run
+from tuner.plots.run import Drawable, Run
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 __all__ = ["history", "importance", "parallel", "parameter", "spread", "swarm", "timeline"]
 
 
-def history(study: Any) -> Any:
+def history(study: Drawable) -> "Figure":
     """Each trial's score, and the best so far."""
     return _figure(figures.history(Run.of(study)))
 
 
-def timeline(study: Any) -> Any:
+def timeline(study: Drawable) -> "Figure":
     """The best score against time."""
     return _figure(figures.timeline(Run.of(study)))
 
 
-def importance(study: Any) -> Any:
+def importance(study: Drawable) -> "Figure":
     """Which parameters mattered."""
     return _figure(figures.importance(Run.of(study)))
 
 
-def parameter(study: Any, name: str) -> Any:
+def parameter(study: Drawable, name: str) -> "Figure":
     """The score against one parameter."""
     return _figure(figures.parameter(Run.of(study), name))
 
 
-def parallel(study: Any) -> Any:
+def parallel(study: Drawable) -> "Figure":
     """Trials as lines through all parameters."""
     return _figure(figures.parallel(Run.of(study)))
 
 
-def swarm(study: Any, x: str | None = None, y: str | None = None) -> Any:
+def swarm(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
     """The particles moving over two parameters."""
     return _figure(particles.swarm(Run.of(study), x, y))
 
 
-def spread(study: Any) -> Any:
+def spread(study: Drawable) -> "Figure":
     """The swarm's spread and speed, round by round."""
     return _figure(particles.spread(Run.of(study)))
 
 
-def _figure(described: dict[str, Any]) -> Any:
+def _figure(described: Json) -> "Figure":
     import plotly.graph_objects
 
     return plotly.graph_objects.Figure(described)

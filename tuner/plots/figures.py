@@ -6,12 +6,12 @@ live page can append the result to what it has.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from tuner.engine.dimensions import Array
+from tuner.engine.arrays import Array, Indices
+from tuner.engine.values import Json
 from tuner.plots.run import Run
 from tuner.plots.scales import INACTIVE_PLACE, text
 from tuner.plots.style import BLUE, GREY, ORANGE, SERIES, Figure, figure, message, short, titled
@@ -97,7 +97,9 @@ def parallel(run: Run) -> Figure:
         np.column_stack([run.places[name] for name in names]), nan=INACTIVE_PLACE
     )
 
-    def lines(rows: Any, name: str, colour: str, width: float, opacity: float) -> dict[str, Any]:
+    def lines(
+        rows: Indices | list[int], name: str, colour: str, width: float, opacity: float
+    ) -> Json:
         return {
             "name": name,
             "mode": "lines",
@@ -167,7 +169,7 @@ def _ended(run: Run) -> Array:
     return np.arange(1, len(run.trials) + 1, dtype=np.float64)
 
 
-def _dots(run: Run, x: Array, start: int) -> list[dict[str, Any]]:
+def _dots(run: Run, x: Array, start: int) -> list[Json]:
     is_drawn = np.isfinite(run.scores) & np.isfinite(x) & (np.arange(len(x)) >= start)
     is_whole = np.isfinite(run.merits)
     other = "infeasible" if run.plan.window is None else "pruned (estimated)"
@@ -188,26 +190,30 @@ def _dots(run: Run, x: Array, start: int) -> list[dict[str, Any]]:
     ]
 
 
-def _best_line(run: Run, x: Array, start: int) -> dict[str, Any]:
+def _best_line(run: Run, x: Array, start: int) -> Json:
     rows = [row for row in dict.fromkeys([*run.records, len(x) - 1]) if row >= start]
     return {
         "name": "best so far",
         "mode": "lines" if len(x) > 1 else "lines+markers",
         "x": short(x[rows], 6),
-        "y": short(run.plan.sign * np.maximum.accumulate(run.merits)[rows], max(7, run.digits)),
+        "y": short(
+            run.plan.objectives.score(np.maximum.accumulate(run.merits)[rows]), max(7, run.digits)
+        ),
         "line": {"shape": "hv", "color": ORANGE, "width": 2.5},
         "hovertemplate": "%{y}<extra></extra>",
     }
 
 
-def _score_axis(run: Run) -> dict[str, Any]:
+def _score_axis(run: Run) -> Json:
     """Without the disasters that would flatten all else. A double click shows them."""
-    merits = run.plan.sign * run.scores[np.isfinite(run.scores)]
+    merits = run.plan.objectives.merit(run.scores[np.isfinite(run.scores)])
     best, usual = float(merits.max()), float(np.quantile(merits, 0.25))
     floor = usual - 2 * (best - usual)
     axis = titled(text(run.metric, 40))
     if not merits.min() < floor < best or not math.isfinite(floor):
         return axis
     return axis | {
-        "range": sorted(run.plan.sign * end for end in (floor, best + (best - floor) / 15))
+        "range": sorted(
+            run.plan.objectives.score(end) for end in (floor, best + (best - floor) / 15)
+        )
     }

@@ -2,16 +2,17 @@
 
 import re
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 
 from tuner import rounding
-from tuner.jobs.insight import job_diagnosis
-from tuner.jobs.views import STOPS, job_view
+from tuner.engine.values import Json
+from tuner.jobs.diagnosis import job_diagnosis
+from tuner.jobs.views import job_view
 from tuner.plots import figures, particles
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
+from tuner.tuning.report import STOPS
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -47,7 +48,7 @@ def report(db: Database, job_id: int) -> str:
     """One HTML file that opens offline."""
     run = StoredRuns(db).get(job_id)
     names = list(run.scales)[:_MOST_REPORTED_PARAMETERS]
-    drawn: dict[str, Any] = {
+    drawn: Json = {
         "history": figures.history(run),
         "timeline": figures.timeline(run),
         "importance": figures.importance(run),

@@ -1,10 +1,10 @@
 """The figures of the swarm itself."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from tuner.engine.values import Json
 from tuner.plots.figures import importances
 from tuner.plots.run import Run
 from tuner.plots.scales import INACTIVE_PLACE
@@ -41,7 +41,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
         for name in (x, y)
     )
 
-    def dots(name: str, rows: list[int], **marker: Any) -> dict[str, Any]:
+    def dots(name: str, rows: list[int], **marker: object) -> Json:
         return {
             "type": "scatter",
             "name": name,
@@ -53,7 +53,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
             "hovertemplate": "trial %{customdata}<extra></extra>",
         }
 
-    def frame(end: int) -> dict[str, Any]:
+    def frame(end: int) -> Json:
         paths = [
             np.flatnonzero(particles[:end] == particle)
             for particle in np.unique(particles[:end])[:_MOST_PARTICLES]
@@ -97,7 +97,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
     return figure(frames[-1]["data"], axes[0], axes[1], **_player(frames)) | {"frames": frames}
 
 
-def _player(frames: list[dict[str, Any]]) -> dict[str, Any]:
+def _player(frames: list[Json]) -> Json:
     """Plotly's own controls, for notebooks. Pages have others, which a keyboard reaches."""
     steps = [
         {"label": f["name"], "method": "animate", "args": [[f["name"]], {"mode": "immediate"}]}

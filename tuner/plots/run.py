@@ -3,19 +3,36 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from tuner.engine.diagnosis import Diagnosis, diagnose
-from tuner.engine.dimensions import Array
+from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
-from tuner.engine.racing import likely_score
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
 from tuner.plots.scales import Scale
+from tuner.pruning import pruner_named
 from tuner.rounding import digits_to_tell_apart
+from tuner.swarm.diagnosis import Diagnosis, diagnose
+
+
+class _Study(Protocol):
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def trials(self) -> list[Trial]: ...
+
+
+@runtime_checkable
+class _HasStudy(Protocol):
+    study_: _Study
+
+
+Drawable = _Study | _HasStudy
+"""A `Study`, a remote study or a fitted `PSOSearchCV`."""
 
 
 @dataclass
@@ -28,35 +45,35 @@ class Run:
     """Kept once a figure has worked them out."""
 
     @classmethod
-    def of(cls, study: Any) -> "Run":
-        study = getattr(study, "study_", study)
+    def of(cls, source: Drawable) -> "Run":
+        study = source.study_ if isinstance(source, _HasStudy) else source
         finished = [trial for trial in study.trials if trial.status != "running"]
         return cls(study.plan, "score", sorted(finished, key=lambda trial: trial.elapsed or 0))
 
     @cached_property
     def scores(self) -> Array:
         """With a pruned trial's estimated from the best before it, and NaN for a failure."""
-        scores, best = [], None
+        objectives, pruner = self.plan.objectives, pruner_named(self.plan.pruner)
+        scores: list[float] = []
+        best: Trial | None = None
         for trial in self.trials:
-            if trial.score is not None and (best is None or trial.score > (best.score or 0)):
-                best = trial
-            score = trial.score
-            if trial.status == "pruned" and best:  # only runs that maximise have folds
-                score = likely_score(trial, best)
+            best, score = objectives.best([best or trial, trial]), trial.score
+            if trial.status == "pruned" and best:
+                score = pruner.estimate(trial, best, objectives).score
             scores.append(math.nan if score is None else score)
         return np.array(scores)
 
     @cached_property
     def merits(self) -> Array:
         """Higher is better, and minus infinity cannot win."""
-        can_win = [trial.status == "complete" and not trial.violation for trial in self.trials]
-        return np.where(can_win, self.plan.sign * self.scores, -math.inf)
+        return np.array(list(map(self.plan.objectives.merit_of, self.trials)))
 
     @cached_property
     def likely_merits(self) -> Array:
         """As `merits`, but with the estimates for pruned trials, as the particles see them."""
-        is_pruned = [trial.status == "pruned" for trial in self.trials]
-        return np.where(is_pruned & np.isfinite(self.scores), self.scores, self.merits)
+        is_estimate = np.isfinite(self.scores)
+        is_estimate &= np.array([trial.status == "pruned" for trial in self.trials], bool)
+        return np.where(is_estimate, self.plan.objectives.merit(self.scores), self.merits)
 
     @cached_property
     def records(self) -> list[int]:
@@ -68,7 +85,7 @@ class Run:
     def digits(self) -> int:
         """How many tell the best scores apart."""
         scores = [trial.score for trial in self.trials if not trial.violation]
-        return digits_to_tell_apart(scores, self.plan.direction)
+        return digits_to_tell_apart(self.plan.objectives.best_first(scores))
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tuner.engine.dimensions import Array, Categorical, Dimension, Float, Int
-from tuner.engine.values import identity, plain
+from tuner.engine.arrays import Array
+from tuner.engine.dimensions import Categorical, Dimension, Float, Int
+from tuner.engine.values import Json, identity, plain
 from tuner.rounding import setting
 
 INACTIVE_PLACE = -0.14
@@ -17,7 +18,7 @@ _MOST_TICKS = 14
 _LONGEST_LABEL = 22
 
 
-def text(value: Any, longest: int = _LONGEST_LABEL) -> str:
+def text(value: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's text for Plotly, which would read tags in it."""
     shown = setting(plain(value))
     return html.escape(shown if len(shown) <= longest else f"{shown[: longest - 1]}…", quote=False)
@@ -66,7 +67,7 @@ class Scale:
         }
         return {place: label for place, label in places.items() if place is not None}
 
-    def axis(self, name: str, *, with_inactive: bool = False) -> dict[str, Any]:
+    def axis(self, name: str, *, with_inactive: bool = False) -> Json:
         ticks = ({INACTIVE_PLACE: "inactive"} if with_inactive else {}) | self.ticks()
         return {
             "title": {"text": text(name, 50)},

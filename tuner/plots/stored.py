@@ -1,13 +1,13 @@
 """Stored jobs as runs to draw."""
 
 import threading
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from tuner.plots.run import Run
 from tuner.store.database import Database
-from tuner.store.jobs import find_job, plan_of
-from tuner.store.schema import trials
-from tuner.store.trials import changed_trials
+from tuner.store.jobs import get_job
+from tuner.store.trials import list_trials
 
 _MOST_IN_MEMORY = 16
 
@@ -17,17 +17,15 @@ class StoredRuns:
 
     def __init__(self, db: Database) -> None:
         self._db, self._lock = db, threading.Lock()
-        self._known: OrderedDict[int, tuple[int, Run]] = OrderedDict()
+        self._known: LRUCache[int, tuple[int, Run]] = LRUCache(_MOST_IN_MEMORY)
 
     def get(self, job_id: int) -> Run:
-        with self._lock, self._db.read() as connection:
-            job = find_job(connection, job_id)
-            seen, run = self._known.pop(job_id, (0, None))
-            news = changed_trials(connection, job_id, seen, trials.c.status != "running")
+        with self._lock:
+            seen, run = self._known.get(job_id, (0, None))
+            news = list_trials(self._db, job_id, seen, finished_only=True)
             if news or run is None:
-                finished = [*(run.trials if run else []), *(trial for _, trial in news)]
-                run = Run(plan_of(job), job.settings.get("metric") or "score", finished)
-            self._known[job_id] = job.revision, run
-            if len(self._known) > _MOST_IN_MEMORY:
-                self._known.popitem(last=False)
+                job = get_job(self._db, job_id)
+                finished = [*(run.trials if run else []), *(new.trial for new in news)]
+                run = Run(job.read_plan(), job.settings.get("metric") or "score", finished)
+                self._known[job_id] = news[-1].revision if news else seen, run
             return run

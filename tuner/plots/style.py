@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
-Figure = dict[str, Any]
+from tuner.engine.values import Json
+
+Figure = Json
 
 # Okabe and Ito's colours, which colour-blind people can tell apart. Shapes differ too.
 BLUE, ORANGE, GREEN, PINK, RED, SKY = (
@@ -21,9 +22,7 @@ GREY = "#8A919C"
 _GRID = "rgba(138,145,156,0.2)"
 
 
-def figure(
-    traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any
-) -> Figure:
+def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Figure:
     """Transparent and grey, so that it suits a light page and a dark one."""
     axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
     base = {
@@ -38,7 +37,7 @@ def figure(
     return {"data": [{"type": "scatter"} | trace for trace in traces], "layout": base | layout}
 
 
-def titled(title: str) -> dict[str, Any]:
+def titled(title: str) -> Json:
     return {"title": {"text": title}}
 
 
@@ -48,6 +47,6 @@ def message(words: str) -> Figure:
     return figure([], {"visible": False}, {"visible": False}, annotations=[note])
 
 
-def short(values: Iterable[Any], digits: int = 7) -> list[float | None]:
+def short(values: Iterable[float], digits: int = 7) -> list[float | None]:
     """Numbers with no more digits than a figure can show."""
     return [None if math.isnan(value) else float(f"{value:.{digits}g}") for value in values]

@@ -1,1 +1,1 @@
-"""`PSOSearchCV`: scikit-learn's door to the run loop."""
+"""`PSOSearchCV`: the run loop as a scikit-learn estimator."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
+
+from tuner.engine.values import Params
+from tuner.evaluation.folds import Data
 
 
 def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:
@@ -20,47 +22,47 @@ def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:
 
 
 class ActsAsBest(MetaEstimatorMixin, BaseEstimator):
-    estimator: Any
-    refit: Any
-    best_estimator_: Any
+    estimator: BaseEstimator
+    refit: bool | str | Callable[[Params], int]
+    best_estimator_: BaseEstimator
 
     @available_if(_best_has("predict"))
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Data:
         """Call `predict` of the best estimator."""
         return self._best().predict(X)
 
     @available_if(_best_has("predict_proba"))
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Data) -> Data:
         """Call `predict_proba` of the best estimator."""
         return self._best().predict_proba(X)
 
     @available_if(_best_has("predict_log_proba"))
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Data) -> Data:
         """Call `predict_log_proba` of the best estimator."""
         return self._best().predict_log_proba(X)
 
     @available_if(_best_has("decision_function"))
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Data) -> Data:
         """Call `decision_function` of the best estimator."""
         return self._best().decision_function(X)
 
     @available_if(_best_has("score_samples"))
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Data) -> Data:
         """Call `score_samples` of the best estimator."""
         return self._best().score_samples(X)
 
     @available_if(_best_has("transform"))
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Data:
         """Call `transform` of the best estimator."""
         return self._best().transform(X)
 
     @available_if(_best_has("inverse_transform"))
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Data) -> Data:
         """Call `inverse_transform` of the best estimator."""
         return self._best().inverse_transform(X)
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Data:
         self._require_refit("classes_")
         return self.best_estimator_.classes_
 
@@ -77,7 +79,7 @@ class ActsAsBest(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.sparse = inner.input_tags.sparse
         return tags
 
-    def _best(self) -> Any:
+    def _best(self) -> BaseEstimator:
         check_is_fitted(self)
         return self.best_estimator_
 

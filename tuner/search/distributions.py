@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from tuner.engine.checks import is_number
@@ -20,7 +20,7 @@ from tuner.errors import InputError, unknown_name
 _DRAWS = 1000
 
 
-def space_of(distributions: Any, seed: int) -> Space:
+def space_of(distributions: object, seed: int) -> Space:
     if isinstance(distributions, Mapping) and distributions:
         return Space(_dimensions(distributions, seed))
     alternatives = [distributions] if isinstance(distributions, Mapping) else distributions
@@ -33,7 +33,7 @@ def space_of(distributions: Any, seed: int) -> Space:
     return Space([_dimensions(alternative, seed) for alternative in alternatives])
 
 
-def _dimensions(distributions: Mapping[str, Any], seed: int) -> dict[str, Any]:
+def _dimensions(distributions: Mapping[str, object], seed: int) -> dict[str, object]:
     dimensions = {}
     for name, given in distributions.items():
         try:
@@ -43,7 +43,7 @@ def _dimensions(distributions: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return dimensions
 
 
-def _dimension(given: Any, seed: int) -> Any:
+def _dimension(given: object, seed: int) -> object:
     if isinstance(given, Dimension | Mapping):
         return given
     if isinstance(getattr(given, "dist", given), stats.rv_continuous | stats.rv_discrete):
@@ -72,7 +72,7 @@ def _choices(values: Iterable[Any]) -> Categorical:
     return Categorical(choices)
 
 
-def _scipy(frozen: Any) -> Dimension:
+def _scipy(frozen: stats.rv_continuous) -> Dimension:
     quantiles = Quantiles(frozen)
     name, (low, high) = getattr(frozen, "dist", frozen).name, frozen.support()
     if name == "randint":
@@ -91,7 +91,7 @@ def _scipy(frozen: Any) -> Dimension:
     )
 
 
-def check_names(estimator: Any, space: Space) -> None:
+def check_names(estimator: BaseEstimator, space: Space) -> None:
     """Refuse a name that neither the estimator nor any estimator among the choices has."""
     known = set(estimator.get_params())
     for axis in space.axes:
@@ -112,7 +112,7 @@ def check_names(estimator: Any, space: Space) -> None:
             raise unknown_name(f"{type(estimator).__name__} parameter", name, sorted(known))
 
 
-def _is_passed_through(estimator: Any, space: Space, name: str, known: set[str]) -> bool:
+def _is_passed_through(estimator: BaseEstimator, space: Space, name: str, known: set[str]) -> bool:
     """LightGBM and XGBoost take any name, so for them only a near miss counts as a slip."""
     owner, _, leaf = name.rpartition("__")
     siblings = [other.rpartition("__")[2] for other in known if other.rpartition("__")[0] == owner]
@@ -129,7 +129,7 @@ def _is_passed_through(estimator: Any, space: Space, name: str, known: set[str])
     return False
 
 
-def untouched_steps(estimator: Any, space: Space) -> int:
+def untouched_steps(estimator: BaseEstimator, space: Space) -> int:
     """How many leading steps of a plain pipeline are the same in every trial."""
     if type(estimator) is not Pipeline or estimator.memory is not None:
         return 0

@@ -3,28 +3,33 @@
 import numbers
 import os
 import time
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self, cast
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from tuner.engine import checks
-from tuner.engine.plan import Plan
-from tuner.engine.settings import SwarmSettings
+from tuner.engine.arrays import Split
+from tuner.engine.plan import WINDOW, Plan
+from tuner.engine.settings import SwarmLike
+from tuner.engine.space import SpaceLike
+from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.evaluation.loop import WINDOW
+from tuner.evaluation.folds import Data, Scorer
+from tuner.evaluation.planning import make_plan, warn_if_unstable
 from tuner.search import scoring as scorers
 from tuner.search.delegation import ActsAsBest
 from tuner.search.distributions import check_names, space_of, untouched_steps
 from tuner.search.results import cv_results, fold_details
 from tuner.search.running import searched
+from tuner.search.scoring import Scoring
 from tuner.search.work import SearchWork, check_refit
+from tuner.study import study_of
 
 
 class PSOSearchCV(ActsAsBest):
@@ -78,28 +83,38 @@ class PSOSearchCV(ActsAsBest):
     best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_,
     multimetric_, classes_, n_features_in_, feature_names_in_
         As in RandomizedSearchCV.
+
+    Examples
+    --------
+    >>> from scipy.stats import loguniform
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> from tuner import PSOSearchCV
+    >>> search = PSOSearchCV(SVC(), {"C": loguniform(0.01, 100)}, n_iter=10, random_state=0)
+    >>> bool(search.fit(*load_iris(return_X_y=True)).best_score_ > 0.95)
+    True
     """
 
     def __init__(
         self,
-        estimator: Any,
-        param_distributions: Any,
+        estimator: BaseEstimator,
+        param_distributions: SpaceLike,
         *,
         n_iter: int | None = 50,
-        scoring: Any = None,
+        scoring: Scoring = None,
         n_jobs: int | None = None,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
-        cv: Any = None,
+        refit: bool | str | Callable[[Params], int] = True,
+        cv: int | BaseCrossValidator | Iterable[Split] | None = None,
         verbose: int = 0,
         pre_dispatch: int | str = "2*n_jobs",
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
         racing: bool = True,
         time_budget: float | None = None,
         trial_timeout: float | None = None,
-        swarm: SwarmSettings | Mapping[str, Any] | None = None,
-        warm_start: Sequence[dict[str, Any]] | None = None,
+        swarm: SwarmLike = None,
+        warm_start: Sequence[Params] | None = None,
         window: int = WINDOW,
         db: str | os.PathLike[str] | None = None,
         name: str | None = None,
@@ -127,7 +142,7 @@ class PSOSearchCV(ActsAsBest):
         self.name = name
         self.cluster = cluster
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+    def fit(self, X: Data, y: Data = None, **params: object) -> Self:
         """Search, then fit the best parameters on all of `X`.
 
         `params` go to the estimator's `fit`, `groups` to the splitter and `sample_weight` to the
@@ -160,7 +175,11 @@ class PSOSearchCV(ActsAsBest):
             assert study.best
             filler = np.nan if isinstance(self.error_score, str) else self.error_score
             self.cv_results_ = cv_results(study.trials, len(work.splits), filler)
-            self.study_, self.n_splits_, self.scorer_ = study, len(work.splits), named or scorer
+            self.study_, self.n_splits_, self.scorer_ = (
+                study_of(study),
+                len(work.splits),
+                named or scorer,
+            )
             self.multimetric_ = "test" in fold_details(study.best)[0]
             if self.refit or not self.multimetric_:
                 self._choose(study.best.number)
@@ -168,7 +187,7 @@ class PSOSearchCV(ActsAsBest):
                 self._refit(work)
         return self
 
-    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def score(self, X: Data, y: Data = None, **params: object) -> float:
         """The best estimator's score, by the metric that chose it."""
         self._require_refit("score")
         best = self._best()
@@ -178,9 +197,11 @@ class PSOSearchCV(ActsAsBest):
             raise InputError("score takes extra arguments only with enable_metadata_routing=True.")
         if callable(self.refit) and self.multimetric_:
             raise InputError("With several metrics and a callable refit, use one of `scorer_`.")
-        scorer = self.scorer_[self.refit] if isinstance(self.scorer_, dict) else self.scorer_
+        scorer = (
+            self.scorer_[cast(str, self.refit)] if isinstance(self.scorer_, dict) else self.scorer_
+        )
         score = scorer(best, X, y, **params)
-        return score[self.refit] if isinstance(score, dict) else score
+        return cast(float, score[cast(str, self.refit)] if isinstance(score, dict) else score)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Who may ask for which argument of `fit` and `score`."""
@@ -215,28 +236,23 @@ class PSOSearchCV(ActsAsBest):
 
     def _plan(self) -> Plan:
         seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        space, rules = (
-            space_of(self.param_distributions, int(seed)),
-            SwarmSettings.of(self.swarm).rules(),
-        )
+        if not isinstance(seed, int | np.integer):
+            seed = int(check_random_state(seed).randint(2**31 - 1))
+        space = space_of(self.param_distributions, int(seed))
         check_names(self.estimator, space)
-        if instability := rules.instability():
-            warnings.warn(instability, stacklevel=3)
-        window = checks.whole("window", self.window, least=1)
-        return Plan(
+        plan = make_plan(
             space,
-            "maximize",
-            int(seed),
-            rules,
-            self.n_iter,
-            self.time_budget,
-            window,
-            self.warm_start or (),
+            seed=int(seed),
+            swarm=self.swarm,
+            n_trials=self.n_iter,
+            time_budget=self.time_budget,
+            window=checks.whole("window", self.window, least=1),
+            warm_start=self.warm_start or (),
         )
+        warn_if_unstable(plan, stacklevel=3)
+        return plan
 
-    def _scorers(self) -> tuple[dict[str, Any] | None, Any]:
+    def _scorers(self) -> tuple[dict[str, Scorer] | None, Scorer]:
         """Each of several metrics' scorers, and the one callable that gives all scores."""
         named = scorers.named_scorers(self.estimator, self.scoring)
         if named:
@@ -244,7 +260,7 @@ class PSOSearchCV(ActsAsBest):
         raises = self.error_score == "raise"
         return named, check_scoring(self.estimator, named or self.scoring, raise_exc=raises)
 
-    def _splits(self, X: Any, y: Any, for_split: dict[str, Any]) -> list[Any]:
+    def _splits(self, X: Data, y: Data, for_split: Params) -> list[Split]:
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         # Drawn once, so that all trials share their folds even if the splitter shuffles anew.
         splits = [

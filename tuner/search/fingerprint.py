@@ -12,7 +12,7 @@ _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 _BOOKKEEPING = ("__firstlineno__", "__slotnames__", "__annotations__", "__dataclass_fields__")
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     return str(_Hasher().hash(parts))
 
 
@@ -23,7 +23,7 @@ class _Hasher(NumpyHasher):
         super().__init__(hash_name="sha256", coerce_mmap=True)
         self._described: set[int] = set()
 
-    def save(self, value: Any) -> None:
+    def save(self, value: object) -> None:
         if isinstance(value, CodeType):
             value = value.co_code, value.co_consts, value.co_names
         elif isinstance(value, FunctionType | type) and _is_users(value):
@@ -34,7 +34,9 @@ class _Hasher(NumpyHasher):
             value = value.__name__
         super().save(value)
 
-    def save_reduce(self, function: Any, arguments: Any, *rest: Any, **options: Any) -> None:
+    def save_reduce(
+        self, function: object, arguments: object, *rest: Any, **options: object
+    ) -> None:
         # pickle would look a class up by its name before building an instance of it.
         self.save((getattr(function, "__qualname__", function), arguments, rest[:1]))
         for items in rest[1:3]:
@@ -47,7 +49,7 @@ def _is_users(value: FunctionType | type) -> bool:
     return is_local or (file is not None and not file.startswith(_INSTALLED))
 
 
-def _content(value: FunctionType | type) -> Any:
+def _content(value: FunctionType | type) -> object:
     if isinstance(value, type):
         members = {
             name: getattr(m, "fget", getattr(m, "__func__", m)) for name, m in vars(value).items()
@@ -70,7 +72,7 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _shapes_results(value: Any) -> bool:
+def _shapes_results(value: object) -> bool:
     """Code, data and estimators, unlike a logger or a connection."""
     is_plain = isinstance(
         value, FunctionType | type | str | int | float | tuple | list | dict | set

@@ -1,23 +1,23 @@
 """From trials to `cv_results_`."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
 from tuner.engine.trial import Trial
+from tuner.engine.values import Json
 
 
-def fold_details(trial: Trial) -> list[dict[str, Any]]:
+def fold_details(trial: Trial) -> list[Json]:
     return list((trial.details or {}).get("folds", []))
 
 
-def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> dict[str, Any]:
+def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> Json:
     """One of the trials must be complete."""
     status = np.array([trial.status for trial in trials], dtype=object)
     example = fold_details(next(trial for trial in trials if trial.status == "complete"))[0]
-    results: dict[str, Any] = {}
+    results: Json = {}
     for name in ("fit_time", "score_time"):
         times = [[fold[name] for fold in fold_details(trial)] or [0.0] for trial in trials]
         results[f"mean_{name}"] = np.array([np.mean(row) for row in times])
@@ -52,7 +52,7 @@ def _scores(trial: Trial, side: str, metric: str | None) -> list[float]:
     ]  # "nan" if stored
 
 
-def _param_column(trials: list[Trial], name: str) -> Any:
+def _param_column(trials: list[Trial], name: str) -> np.ma.MaskedArray:
     """Masked where the parameter is inactive, and numeric if all its values are."""
     values = {row: trial.params[name] for row, trial in enumerate(trials) if name in trial.params}
     dtype = np.dtype(object)

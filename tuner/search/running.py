@@ -1,27 +1,29 @@
 """Running a search's trials: where the fits go, and what happens when it is cut short."""
 
 import multiprocessing
+import os
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from joblib import cpu_count, effective_n_jobs
 from sklearn.exceptions import FitFailedWarning
 
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, StoreError, TakenOverError, describe
-from tuner.evaluation.loop import RunLoop, commonest_failure
+from tuner.evaluation import loop
+from tuner.evaluation.loop import commonest_failure
 from tuner.evaluation.placement import place
+from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import Failure, InProcess, Workers
 from tuner.progress import ProgressBar
 from tuner.search.fingerprint import fingerprint
 from tuner.search.work import SearchWork, UsageError
-from tuner.study import Study
 
 if TYPE_CHECKING:
     from tuner.search.estimator import PSOSearchCV
-    from tuner.store.claims import Claim
+    from tuner.store.leases import Lease
 
 
 class WrongTypeError(InputError, TypeError):
@@ -29,42 +31,35 @@ class WrongTypeError(InputError, TypeError):
 
 
 @contextmanager
-def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[Study]:
+def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[StudyState]:
     """A study with a best trial. A stored run counts as finished once the block is left."""
-    claim = None
+    lease = None
     if search.db is not None:
-        plan, claim = _claim(search, plan, work)
-    study = Study.from_plan(plan, claim.ledger() if claim else None)
-    causes: list[Exception] = []
+        plan, lease = _lease(search.db, search, plan, work)
+    study = StudyState(plan, lease.storage() if lease else None)
     try:
-        is_whole = _run(search, study, work, claim, causes)
-        _report_failures(study, causes)
+        _report_failures(study, _run(search, study, work, lease))
         yield study
     except BaseException as error:
-        if claim:
+        if lease:
             with suppress(TakenOverError, StoreError):
                 if isinstance(error, Exception):
-                    claim.release("failed", error=describe(error))
+                    lease.release("failed", error=describe(error))
                 else:
-                    claim.release("cancelled", stop_reason="cancelled")
+                    lease.release("cancelled")
         raise
     else:
-        if claim and is_whole:
-            claim.release("succeeded")
-        elif claim:
-            claim.release("cancelled", stop_reason="cancelled")
+        if lease:
+            lease.release("cancelled" if study.stop_reason == "cancelled" else "succeeded")
     finally:
         study.detach()
 
 
 def _run(
-    search: "PSOSearchCV",
-    study: Study,
-    work: SearchWork,
-    claim: "Claim | None",
-    causes: list[Exception],
-) -> bool:
-    """Whether it ran to its end. The first exception of a fit is added to `causes`."""
+    search: "PSOSearchCV", study: StudyState, work: SearchWork, lease: "Lease | None"
+) -> Exception | None:
+    """Gives the first exception that a fit raised."""
+    causes: list[Exception] = []
 
     def on_failure(failure: Failure) -> None:
         if search.error_score == "raise" or isinstance(failure.exception, UsageError):
@@ -73,30 +68,26 @@ def _run(
             causes.append(failure.exception)
 
     try:
-        with ExitStack() as stack:
-            workers = stack.enter_context(_workers(search, study.plan, work))
-            loop = RunLoop(
-                study,
-                workers,
-                len(work.splits),
-                search._is_racing(),
-                search.trial_timeout,
+        with (
+            _workers(search, study.plan, work) as workers,
+            ProgressBar(search._metric_name(), is_shown=bool(search.verbose)) as bar,
+        ):
+            hooks = loop.Hooks(
+                on_trial=lambda _: bar.update(study),
                 on_failure=on_failure,
+                on_tick=lease.check if lease else lambda: None,
             )
-            if claim:
-                loop.check = claim.check
-            if search.verbose:
-                bar = stack.enter_context(ProgressBar(search._metric_name()))
-                loop.on_trial = lambda _: bar.update(study)
-            loop.run()
+            timeout = search.trial_timeout
+            loop.run(
+                study, work, workers, prunes=search._is_racing(), step_timeout=timeout, hooks=hooks
+            )
     except KeyboardInterrupt:
         if study.best is None:
             raise
-        study.cancel()
+        study.interrupt()
         message = f"Interrupted after {study.trials_done} trials; keeping the best of them."
         warnings.warn(message, stacklevel=5)
-        return False
-    return True
+    return next(iter(causes), None)
 
 
 def _workers(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Workers:
@@ -112,10 +103,14 @@ def _workers(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Workers:
     return place(work, (plan.window or 1) * len(work.splits), size, search.cluster)
 
 
-def _claim(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> tuple[Plan, "Claim"]:
-    from tuner.search.stored import claim_search
+def _lease(
+    db: str | os.PathLike[str], search: "PSOSearchCV", plan: Plan, work: SearchWork
+) -> tuple[Plan, "Lease"]:
+    from tuner.store.database import Database
+    from tuner.store.leases import lease_search
+    from tuner.store.records import NewJob
 
-    decides: list[Any] = [
+    decides: list[object] = [
         plan.to_json() | {"seed": None if search.random_state is None else plan.seed},
         [[axis.dimension.value(unit / 9) for unit in range(10)] for axis in plan.space.axes],
         [getattr(axis.dimension, "choices", None) for axis in plan.space.axes],
@@ -124,13 +119,12 @@ def _claim(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> tuple[Plan, "
     ]
     settings = {"metric": search._metric_name(), "validation": f"{len(work.splits)} folds"}
     name = search.name or type(search.estimator).__name__
-    return claim_search(search.db or "", name, plan, fingerprint(*decides), settings)
+    return lease_search(Database(db), NewJob("search", name, plan, settings), fingerprint(*decides))
 
 
-def _report_failures(study: Study, causes: list[Exception]) -> None:
+def _report_failures(study: StudyState, cause: Exception | None) -> None:
     trials = study.trials
     if study.best is None:
-        cause = next(iter(causes), None)
         kind = WrongTypeError if isinstance(cause, TypeError) else InputError
         raise kind(f"All the {len(trials)} trials failed. {commonest_failure(trials)}") from cause
     if failed := sum(trial.status == "failed" for trial in trials):

@@ -2,17 +2,20 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
 
-Arguments = dict[str, Any]
+from tuner.engine.values import Params
+from tuner.evaluation.folds import Scorer
+
+Scoring = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
 
 
-def named_scorers(estimator: Any, scoring: Any) -> dict[str, Any] | None:
+def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Scorer] | None:
     """For a list or a dict of metrics, each one's scorer. Otherwise None."""
     if not isinstance(scoring, list | tuple | set | Mapping):
         return None
@@ -22,7 +25,7 @@ def named_scorers(estimator: Any, scoring: Any) -> dict[str, Any] | None:
     return {name: check_scoring(estimator, metric) for name, metric in given.items()}
 
 
-def is_built_in(scoring: Any) -> bool:
+def is_built_in(scoring: Scoring) -> bool:
     """Whether every metric is one of scikit-learn's by name, or the estimator's own."""
     if isinstance(scoring, list | tuple | set | Mapping):
         return all(map(is_built_in, scoring.values() if isinstance(scoring, Mapping) else scoring))
@@ -33,7 +36,7 @@ def is_routing() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def route(search: Any, scorers: list[Any], params: Arguments) -> tuple[Arguments, ...]:
+def route(search: BaseEstimator, scorers: list[Scorer], params: Params) -> tuple[Params, ...]:
     """The arguments for the estimator's fit, for the scorer and for the splitter."""
     if is_routing():
         routed = process_routing(search, "fit", **params)
@@ -50,7 +53,7 @@ def route(search: Any, scorers: list[Any], params: Arguments) -> tuple[Arguments
     return for_fit, for_score, {"groups": params.get("groups")}
 
 
-def _takes_weights(scorer: Any) -> bool:
+def _takes_weights(scorer: Scorer) -> bool:
     # scikit-learn's own scorers accept any keyword, and only they know what their metric takes.
     if hasattr(scorer, "_accept_sample_weight"):
         return bool(scorer._accept_sample_weight())

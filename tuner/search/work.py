@@ -4,20 +4,20 @@ import math
 import numbers
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
+from tuner.engine.trial import Measurement
+from tuner.engine.values import Json, Params
 from tuner.errors import InputError
-from tuner.evaluation.folds import CrossValidation
-from tuner.evaluation.workers import FoldResult
+from tuner.evaluation.folds import CrossValidation, Data
 
 
 class UsageError(InputError):
     """A fault in how the search was set up, which no other trial would get past either."""
 
 
-def check_refit(refit: Any, metrics: Any) -> None:
+def check_refit(refit: object, metrics: Collection[str]) -> None:
     if (
         refit is not False
         and not callable(refit)
@@ -35,33 +35,33 @@ class SearchWork(CrossValidation):
     """False stands for a callable too, which has no need to travel."""
     return_train_score: bool = False
 
-    def evaluate(self, params: Mapping[str, Any], fold: int) -> FoldResult:
+    def measure(self, params: Params, step: int) -> Measurement:
         with self.callers_settings():
             start = time.perf_counter()
-            fitted = self.fit(params, fold)
+            fitted = self.fit(params, step)
             fit_time = time.perf_counter() - start
             scores = self.score(fitted)
-            details: dict[str, Any] = {
+            details: Json = {
                 "fit_time": fit_time,
                 "score_time": time.perf_counter() - start - fit_time,
             }
-            guiding = scores
+            guiding: object = scores
             if isinstance(scores, dict):
                 check_refit(self.refit, scores)
-                guiding = scores[self.refit or next(iter(scores))]
+                guiding = scores[str(self.refit or next(iter(scores)))]
                 if isinstance(guiding, _Traceback):
                     raise ValueError(f"Scoring failed. {guiding.strip().splitlines()[-1]}")
                 details["test"] = _numbers(scores)
             if self.return_train_score:
                 details["train"] = _numbers(self.score(fitted, on_training_rows=True))
-            return FoldResult(_number(guiding), time.perf_counter() - start, details)
+            return Measurement(_number(guiding), time.perf_counter() - start, details)
 
 
 _Traceback = str
 """What scikit-learn gives in place of the score of one of several metrics that raised."""
 
 
-def _numbers(scores: Any) -> Any:
+def _numbers(scores: object) -> float | dict[str, float]:
     if not isinstance(scores, dict):
         return _number(scores)
     failed = {name for name, score in scores.items() if isinstance(score, _Traceback)}
@@ -70,7 +70,7 @@ def _numbers(scores: Any) -> Any:
     return {name: math.nan if name in failed else _number(scores[name]) for name in scores}
 
 
-def _number(score: Any) -> float:
+def _number(score: Data) -> float:
     if getattr(score, "size", None) == 1:
         score = score.item()
     if not isinstance(score, numbers.Real):

@@ -4,20 +4,24 @@ import os
 import re
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import sqlalchemy as sa
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from tuner.errors import InputError, StoreError
 from tuner.store.schema import REVISION, VERSION_TABLE
 
+if TYPE_CHECKING:
+    import psycopg
+
 _BUSY_SECONDS = 120
+"""How long a writer waits for SQLite's lock, which a large upload holds for a while."""
 _EXCLUSIVE_LOCK = 0x74756E6572  # "tuner"
 _migration_lock = threading.Lock()  # Alembic keeps its context in module globals
 _creation_lock = threading.Lock()  # closing a file drops every lock that this process has on it
@@ -63,6 +67,8 @@ def sqlite_file(target: str | os.PathLike[str]) -> Path | None:
 
 
 class Database:
+    """An open database with the newest schema. Its transactions are for this package alone."""
+
     def __init__(self, target: str | os.PathLike[str]) -> None:
         url = database_url(target)
         self._is_sqlite = url.get_backend_name() == "sqlite"
@@ -76,6 +82,11 @@ class Database:
         # SQLite's writers poll for its lock. Those of one process can queue here instead.
         self._sqlite_writer = threading.Lock()
         self._migrate()
+
+    def check(self) -> None:
+        """Raise `StoreError` unless it answers."""
+        with self.read() as connection:
+            connection.execute(sa.select(1))
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one moment, and neither waits for writers nor holds them up."""
@@ -148,7 +159,7 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, max_overflow=10)
 
     @sa.event.listens_for(engine, "connect")
-    def prepare(connection: Any, _: Any) -> None:
+    def prepare(connection: "psycopg.Connection", _: object) -> None:
         # A frozen process must not keep a job's row locked against the worker that takes over.
         connection.execute("SET idle_in_transaction_session_timeout = '30s'")
         connection.commit()
@@ -165,21 +176,20 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
 
     @sa.event.listens_for(engine, "connect")
-    def prepare(connection: sqlite3.Connection, _: Any) -> None:
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                # The switch to WAL ignores the busy timeout.
-                is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
-                if not is_busy or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        # The switch to WAL ignores the busy timeout.
+        patience, pause = stop_after_delay(_BUSY_SECONDS), wait_fixed(0.01)
+        retrying = Retrying(
+            stop=patience, wait=pause, retry=retry_if_exception(_is_busy), reraise=True
+        )
+        retrying(connection.execute, "PRAGMA journal_mode = WAL")
 
     return engine
+
+
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
 def _forget_inherited_connections() -> None:

@@ -1,44 +1,18 @@
 """Datasets, splits and models, kept in the database so that workers need no shared disk."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.schema import (
-    LARGEST_ID,
-    Now,
-    dataset_parts,
-    datasets,
-    jobs,
-    model_parts,
-    split_parts,
-)
-
-_PART_BYTES = 4 * 2**20
-
-if TYPE_CHECKING:
-    Row = sa.Row[*tuple[Any, ...]]
-else:  # SQLAlchemy 2.0 spells its type arguments in another way
-    Row = sa.Row
-
-
-def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
-    connection.execute(parts.delete().where(parts.c.whole_id == whole_id))
-    for part, start in enumerate(range(0, len(content), _PART_BYTES)):
-        piece = content[start : start + _PART_BYTES]
-        connection.execute(parts.insert().values(whole_id=whole_id, part=part, content=piece))
-
-
-def _read_parts(db: Database, parts: sa.Table, whole_id: int) -> bytes:
-    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
-    with db.read() as connection:
-        return b"".join(connection.scalars(query))
+from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
+from tuner.store.rows import in_range, key_of, write_parts
+from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
 
 
 def read_model(db: Database, job_id: int) -> bytes:
+    """Empty if the job has none."""
     return _read_parts(db, model_parts, job_id)
 
 
@@ -50,47 +24,29 @@ def read_dataset(db: Database, dataset_id: int) -> bytes:
     return _read_parts(db, dataset_parts, dataset_id)
 
 
-def add_dataset(
-    connection: sa.Connection,
-    name: str,
-    content: bytes,
-    reading: dict[str, Any],
-    description: dict[str, Any],
-    *,
-    is_uploaded: bool,
-    key: str | None = None,
-) -> int:
-    """Store a table's file. Tuning one file again and again stores it once."""
-    values = {"fingerprint": hashlib.sha256(content).hexdigest(), "is_uploaded": is_uploaded}
-    twin = sa.select(datasets.c.id).filter_by(**values, name=name, reading=reading)
-    dataset_id: int | None = None if is_uploaded else connection.scalar(twin.with_for_update())
-    if key and (known := connection.scalar(sa.select(datasets.c.id).filter_by(key=key))):
-        if connection.scalar(twin.filter_by(id=known)) is None:
-            raise ConflictError("This Idempotency-Key was used for a different request.")
-        return int(known)
-    if dataset_id is None:
-        values |= {"name": name, "reading": reading, "description": description, "key": key}
-        insert = datasets.insert().values(**values, created_at=Now()).returning(datasets.c.id)
-        dataset_id = connection.scalars(insert).one()
-        write_parts(connection, dataset_parts, dataset_id, content)
-    return dataset_id
+def upload_dataset(db: Database, dataset: NewDataset, retry_key: str | None = None) -> int:
+    """An upload that comes again with the same `retry_key` gets the id that it got before."""
+    key = retry_key and key_of("request", retry_key)
+    with db.exclusive() if key else db.write() as connection:
+        if key and (known := connection.scalar(sa.select(datasets.c.id).filter_by(key=key))):
+            if connection.scalar(_twins(dataset, is_uploaded=True).filter_by(id=known)) is None:
+                raise ConflictError("This Idempotency-Key was used for a different request.")
+            return int(known)
+        return _add_dataset(connection, dataset, is_uploaded=True, key=key)
 
 
-def find_dataset(connection: sa.Connection, dataset_id: int, *, lock: bool = False) -> Row:
-    query = sa.select(datasets).filter_by(id=dataset_id if 0 < dataset_id <= LARGEST_ID else 0)
-    row = connection.execute(query.with_for_update() if lock else query).first()
-    if row is None:
-        raise NotFoundError(f"There is no dataset {dataset_id}.")
-    return row
+def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
+    with db.read() as connection:
+        return find_dataset(connection, dataset_id)
 
 
-def list_datasets(db: Database, after: int | None, limit: int) -> list[Row]:
+def list_datasets(db: Database, after: int | None, limit: int) -> list[StoredDataset]:
     """Newest first."""
     query = sa.select(datasets).order_by(datasets.c.id.desc()).limit(limit)
     if after is not None:
         query = query.where(datasets.c.id < min(after, LARGEST_ID))
     with db.read() as connection:
-        return list(connection.execute(query))
+        return [StoredDataset(**row._asdict()) for row in connection.execute(query)]
 
 
 def delete_dataset(db: Database, dataset_id: int) -> None:
@@ -102,8 +58,60 @@ def delete_dataset(db: Database, dataset_id: int) -> None:
         connection.execute(datasets.delete().filter_by(id=dataset_id))
 
 
+# The rest is for the store's other modules, inside their transactions.
+
+
+def find_dataset(
+    connection: sa.Connection, dataset_id: int, *, lock: bool = False
+) -> StoredDataset:
+    query = sa.select(datasets).filter_by(id=in_range(dataset_id))
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    if row is None:
+        raise NotFoundError(f"There is no dataset {dataset_id}.")
+    return StoredDataset(**row._asdict())
+
+
+def keep_for_jobs(connection: sa.Connection, dataset: NewDataset) -> int:
+    """Tuning one file again and again stores it once."""
+    known: int | None = connection.scalar(_twins(dataset, is_uploaded=False).with_for_update())
+    return known or _add_dataset(connection, dataset, is_uploaded=False)
+
+
 def delete_if_orphaned(connection: sa.Connection, dataset_id: int) -> None:
     """Delete the copy of a file that only its jobs needed."""
     if not find_dataset(connection, dataset_id, lock=True).is_uploaded:
         is_used = sa.exists().where(jobs.c.dataset_id == dataset_id)
         connection.execute(datasets.delete().filter_by(id=dataset_id).where(~is_used))
+
+
+def _read_parts(db: Database, parts: sa.Table, whole_id: int) -> bytes:
+    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
+    with db.read() as connection:
+        return b"".join(connection.scalars(query))
+
+
+def _identity(dataset: NewDataset, is_uploaded: bool) -> dict[str, object]:
+    return {
+        "fingerprint": hashlib.sha256(dataset.content).hexdigest(),
+        "name": dataset.name,
+        "reading": dataset.reading,
+        "is_uploaded": is_uploaded,
+    }
+
+
+def _twins(dataset: NewDataset, *, is_uploaded: bool) -> "sa.Select[int]":
+    return sa.select(datasets.c.id).filter_by(**_identity(dataset, is_uploaded))
+
+
+def _add_dataset(
+    connection: sa.Connection, dataset: NewDataset, *, is_uploaded: bool, key: str | None = None
+) -> int:
+    insert = datasets.insert().values(
+        **_identity(dataset, is_uploaded),
+        description=dataset.description,
+        key=key,
+        created_at=Now(),
+    )
+    dataset_id: int = connection.scalars(insert.returning(datasets.c.id)).one()
+    write_parts(connection, dataset_parts, dataset_id, dataset.content)
+    return dataset_id

@@ -1,7 +1,6 @@
 """The tables. Only the migrations create them; a test keeps the two alike."""
 
 import json
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
@@ -12,19 +11,18 @@ from tuner.errors import storable
 REVISION = "0002"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
-LARGEST_ID = 2**31 - 1
 
 
-class Json(sa.TypeDecorator[Any]):
+class Json(sa.TypeDecorator[object]):
     """JSON as ASCII text. JSONB would reorder keys and refuse NUL."""
 
     impl = sa.Text
     cache_ok = True
 
-    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+    def process_bind_param(self, value: object, dialect: sa.Dialect) -> str | None:
         return None if value is None else json.dumps(value, allow_nan=False, separators=(",", ":"))
 
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> object:
         return None if value is None else json.loads(value)
 
 
@@ -44,12 +42,12 @@ class Now(FunctionElement[float]):
 
 
 @compiles(Now, "sqlite")
-def _sqlite_now(*_: Any, **__: Any) -> str:
+def _sqlite_now(*_: object, **__: object) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
 
 
 @compiles(Now, "postgresql")
-def _postgres_now(*_: Any, **__: Any) -> str:
+def _postgres_now(*_: object, **__: object) -> str:
     return "date_part('epoch', clock_timestamp())"
 
 

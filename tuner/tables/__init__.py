@@ -1,1 +1,1 @@
-"""Reading a table as it was saved: splitting the file, finding its header, typing its columns."""
+"""Reading a table as it was saved (`reading`), typing its `columns`, and `checks` on them."""

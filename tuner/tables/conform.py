@@ -1,15 +1,14 @@
 """Giving new rows the columns and types that a model was fitted on."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from tuner.errors import InputError
-from tuner.tables.cells import Cells
-from tuner.tables.columns import Column, Notation, check_formulas, type_columns
-from tuner.tables.grid import Grid
+from tuner.tables.columns.cells import Cells
+from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
 from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.reading.grid import Grid
 from tuner.tables.spelling import FLAGS, fold, match_column
 from tuner.tables.table import Table
 
@@ -77,7 +76,7 @@ class Layout:
             return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
         return []
 
-    def _categories(self, cells: Cells, notes: list[str]) -> "pd.Series[Any]":
+    def _categories(self, cells: Cells, notes: list[str]) -> pd.Series:
         name, known = cells.name, self.categories[cells.name]
         spelled = as_known(cells.tidy, known)
         values = cells.spread(spelled)
@@ -92,7 +91,7 @@ class Layout:
         notes += self._gaps(name, values)
         return values
 
-    def _gaps(self, name: str, values: "pd.Series[Any]") -> list[str]:
+    def _gaps(self, name: str, values: pd.Series) -> list[str]:
         gaps = int(values.isna().sum())
         counted = f"Column {name!r} is empty in {gaps:,} of {len(values):,} rows"
         if gaps and name in self.never_empty:
@@ -100,7 +99,7 @@ class Layout:
         return [f"{counted}."] if gaps == len(values) else []
 
 
-def as_known(texts: "pd.Series[str]", known: list[str]) -> "pd.Series[Any]":
+def as_known(texts: "pd.Series[str]", known: list[str]) -> pd.Series:
     """Each text in the spelling that the model knows. An unseen one stays as it is."""
     exact, by_word = set(known), {_word(category): category for category in known}
     by_flag = {FLAGS.get(word): category for word, category in by_word.items()}

@@ -1,9 +1,16 @@
 """What was understood of a table, as `tuner inspect` and the service show it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
 from pydantic import BaseModel, Field
 
 from tuner.rounding import rounded
 from tuner.tables.options import Kind
+from tuner.tables.table import Table
+
+_TOP_VALUES = 5
 
 
 class ColumnDescription(BaseModel):
@@ -27,3 +34,29 @@ class TableDescription(BaseModel):
     rows: int
     columns: list[ColumnDescription]
     notes: list[str] = Field(description="Whatever was passed over, merged or guessed.")
+
+    @classmethod
+    def of(cls, name: str, table: Table) -> "TableDescription":
+        with ThreadPoolExecutor() as threads:  # sorting works without the GIL
+            values = [table.frame[column] for column in table.kinds]
+            columns = list(threads.map(_describe, table.kinds, table.kinds.values(), values))
+        return cls(name=name, rows=len(table.frame), columns=columns, notes=table.notes)
+
+
+def _describe(name: str, kind: Kind, values: pd.Series) -> ColumnDescription:
+    column = ColumnDescription(name=name, kind=kind, missing=int(values.isna().sum()), distinct=0)
+    if kind == "text":
+        column.distinct = values.nunique()
+    elif kind == "category":
+        counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        column.distinct, column.top = len(counts), list(counts.index[:_TOP_VALUES])
+    elif column.missing < len(values):
+        ordered = np.sort(values.to_numpy())[: len(values) - column.missing]  # gaps sort last
+        column.distinct = int((ordered[1:] != ordered[:-1]).sum()) + 1
+        ends = ordered[[0, -1]]
+        column.min, column.max = map(float, ends) if kind == "number" else map(_iso_date, ends)
+    return column
+
+
+def _iso_date(moment: np.datetime64) -> str:
+    return str(pd.Timestamp(moment).isoformat()).removesuffix("T00:00:00")

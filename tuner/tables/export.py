@@ -4,13 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from typing import Any
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\N{FULLWIDTH EQUALS SIGN}]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 
-def to_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(map(_defused, header))
@@ -18,7 +17,7 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     return file.getvalue()
 
 
-def _defused(cell: Any) -> Any:
+def _defused(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

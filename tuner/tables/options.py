@@ -21,9 +21,7 @@ class ReadingOptions(BaseModel):
         default=None, description="The mark before a number's fraction."
     )
     dates: DateOrder | None = Field(default=None, description="How to read 01/02/2024.")
-    missing: list[str] = Field(
-        default=[], description="More cell texts that stand for a missing value."
-    )
+    missing: list[str] = Field(default=[], description="Cell texts that mean no value.")
     category: list[str] = Field(
         default=[], description="Columns to read as categories, whatever they hold."
     )

@@ -1,26 +1,21 @@
 """From a file's bytes to a typed table."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from tuner.engine.arrays import Mask
 from tuner.errors import InputError
-from tuner.tables.columns import Notation, check_formulas, type_columns
-from tuner.tables.delimited import split_text
-from tuner.tables.grid import Grid, SizeCheck, any_size
-from tuner.tables.options import Kind, ReadingOptions
-from tuner.tables.parquet import split_parquet
+from tuner.tables import reading
+from tuner.tables.columns.inference import Notation, check_formulas, type_columns
+from tuner.tables.options import Kind
+from tuner.tables.reading.grid import Grid, SizeCheck, Source
 from tuner.tables.spelling import distinct_names, find_column, fold, tidy
-from tuner.tables.workbook import split_workbook
 
-_TOP_VALUES = 5
 _TOTAL_LABELS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 
 
@@ -36,27 +31,15 @@ class Table:
     durations: list[str]
     """The columns of numbers that are seconds."""
 
-    def describe(self) -> dict[str, Any]:
-        with ThreadPoolExecutor() as threads:
-            values = [self.frame[name] for name in self.kinds]
-            columns = list(threads.map(_describe, self.kinds, self.kinds.values(), values))
-        return {"rows": len(self.frame), "columns": columns, "notes": self.notes}
 
-
-def read_table(
-    content: bytes,
-    options: ReadingOptions,
-    check_size: SizeCheck = any_size,
-    kinds: Mapping[str, Kind] | None = None,
-    is_legacy: bool = False,
-) -> Table:
+def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
     """A stored job passes the `kinds` that it began with, so that no later rule changes them."""
-    grid = _split(content, options, check_size, is_legacy)
+    grid, options = reading.split(source), source.options
     _keep_rows(grid, ~_is_empty(grid))
-    _tidy_up(grid, check_size)
+    _tidy_up(grid, source.check_size)
     named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
     named |= {find_column(name, grid.header): "category" for name in options.category}
-    cells = grid.cells({name: name for name in grid.header}, options.missing, is_legacy)
+    cells = grid.cells({name: name for name in grid.header}, options.missing, source.is_legacy)
     check_formulas([column for column in cells if named.get(column.name) != "category"])
     columns, notation = type_columns(cells, kinds or named, options, grid.separator)
     return Table(
@@ -69,16 +52,11 @@ def read_table(
     )
 
 
-def read_grid(
-    content: bytes,
-    options: ReadingOptions,
-    check_size: SizeCheck = any_size,
-    is_legacy: bool = False,
-) -> Grid:
+def read_grid(source: Source) -> Grid:
     """Rows to predict, not yet typed. Empty ones stay, so that predictions line up with them."""
-    grid = _split(content, options, check_size, is_legacy)
+    grid = reading.split(source)
     _drop_empty_rows_at_the_end(grid)
-    _tidy_up(grid, check_size)
+    _tidy_up(grid, source.check_size)
     _drop_empty_rows_at_the_end(grid)  # those above a total
     if len(empty := grid.lines[_is_empty(grid)]):
         grid.notes.append(
@@ -87,15 +65,6 @@ def read_grid(
     if grid.blank_lines:
         grid.notes.append(f"Blank lines, which are not rows: {grid.blank_lines}.")
     return grid
-
-
-def _split(content: bytes, options: ReadingOptions, check_size: SizeCheck, is_legacy: bool) -> Grid:
-    # By its first bytes, because an upload's name may be anything.
-    if content.startswith(b"PK\x03\x04"):
-        return split_workbook(content, options, check_size, is_legacy)
-    if content.startswith(b"PAR1\x15"):
-        return split_parquet(content, check_size)
-    return split_text(content, options, check_size)
 
 
 def _tidy_up(grid: Grid, check_size: SizeCheck) -> None:
@@ -107,20 +76,20 @@ def _tidy_up(grid: Grid, check_size: SizeCheck) -> None:
     _drop_total_row(grid)
 
 
-def _is_blank(array: pa.ChunkedArray) -> Any:
+def _is_blank(array: pa.ChunkedArray) -> Mask:
     if not pa.types.is_large_string(array.type):
-        return array.is_null().to_numpy(zero_copy_only=False)
+        return np.asarray(array.is_null())
     is_blank = pc.equal(pc.utf8_trim_whitespace(array), "").fill_null(True)
-    return is_blank.to_numpy(zero_copy_only=False)
+    return np.asarray(is_blank)
 
 
-def _keep_rows(grid: Grid, keep: NDArray[np.bool_]) -> None:
+def _keep_rows(grid: Grid, keep: Mask) -> None:
     if not keep.all():
         grid.columns = [column.filter(keep) for column in grid.columns]
         grid.lines = grid.lines[keep]
 
 
-def _is_empty(grid: Grid) -> NDArray[np.bool_]:
+def _is_empty(grid: Grid) -> Mask:
     is_empty = np.ones(len(grid.lines), dtype=bool)
     for column in grid.columns:
         is_empty &= _is_blank(column)
@@ -168,23 +137,3 @@ def _drop_total_row(grid: Grid) -> None:
     if pc.sum(pc.equal(first, label)).as_py() == 1 < len(first):  # else it is one of the values
         grid.notes.append(f"Line {grid.lines[-1]} holds totals and was passed over.")
         _keep_rows(grid, grid.lines != grid.lines[-1])
-
-
-def _describe(name: str, kind: Kind, values: "pd.Series[Any]") -> dict[str, Any]:
-    missing = int(values.isna().sum())
-    described: dict[str, Any] = {"name": name, "kind": kind, "missing": missing}
-    if kind == "text":
-        return described | {"distinct": values.nunique()}
-    if kind == "category":
-        counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        return described | {"distinct": len(counts), "top": list(counts.index[:_TOP_VALUES])}
-    ordered = np.sort(values.to_numpy())[: len(values) - missing]  # NaN and NaT sort last
-    described["distinct"] = int((ordered[1:] != ordered[:-1]).sum()) + bool(len(ordered))
-    if len(ordered):
-        show = float if kind == "number" else _iso_date
-        described |= {"min": show(ordered[0]), "max": show(ordered[-1])}
-    return described
-
-
-def _iso_date(moment: Any) -> str:
-    return str(pd.Timestamp(moment).isoformat()).removesuffix("T00:00:00")

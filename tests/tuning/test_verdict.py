@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer, log_loss
+from sklearn.model_selection import cross_val_score
+
+from tests.support.tables import tune
+from tuner.models.metrics import Predictions, score
+from tuner.tuning.verdict import interval, jackknife, judge
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "neg_log_loss", "f1"])
+def test_replayed_scores_are_the_scorers_own(metric):
+    X, y, batches = RNG.normal(size=(60, 2)), np.arange(60) % 2, np.arange(60) % 3
+    model, scorer = LogisticRegression().fit(X, y), get_scorer(metric)
+    expected = [scorer(model, X[batches != k], y[batches != k]) for k in (-1, 0, 1, 2)]
+    predictions = Predictions(model.predict(X), model.predict_proba(X))
+    assert jackknife(metric, y, predictions, batches).tolist() == expected
+
+
+def test_rows_that_lack_a_class_are_scored_over_all_classes():
+    y, chances = np.arange(30) % 2 * 2, RNG.dirichlet([1, 1, 1], 30)
+    assert score("neg_log_loss", y, Predictions(y, chances)) == pytest.approx(
+        -log_loss(y, chances, labels=[0, 1, 2])
+    )
+
+
+def test_for_a_mean_the_interval_is_the_paired_t_interval():
+    y = RNG.normal(size=25)
+    one, other = (
+        jackknife("neg_mean_absolute_error", y, Predictions(np.full(25, c)), np.arange(25))
+        for c in (0.0, 1.0)
+    )
+    expected = stats.ttest_rel(abs(y - 1), abs(y)).confidence_interval()
+    assert interval(one - other, one_row=1e-12) == pytest.approx(tuple(expected))
+
+
+def test_the_interval_holds_a_gain_that_comes_from_a_few_large_errors():
+    """The plain t interval holds the mean of these 86 times in 100."""
+    held = []
+    for gains in np.random.default_rng(0).lognormal(sigma=1.5, size=(2000, 30, 3)).mean(axis=2):
+        without_each = (gains.sum() - gains) / 29
+        low, high = interval(np.r_[gains.mean(), without_each], one_row=0)
+        held.append(low <= np.exp(1.5**2 / 2) <= high)
+    assert 0.93 < np.mean(held) < 0.99
+
+
+def test_the_default_is_no_straw_man():
+    table = load_diabetes(as_frame=True, scaled=False).frame
+    verdict = tune(table, target="target", n_trials=10).verdict
+    ridge = cross_val_score(Ridge(), table.drop(columns="target"), table["target"]).mean()
+    assert (verdict.conclusion, verdict.default) == ("no_gain", pytest.approx(ridge, abs=0.15))
+
+
+def test_a_small_table_is_judged_by_rows_that_its_search_never_saw():
+    """On noise the search's own score is lucky, and a verdict from the same rows would be too."""
+    luck = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(60, 4))).assign(y=rng.permutation(60) % 2)
+        tuned = tune(table, model="tree", n_trials=10, seed=seed)
+        assert (tuned.verdict.method, tuned.verdict.rows, tuned.codes) == ("nested", 60, [])
+        assert tuned.verdict.conclusion != "gain"
+        luck.append(tuned.study.best.score - tuned.verdict.tuned)
+    assert np.mean(luck) > 0.03
+
+
+@pytest.mark.parametrize(
+    ("tuned", "default", "dummy", "conclusion"),
+    [
+        (0.9, 0.7, 0.5, "gain"),
+        (0.9, 0.9, 0.5, "no_gain"),
+        (0.7, 0.9, 0.5, "worse"),
+        (0, -0.4, 0, "no_gain"),
+    ],
+)
+def test_a_gain_must_beat_the_default_and_the_dummy(tuned, default, dummy, conclusion):
+    verdict = judge(*(np.full(31, s, float) for s in (tuned, default, dummy)), 0.01, 100, uses=1)
+    assert verdict.conclusion == conclusion
+    assert verdict.gain_low < tuned - default < verdict.gain_high

@@ -1,0 +1,41 @@
+"""The storage of a run that has no database."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from tuner.engine.plan import StopReason
+from tuner.engine.protocols import Snapshot, Transaction
+from tuner.engine.trial import Trial
+
+
+class MemoryStorage:
+    """The run's own history has the trials, so this holds only the budgets."""
+
+    job_id = None
+
+    def __init__(self, n_trials: int | None, time_budget: float | None) -> None:
+        self.snapshot = Snapshot(n_trials, time_budget)
+
+    def transaction(
+        self, *, write: bool, from_start: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        return nullcontext(self)
+
+    def reclaim(self) -> int | None:
+        return None
+
+    def add(self, trial: Trial) -> None:
+        pass
+
+    def finish(self, trial: Trial) -> None:
+        pass
+
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        self.snapshot = Snapshot(n_trials, time_budget)
+
+    def drop_open(self) -> None:
+        pass
+
+    def summarise(
+        self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
+    ) -> None:
+        pass

@@ -1,0 +1,136 @@
+"""The four seams of the search.
+
+    Sampler     proposes the next trial            tuner.swarm
+    Evaluator   measures a trial, step by step     tuner.evaluation.folds
+    Pruner      stops a trial that will not win    tuner.pruning
+    Storage     keeps the trials                   tuner.engine.memory, tuner.store.storage
+
+The loop in `tuner.evaluation.loop` joins them, and knows nothing of folds, tables or SQL.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from tuner.engine.objectives import Objectives
+from tuner.engine.plan import RuleStop, StopReason
+from tuner.engine.trial import Measurement, Outcome, Trial, TrialStatus
+from tuner.engine.values import Params
+
+
+class Sampler(Protocol):
+    """It is made for a plan and a history, and keeps no state that those cannot rebuild."""
+
+    def propose(self) -> Trial | None:
+        """The next trial, or None if no new parameter set can be found."""
+
+    def stop_rule(self) -> RuleStop | None:
+        """The rule that says to stop now, if one does."""
+
+
+class Evaluator(Protocol):
+    """Measures parameter sets. A *step* is one measurement, such as a fold's score.
+
+    It is copied to each worker once, and steps may be measured in any order.
+    """
+
+    @property
+    def n_steps(self) -> int:
+        """How many measurements make a trial complete."""
+
+    def measure(self, params: Params, step: int) -> Measurement:
+        """What it raises fails the trial."""
+
+    def outcome(
+        self, status: TrialStatus, measured: Mapping[int, Measurement], error: str | None
+    ) -> Outcome:
+        """A trial's result, from the steps that counted."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a pruned trial would probably have scored."""
+
+    score: float
+    doubt: float
+    """Its variance, from 0 for a complete trial to 1 after a single step."""
+
+
+class Pruner(Protocol):
+    """Reads a trial's measurements as merits, where higher is better.
+
+    Its answers may depend only on the trials that it has learned, so that a resumed run prunes
+    the same ones.
+    """
+
+    def __init__(self, n_steps: int) -> None: ...
+
+    @property
+    def step_order(self) -> list[int]:
+        """The order in which a new trial should take its steps."""
+
+    @property
+    def best(self) -> Mapping[int, float]:
+        """The merits to beat, by step. Spare workers run ahead on trials that beat them."""
+
+    def learn(self, merits: list[float]) -> None:
+        """Take note of a complete trial, with a merit for every step."""
+
+    def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
+        """After how many steps to stop a trial with these merits on the first of its `order`."""
+
+    @staticmethod
+    def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:
+        """Never better than the `best`, since the sampler learns from it."""
+
+
+@dataclass
+class Snapshot:
+    """A stored run, as one transaction finds it."""
+
+    n_trials: int | None
+    time_budget: float | None
+    seconds: float = 0.0
+    is_cancelled: bool = False
+    news: Sequence[Trial] = ()
+    """Trials that began or ended elsewhere, in that order, with their parameters as JSON."""
+
+
+class Transaction(Protocol):
+    """Its writes count together or not at all."""
+
+    snapshot: Snapshot
+
+    def reclaim(self) -> int | None:
+        """Take over an open trial whose holder is gone, and give its number."""
+
+    def add(self, trial: Trial) -> None:
+        """Write a trial that has just been asked."""
+
+    def finish(self, trial: Trial) -> None:
+        """Write a trial's result."""
+
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        """Set new budgets."""
+
+    def drop_open(self) -> None:
+        """Forget the open trials."""
+
+    def summarise(
+        self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
+    ) -> None:
+        """Write where the run stands."""
+
+
+class Storage(Protocol):
+    """Where one run's trials are kept. Other processes may write to it too."""
+
+    @property
+    def job_id(self) -> int | None:
+        """None if nothing outlives this process."""
+
+    def transaction(
+        self, *, write: bool, from_start: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        """Its news are the trials since the last transaction or, `from_start`, all of them."""

@@ -1,0 +1,58 @@
+"""From a user's arguments to a `Plan`."""
+
+import secrets
+import warnings
+from collections.abc import Sequence
+
+from tuner.engine.objectives import Direction
+from tuner.engine.plan import DEFAULT_PRUNER, Penalty, Plan, Repair
+from tuner.engine.settings import SwarmLike, SwarmSettings
+from tuner.engine.space import Space, SpaceLike
+from tuner.engine.values import Json, Params
+from tuner.errors import blaming
+from tuner.pruning import pruner_named
+
+
+def chosen_seed(given: int | None) -> int:
+    return secrets.randbelow(2**31) if given is None else given
+
+
+def make_plan(
+    space: Space | SpaceLike,
+    *,
+    direction: Direction = "maximize",
+    seed: int | None = None,
+    swarm: SwarmLike = None,
+    swarm_defaults: Json | None = None,
+    n_trials: int | None = None,
+    time_budget: float | None = None,
+    window: int | None = None,
+    warm_start: Sequence[Params] = (),
+    repair: Repair | None = None,
+    penalty: Penalty | None = None,
+    pruner: str = DEFAULT_PRUNER,
+) -> Plan:
+    """With all that was left open decided. Bad input raises here."""
+    with blaming("swarm"):
+        rules = SwarmSettings.of(swarm).rules(**swarm_defaults or {})
+    with blaming("pruner"):
+        pruner_named(pruner)
+    return Plan(
+        space=space if isinstance(space, Space) else Space(space),
+        direction=direction,
+        seed=chosen_seed(seed),
+        swarm=rules,
+        n_trials=n_trials,
+        time_budget=time_budget,
+        window=window,
+        warm_start=warm_start,
+        repair=repair,
+        penalty=penalty,
+        pruner=pruner,
+    )
+
+
+def warn_if_unstable(plan: Plan, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as for `warnings.warn`."""
+    if instability := plan.swarm.instability():
+        warnings.warn(instability, stacklevel=stacklevel + 1)

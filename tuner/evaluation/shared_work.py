@@ -1,0 +1,44 @@
+"""The work object on disk: written once, and mapped by each worker, which share its arrays."""
+
+import mmap
+import pickle
+import shutil
+import tempfile
+from pathlib import Path
+
+import cloudpickle
+from joblib.externals.loky.backend import resource_tracker
+
+_ALIGNMENT = 64
+
+
+def write(work: object) -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="swarm-tuner-"))
+    resource_tracker.register(str(folder), "folder")  # removes the user's data even after kill -9
+    try:
+        buffers: list[pickle.PickleBuffer] = []
+        skeleton = cloudpickle.dumps(work, protocol=5, buffer_callback=buffers.append)
+        spans = []
+        with (folder / "arrays").open("wb") as file:
+            for buffer in buffers:
+                spans.append((file.tell(), file.tell() + file.write(buffer.raw())))
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+            file.write(b"\0")  # an empty file cannot be mapped
+        (folder / "work").write_bytes(pickle.dumps((skeleton, spans)))
+    except BaseException:
+        remove(folder)
+        raise
+    return folder
+
+
+def read(folder: Path) -> object:
+    skeleton, spans = pickle.loads((folder / "work").read_bytes())
+    with (folder / "arrays").open("rb") as file:
+        # Copy on write, because some compiled code refuses read-only arrays.
+        arrays = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    return pickle.loads(skeleton, buffers=[arrays[start:end] for start, end in spans])
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    resource_tracker.unregister(str(folder), "folder")

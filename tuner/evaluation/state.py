@@ -1,0 +1,206 @@
+"""A run in progress: its history and sampler, kept in step with its storage."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from tuner.engine import checks
+from tuner.engine.history import History
+from tuner.engine.memory import MemoryStorage
+from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
+from tuner.engine.protocols import Sampler, Storage, Transaction
+from tuner.engine.trial import Outcome, Trial
+from tuner.errors import ConflictError, NotFoundError
+from tuner.evaluation.clock import Clock
+from tuner.pruning import pruner_named
+from tuner.swarm.sampler import Swarm
+from tuner.threads import one_blas_thread
+
+
+class StudyState:
+    """The one ask and tell, behind `Study`, the loop, the service and a guided `minimize`.
+
+    Each call is one transaction, which first takes in what other processes have written. Threads
+    may share it.
+    """
+
+    def __init__(
+        self, plan: Plan, storage: Storage | None = None, trials: Iterable[Trial] = ()
+    ) -> None:
+        self.plan, self.clock = plan, Clock()
+        self.job_id = storage.job_id if storage else None
+        self.reserved_seconds = 0.0
+        """Time of the budget that a job needs for other things than trials."""
+        self._storage = storage or MemoryStorage(plan.n_trials, plan.time_budget)
+        self._lock = threading.RLock()
+        self._asked_at: dict[int, float] = {}
+        self._is_cancelled = self._is_interrupted = False
+        self._is_ahead_of_storage = False
+        self._rebuild(map(self._restored, trials))
+
+    def ask(self) -> Trial | None:
+        """The next trial, or None when there is nothing more to hand out. It never waits."""
+        with self._transaction(write=True) as transaction:
+            number = None if self._is_cancelled else transaction.reclaim()
+            if number is None and self._limit_reached() is None:
+                with one_blas_thread():
+                    trial = self._sampler.propose()
+                if trial:
+                    self._record(trial)
+                    transaction.add(trial)
+                    number = trial.number
+                self._is_cornered = trial is None
+            if number is None:
+                self._summarise(transaction)
+                return None
+            self.clock.start()
+            self._asked_at[number] = time.monotonic()
+            # A copy, so that the caller may pop from its parameters.
+            trial = self._history.trials[number]
+            return replace(trial, params=dict(trial.params))
+
+    def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
+        """The same outcome again is harmless, and another raises `ConflictError`."""
+        with self._transaction(write=True) as transaction:
+            known = self._find(trial)
+            if known.status != "running":
+                if (known.score, known.error) != (outcome.score, outcome.error):
+                    result = f"failed ({known.error})" if known.error else f"scored {known.score}"
+                    raise ConflictError(f"Trial {known.number} was already told: it {result}.")
+                return known
+            asked_at = self._asked_at.pop(known.number, None)
+            if outcome.seconds is None and asked_at is not None:
+                outcome = replace(outcome, seconds=time.monotonic() - asked_at)
+            finished = replace(known, **vars(outcome), elapsed=self.clock.seconds)
+            self._record(finished)
+            transaction.finish(finished)
+            self._summarise(transaction)
+            return finished
+
+    def extend(self, n_trials: int) -> None:
+        """Allow so many trials more than have been asked. A time budget that is used up goes."""
+        with self._transaction(write=True) as transaction:
+            asked = len(self._history.trials)
+            more = checks.whole("n_trials", n_trials, least=1, most=MOST_TRIALS - asked)
+            transaction.extend(asked + more, None if self.is_out_of_time else self.plan.time_budget)
+            self._is_interrupted = False
+
+    def drop_open(self) -> None:
+        """Forget the loop's open trials, which are always the latest."""
+        with self._transaction(write=True) as transaction:
+            self._is_ahead_of_storage = self._storage.job_id is not None
+            transaction.drop_open()
+            self._rebuild(self._history.finished)
+            self._summarise(transaction)
+
+    def interrupt(self) -> None:
+        """End the loop's run here, with the trials that it has finished."""
+        self.drop_open()
+        self._is_interrupted = True
+
+    def detach(self) -> None:
+        """Keep what is known, and have no more to do with the database or the clock."""
+        self.clock.stop()
+        self._storage = MemoryStorage(self.plan.n_trials, self.plan.time_budget)
+        self._is_ahead_of_storage = False
+
+    @property
+    def best(self) -> Trial | None:
+        with self._transaction(write=False):
+            return self._history.best
+
+    @property
+    def trials(self) -> list[Trial]:
+        """By number."""
+        with self._transaction(write=False):
+            return [trial for _, trial in sorted(self._history.trials.items())]
+
+    @property
+    def trials_to_replay(self) -> list[Trial]:
+        """In the order of finishing, which rebuilds the same sampler."""
+        with self._transaction(write=False):
+            return [*self._history.finished, *self._history.open.values()]
+
+    @property
+    def trials_done(self) -> int:
+        with self._transaction(write=False):
+            return len(self._history.finished)
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        with self._transaction(write=False):
+            return self._ended() or self._limit_reached()
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.clock.seconds + self.reserved_seconds >= (self.plan.time_budget or math.inf)
+
+    def _rebuild(self, trials: Iterable[Trial]) -> None:
+        history = History(self.plan)
+        for trial in trials:
+            history.record(trial)
+        self._history = history
+        self._sampler: Sampler = Swarm(self.plan, history, pruner_named(self.plan.pruner))
+        self._is_cornered = False  # a repair has left no new point
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+        with self._lock:
+            # After a failed commit, memory holds what the database does not: read it all again.
+            starts_over = self._is_ahead_of_storage
+            with self._storage.transaction(write=write, from_start=starts_over) as transaction:
+                if starts_over:
+                    self._rebuild([])
+                    self._is_ahead_of_storage = False
+                stored = transaction.snapshot
+                for trial in stored.news:
+                    self._record(self._restored(trial))
+                self.plan.n_trials, self.plan.time_budget = stored.n_trials, stored.time_budget
+                self.clock.catch_up(stored.seconds)
+                self._is_cancelled = stored.is_cancelled or self._is_interrupted
+                yield transaction
+            self._is_ahead_of_storage = False
+
+    def _restored(self, trial: Trial) -> Trial:
+        return replace(trial, params=self.plan.space.restore(trial.params, trial.position))
+
+    def _record(self, trial: Trial) -> None:
+        self._is_ahead_of_storage = self._storage.job_id is not None
+        self._history.record(trial)
+
+    def _find(self, trial: Trial | int) -> Trial:
+        number = trial.number if isinstance(trial, Trial) else checks.whole("trial", trial)
+        known = self._history.trials.get(number)
+        if known is None or (isinstance(trial, Trial) and trial.position != known.position):
+            raise NotFoundError(f"Trial {number} was never asked of this study.")
+        return known
+
+    def _limit_reached(self) -> StopReason | None:
+        asked, plan = len(self._history.trials), self.plan
+        if self._is_cancelled:
+            return "cancelled"
+        if rule := self._sampler.stop_rule():
+            return rule
+        if self._is_cornered or self._history.is_exhausted():
+            return "exhausted"
+        if asked >= (plan.n_trials or math.inf):
+            return "n_trials"
+        if asked and self.is_out_of_time:
+            return "time_budget"
+        return None
+
+    def _ended(self) -> StopReason | None:
+        limit = None if self._history.open else self._limit_reached()
+        if limit in (None, "cancelled") or self._history.best:
+            return limit
+        is_scored = any(trial.score is not None for trial in self._history.finished)
+        return "infeasible" if is_scored else "all_failed"
+
+    def _summarise(self, transaction: Transaction) -> None:
+        history, ended = self._history, self._ended()
+        if ended:
+            self.clock.stop()
+        transaction.summarise(len(history.finished), history.best, self.clock.seconds, ended)

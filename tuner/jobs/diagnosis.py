@@ -1,0 +1,39 @@
+"""A stored job's diagnosis."""
+
+from tuner.engine.trial import Trial
+from tuner.store.database import Database
+from tuner.store.jobs import get_job, succeeded_on
+from tuner.store.records import StoredJob
+from tuner.store.trials import list_trials
+from tuner.swarm.diagnosis import Diagnosis, diagnose
+
+_MOST_REPEATS = 50
+
+
+def job_diagnosis(db: Database, job_id: int, trials: list[Trial] | None = None) -> Diagnosis:
+    """A caller that has the job's trials already can pass them."""
+    job = get_job(db, job_id)
+    if trials is None:
+        trials = [stored.trial for stored in list_trials(db, job_id)]
+    in_order = sorted(trials, key=lambda trial: trial.number)
+    diagnosis = diagnose(job.read_plan(), in_order, _repeats(db, job))
+    if job.status in ("queued", "running"):  # of course it is still improving
+        findings = [found for found in diagnosis.findings if found.code != "still_improving"]
+        return Diagnosis(diagnosis.rounds, findings)
+    return diagnosis
+
+
+def _repeats(db: Database, job: StoredJob) -> list[float]:
+    """The best scores of the same job under other seeds. Of a study, the objective is unknown."""
+
+    def essence(each: StoredJob) -> object:
+        apart = {"seed": None, "name": None, "digest": None}
+        return each.plan | apart, each.settings | apart, each.n_trials
+
+    others = succeeded_on(db, job.dataset_id, _MOST_REPEATS) if job.dataset_id else []
+    by_seed = {
+        each.plan["seed"]: each.best_score for each in others if essence(each) == essence(job)
+    }
+    return [
+        score for seed, score in by_seed.items() if seed != job.plan["seed"] and score is not None
+    ]

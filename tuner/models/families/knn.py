@@ -1,0 +1,25 @@
+"""Nearest neighbours."""
+
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from tuner.engine.dimensions import Categorical, Int
+from tuner.models.families.family import Dimensions, Family, Task
+
+
+def _space(task: Task, rows: int) -> Dimensions:
+    return {
+        "n_neighbors": Int(1, max(1, min(100, rows // 3)), log=True),
+        "weights": Categorical(["uniform", "distance"]),
+        "p": Int(1, 2),
+    }
+
+
+FAMILY = Family(
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    "scaled",
+    _space,
+    scales_target=False,
+    most_rows=10_000,
+    growth=2,
+)

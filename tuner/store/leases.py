@@ -1,0 +1,149 @@
+"""Owning a job: one process at a time runs it, under a lease that it keeps renewing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from tuner.engine.plan import Plan
+from tuner.errors import NotFoundError, StoreError, TakenOverError
+from tuner.store.database import Database
+from tuner.store.files import keep_for_jobs
+from tuner.store.owners import Owner
+from tuner.store.records import JobResult, JobStatus, NewDataset, NewJob, StoredJob, is_lapsed
+from tuner.store.rows import (
+    add_job,
+    find_job,
+    find_jobs,
+    hand_over,
+    key_of,
+    update_job,
+    write_parts,
+)
+from tuner.store.schema import Now, jobs, model_parts
+from tuner.store.storage import SqlStorage, taken_over
+from tuner.threads import repeat
+
+LEASE_SECONDS = 30.0
+"""Long enough to outlast a pause of the process or a restart of the database."""
+MOST_CRASHES = 3
+_HEARTBEAT_SECONDS = 1.0
+"""It also brings the news of a cancel, so it is much shorter than the lease needs."""
+
+
+class Lease:
+    """The right to write to one job. It is made in the transaction that has locked that job."""
+
+    def __init__(
+        self, db: Database, connection: sa.Connection, job: StoredJob, **values: object
+    ) -> None:
+        self.db, self.job, self._owner = db, job, Owner()
+        self._lost: TakenOverError | None = None
+        self._is_released = False
+        hand_over(connection, job, "running", **self._held(), **values)
+        repeat(_HEARTBEAT_SECONDS, self._beat)
+
+    def storage(self) -> SqlStorage:
+        return SqlStorage(self.db, self.job.id, self._owner)
+
+    def check(self) -> None:
+        """Raise if a heartbeat has found the job cancelled, deleted or taken over."""
+        if self._lost:
+            raise self._lost
+
+    def release(
+        self, status: JobStatus, result: JobResult | None = None, *, error: str | None = None
+    ) -> None:
+        with self._locked() as (connection, job):
+            if result:
+                update_job(connection, job.id, summary=result.summary)
+            if result and result.model is not None:
+                write_parts(connection, model_parts, job.id, result.model)
+                update_job(connection, job.id, verdict=result.verdict, warnings=result.warnings)
+            stop_reason = "cancelled" if status == "cancelled" else job.stop_reason
+            hand_over(connection, job, status, stop_reason=stop_reason, error=error)
+        self._is_released = True
+
+    def restart(self) -> None:
+        """Clear the open trials of a run that broke off, and keep the job."""
+        with self._locked() as (connection, job):
+            hand_over(connection, job, "running", **self._held())
+
+    def _held(self) -> dict[str, object]:
+        return {"owner": self._owner.token, "lease_until": Now() + LEASE_SECONDS}
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[sa.Connection, StoredJob]]:
+        with self.db.write() as connection:
+            try:
+                job = find_job(connection, self.job.id, lock=True)
+            except NotFoundError:
+                raise taken_over(self.job.id, None) from None
+            if job.owner != self._owner.token:
+                raise taken_over(job.id, job.status)
+            yield connection, job
+
+    def _beat(self) -> bool:
+        if self._is_released:
+            return False
+        try:
+            with suppress(StoreError), self._locked() as (connection, job):  # try again next beat
+                update_job(connection, job.id, **self._held())
+        except TakenOverError as error:
+            self._lost = error.with_traceback(None)
+        return self._lost is None
+
+
+def lease_new(db: Database, job: NewJob, dataset: NewDataset) -> Lease:
+    """Store a table's job that this process will run."""
+    with db.write() as connection:
+        job_id = add_job(connection, job, dataset_id=keep_for_jobs(connection, dataset))
+        return Lease(db, connection, find_job(connection, job_id))
+
+
+def lease_search(db: Database, search: NewJob, digest: str) -> tuple[Plan, Lease]:
+    """The unfinished run of the search with this digest, with its seed, or else a new one."""
+    key, plan = key_of("search", digest), search.plan
+    with db.exclusive() as connection:
+        # One that is running right now belongs to another fit, and is left to it.
+        unfinished = (
+            job.id
+            for job in find_jobs(connection, jobs.c.key == key, jobs.c.status != "succeeded")
+            if (job.owner is None or job.is_abandoned) and job.stop_reason != "all_failed"
+        )
+        job_id = next(unfinished, None) or add_job(connection, search, key=key)
+        job = find_job(connection, job_id, lock=True)
+        lease = Lease(db, connection, job, n_trials=plan.n_trials, time_budget=plan.time_budget)
+    return replace(plan, seed=job.plan["seed"]), lease
+
+
+def lease_next(db: Database) -> Lease | None:
+    """Take the oldest submitted job that waits, or whose worker has died."""
+    unfinished = (
+        sa.select(*jobs.c["id", "status", "owner", "lease_until"], Now().label("now"))
+        .where(jobs.c.is_submitted, jobs.c.status.in_(["queued", "running"]))
+        .order_by(jobs.c.id)
+    )
+
+    def free(connection: sa.Connection, query: sa.Executable) -> list[int]:
+        rows = connection.execute(query)
+        return [job for job, status, *lease in rows if status == "queued" or is_lapsed(*lease)]
+
+    with db.read() as connection:  # an idle worker never takes the write lock
+        candidates = free(connection, unfinished)
+    for job_id in candidates:
+        with db.write() as connection:
+            this_one = unfinished.where(jobs.c.id == job_id).with_for_update(skip_locked=True)
+            if not free(connection, this_one):
+                continue
+            job = find_job(connection, job_id)
+            crashes = job.crashes + (job.status == "running")
+            if crashes < MOST_CRASHES:
+                return Lease(db, connection, job, crashes=crashes)
+            reason = (
+                f"Its worker died {crashes} times in a row without finishing a trial. "
+                "The job may need more memory than the worker has."
+            )
+            hand_over(connection, job, "failed", error=reason, crashes=0)
+    return None

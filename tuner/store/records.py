@@ -1,0 +1,107 @@
+"""What goes into the store and comes out of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tuner.engine.plan import Plan, StopReason
+from tuner.engine.values import Json
+from tuner.store.owners import is_gone
+
+JobKind = Literal["table", "study", "search"]
+JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+LARGEST_ID = 2**31 - 1
+"""Of a job, a dataset or a trial, because Postgres holds them in 32 bits."""
+
+
+@dataclass(frozen=True)
+class NewDataset:
+    name: str
+    content: bytes
+    reading: Json
+    description: Json
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    id: int
+    name: str
+    fingerprint: str
+    is_uploaded: bool
+    reading: Json
+    description: Json
+    key: str | None
+    created_at: float
+
+
+@dataclass(frozen=True)
+class NewJob:
+    kind: JobKind
+    name: str
+    plan: Plan
+    settings: Json = field(default_factory=dict)
+    warnings: list[Json] = field(default_factory=list)
+    split: bytes = b""
+
+
+@dataclass(frozen=True)
+class Budgets:
+    n_trials: int | None
+    time_budget: float | None
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """What a table's job ends with. Without a model, its earlier one and that verdict stay."""
+
+    summary: Json
+    model: bytes | None = None
+    verdict: Json | None = None
+    warnings: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    """A job's row. `schema.jobs` says what the columns mean."""
+
+    id: int
+    kind: JobKind
+    name: str
+    key: str | None
+    status: JobStatus
+    is_submitted: bool
+    owner: str | None
+    lease_until: float | None
+    crashes: int
+    dataset_id: int | None
+    settings: Json
+    plan: Json
+    n_trials: int | None
+    time_budget: float | None
+    revision: int
+    trials_done: int
+    best_number: int | None
+    best_score: float | None
+    records: list[tuple[int, float]]
+    seconds: float
+    stop_reason: StopReason | None
+    error: str | None
+    warnings: list[Json]
+    verdict: Json | None
+    summary: Json | None
+    last_request: str | None
+    created_at: float
+    now: float
+    """The database's clock when the row was read."""
+
+    def read_plan(self) -> Plan:
+        return Plan.from_json(self.plan, self.n_trials, self.time_budget)
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether it is marked as running although its owner is gone."""
+        return is_lapsed(self.owner, self.lease_until, self.now)
+
+
+def is_lapsed(owner: str | None, lease_until: float | None, now: float) -> bool:
+    return owner is not None and ((lease_until or 0) < now or is_gone(owner))

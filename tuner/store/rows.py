@@ -1,0 +1,104 @@
+"""Reading and writing a job's row inside a transaction, for the store's other modules."""
+
+import hashlib
+
+import sqlalchemy as sa
+
+from tuner.errors import NotFoundError
+from tuner.store.records import LARGEST_ID, JobStatus, NewJob, StoredJob
+from tuner.store.schema import Now, jobs, split_parts, trials
+
+Condition = sa.ColumnElement[bool]
+
+_PART_BYTES = 4 * 2**20
+_WITH_CLOCK = sa.select(jobs, Now().label("now"))
+
+
+def key_of(purpose: str, text: str) -> str:
+    """A lookup key of fixed length: an index cannot hold text of any length."""
+    return f"{purpose}:{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
+
+
+def in_range(number: int) -> int:
+    """An id or a trial's number that the database can compare. Past its range, none has it."""
+    return number if 0 <= number <= LARGEST_ID else -1
+
+
+def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
+    connection.execute(parts.delete().where(parts.c.whole_id == whole_id))
+    for part, start in enumerate(range(0, len(content), _PART_BYTES)):
+        piece = content[start : start + _PART_BYTES]
+        connection.execute(parts.insert().values(whole_id=whole_id, part=part, content=piece))
+
+
+def add_job(
+    connection: sa.Connection,
+    job: NewJob,
+    *,
+    dataset_id: int | None = None,
+    key: str | None = None,
+    is_submitted: bool = False,
+) -> int:
+    insert = jobs.insert().values(
+        kind=job.kind,
+        name=job.name,
+        key=key,
+        status="queued" if is_submitted else "running",
+        is_submitted=is_submitted,
+        dataset_id=dataset_id,
+        settings=job.settings,
+        warnings=job.warnings,
+        plan=job.plan.to_json(),
+        n_trials=job.plan.n_trials,
+        time_budget=job.plan.time_budget,
+        crashes=0,
+        records=[],
+        revision=0,
+        trials_done=0,
+        seconds=0,
+        created_at=Now(),
+    )
+    job_id: int = connection.scalars(insert.returning(jobs.c.id)).one()
+    if job.split:
+        write_parts(connection, split_parts, job_id, job.split)
+    return job_id
+
+
+def find_job(connection: sa.Connection, job_id: int, *, lock: bool = False) -> StoredJob:
+    query = _WITH_CLOCK.where(jobs.c.id == in_range(job_id))
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    if row is None:
+        raise NotFoundError(f"There is no job {job_id}.")
+    return StoredJob(**row._asdict())
+
+
+def find_jobs(
+    connection: sa.Connection,
+    *conditions: Condition,
+    order: sa.ColumnElement[object] | None = None,
+    skip: int | None = None,
+    limit: int | None = None,
+) -> list[StoredJob]:
+    """Newest first, where `order` leaves a tie."""
+    orders = [*([] if order is None else [order]), jobs.c.id.desc()]
+    query = _WITH_CLOCK.where(*conditions).order_by(*orders).offset(skip).limit(limit)
+    return [StoredJob(**row._asdict()) for row in connection.execute(query)]
+
+
+def update_job(connection: sa.Connection, job_id: int, **values: object) -> None:
+    connection.execute(jobs.update().filter_by(id=job_id).values(**values))
+
+
+def hand_over(
+    connection: sa.Connection, job: StoredJob, status: JobStatus, **values: object
+) -> None:
+    """Change a locked job's status and owner. Its old owner can write nothing more."""
+    if job.kind != "study":
+        # The loop proposes its open trials again, and exactly, so nothing is lost with them.
+        connection.execute(trials.delete().filter_by(job_id=job.id, status="running"))
+    blank = {"owner": None, "lease_until": None, "stop_reason": None, "error": None}
+    update_job(connection, job.id, **blank | values, status=status)
+
+
+def count_queued(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0

@@ -1,0 +1,226 @@
+"""The `Storage` of a run that has a database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tuner.engine.plan import StopReason
+from tuner.engine.protocols import Snapshot, Transaction
+from tuner.engine.trial import Outcome, Trial
+from tuner.engine.values import plain
+from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError
+from tuner.store.database import Database
+from tuner.store.owners import Owner, is_gone
+from tuner.store.records import JobKind, JobStatus
+from tuner.store.rows import in_range, key_of
+from tuner.store.schema import Now, jobs, trials
+from tuner.store.trials import changed_trials
+from tuner.threads import repeat
+
+TRIAL_LEASE_SECONDS = 300.0
+"""After so long without a renewal, another machine's open trial is handed out again."""
+_RECORDS_KEPT = 40
+"""Enough for the small curve in the list of runs."""
+
+_RESULT = [*(column.name for column in fields(Outcome)), "elapsed"]
+_NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
+_RUNNING = {"status": "running", "stop_reason": None, "error": None}
+
+# These run at every ask and tell, and building a statement costs more than running it.
+_THIS_JOB = sa.bindparam("job", type_=sa.Integer())
+_THIS_TRIAL = sa.bindparam("trial", type_=sa.Integer())
+_READ_JOB = sa.select(
+    *jobs.c["kind", "status", "owner", "revision", "n_trials", "time_budget", "seconds"],
+    *jobs.c["best_number", "records"],
+    Now().label("now"),
+).where(jobs.c.id == _THIS_JOB)
+_LOCK_JOB = _READ_JOB.with_for_update()
+_UPDATE_JOB = jobs.update().where(jobs.c.id == _THIS_JOB)
+_INSERT_TRIAL = trials.insert()
+_UPDATE_TRIAL = trials.update().where(trials.c.job_id == _THIS_JOB, trials.c.number == _THIS_TRIAL)
+_OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
+    trials.c.job_id == _THIS_JOB, trials.c.status == "running"
+)  # With an ORDER BY, SQLite would walk all the job's trials by number.
+
+
+class _JobNow(NamedTuple):
+    """The columns of `_READ_JOB`."""
+
+    kind: JobKind
+    status: JobStatus
+    owner: str | None
+    revision: int
+    n_trials: int | None
+    time_budget: float | None
+    seconds: float
+    best_number: int | None
+    records: list[tuple[int, float]]
+    now: float
+
+
+class SqlStorage:
+    """One process's view of a stored run.
+
+    With an `owner`, it writes only while that owner has the job. Without one it is one of a study's
+    many writers, and holds just the trials that it asked for.
+    """
+
+    job_id: int
+    refusal: str | None = None
+    """Why this process may look at the study but not ask it."""
+
+    def __init__(self, db: Database, job_id: int, owner: Owner | None = None) -> None:
+        self.db, self.job_id, self._owner = db, job_id, owner
+        self._holder: Owner | None = None
+        self._seen = 0
+
+    @contextmanager
+    def transaction(self, *, write: bool, from_start: bool = False) -> Iterator[Transaction]:
+        with self.db.write() if write else self.db.read() as connection:
+            this_job = {"job": self.job_id}
+            row = connection.execute(_LOCK_JOB if write else _READ_JOB, this_job).first()
+            if row is None or (write and row.owner != (self._owner and self._owner.token)):
+                raise taken_over(self.job_id, row.status if row else None)
+            job = _JobNow._make(row)
+            snapshot = Snapshot(
+                job.n_trials, job.time_budget, job.seconds, job.status == "cancelled"
+            )
+            if job.revision > (seen := 0 if from_start else self._seen):
+                snapshot.news = [new.trial for new in changed_trials(connection, self.job_id, seen)]
+            transaction = _SqlTransaction(snapshot, self, connection, job)
+            yield transaction
+            if transaction.changes:
+                connection.execute(_UPDATE_JOB, this_job | transaction.changes)
+        self._seen = job.revision + ("revision" in transaction.changes)
+
+    def hold(self, now: float) -> dict[str, object]:
+        """The columns that mark a trial as ours."""
+        if self._owner:
+            return {}
+        if self._holder is None:
+            self._holder = Owner()
+            repeat(TRIAL_LEASE_SECONDS / 5, self._renew_own)
+        return {"holder": self._holder.token, "lease_until": now + TRIAL_LEASE_SECONDS}
+
+    def already_asked(self, connection: sa.Connection) -> int | None:
+        """The trial that an earlier attempt at this very ask was given."""
+        return None
+
+    def _renew_own(self) -> bool:
+        assert self._holder
+        ours = {"job_id": self.job_id, "status": "running", "holder": self._holder.token}
+        renew = trials.update().filter_by(**ours).values(lease_until=Now() + TRIAL_LEASE_SECONDS)
+        with suppress(StoreError), self.db.write() as connection:  # the next beat tries again
+            connection.execute(renew)
+        return True
+
+
+class RemoteStorage(SqlStorage):
+    """For the service, whose callers hold their trials by a lease alone."""
+
+    def __init__(self, db: Database, job_id: int, lease_seconds: float) -> None:
+        super().__init__(db, job_id)
+        self.lease_seconds = lease_seconds
+        self.retry_key: str | None = None
+        """That of the ask under way."""
+
+    def hold(self, now: float) -> dict[str, object]:
+        key = self.retry_key and key_of("ask", self.retry_key)
+        return {"holder": None, "lease_until": now + self.lease_seconds, "ask_key": key}
+
+    def already_asked(self, connection: sa.Connection) -> int | None:
+        if not self.retry_key:
+            return None
+        this_ask = {"job_id": self.job_id, "ask_key": key_of("ask", self.retry_key)}
+        number: int | None = connection.scalar(sa.select(trials.c.number).filter_by(**this_ask))
+        return number
+
+    def renew(self, number: int) -> None:
+        this = {"job_id": self.job_id, "number": in_range(number)}
+        with self.db.write() as connection:
+            status = connection.scalar(sa.select(trials.c.status).filter_by(**this))
+            if status is None:
+                raise NotFoundError(f"Trial {number} was never asked of this study.")
+            if status != "running":
+                raise ConflictError(f"Trial {number} was already told.")
+            renewed = Now() + self.lease_seconds
+            connection.execute(trials.update().filter_by(**this).values(lease_until=renewed))
+
+
+def taken_over(job_id: int, status: JobStatus | None) -> TakenOverError:
+    """`status` is None for a job that is gone."""
+    fates = {None: "deleted", "cancelled": "cancelled"}
+    return TakenOverError(f"Job {job_id} was {fates.get(status, 'taken over by another process')}.")
+
+
+@dataclass
+class _SqlTransaction:
+    snapshot: Snapshot
+    storage: SqlStorage
+    connection: sa.Connection
+    job: _JobNow
+    changes: dict[str, object] = field(default_factory=dict)
+    """To the job's row, which are written together at the end."""
+
+    def reclaim(self) -> int | None:
+        if self.storage.refusal:
+            raise ConflictError(self.storage.refusal)
+        if self.job.kind != "study":
+            return None
+        if (number := self.storage.already_asked(self.connection)) is not None:
+            return number
+        open_trials = self.connection.execute(_OPEN_TRIALS, {"job": self.storage.job_id}).all()
+        for number, holder, lease_until in sorted(open_trials):
+            if lease_until < self.job.now or (holder and is_gone(holder)):
+                self._update(number, self.storage.hold(self.job.now))
+                return int(number)
+        return None
+
+    def add(self, trial: Trial) -> None:
+        values = vars(trial) | {"params": plain(trial.params), "job_id": self.storage.job_id}
+        values |= self.storage.hold(self.job.now) | self._next_revision()
+        self.connection.execute(_INSERT_TRIAL, values)
+        if self.job.kind == "study":  # it may have ended under a smaller budget
+            self.changes |= _RUNNING
+
+    def finish(self, trial: Trial) -> None:
+        result = {name: plain(getattr(trial, name)) for name in _RESULT}
+        self._update(trial.number, result | self._next_revision())
+        self.changes["crashes"] = 0
+
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        self.changes |= {"n_trials": n_trials, "time_budget": time_budget, **_RUNNING}
+
+    def drop_open(self) -> None:
+        ours = trials.delete().filter_by(job_id=self.storage.job_id, status="running")
+        self.connection.execute(ours)
+
+    def summarise(
+        self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
+    ) -> None:
+        self.changes["trials_done"] = trials_done
+        if best and best.number != self.job.best_number:
+            records = [*self.job.records, [trials_done, best.score]][-_RECORDS_KEPT:]
+            self.changes |= {
+                "best_number": best.number,
+                "best_score": best.score,
+                "records": records,
+            }
+        if self.job.status != "running":
+            return
+        self.changes |= {"seconds": seconds, "stop_reason": ended}
+        if ended and self.job.kind == "study":  # other jobs have a model to fit first
+            error = None if best else _NO_RESULT[ended]
+            self.changes |= {"status": "succeeded" if best else "failed", "error": error}
+
+    def _next_revision(self) -> dict[str, int]:
+        self.changes["revision"] = self.job.revision + 1
+        return {"revision": self.job.revision + 1}
+
+    def _update(self, number: int, values: dict[str, object]) -> None:
+        self.connection.execute(
+            _UPDATE_TRIAL, {"job": self.storage.job_id, "trial": number} | values
+        )

@@ -1,0 +1,17 @@
+"""How widely the particles are scattered."""
+
+import math
+
+import numpy as np
+
+from tuner.engine.arrays import Array
+
+
+def spread(positions: Array) -> float:
+    """The root mean square distance from the swarm's centre."""
+    return float(np.sqrt(positions.var(axis=0).sum()))
+
+
+def uniform_spread(dimensions: int) -> float:
+    """That of particles scattered evenly over the unit cube."""
+    return math.sqrt(dimensions / 12)

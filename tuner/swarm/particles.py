@@ -1,0 +1,188 @@
+"""The particles as arrays, with their personal bests. Every swarm moves them here."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import qmc
+
+from tuner.engine.arrays import Array, Indices
+from tuner.engine.plan import Plan, RuleStop
+from tuner.engine.settings import SwarmRules
+from tuner.swarm import penalty
+from tuner.swarm.bounds import BOUNDARIES
+from tuner.swarm.diversity import spread
+from tuner.swarm.inertia import SCHEDULES, Situation
+from tuner.swarm.topology import TOPOLOGIES
+from tuner.swarm.velocity import adaptive_limit, clamp, velocity
+
+_LEAST_GAIN = 1e-9
+"""A relative gain below this does not end a stall."""
+_FASTEST_START = 0.5
+"""Without a speed limit, a random first velocity spans at most half of a range."""
+
+
+@dataclass
+class _PersonalBests:
+    positions: Array
+    merits: Array
+    violations: Array
+
+    def copy(self) -> "_PersonalBests":
+        return _PersonalBests(self.positions.copy(), self.merits.copy(), self.violations.copy())
+
+
+class Particles:
+    """Positions `x`, velocities `v`, and what each particle remembers.
+
+    Merits are scores for which higher is better, with minus infinity for a failure. A *round* is
+    as many results as there are particles. `which` is a slice of the particles.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._rules, self._objectives, size = plan.swarm, plan.objectives, plan.swarm.size
+        # Used in the order of results alone, so replaying them replays it.
+        self._rng = np.random.default_rng([plan.seed, 0, 1])
+        self.starts = _starting_positions(plan.swarm, len(plan.space), self._rng)
+        self.x, self.v = self.starts.copy(), np.zeros(self.starts.shape)
+        self.is_scattered = np.zeros(size, dtype=bool)
+        """Particles that a restart has sent to begin again."""
+        self.best_merit = -math.inf
+        """The best of any feasible result."""
+        self.results = 0
+        self._bests = _PersonalBests(self.x.copy(), np.full(size, -math.inf), np.zeros(size))
+        # A synchronous swarm hears of new bests only when the round is over.
+        self._heard = self._bests if plan.swarm.update == "asynchronous" else self._bests.copy()
+        self._links = self._link()
+        self._has_violations = False
+        self._penalty_weight, self._exchange_rate = 0.0, 1.0
+        self._gained_at = self._improved = self._stalled_rounds = 0
+        self._last_round_merit = -math.inf
+        self._improvement = 1.0
+
+    @property
+    def has_leader(self) -> bool:
+        return bool(self._heard.merits.max() > -math.inf)
+
+    @property
+    def stall(self) -> int:
+        """How many results have come in since the best."""
+        return self.results - self._gained_at
+
+    def attractors(self, which: slice) -> tuple[Array, Array]:
+        """p and g of the velocity rule: each particle's personal best, and its neighbourhood's."""
+        positions, merits = self._heard.positions, self._penalised(self._heard)
+        informers = merits.argmax()
+        if self._links is not None:
+            links = self._links[which]
+            informers = links[np.arange(len(links)), merits[links].argmax(axis=1)]
+        p, g = positions[which], positions[informers]
+        if merits.min() > -math.inf:
+            return p, g
+        # Whoever knows no good place follows those who do.
+        g = np.where(merits[informers, None] > -math.inf, g, positions[merits.argmax()])
+        return np.where(merits[which, None] > -math.inf, p, g), g
+
+    def velocities(
+        self, which: slice, x: Array, v: Array, rng: np.random.Generator, progress: float
+    ) -> Array:
+        """A draw of the velocity rule for each row of `x`, before any limit."""
+        rules, w = self._rules, self._rules.inertia
+        if isinstance(w, str):
+            w = SCHEDULES[w](Situation(progress, self._improvement, self.x))
+        p, g = self.attractors(which)
+        r1, r2 = rng.random((2, *x.shape))
+        return velocity(x, v, p, g, w, rules.cognitive, rules.social, r1, r2)
+
+    def moved(self, x: Array, v: Array, rng: np.random.Generator) -> Array:
+        """x ← x + v, under the speed limit and the boundary rule."""
+        fixed = self._rules.speed_limit or math.inf
+        limit = adaptive_limit(fixed, self.v) if self._rules.adaptive_speed else fixed
+        return BOUNDARIES[self._rules.boundary](x + clamp(v, limit), rng)
+
+    def start_velocities(self, count: int, rng: np.random.Generator) -> Array:
+        shape, limit = (count, self.x.shape[1]), self._rules.speed_limit or _FASTEST_START
+        if self._rules.start_velocity == "zero":
+            return np.zeros(shape)
+        return rng.uniform(-limit, limit, shape)
+
+    def update(
+        self,
+        which: slice,
+        x: Array,
+        v: Array,
+        merits: Array,
+        violations: Array | None,
+        progress: float,
+    ) -> None:
+        """Take the results of a step: p ← x wherever x is better."""
+        bests = self._bests
+        if violations is not None and violations.any():
+            self._has_violations = True
+        if self._has_violations and violations is not None:
+            self._penalty_weight = self._exchange_rate * penalty.strictness(progress)
+            is_better = merits - self._penalty_weight * violations > self._penalised(bests)[which]
+            np.copyto(bests.violations[which], violations, where=is_better)
+            top = merits.max(where=violations == 0, initial=-math.inf)
+        else:
+            is_better, top = merits > bests.merits[which], merits.max()
+        np.copyto(bests.positions[which], x, where=is_better[:, None])
+        np.copyto(bests.merits[which], merits, where=is_better)
+        self.x[which], self.v[which], self.is_scattered[which] = x, v, False
+        self.results += len(merits)
+        self._improved += int(np.count_nonzero(is_better))
+        if top > self.best_merit:
+            self.best_merit, self._gained_at = float(top), self.results
+        if self.results % self._rules.size == 0:
+            self._end_round()
+
+    def stop_rule(self) -> RuleStop | None:
+        rules, target = self._rules, self._rules.target_score
+        if target is not None and self.best_merit >= self._objectives.merit(target):
+            return "target_score"
+        if rules.patience and self.stall >= rules.patience:
+            return "patience"
+        if rules.min_spread and self.results >= rules.size and spread(self.x) < rules.min_spread:
+            return "min_spread"
+        return None
+
+    def _penalised(self, bests: _PersonalBests) -> Array:
+        if not self._has_violations:
+            return bests.merits
+        return bests.merits - self._penalty_weight * bests.violations
+
+    def _end_round(self) -> None:
+        rules, bests = self._rules, self._bests
+        if self.results == rules.size:
+            self._exchange_rate = penalty.exchange_rate(bests.merits, bests.violations)
+        self._improvement = (self._improvement + self._improved / rules.size) / 2
+        self._improved = 0
+        gain = self.best_merit - self._last_round_merit
+        is_stalled = not gain > _LEAST_GAIN * abs(self.best_merit)
+        self._last_round_merit = self.best_merit
+        self._stalled_rounds = self._stalled_rounds + 1 if is_stalled else 0
+        if self._stalled_rounds >= (rules.restart_after or math.inf):
+            self._restart()
+        if rules.topology == "nearest" or (rules.topology == "random" and is_stalled):
+            self._links = self._link()
+        if self._heard is not bests:
+            self._heard = bests.copy()
+
+    def _restart(self) -> None:
+        """Scatter the worst particles, and let them forget. The best always stays."""
+        count = min(round(self._rules.restart_share * self._rules.size), self._rules.size - 1)
+        worst = np.argsort(self._penalised(self._bests), kind="stable")[:count]
+        self.is_scattered[worst], self._bests.merits[worst] = True, -math.inf
+        self._stalled_rounds = 0
+
+    def _link(self) -> Indices | None:
+        link = TOPOLOGIES[self._rules.topology]
+        return link(self.x, self._rules.neighbours, self._rng) if link else None
+
+
+def _starting_positions(rules: SwarmRules, dimensions: int, rng: np.random.Generator) -> Array:
+    if rules.start == "uniform":
+        return rng.random((rules.size, dimensions))
+    positions = qmc.Sobol(dimensions, rng=rng).random_base2(math.ceil(math.log2(rules.size)))
+    given = np.reshape([] if isinstance(rules.start, str) else rules.start, (-1, dimensions))
+    return np.concatenate([given, positions])[: rules.size]

@@ -1,0 +1,169 @@
+"""The swarm of a study: it proposes each trial, one particle's step, from the history before it."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from tuner.engine.arrays import Array
+from tuner.engine.history import History
+from tuner.engine.plan import Plan, RuleStop
+from tuner.engine.protocols import Pruner
+from tuner.engine.space import INACTIVE
+from tuner.engine.trial import Trial
+from tuner.engine.values import Params
+from tuner.errors import InputError
+from tuner.swarm.guide.acquisition import Guide, Result
+from tuner.swarm.guide.candidates import MOVES, Candidates, Rate
+from tuner.swarm.particles import Particles
+from tuner.swarm.penalty import total_violation
+
+_BLIND_TRIALS = 3
+"""So many trials stay on their starting positions, to give the guide something to go by."""
+_START_REACH = 0.7
+"""The share of each range, around its middle, in which a guided swarm starts."""
+_MOST_REPAIRS = 20_000
+"""So many untried points may be repaired into tried ones before the space counts as used up."""
+_BREAKS_A_CONSTRAINT = -2
+"""A rating below that of a move which is merely likely to fail."""
+
+
+class Swarm:
+    """The `Sampler` of every study. Trial n is a step of particle n modulo the swarm's size."""
+
+    def __init__(self, plan: Plan, history: History, pruner: type[Pruner]) -> None:
+        self._plan, self._rules, self._space = plan, plan.swarm, plan.space
+        self._history, self._pruner = history, pruner
+        self._particles = Particles(plan)
+        self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
+        self._best: Trial | None = None
+        self._untried = [(plan.space.position(params), params) for params in plan.warm_start]
+
+    def stop_rule(self) -> RuleStop | None:
+        self._catch_up()
+        return self._particles.stop_rule()
+
+    def propose(self) -> Trial | None:
+        """The next trial, or None if no new parameter set can be found."""
+        self._catch_up()
+        number = len(self._history.trials)
+        particle = number % self._rules.size
+        # A generator for each trial makes it independent of how the run got here.
+        rng = np.random.default_rng([self._plan.seed, number])
+        previous = self._history.trials.get(number - self._rules.size)
+        if self._particles.is_scattered[particle]:
+            previous = None
+        for position, given in self._candidates(number, previous, rng):
+            if self._plan.repair:
+                repaired = self._plan.repair(self._space.params(position) | given)
+                position, given = self._placed(repaired, position), repaired
+            if self._history.has_visited(self._space.point(position)):
+                continue
+            params = self._space.restore(self._space.params(position) | given, position)
+            velocity = (
+                position - previous.position
+                if previous
+                else self._particles.start_velocities(1, rng)[0]
+            )
+            violation = self._violation(params)
+            return Trial(number, particle, params, position.tolist(), velocity.tolist(), violation)
+        return None
+
+    def _placed(self, repaired: Params, near: Array) -> Array:
+        try:
+            return self._space.position(repaired, near)
+        except InputError as error:
+            raise InputError(f"repair must return parameters inside the space. {error}") from None
+
+    def _catch_up(self) -> None:
+        """Learn the results that the next trial may depend on."""
+        finished, window = self._history.finished, self._plan.window
+        end = len(finished) if window is None else len(self._history.trials) - window + 1
+        for trial in finished[self._particles.results : max(end, 0)]:
+            self._learn(trial)
+
+    def _learn(self, trial: Trial) -> None:
+        objectives, merit, unseen = self._plan.objectives, -math.inf, 0.0
+        self._best = objectives.best([self._best or trial, trial])
+        if trial.score is not None:
+            merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
+        elif trial.status == "pruned" and self._best:
+            estimate = self._pruner.estimate(trial, self._best, objectives)
+            merit, unseen = objectives.merit(estimate.score), estimate.doubt
+        self._particles.update(
+            slice(trial.particle, trial.particle + 1),
+            np.array([trial.position]),
+            np.array([trial.velocity]),
+            np.array([merit]),
+            np.array([trial.violation]),
+            self._plan.progress(trial.number),
+        )
+        if self._guide:
+            point = self._history.points[trial.number]
+            result = Result(trial.number, point, merit, trial.violation, unseen)
+            self._guide.learn(result)
+
+    def _candidates(
+        self, number: int, previous: Trial | None, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, Params]]:
+        """Positions in order of preference, each with any values that are to be kept exactly."""
+        while self._untried:
+            yield self._untried[0]
+            del self._untried[0]  # only reached if it was a repeat
+        for positions in self._groups(number, previous, rng):
+            yield from ((position, {}) for position in positions)
+
+    def _groups(
+        self, number: int, previous: Trial | None, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Groups of positions, each for the case that all before it are repeats."""
+        particles, rules, shape = self._particles, self._rules, (MOVES, len(self._space))
+        particle = slice(number % rules.size, number % rules.size + 1)
+        rate = self._rater(number) if number >= _BLIND_TRIALS else None
+        if number < rules.size:
+            x, v = particles.starts[particle], np.zeros(shape[1])
+            is_given = isinstance(rules.start, list) and number < len(rules.start)
+            is_first = number == len(self._plan.warm_start)
+            if self._guide and rules.start == "sobol" and (is_first or not rate):
+                reach = 0 if is_first else _START_REACH  # the middle is the best first guess
+                yield np.where(self._space.is_ordered, 0.5 + reach * (x - 0.5), x)
+            elif is_given or not rate:
+                yield x
+        elif previous:
+            x, v = np.array([previous.position]), np.array(previous.velocity)
+        if particles.has_leader and (previous or number < rules.size):
+            x, progress = np.broadcast_to(x, shape), self._plan.progress(number)
+            if rate:
+                steps = particles.velocities(particle, x, v * rng.random((MOVES, 1)), rng, progress)
+                yield from Candidates(self._space, particles, particle, x, rate, rng).groups(steps)
+            else:
+                yield particles.moved(x, particles.velocities(particle, x, v, rng, progress), rng)
+        anywhere = rng.random(shape)
+        yield anywhere[np.argsort(-rate(anywhere), kind="stable")] if rate else anywhere
+        for point in islice(self._space.all_points(), number + _MOST_REPAIRS):
+            if not self._history.has_visited(point):
+                is_free = np.isnan(point) | (point == INACTIVE)
+                yield np.where(is_free, rng.random(shape[1]), point)[None]
+
+    def _rater(self, number: int) -> Rate | None:
+        history, particles = self._history, self._particles
+        if self._guide is None or particles.results < 2 or not particles.has_leader:
+            return None
+        unlearned = [trial.number for trial in history.finished[particles.results :]]
+        waiting = [history.points[other] for other in sorted([*unlearned, *history.open])]
+        improvement = self._guide.rater(number, waiting)
+
+        def rate(positions: Array) -> Array:
+            ratings = improvement(self._space.points(positions))
+            if self._plan.penalty is None:
+                return ratings
+            # A constraint is known without a trial, so none is spent where it is broken.
+            violations = np.array([self._violation(self._space.params(p)) for p in positions])
+            return np.where(violations > 0, _BREAKS_A_CONSTRAINT - violations, ratings)
+
+        return rate
+
+    def _violation(self, params: Params) -> float:
+        penalty = self._plan.penalty
+        return float(total_violation(penalty(dict(params)), 1)[0]) if penalty else 0.0

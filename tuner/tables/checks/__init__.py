@@ -1,0 +1,1 @@
+"""What makes a score lie: identifiers, leaks, copies, time order and repeated entities."""

@@ -1,0 +1,217 @@
+"""Columns that make a score lie: those to leave out, and those that only the user can judge.
+
+The checks see every column, whatever a job keeps or drops, so that naming one changes no other.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tuner.engine.arrays import Indices, Values
+from tuner.tables.checks.leaks import Answer, reproducing_columns
+from tuner.tables.checks.times import Times
+from tuner.tables.names import is_named_as_counter, is_named_as_entity, is_named_as_id
+from tuner.tables.options import Kind
+
+_SAMPLE_ROWS = 20_000
+_FEWEST_ROWS = 20
+"""With fewer, any pattern may be chance."""
+_FEWEST_ENTITIES = 15
+_FEWEST_MOMENTS = 10
+_MOST_NUMBERED_CATEGORIES = 40
+_ENTITY_SHARE = 0.25
+"""How much of the target's variance an entity must account for to matter."""
+
+
+@dataclass(frozen=True)
+class Concern:
+    code: str
+    message: str
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class _Unfit:
+    """Columns that nothing should be learned from."""
+
+    code: str
+    reason: str
+    columns: list[str]
+
+
+class Inspection:
+    """What the checks find in the columns that `kinds` names, which are all but the target."""
+
+    def __init__(
+        self, frame: pd.DataFrame, kinds: Mapping[str, Kind], y: Values, is_classes: bool
+    ) -> None:
+        self._frame, self._kinds, self._y = frame, kinds, y
+        # The same rows for every seed, so that the checks speak of the table and not of the run.
+        self._rows = np.sort(np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS])
+        self._sample = frame.iloc[self._rows].reset_index(drop=True)
+        self._answer = Answer(y[self._rows], is_classes)
+        self.times = Times(frame, kinds)
+
+    @cached_property
+    def usable(self) -> list[str]:
+        unfit = {name for found in self._unfit for name in found.columns}
+        return [name for name in self._kinds if name not in unfit]
+
+    def left_out(self, named: Collection[str]) -> Iterator[Concern]:
+        """Why columns are not used, but for those that the user has named."""
+        for found in self._unfit:
+            if columns := [name for name in found.columns if name not in named]:
+                listed = ", ".join(columns)
+                message = f"Left out for {found.reason}: {listed}. --keep restores a column."
+                yield Concern(found.code, message, columns)
+
+    def suspicious(self, features: Collection[str]) -> Iterator[Concern]:
+        advice = "If it is known only after the outcome, leave it out with --drop."
+        for found in self._unfit:
+            for name in found.columns if found.code == "leak" else []:
+                if name in features:
+                    message = f"{name!r} is kept, in spite of {found.reason}. {advice}"
+                    yield Concern("suspicious", message, [name])
+        strengths = {
+            name: self._answer.strength(_bins(self._sample[name], self._kinds[name]))
+            for name in self.usable
+            if self._kinds[name] in ("number", "category")
+            and name not in self._time_columns
+            and len(self._sample) >= 5 * _FEWEST_ROWS
+        }
+        ranked = sorted(strengths.values(), reverse=True)
+        for name, strength in strengths.items():
+            stands_out = len(ranked) >= 5 and strength >= max(0.6, ranked[1] + 0.2)
+            if name in features and (strength >= 0.95 or stands_out):
+                how = "says far more about the target than any other column"
+                if strength >= 0.95:
+                    how = "predicts the target almost perfectly"
+                yield Concern("suspicious", f"{name!r} alone {how}. {advice}", [name])
+
+    def ordered_in_time(self) -> Iterator[Concern]:
+        """The plainest case first."""
+        named: list[pd.Series[float]] = []
+        for time, ranks in self._persistent_times:
+            if any(ranks.corr(other) > 0.9 for other in named):  # one time, written twice
+                continue
+            named.append(ranks)
+            message = (
+                f"Rows close in {', '.join(map(repr, time))} have similar targets, so shuffled "
+                "folds overstate how well the model will do on later dates. To tune it for those, "
+                f"name {time[0]!r} with --time-column."
+            )
+            yield Concern("time_order", message, time)
+
+    def repeated_entities(self) -> Iterator[Concern]:
+        """The plainest case first."""
+        shares = {
+            name: self._entity_share(name) for name in self._kinds if name not in self._time_columns
+        }
+        entities = [name for name, share in shares.items() if share >= _ENTITY_SHARE]
+        named: list[str] = []
+        for name in sorted(entities, key=lambda name: -shares[name]):
+            # A patient's age is as good as a name, but it is the patient who repeats.
+            if any(self._follows_from(name, entity) for entity in named):
+                continue
+            named.append(name)
+            message = (
+                f"Rows with the same {name!r} have similar targets, so shuffled folds overstate "
+                "how well the model will do on new ones. To tune it for those, name the column "
+                "with --group."
+            )
+            yield Concern("repeated_entities", message, [name])
+
+    @cached_property
+    def _unfit(self) -> list[_Unfit]:
+        constant = [name for name in self._kinds if self._is_constant(name)]
+        found = [_Unfit("constant", "having one value only", constant)]
+        if len(self._frame) < _FEWEST_ROWS:
+            return found
+        columns = [name for name in self._kinds if name not in constant]
+        identifiers = [name for name in columns if self._is_identifier(name)]
+        if len(identifiers) < len(columns):
+            found.append(_Unfit("identifier", "naming or counting rows", identifiers))
+            columns = [name for name in columns if name not in identifiers]
+        for leaking, how in reproducing_columns(self._sample[columns], self._kinds, self._answer):
+            found.append(_Unfit("leak", f"giving the target away ({how})", leaking))
+        return found
+
+    @cached_property
+    def _persistent_times(self) -> list[tuple[list[str], "pd.Series[float]"]]:
+        """The times in which the target changes slowly, each with the sampled rows' ranks in it."""
+        found = []
+        for time in self.times.likely():
+            moments = self.times.order(time).iloc[self._rows].reset_index(drop=True)
+            if moments.nunique() < _FEWEST_MOMENTS:
+                continue
+            # Rows of one date in no order, or a file sorted by its target would seem to persist.
+            order = moments.dropna().sample(frac=1, random_state=0).sort_values(kind="stable").index
+            persistence = self._answer.persistence(order.to_numpy())
+            if persistence > max(0.1, 4 / len(order) ** 0.5):
+                found.append((self._kinds[time[0]] == "date", persistence, time, moments.rank()))
+        found.sort(key=lambda each: each[:2], reverse=True)
+        return [(time, ranks) for _, _, time, ranks in found]
+
+    @cached_property
+    def _time_columns(self) -> set[str]:
+        return {name for time, _ in self._persistent_times for name in time}
+
+    def _entity_share(self, name: str) -> float:
+        """The share of the target's variance that goes with a column's repeated names."""
+        kind, sampled = self._kinds[name], self._sample[name]
+        if kind == "date" or sampled.nunique() < _FEWEST_ENTITIES:
+            return 0
+        if kind == "number" and (sampled.dropna() % 1).any():
+            return 0
+        codes, distinct = pd.factorize(self._frame[name], sort=kind == "number")
+        if len(distinct) > 0.8 * (codes >= 0).sum():
+            return 0
+        rows, answer = self._rows, self._answer
+        if len(distinct) > _SAMPLE_ROWS / 10:
+            # Whole entities, because rows drawn at random would seldom meet their like.
+            step = 1 + len(codes) // _SAMPLE_ROWS
+            rows = np.flatnonzero((codes >= 0) & (codes % step == 0))[: 2 * _SAMPLE_ROWS]
+            answer = Answer(self._y[rows], answer.is_classes)
+        places = np.unique(codes[rows], return_inverse=True)[1]
+        share = answer.explained(places)
+        if kind == "number" and not is_named_as_entity(name):
+            # Of a quantity, neighbouring values have similar targets too. Of names, they do not.
+            return share if answer.explained(places // 3) < 0.6 * share else 0
+        return share
+
+    def _follows_from(self, name: str, entity: str) -> bool:
+        values = self._sample.groupby(entity, observed=True)[name].nunique()
+        return bool(values.max() <= 1)
+
+    def _is_constant(self, name: str) -> bool:
+        return all(part[name].nunique(dropna=False) <= 1 for part in (self._sample, self._frame))
+
+    def _is_identifier(self, name: str) -> bool:
+        kind, values = self._kinds[name], self._sample[name].dropna()
+        if kind == "date" or values.nunique() < _FEWEST_ENTITIES:
+            return False
+        if kind != "number":
+            is_one_word = values.astype("str").str.contains(" ").mean() < 0.1
+            return bool(
+                is_one_word and values.nunique() > len(values) * (0.5 if kind == "text" else 0.95)
+            )
+        if (values % 1).any():
+            return False
+        if is_named_as_id(name):
+            return bool(values.nunique() > _MOST_NUMBERED_CATEGORIES)
+        if values.between(1700, 2200).all() or name in self._time_columns:  # one row a year or day
+            return False
+        whole = self._frame[name].dropna()
+        if is_named_as_counter(name) and (whole.diff() == 1).mean() > 0.8:
+            return True
+        # Each value once and hardly any left out: row numbers, in whatever order.
+        return bool(values.is_unique and whole.max() - whole.min() < 1.25 * len(whole))
+
+
+def _bins(values: pd.Series, kind: Kind) -> Indices:
+    if kind != "category":
+        values = (values.rank(method="min", pct=True) * min(50, len(values) // 15)).round()
+    return pd.factorize(values, use_na_sentinel=False)[0]

@@ -1,0 +1,122 @@
+"""How much columns say about the target, and finding those that simply reproduce it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+import scipy.linalg
+from scipy.stats import rankdata
+
+from tuner.engine.arrays import Indices, Values
+from tuner.tables.options import Kind
+
+_EXACT = 0.999
+_MOST_TERMS = 8
+_MOST_COLUMNS_FOR_SUMS = 300
+
+
+class Answer:
+    """The target as a matrix: its numbers, or a column for each of its commonest classes."""
+
+    def __init__(self, y: Values, is_classes: bool) -> None:
+        self.y, self.is_classes = y, is_classes
+        commonest = np.argsort(-np.bincount(y))[:50] if is_classes else None
+        matrix = (y[:, None] if commonest is None else y[:, None] == commonest).astype(float)
+        self._centred = matrix - matrix.mean(axis=0)
+
+    def explained(self, codes: Indices) -> float:
+        """The share of the variance between the codes, less what so many explain by chance."""
+        counts = np.maximum(np.bincount(codes), 1)
+        total = (self._centred**2).sum()
+        between = sum(
+            (np.bincount(codes, column) ** 2 / counts).sum() for column in self._centred.T
+        )
+        spare = len(codes) - len(counts)
+        return (
+            float(1 - (1 - between / total) * (len(codes) - 1) / spare)
+            if spare > 0 and total
+            else 0.0
+        )
+
+    def strength(self, codes: Indices) -> float:
+        """From 0 to 1. For two classes it goes by ranks, which a rare class does not shrink."""
+        positives, rows = int(self.y.sum()), len(self.y)
+        is_coarse = codes.max() < min(positives, rows - positives) / 3  # else chance ranks well
+        if not (self.is_classes and self.y.max() == 1 and is_coarse):
+            return self.explained(codes)
+        rates = (np.bincount(codes, self.y) / np.bincount(codes))[codes]
+        area = (rankdata(rates)[self.y == 1].mean() - (positives + 1) / 2) / (rows - positives)
+        return float(2 * area - 1)
+
+    def persistence(self, order: Indices) -> float:
+        """The correlation between neighbours in this order."""
+        ordered = self._centred[order]
+        return float((ordered[1:] * ordered[:-1]).sum() / ((ordered**2).sum() or 1))
+
+
+def reproducing_columns(
+    frame: pd.DataFrame, kinds: Mapping[str, Kind], answer: Answer
+) -> Iterator[tuple[list[str], str]]:
+    """Sets of columns that give the target, each with how."""
+    numbers = []
+    for name in map(str, frame):
+        if _is_recoding(frame[name], answer):
+            yield [name], "each value goes with one outcome"
+        elif kinds[name] == "number" and not answer.is_classes:
+            if _is_rescaling(frame[name], answer.y):
+                yield [name], "it is the target on another scale"
+            elif frame[name].isna().mean() < 0.2:
+                numbers.append(name)
+    while terms := _sum_that_gives(frame[numbers[:_MOST_COLUMNS_FOR_SUMS]], answer.y):
+        formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in terms.items())
+        yield list(terms), f"it equals {formula.removeprefix('+ ')}"
+        numbers = [name for name in numbers if name not in terms]
+
+
+def _is_recoding(values: pd.Series, answer: Answer) -> bool:
+    codes, distinct = pd.factorize(values)
+    is_known = codes >= 0
+    if len(distinct) > len(values) / 4:  # values that hardly repeat go with one outcome by nature
+        return False
+    if answer.explained(codes + 1) >= _EXACT:
+        return True
+    return (
+        is_known.mean() > 0.5
+        and Answer(answer.y[is_known], answer.is_classes).explained(codes[is_known]) >= _EXACT
+    )
+
+
+def _is_rescaling(values: "pd.Series[float]", y: Values) -> bool:
+    known = values.notna().to_numpy()
+    x, y = values.to_numpy()[known], y[known]
+    if known.mean() < 0.5 or not (np.ptp(x) and np.ptp(y)):
+        return False
+    # By ranks, so that a logarithm counts and one outlier does not.
+    return bool(abs(np.corrcoef(rankdata(x), rankdata(y))[0, 1]) >= 0.9999)
+
+
+def _sum_that_gives(frame: pd.DataFrame, y: Values) -> dict[str, int]:
+    """Columns that, added or taken away, give the target in nearly every row."""
+    is_whole = frame.notna().all(axis=1).to_numpy()
+    X, y = frame.to_numpy(float)[is_whole], y[is_whole]
+    if X.shape[1] < 2 or len(X) < X.shape[1] + 10:
+        return {}
+    centred = X - X.mean(axis=0)
+    scales = np.where(centred.any(axis=0), np.abs(centred).max(axis=0), 1)
+    # Of columns that depend on each other, keep some that do not, or the weights would be shared.
+    triangle, order = scipy.linalg.qr(centred / scales, mode="r", pivoting=True)
+    basis = np.sort(order[: int((np.abs(triangle.diagonal()) > 1e-6).sum())])
+    weights = (
+        np.linalg.lstsq(centred[:, basis] / scales[basis], y - y.mean(), rcond=None)[0]
+        / scales[basis]
+    )
+    is_term = np.abs(np.abs(weights) - 1) < 0.1
+    columns, signs = basis[is_term], np.sign(weights[is_term])
+    if not 2 <= len(columns) <= _MOST_TERMS:
+        return {}
+    rest = y - X[:, columns] @ signs
+    if (np.abs(rest - np.median(rest)) <= 1e-3 * y.std()).mean() < 0.97:
+        return {}
+    return {
+        str(frame.columns[column]): int(sign) for column, sign in zip(columns, signs, strict=True)
+    }

@@ -1,0 +1,137 @@
+"""Columns that place a row in time: dates, and numbers such as 20240131 or a year and a month."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from tuner.errors import InputError
+from tuner.tables.names import is_named_as_date, words_of
+from tuner.tables.options import Kind
+
+_UNITS = {
+    "year": "year yr yyyy jahr anno ano année annee",
+    "quarter": "quarter qtr",
+    "month": "month mo mon mnth monat mes mois",
+    "week": "week wk weekofyear woche",
+    "day": "day dayofmonth dayofyear doy tag dia jour",
+    "hour": "hour hr",
+    "minute": "minute",
+}
+_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
+_FILLERS = {"of", "no", "nr", "num", "number"}
+_CYCLES = {"quarter": 4, "month": 12, "day": 31, "hour": 24, "minute": 60}
+"""Up to these values a unit goes round and round, and says nothing without its year."""
+_CLOCK_WORDS = {"t", "time", "period", "step"}
+_MONTHS = {
+    name: number
+    for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)
+}
+_COMPACT_DATE = re.compile(
+    r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d(?:[0-5]\d){0,2})?)?"
+)
+_UNIX_SECONDS = (3e8, 4.2e9)  # from 1979 to 2103
+_YEARS = (1700, 2200)
+
+
+class Times:
+    """A table's times. Each is a list of columns: one, or a date's parts from its year down."""
+
+    def __init__(self, frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> None:
+        self._frame, self._kinds = frame, kinds
+        self._split_dates = self._find_split_dates()
+
+    def likely(self) -> list[list[str]]:
+        parts = {name for date in self._split_dates for name in date}
+        single = [name for name in self._kinds if name not in parts and self._is_time(name)]
+        return [[name] for name in single] + self._split_dates
+
+    def including(self, name: str) -> list[str]:
+        """The time that a user means by naming one column."""
+        return next((date for date in self._split_dates if name in date), [name])
+
+    def order(self, time: list[str]) -> pd.Series:
+        """Values that sort as the time does."""
+        if self._kinds[time[0]] == "date":
+            return self._frame[time[0]]
+        first, *finer = map(self._numbers, time)
+        if first is None:
+            raise InputError(f"The time column {time[0]!r} must hold dates or numbers.")
+        for part in finer:
+            first = first * 1000 + (0 if part is None else part.fillna(0))
+        return first
+
+    def _numbers(self, name: str) -> "pd.Series[float] | None":
+        """A column's numbers, also where they were read as words: 01, or January."""
+        values = self._frame[name]
+        if self._kinds[name] in ("number", "date"):
+            return values if self._kinds[name] == "number" else None
+        codes, words = pd.factorize(values)
+        texts = pd.Series(words, dtype="str")
+        numbers = pd.to_numeric(texts, errors="coerce").fillna(
+            texts.str[:3].str.lower().map(_MONTHS)
+        )
+        return None if numbers.isna().any() else pd.Series(np.append(numbers, np.nan)[codes])
+
+    def _find_split_dates(self) -> list[list[str]]:
+        by_stem: dict[tuple[str, ...], dict[str, str]] = {}
+        for name in self._kinds:
+            words = [word for word in words_of(name) if word not in _FILLERS]
+            units = [_UNIT_OF[word] for word in words if word in _UNIT_OF]
+            if units and units != ["day", "week"] and self._numbers(name) is not None:
+                stem = tuple(word for word in words if word not in _UNIT_OF)
+                by_stem.setdefault(stem, {}).setdefault(units[0], name)
+        dates = []
+        for stem, parts in by_stem.items():
+            # Years that count from 0 are a date's only if nothing in the name says otherwise.
+            if "year" not in parts or (stem and not self._holds_years(parts["year"])):
+                continue
+            middle = [unit for unit in ("month", "week", "quarter") if unit in parts][:1]
+            finer = ["day", "hour", "minute"] if "day" in parts else []
+            if date := [parts[unit] for unit in [*middle, *finer] if unit in parts]:
+                dates.append([parts["year"], *date])
+        return dates
+
+    def _holds_years(self, name: str) -> bool:
+        values = self._numbers(name)
+        return values is not None and bool(values.dropna().between(*_YEARS).all())
+
+    def _is_time(self, name: str) -> bool:
+        if self._kinds[name] != "number":
+            return self._kinds[name] == "date"
+        values, words = self._frame[name].dropna(), words_of(name)
+        if not len(values):
+            return False
+        if is_named_as_date(name) and values.min() >= _YEARS[0]:
+            return True
+        units = [_UNIT_OF[word] for word in words if word in _UNIT_OF]
+        if units == ["year"] and len(words) == 1 and self._holds_years(name):
+            return True
+        is_named = _CLOCK_WORDS.intersection(words) or is_named_as_date(name)
+        if is_named or (units and values.max() > _CYCLES.get(units[0], 0)):
+            return _runs_like_a_clock(values) or _is_written_as_a_moment(values)
+        return _is_written_as_a_moment(values)
+
+
+def _is_written_as_a_moment(values: "pd.Series[float]") -> bool:
+    """As 20240131, or in seconds since 1970 or thousandths, millionths or billionths of them."""
+    low, high = values.min(), values.max()
+    if any(
+        _UNIX_SECONDS[0] < low / unit < high / unit < _UNIX_SECONDS[1]
+        for unit in 1e3 ** np.arange(4)
+    ):
+        return True
+    some = [low, high, *values[:: 1 + len(values) // 200]]
+    return all(_COMPACT_DATE.fullmatch(f"{value:.15g}") for value in some)
+
+
+def _runs_like_a_clock(values: "pd.Series[float]") -> bool:
+    """Unlike a duration or an age: it rises down the file, or takes even steps equally often."""
+    steps = values.diff()
+    if (steps > 0).sum() >= 9 * max(1, (steps < 0).sum()):
+        return True
+    counts = values.value_counts().sort_index()
+    gaps = np.diff(counts.index)
+    is_even = len(gaps) > 0 and np.isclose(gaps, np.median(gaps)).mean() >= 0.9
+    return bool(is_even and (counts == counts.median()).mean() >= 0.9)

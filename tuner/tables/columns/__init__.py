@@ -1,0 +1,1 @@
+"""Deciding what each column holds, and parsing its values as people write them."""

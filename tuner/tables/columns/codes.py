@@ -1,0 +1,46 @@
+"""Digits that name things, such as postcodes and order numbers, and so are words."""
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from tuner.tables.columns.cells import Cells
+from tuner.tables.names import is_named_as_code
+
+_DIGITS = r"[0-9]+"
+_WITH_A_LETTER = r"[a-z]{1,4}[-_/]?[0-9]+[a-z]?|[0-9]+[-_/]?[a-z]|[0-9]+[-/][0-9]+"
+_LONGEST_EXACT_FLOAT = 2**53
+_FEWEST_ROW_NUMBERS = 15
+_SHORTEST_CODE = 4
+"""Shorter numbers are all of one width by chance, as ages are."""
+
+
+def why_codes(cells: Cells, largest: float) -> str | None:
+    """Why a column that could be read as numbers is not, or None if it is."""
+    is_long = largest > _LONGEST_EXACT_FLOAT
+    is_padded = cells.text is not None and pc.any(pc.starts_with(cells.text, "0")).as_py()
+    if is_padded:  # the quicker test above also finds 0.5
+        is_padded = pc.any(pc.match_substring_regex(cells.text, "^0[0-9]+$")).as_py()
+    if not (is_long or is_padded or cells.is_declared_text):
+        return None
+    if not len(cells.values) or not cells.values.str.fullmatch(_DIGITS).all():
+        return None
+    if is_padded:
+        return "has leading zeros"
+    if is_long:
+        return "has more digits than a number can hold"
+    # A mark such as "?" is the usual reason why a program stored numbers as text.
+    return None if cells.has_marks else "is stored as text"
+
+
+def are_codes_with_letters(cells: Cells, strays: "pd.Series[str]") -> bool:
+    """Whether the few cells that are not numbers, such as R70417 among 70416, are no slips."""
+    digits = cells.values.drop(strays.index)
+    if not (strays.str.fullmatch(_WITH_A_LETTER).all() and digits.str.fullmatch(_DIGITS).all()):
+        return False
+    width = int(digits.str.len().median())
+    is_one_width = width >= _SHORTEST_CODE and (digits.str.len() == width).mean() >= 0.95
+    has_that_width = (strays.str.count("[0-9]") >= width).all()  # unlike 45k among 45000
+    numbers = digits.astype(float)
+    is_dense = len(digits) >= max(_FEWEST_ROW_NUMBERS, (numbers.max() - numbers.min()) / 2)
+    counts_rows = is_dense and cells.rows_with(digits) == len(digits)
+    return bool(is_named_as_code(cells.name) or (is_one_width and has_that_width) or counts_rows)

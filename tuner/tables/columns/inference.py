@@ -1,0 +1,306 @@
+"""Deciding what each column holds."""
+
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from tuner.errors import InputError
+from tuner.tables.columns.cells import Cells
+from tuner.tables.columns.codes import are_codes_with_letters, why_codes
+from tuner.tables.columns.dates import has_short_year, is_dotted, looks_like_date, parse_dates
+from tuner.tables.columns.durations import parse_durations
+from tuner.tables.columns.numbers import parse_numbers
+from tuner.tables.names import is_named_as_date
+from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
+from tuner.tables.reading.grid import UNCALCULATED
+from tuner.tables.spelling import FLAGS
+
+Notation = dict[str, str | None]
+"""How a file writes a "number" and a "date", as far as that is known, and its "separator"."""
+
+_STRAY_SHARE = 0.05
+"""With more words than this, a column is not one of numbers or dates with a few slips in it."""
+_MOST_STRAYS_NAMED = 20
+_FAR_TOO_LARGE = 1e30
+"""Nothing that people measure, but what programs fill a gap with."""
+
+
+class UnreadableCellsError(InputError):
+    """Names every column that cannot be typed, so that one more try is enough."""
+
+    def __init__(self, message: str, columns: list[str]) -> None:
+        super().__init__(message)
+        self.columns = columns
+
+
+@dataclass
+class Column:
+    name: str
+    kind: Kind
+    values: pd.Series
+    notes: list[str] = field(default_factory=list)
+    is_duration: bool = False
+    """Whether its numbers are the seconds of durations or times of day."""
+
+
+@dataclass
+class Readings:
+    """A column of numbers or dates, as each notation that fits it best would read it."""
+
+    cells: Cells
+    kind: Kind
+    by_notation: dict[str, pd.Series]
+    notes: list[str] = field(default_factory=list)
+
+    def first_doubt(self) -> int | None:
+        """A distinct text whose value depends on the notation."""
+        one, *others = self.by_notation.values()
+        for other in others:
+            differing = one.index[(one != other) & one.notna()]
+            if len(differing):
+                return int(differing[0])
+        return None
+
+
+def type_columns(
+    all_cells: list[Cells],
+    known: Mapping[str, Kind],
+    options: ReadingOptions,
+    separator: str | None,
+    usual: Notation | None = None,
+) -> tuple[list[Column], Notation]:
+    """Type each column, or read it as the kind that is `known`.
+
+    A column's notation, where it leaves that in doubt, is settled by the options, or else by the
+    other columns, or else by what is `usual` for such files.
+    """
+
+    def draft_all(is_plain: bool) -> list[Column | Readings]:
+        with ThreadPoolExecutor() as threads:  # Arrow works without the GIL
+            return list(threads.map(lambda c: _draft(c, known.get(c.name), is_plain), all_cells))
+
+    usual = usual or {}
+    usual_decimal = usual.get("number") if separator in (None, usual.get("separator")) else None
+    # 1.234 is taken at face value unless semicolons or decimal commas hint at another notation.
+    is_plain = (options.decimal or usual_decimal or (separator != ";" and "point")) == "point"
+    drafts = draft_all(is_plain)
+    shown = _shown_notation(drafts, "number")
+    is_mixed = is_plain and not options.decimal and shown == "comma"
+    if is_mixed:
+        drafts = draft_all(is_plain=False)
+        # Among commas, one column such as "1,2" may be a list, and proves nothing of the others.
+        shown = None if separator == "," else _shown_notation(drafts, "number")
+    elif not (shown or usual_decimal) and any(map(_has_fractions, drafts)):
+        shown = "point"
+    certain: Notation = {
+        "number": options.decimal or shown,
+        "date": options.dates or _shown_notation(drafts, "date"),
+    }
+    is_point_likely = is_plain and not is_mixed and separator in (",", None)
+    notation: Notation = {
+        "number": certain["number"] or usual_decimal or ("point" if is_point_likely else None),
+        "date": certain["date"] or usual.get("date"),
+        "separator": separator,
+    }
+    columns, faults = [], {}
+    for draft in drafts:
+        if isinstance(draft, Column):
+            columns.append(draft)
+        elif isinstance(read := _settle(draft, notation[draft.kind], certain[draft.kind]), Column):
+            columns.append(read)
+        else:
+            faults[draft.cells.name] = read
+    if faults:
+        findings = [finding for finding, _ in faults.values()]
+        advice = dict.fromkeys(advice for _, advice in faults.values())
+        raise UnreadableCellsError(" ".join([*findings, *advice]), list(faults))
+    return columns, notation
+
+
+def check_formulas(all_cells: list[Cells]) -> None:
+    lines = {cells.name: line for cells in all_cells if (line := cells.line_with(UNCALCULATED))}
+    if lines:
+        places = ", ".join(f"{name!r} from line {line}" for name, line in lines.items())
+        raise UnreadableCellsError(
+            f"The workbook holds formulas whose values were never saved: {places}. Open it in a "
+            "spreadsheet program, let it calculate and save it again.",
+            list(lines),
+        )
+
+
+def _has_fractions(draft: Column | Readings) -> bool:
+    if isinstance(draft, Readings) or draft.kind != "number":
+        return False
+    return bool((draft.values % 1 > 0).any())
+
+
+def _draft(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Readings:
+    if known in ("category", "text"):
+        return read_words(cells, known)
+    draft = _draft_values(cells, known, is_plain)
+    if known or draft.kind != "number" or (isinstance(draft, Column) and draft.is_duration):
+        return draft
+    values = draft.values if isinstance(draft, Column) else next(iter(draft.by_notation.values()))
+    if reason := why_codes(cells, values.max()):
+        column = read_words(cells)
+        column.notes.append(
+            f"Column {cells.name!r} {reason}, so it is read as codes. If it is a quantity, name "
+            "it with --number."
+        )
+        return column
+    if _looks_like_day_numbers(cells.name, values):
+        draft.notes.append(
+            f"Column {cells.name!r} looks like a spreadsheet's day numbers and is read as "
+            "numbers. Format it as dates to have it read as dates."
+        )
+    return draft
+
+
+def _draft_values(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Readings:
+    numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
+    if numbers is not None:
+        return _numbers(cells, pd.Series(numbers))
+    if known != "number" and (dates := cells.plain_dates) is not None:
+        return Column(cells.name, "date", dates)
+    if known != "date" and (seconds := parse_durations(cells.values)) is not None:
+        return replace(_numbers(cells, cells.spread(seconds)), is_duration=True)
+    if known == "number" and cells.values.isin(FLAGS).all():  # it was 1 and 0 in training
+        return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)))
+    if known:
+        return _readings(cells, known)[0]
+    # The first texts show quickly that a column of a million words needs no parsing.
+    first = cells.values[:1000]
+    is_likely: dict[Kind, np.bool_] = {
+        "date": looks_like_date(first).any(),
+        "number": first.str.fullmatch(r"[^a-z]*[0-9][^a-z]*(?:e[-+]?[0-9]+)?").any(),
+    }
+    for kind in filter(is_likely.__getitem__, is_likely):
+        readings, strays = _readings(cells, kind)
+        filled, stray_rows = cells.rows_with(cells.values), cells.rows_with(strays)
+        if stray_rows >= filled / 2:
+            continue
+        if kind == "number" and stray_rows and are_codes_with_letters(cells, strays):
+            break
+        if stray_rows <= max(1, _STRAY_SHARE * filled):
+            return readings
+        column = read_words(cells)
+        column.notes.append(
+            f"{cells.where(strays.index[0])}, so the column is not read as {kind}s. If that means "
+            "no value, name it with --missing."
+        )
+        return column
+    return read_words(cells)
+
+
+def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
+    """The best readings of a column as numbers or dates, and the texts that fit no notation."""
+    parsed: dict[str, pd.Series]
+    if kind == "number":
+        parsed = {mark: parse_numbers(cells.values, mark) for mark in get_args(DecimalMark)}
+    else:
+        parsed = {order: parse_dates(cells.values, order) for order in get_args(DateOrder)}
+    rows = {notation: cells.rows_with(values) for notation, values in parsed.items()}
+    best = {notation: parsed[notation] for notation in rows if rows[notation] == max(rows.values())}
+    fits_none = pd.DataFrame(parsed).isna().all(axis=1)
+    return Readings(cells, kind, best), cells.values[fits_none]
+
+
+def _looks_like_day_numbers(name: str, values: "pd.Series[float]") -> bool:
+    """Spreadsheets count days from 1900, so these are from 1954 to 2064, or from 2000 to 2034."""
+    low, high = values.min(), values.max()
+    if is_named_as_date(name) or re.search(r"(?i)date|day|time", name):
+        return bool(20_000 < low <= high < 60_000)
+    return bool(36_500 < low <= high < 49_000 and values.nunique() >= 10)
+
+
+def _shown_notation(drafts: list[Column | Readings], kind: Kind) -> str | None:
+    """The notation of the columns that can be read in one only, if they agree."""
+    shown = {
+        next(iter(draft.by_notation))
+        for draft in drafts
+        if isinstance(draft, Readings) and draft.kind == kind and len(draft.by_notation) == 1
+    }
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _settle(
+    readings: Readings, notation: str | None, certain: str | None
+) -> Column | tuple[str, str]:
+    """The column in the file's notation, or else what is wrong with it and what to do."""
+    cells, by_notation, kind = readings.cells, readings.by_notation, readings.kind
+    if kind == "date" and notation is None and is_dotted(cells.values).all():
+        notation = "day-first"  # those who write dots put the day first
+    parsed = by_notation.get(notation or "", next(iter(by_notation.values())))
+    if len(strays := parsed.index[parsed.isna()]):
+        others = [repr(text[:60]) for text in cells.tidy[strays[1:_MOST_STRAYS_NAMED]]]
+        others += [f"{len(strays) - _MOST_STRAYS_NAMED} more"] * (len(strays) > _MOST_STRAYS_NAMED)
+        also = f"; that column also has {', '.join(others)}" if others else ""
+        return (
+            f"{cells.where(strays[0])}, where a {kind} belongs{also}.",
+            "Correct each, name it with --missing if it means no value, or name its column with "
+            "--category.",
+        )
+    notes = list(readings.notes)
+    if (doubt := readings.first_doubt()) is not None:
+        option = "--decimal" if kind == "number" else "--dates"
+        choices = " or ".join(f"{option} {name}" for name in by_notation if name != notation)
+        if notation not in by_notation:
+            return f"{cells.where(doubt)}, which can be read two ways.", f"Use {choices}."
+        if notation != certain:
+            guess = f"{parsed[doubt]:.15g}" if kind == "number" else f"{parsed[doubt]:%d %B %Y}"
+            notes.append(f"{cells.where(doubt)}, which is read as {guess}. If not, use {choices}.")
+    if kind == "number":
+        column = _numbers(cells, cells.spread(parsed))
+        column.notes += notes
+        return column
+    if has_short_year(cells.values).any():
+        notes.append(f"In column {cells.name!r}, years of two digits are read as 1970 to 2069.")
+    return Column(cells.name, "date", cells.spread(parsed), notes)
+
+
+def _numbers(cells: Cells, values: "pd.Series[float]") -> Column:
+    name, notes = cells.name, []
+    if (is_infinite := np.isinf(values)).any():
+        notes.append(f"Column {name!r} has {is_infinite.sum()} infinite values, read as missing.")
+        values = values.mask(is_infinite)
+    is_huge = values.abs() > _FAR_TOO_LARGE
+    if 0 < is_huge.sum() < values.count():
+        row = int(is_huge.argmax())
+        notes.append(
+            f"Line {cells.line_of(row)} has {values[row]} in column {name!r}, which dwarfs its "
+            "other values. If it means no value, name it with --missing."
+        )
+    return Column(name, "number", values, notes, cells.is_duration)
+
+
+def read_words(cells: Cells, kind: Kind | None = None) -> Column:
+    """Categories, each in its commonest spelling, or free text."""
+    counts = cells.counts[cells.tidy.index]
+    if kind == "text" or (not kind and _is_free_text(cells.folded, int(counts.sum()))):
+        return Column(cells.name, "text", cells.spread(cells.tidy))
+    spellings = pd.DataFrame({"word": cells.folded.str.removesuffix("."), "text": cells.tidy})
+    spellings["rows"] = counts.groupby(cells.tidy).transform("sum")
+    by_word = spellings.sort_values(["rows", "text"], ascending=[False, True]).groupby("word")
+    usual = by_word.transform("first").reindex(spellings.index)
+    # Short codes in two cases that are both common are likely to differ on purpose, as Aa and aa.
+    is_own_code = (cells.tidy.str.len() <= 2) & (spellings["rows"] >= usual["rows"] / 4)
+    is_own_code &= ~cells.folded.isin(["no", "y", "n"])
+    chosen = usual["text"].mask(is_own_code, cells.tidy)
+    notes = [
+        f"{cells.where(distinct)}, which is read as {chosen[distinct]!r}."
+        for distinct in chosen.index[chosen != cells.tidy][:3]
+    ]
+    return Column(cells.name, "category", cells.spread(chosen.astype("category")), notes)
+
+
+def _is_free_text(texts: "pd.Series[str]", rows: int) -> bool:
+    distinct = texts.drop_duplicates()
+    if len(distinct) > max(50, rows / 2):
+        return True
+    words = distinct[:1000].str.count(" ").mean() + 1
+    return bool(words >= 4 and len(distinct) >= max(8, min(rows / 10, 200)))

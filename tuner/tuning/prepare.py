@@ -1,0 +1,219 @@
+"""Checking a table and a job's settings, and deciding all that they leave open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tuner.engine.arrays import Indices, Values
+from tuner.engine.plan import Plan
+from tuner.errors import InputError, blaming
+from tuner.evaluation.planning import chosen_seed, make_plan
+from tuner.models import metrics
+from tuner.models.families import AUTO, family_named
+from tuner.models.spaces import first_trials, most_searched_rows, search_space
+from tuner.tables.checks.copies import copy_groups
+from tuner.tables.checks.inspection import Concern, Inspection
+from tuner.tables.options import Kind
+from tuner.tables.spelling import find_column
+from tuner.tables.table import Table
+from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
+from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
+from tuner.tuning.splits import (
+    FEWEST_ROWS_TO_HOLD_OUT,
+    UNSEARCHED,
+    Partition,
+    partition,
+    second_largest,
+    why_no_verdict,
+)
+from tuner.tuning.target import Target, TaskChoice, choose_task, read_target
+from tuner.tuning.verdict import no_verdict
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A job that is ready to run."""
+
+    problem: Problem
+    plan: Plan
+    warnings: list[Concern]
+
+
+def prepare(table: Table, settings: TuneSettings) -> Prepared:
+    """Bad input raises here, before anything is stored or fitted."""
+    return _Preparation(table, _with_the_tables_names(settings, table)).prepared()
+
+
+def swarm_warnings(plan: Plan) -> list[Concern]:
+    message = plan.swarm.instability()
+    return [Concern("unstable_swarm", message, [])] if message else []
+
+
+def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings:
+    """Users may write a column's name in any case or spacing."""
+
+    def column(field: str, given: str) -> str:
+        with blaming(field):
+            return find_column(given, table.kinds, "target" if field == "target" else "column")
+
+    with blaming("model"):
+        if settings.model != AUTO:
+            family_named(settings.model)
+    names = {
+        "target": column("target", settings.target),
+        "group": settings.group and column("group", settings.group),
+        "time_column": settings.time_column and column("time_column", settings.time_column),
+        "drop": [column("drop", given) for given in settings.drop],
+        "keep": [column("keep", given) for given in settings.keep],
+    }
+    if (target := names["target"]) in (names["group"], names["time_column"]):
+        raise InputError(f"The target {target!r} cannot also be the group or the time column.")
+    return settings.model_copy(update=names)
+
+
+class _Preparation:
+    """Each step adds what it has to warn of."""
+
+    def __init__(self, table: Table, settings: TuneSettings) -> None:
+        self._table, self._settings, self._seed = table, settings, chosen_seed(settings.seed)
+        self._warnings = [Concern("reading", note, []) for note in table.notes]
+        name = settings.target
+        self._frame = labelled_rows(table, name)
+        if unlabelled := len(table.frame) - len(self._frame):
+            message = f"{unlabelled} of {len(table.frame)} rows have no {name!r} and were left out."
+            self._warnings.append(Concern("missing_target", message, [name]))
+
+    def prepared(self) -> Prepared:
+        settings, kinds = self._settings, self._table.kinds
+        task = _task(self._frame[settings.target], kinds[settings.target], settings)
+        with blaming("target"):
+            target = read_target(self._frame[settings.target], kinds[settings.target], task.task)
+            folds = _folds(target, settings.folds)
+        with blaming("metric"):
+            metric = settings.metric or metrics.default_metric(target.task, target.y)
+            metrics.check_metric(metric, target.task, target.y)
+        self._warnings += filter(None, [task.doubt, target.rare_classes()])
+
+        others = {name: kind for name, kind in kinds.items() if name != target.name}
+        inspection = Inspection(self._frame, others, target.y, target.labels is not None)
+        features = self._features(inspection)
+        doubts = [] if settings.time_column else list(inspection.ordered_in_time())
+        doubts += [] if settings.group else inspection.repeated_entities()
+        self._warnings += doubts
+
+        time = inspection.times.including(settings.time_column) if settings.time_column else []
+        with blaming("time_column" if time else "group" if settings.group else "target"):
+            times = _complete(inspection.times.order(time), time[0]) if time else None
+            parts, is_nested = self._partition(target, features, times, folds)
+            metrics.check_splits(metric, target.y, parts.splits())
+        setup = Setup(
+            target=target.name,
+            task=target.task,
+            task_reason=task.reason,
+            model=settings.model,
+            metric=metric,
+            kinds=kinds,
+            features=features,
+            folds=folds,
+            validation=_validation(folds, target, settings.group, time),
+            racing=settings.racing,
+            trial_timeout=settings.trial_timeout,
+            is_nested=is_nested,
+            doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
+        )
+        problem = Problem.of(self._table, setup, parts, self._seed)
+        plan = self._plan(problem)
+        return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
+
+    def _features(self, inspection: Inspection) -> list[str]:
+        keep, drop, group = self._settings.keep, self._settings.drop, self._settings.group
+        # The model will meet groups that it has never seen, so their names can teach it nothing.
+        wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, self._settings.target}
+        features = [name for name in self._table.kinds if name in wanted]
+        left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
+        if not features:
+            reasons = "".join(f" {concern.message}" for concern in left_out)
+            raise InputError(
+                f"No column is left to predict {self._settings.target!r} from.{reasons}"
+            )
+        self._warnings += [*left_out, *inspection.suspicious(features)]
+        return features
+
+    def _groups(self, features: list[str]) -> Indices | None:
+        """The rows that no split may come between."""
+        if self._settings.group:
+            return groups_of(self._frame[self._settings.group])
+        groups = None if self._settings.time_column else copy_groups(self._frame[features])
+        if groups is not None:
+            copies = int((np.bincount(groups)[groups] > 1).sum())
+            message = f"{copies} rows are copies of others. No split comes between copies."
+            self._warnings.append(Concern("copies", message, []))
+        return groups
+
+    def _partition(
+        self, target: Target, features: list[str], times: Values | None, folds: int
+    ) -> tuple[Partition, bool]:
+        """The splits, and whether the verdict must come from nested cross-validation."""
+        settings, rows, groups = self._settings, len(self._frame), self._groups(features)
+        unjudged = why_no_verdict(rows, target.classes, groups, folds)
+        if unjudged := unjudged if settings.verdict else "it was switched off":
+            self._warnings.append(Concern("no_verdict", no_verdict(unjudged), []))
+        is_nested = not unjudged and rows < FEWEST_ROWS_TO_HOLD_OUT
+        most = most_searched_rows(settings.model, len(features), settings.time_budget)
+        holds_out = not (unjudged or is_nested)
+        parts = partition(rows, target.classes, groups, times, folds, holds_out, most, self._seed)
+        if (parts.roles == UNSEARCHED).any():
+            searched = f"{(parts.roles >= 0).sum():,} of the {rows:,} rows"
+            self._warnings.append(
+                Concern("subsample", f"The search uses {searched}, to save time.", [])
+            )
+        return parts, is_nested
+
+    def _plan(self, problem: Problem) -> Plan:
+        settings, task = self._settings, problem.setup.task
+        fewest_rows = min(len(train) for train, _ in problem.partition.splits())
+        with blaming("space"):
+            space = search_space(settings.model, task, fewest_rows, len(problem.X), settings.space)
+        return make_plan(
+            space,
+            seed=self._seed,
+            swarm=settings.swarm,
+            n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),
+            time_budget=settings.time_budget,
+            window=settings.window,
+            warm_start=[*settings.warm_start, *first_trials(space)],
+            pruner=settings.pruner,
+        )
+
+
+def _task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
+    if settings.task:
+        return TaskChoice(settings.task, "that was asked for")
+    if settings.metric and kind == "number":  # numbers could be either
+        with blaming("metric"):
+            return TaskChoice(metrics.task_of(settings.metric), "the metric is for that")
+    return choose_task(values, kind, settings.folds)
+
+
+def _folds(target: Target, asked: int) -> int:
+    """Every fold needs rows of two classes."""
+    if target.labels is not None:
+        return min(asked, second_largest(target.y))
+    if len(target.y) < 2 * asked:
+        raise InputError(f"{len(target.y)} rows with a target are too few for {asked} folds.")
+    return asked
+
+
+def _complete(times: pd.Series, name: str) -> Values:
+    if missing := times.isna().sum():
+        raise InputError(f"{missing} rows have no {name!r}, so they have no place in time.")
+    return times.to_numpy()
+
+
+def _validation(folds: int, target: Target, group: str | None, time: list[str]) -> str:
+    if time:
+        text = f"{folds} folds in the order of {', '.join(map(repr, time))}"
+    else:
+        text = f"{folds} {'shuffled' if target.labels is None else 'stratified'} folds"
+    return f"{text} that keep each {group!r} on one side" if group else text

@@ -1,0 +1,208 @@
+"""What came of a run, as the REST API returns it and as a person reads it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from tuner.engine.objectives import Direction, Objectives
+from tuner.engine.plan import StopReason
+from tuner.engine.trial import Trial, TrialStatus
+from tuner.engine.values import Params
+from tuner.rounding import digits_to_tell_apart, exact_setting, score_text
+from tuner.tuning.verdict import Verdict
+
+Label = bool | int | float | str
+
+FINAL_CODES = ("final_subsample", "verdict_failed")
+"""Warnings that hold for one delivery of a job, and are replaced at the next."""
+
+BESIDE_THE_SCORE = (
+    "task",
+    "suspicious",
+    "time_order",
+    "repeated_entities",
+    "no_verdict",
+    *FINAL_CODES,
+)
+"""Warnings that change how the score should be read."""
+
+STOPS = {
+    "n_trials": "the trial budget was used up",
+    "time_budget": "the time budget was used up",
+    "exhausted": "every setting in the space was tried",
+    "target_score": "the target score was reached",
+    "patience": "the best score stopped improving",
+    "min_spread": "the swarm converged",
+}
+
+
+class TrialView(BaseModel):
+    number: int
+    particle: int
+    status: TrialStatus
+    params: Params
+    score: float | None = Field(description="Only a complete trial has one.")
+    folds: list[int] = Field(description="The folds that counted, from 0 and in rising order.")
+    fold_scores: list[float] = Field(description="The score on each of those folds.")
+    seconds: float | None
+    elapsed: float | None = Field(description="How long the run had been going when it ended.")
+    error: str | None
+    violation: float = Field(description="How far it breaks a Python study's constraints.")
+    position: list[float]
+    velocity: list[float]
+    cursor: int | None = Field(
+        default=None, description="Pass it as `after` to get what happened since."
+    )
+
+    @property
+    def state(self) -> str:
+        return self.as_trial().state
+
+    def as_trial(self) -> Trial:
+        return Trial(**{name: value for name, value in self if name != "cursor"})
+
+    @classmethod
+    def of(cls, trial: Trial, cursor: int | None = None) -> "TrialView":
+        return cls(**vars(trial), cursor=cursor)
+
+
+class JobWarning(BaseModel):
+    code: str
+    message: str
+    columns: list[str] = []
+
+
+class FamilyBest(BaseModel):
+    model: str
+    trials: int
+    trial: int = Field(description="The number of its best.")
+    score: float | None
+    is_estimate: bool = Field(description="That trial was pruned, so its score is estimated.")
+
+
+class Summary(BaseModel):
+    """What is stored beside a job's model."""
+
+    model_trial: int | None = Field(
+        default=None,
+        description="The stored model's trial. It lags behind `best` while a job is extended.",
+    )
+    model_rows: int | None = Field(default=None, description="How many it was fitted on.")
+    threshold: float | None = Field(
+        default=None, description="A row is of `positive_class` from this probability on."
+    )
+    positive_class: Label | None = None
+    class_weights: dict[str, float] | None = Field(
+        default=None, description="A row is of the class with the largest probability times weight."
+    )
+    families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
+
+    @property
+    def labelling(self) -> str | None:
+        if self.threshold is not None:
+            return (
+                f"A row is labelled {self.positive_class!r} if that has a probability of "
+                f"{self.threshold:g} or more."
+            )
+        if not self.class_weights or set(self.class_weights.values()) == {1}:
+            return None
+        weights = ", ".join(f"{label} {weight:g}" for label, weight in self.class_weights.items())
+        return f"A row gets the class whose probability times its weight is largest: {weights}."
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Literal["plain", "heading", "warning", "error"] = "plain"
+
+
+class Report(Summary):
+    """A run of any kind. Only a table's has a target, a model and a verdict."""
+
+    target: str | None = None
+    task: str | None = None
+    task_reason: str | None = Field(default=None, description="Why it is that task.")
+    model: str | None = None
+    metric: str | None = None
+    features: list[str] | None = None
+    validation: str | None = Field(default=None, description="How the folds are made.")
+    direction: Direction
+    seed: int
+    trials_done: int
+    seconds: float
+    best: TrialView | None
+    stop_reason: StopReason | None
+    warnings: list[JobWarning]
+    verdict: Verdict | None
+    records: SkipJsonSchema[list[tuple[int, float]]] = Field(default=[], exclude=True)
+
+    @property
+    def objectives(self) -> Objectives:
+        return Objectives(self.direction)
+
+    @property
+    def digits(self) -> int:
+        """How many tell its best score from those that it overtook."""
+        scores = [*(score for _, score in self.records), *(each.score for each in self.families)]
+        return digits_to_tell_apart(self.objectives.best_first(scores))
+
+    @property
+    def setup(self) -> str:
+        why = f" (because {self.task_reason})" if self.task_reason else ""
+        return (
+            f"{(self.task or '').capitalize()} of {self.target!r}{why} with model {self.model}, "
+            f"scored by {self.metric} on {self.validation}, seed {self.seed}"
+        )
+
+    @property
+    def model_notes(self) -> list[str]:
+        return []
+
+    def paragraphs(self) -> list[Paragraph]:
+        """Everything, in the order in which a reader needs it. A heading goes with the next."""
+        stop = f"; {STOPS[self.stop_reason]}" if self.stop_reason in STOPS else ""
+        found = [
+            Paragraph(f"{self.setup}\n{self.trials_done} trials in {self.seconds:.1f} s{stop}")
+        ]
+        if self.verdict:
+            found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
+        beside = [each.message for each in self.warnings if each.code in BESIDE_THE_SCORE]
+        found += [Paragraph(text, "warning") for text in [*self.model_notes, *beside]]
+        if self.families:
+            found.append(self._families())
+        if self.best:
+            whose = ", the search's own cross-validated score" if self.best.folds else ""
+            score = f"{self.metric or 'score'} {score_text(self.best.score, self.digits)}{whose}"
+            lines = [f"  {name} = {exact_setting(v)}" for name, v in self.best.params.items()]
+            heading = f"Best settings (trial {self.best.number}; {score}):"
+            found += [Paragraph(heading, "heading"), Paragraph("\n".join(lines))]
+        return found + ([Paragraph(self.labelling)] if self.labelling else [])
+
+    def _scores(self, verdict: Verdict) -> Paragraph:
+        gain = f"{verdict.tuned - verdict.default:+.3g}"
+        between = f"95% interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
+        tuned = score_text(verdict.tuned, verdict.digits)
+        lines = [
+            f"{self.metric} {verdict.basis}:",
+            f"tuned    {tuned}  ({gain} over default, {between})",
+            f"default  {score_text(verdict.default, verdict.digits)}",
+            f"dummy    {score_text(verdict.dummy)}",
+        ]
+        for other in verdict.other_splits:
+            if other.tuned is not None:
+                lines += [
+                    f"{self.metric} {other.where} ({other.rows} rows):",
+                    f"tuned    {score_text(other.tuned)}",
+                    f"dummy    {score_text(other.dummy)}",
+                ]
+        return Paragraph("\n".join(f"  {line}" for line in lines))
+
+    def _families(self) -> Paragraph:
+        width = max(len("Family"), *(len(family.model) for family in self.families))
+        lines = [f"{'Family':{width}}  Trials  Its best in the search"]
+        for family in self.families:
+            score = "about " * family.is_estimate + score_text(family.score, self.digits)
+            lines.append(f"{family.model:{width}}  {family.trials:6}  {score or 'failed'}")
+        return Paragraph("\n".join(lines))

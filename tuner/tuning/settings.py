@@ -1,0 +1,93 @@
+"""What a job can be asked to do."""
+
+import math
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from tuner.engine.plan import DEFAULT_PRUNER, LARGEST_SEED, MOST_TRIALS, WINDOW
+from tuner.engine.values import Json
+from tuner.models.families import AUTO, FAMILY_NAMES
+from tuner.models.families.family import Task
+
+DEFAULT_TRIALS = 60
+
+_DEEPEST = 12
+"""Levels of JSON: more than any space needs, and far from Python's limit on recursion."""
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Seconds = Annotated[float, Field(gt=0, le=1e9)]
+SpaceJson = Json | list[Json]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_sound_json(cls, value: object) -> object:
+        _check_json(value, _DEEPEST)
+        return value
+
+
+def _check_json(value: object, depth: int) -> None:
+    """Python's parser lets through what no database or reply can hold."""
+    if depth < 0:
+        raise ValueError("it is nested too deeply")
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_json(item, depth - 1)
+    elif isinstance(value, str):
+        if "\0" in value or value.encode(errors="replace").decode() != value:
+            raise ValueError("text must be valid Unicode without NUL")
+    elif (isinstance(value, int) and abs(value) > 1e308) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
+        raise ValueError("numbers must be finite")
+
+
+class Budget(Request):
+    n_trials: int | None = Field(
+        default=None, ge=1, le=MOST_TRIALS, description="Trials in all, pruned and failed ones too."
+    )
+    time_budget: Seconds | None = Field(default=None, description="Seconds for it all.")
+
+
+class JobSettings(Budget):
+    name: Name | None = Field(default=None, description="A name for the job.")
+    seed: int | None = Field(
+        default=None, ge=0, le=LARGEST_SEED, description="The same seed gives the same trials."
+    )
+    swarm: Json | None = Field(default=None, description="Fields of SwarmSettings.")
+    warm_start: list[Json] = Field(
+        default=[], max_length=1000, description="Settings to try first."
+    )
+
+
+class TuneSettings(JobSettings):
+    """The options of `tuner tune`, the keywords of `tune` and the fields of a REST job."""
+
+    target: str = Field(description="The column to predict.")
+    model: str = Field(default=AUTO, description=f"{', '.join(FAMILY_NAMES)} or {AUTO}.")
+    task: Task | None = Field(default=None, description="Unless it is set, the target decides.")
+    metric: str | None = Field(default=None, description="The name of a scikit-learn scorer.")
+    space: SpaceJson | None = Field(default=None, description="Replaces the model's own space.")
+    drop: list[str] = Field(default=[], description="Columns to leave out.")
+    keep: list[str] = Field(default=[], description="Columns to use whatever the checks find.")
+    group: str | None = Field(
+        default=None, description="Rows that share this column stay together."
+    )
+    time_column: str | None = Field(default=None, description="Score on rows later in this column.")
+    verdict: bool = Field(default=True, description="Judge the model on rows that it never saw.")
+    folds: int = Field(default=5, ge=2, le=20, description="Cross-validation folds.")
+    racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
+    pruner: str = Field(default=DEFAULT_PRUNER, description="The rule that stops such a trial.")
+    trial_timeout: Seconds | None = Field(default=None, description="Seconds for one fit.")
+    window: int = Field(
+        default=WINDOW, ge=1, le=256, description="Trials open at once; more for a cluster."
+    )
+
+    @property
+    def unused(self) -> list[str]:
+        """The columns in which a cell that cannot be read does no harm."""
+        return [name for name in self.drop if name not in (self.target, self.time_column)]

@@ -1,0 +1,143 @@
+"""The target column: what kind of task it sets, and its values as the models see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tuner.engine.arrays import Indices, Values
+from tuner.errors import InputError
+from tuner.models.families.family import Task
+from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS
+from tuner.tables.checks.inspection import Concern
+from tuner.tables.names import is_named_as_class
+from tuner.tables.options import Kind
+
+_MOST_NUMBERED_CLASSES = 10
+_DOUBTFUL_COUNTS = range(5, 31)
+"""So many different whole numbers may be classes as well as ratings or counts."""
+_MOST_RARE_CLASSES = 20
+_POSITIVE_LABELS = {"1", "true", "yes", "y", "positive"}
+
+
+@dataclass
+class Target:
+    name: str
+    task: Task
+    y: Values
+    """Numbers, or for classes their index in `labels`."""
+    labels: Values | None = None
+    """Of two, the second is the positive class of metrics such as f1."""
+
+    @property
+    def classes(self) -> Indices | None:
+        return None if self.labels is None else self.y
+
+    @property
+    def is_swapped(self) -> bool:
+        """Whether the positive class is the first of the two in sorted order."""
+        return self.labels is not None and bool(self.labels[0] > self.labels[1])
+
+    def class_counts(self, rows: Indices | slice = slice(None)) -> Indices:
+        """At least one for each class, since each is known to exist."""
+        assert self.labels is not None
+        return np.bincount(self.y[rows], minlength=len(self.labels)).clip(1)
+
+    def rare_classes(self) -> Concern | None:
+        if self.labels is None:
+            return None
+        counts = self.class_counts()
+        rare = [
+            f"{_show(self.labels[code])} ({counts[code]} row{'s' * int(counts[code] > 1)})"
+            for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
+        ]
+        listed = ", ".join(rare[:_MOST_RARE_CLASSES]) + ", ..." * (len(rare) > _MOST_RARE_CLASSES)
+        message = (
+            f"Too few rows to learn or score these classes of {self.name!r} well: {listed}. "
+            "Correct them if they are slips."
+        )
+        return Concern("rare_class", message, [self.name]) if rare else None
+
+
+@dataclass(frozen=True)
+class TaskChoice:
+    task: Task
+    reason: str
+    """Completes "because"."""
+    doubt: Concern | None = None
+
+
+def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
+    name, distinct = str(values.name), values.nunique()
+    if kind != "number":
+        return TaskChoice("classification", "it holds words")
+    if distinct == 2:
+        return TaskChoice("classification", "it has two values")
+    is_whole, do_repeat = _is_whole(values), distinct <= len(values) / 3
+    reason = f"it has {distinct:,} different {'whole ' * is_whole}numbers"
+    if is_whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / folds):
+        task: Task = "classification"
+        is_doubtful = distinct in _DOUBTFUL_COUNTS and not is_named_as_class(name)
+        other = "If they are amounts or ratings, set --task regression."
+    else:
+        task = "regression"
+        most = _DOUBTFUL_COUNTS[-1] if is_whole else _MOST_NUMBERED_CLASSES
+        is_doubtful = do_repeat and (distinct <= most or (is_whole and is_named_as_class(name)))
+        other = "If they are the codes of classes, set --task classification."
+    message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
+    return TaskChoice(task, reason, Concern("task", message, [name]) if is_doubtful else None)
+
+
+def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
+    """`values` has no missing cell."""
+    name, distinct = str(values.name), values.nunique()
+    if distinct < 2:
+        content = f"only the value {_show(values.iloc[0])}" if distinct else "no values"
+        raise InputError(f"The target {name!r} has {content}, so there is nothing to predict.")
+    if kind == "date":
+        raise InputError(f"The target {name!r} holds dates. It must hold numbers or classes.")
+    if task == "regression":
+        numbers = values if kind == "number" else pd.to_numeric(values.astype("str"), "coerce")
+        if numbers.isna().any():
+            word = _show(values[numbers.isna()].iloc[0])
+            raise InputError(f"Regression needs numbers, but {name!r} has {word}.")
+        return Target(name, task, numbers.to_numpy(float))
+    as_labels = object if kind != "number" else int if _is_whole(values) else float
+    y, index = pd.factorize(values.astype(as_labels), sort=True)
+    labels, counts = index.to_numpy(), np.bincount(y)
+    _check_classes(name, kind, labels, counts)
+    words = [str(label).casefold() for label in labels]
+    if words == ["false", "true"]:  # as pandas reads them
+        labels = np.array([False, True])
+    elif len(labels) == 2 and _is_first_positive(words, counts):
+        y, labels = 1 - y, labels[::-1]
+    return Target(name, task, y, labels)
+
+
+def _check_classes(name: str, kind: Kind, labels: Values, counts: Indices) -> None:
+    rare = counts[counts < FEWEST_ROWS_OF_A_CLASS]
+    if len(rare) > _MOST_RARE_CLASSES and rare.sum() > counts.sum() / 2:
+        advice = "Set the task to regression" if kind == "number" else "Choose another target"
+        raise InputError(
+            f"The target {name!r} has {len(counts):,} classes in {counts.sum():,} rows, too many "
+            f"to learn. {advice}, or merge its classes."
+        )
+    if np.sort(counts)[-2] < 2:
+        raise InputError(
+            f"The class {_show(labels[counts.argmin()])} of {name!r} has 1 row. It takes two "
+            "classes of two rows or more to both fit and score a model."
+        )
+
+
+def _is_whole(values: "pd.Series[float]") -> bool:
+    return bool((values % 1 == 0).all() and values.abs().max() < 2**53)
+
+
+def _is_first_positive(words: list[str], counts: Values) -> bool:
+    """The positive class is the one whose name says so, or else the rarer."""
+    first, second = (word in _POSITIVE_LABELS for word in words)
+    return not second and (first or counts[0] < counts[1])
+
+
+def _show(value: str | float) -> str:
+    return repr(value[:60]) if isinstance(value, str) else f"{value:g}"

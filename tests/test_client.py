@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from tuner.api.app import create_app
 
 from tests.support import PENGUINS, drive
-from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study
+from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study, tune
 from tuner.jobs.run import run_job
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
@@ -98,3 +98,15 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
     client.delete(job)
     client.delete_dataset(dataset)
     assert client.datasets() == []
+
+
+def test_rows_may_hold_dates_and_durations(sqlite, processes):
+    days = pd.date_range("2024-01-01", periods=40, freq="25h")
+    table = pd.DataFrame(
+        {"day": days, "wait": days[::-1] - days[0], "y": [n // 9 / 2 for n in range(40)]}
+    )
+    table.loc[3, ["day", "wait"]] = pd.NaT
+    options = {"model": "linear", "n_trials": 1, "verdict": False, "workers": 1}
+    expected = tune(table, "y", db=sqlite, **options).model.predict(table)
+    client = Client(processes.serve(sqlite, "--workers", 0).url)
+    assert client.predict(1, table.to_dict("records"))["predictions"] == pytest.approx(expected)

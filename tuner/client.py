@@ -190,9 +190,11 @@ class Client:
 
     def predict(self, job: int, rows: "File | Frame | list[Json]", **reading: object) -> Json:
         """Predict a file, a data frame or rows as dicts. Its `notes` also come as warnings."""
-        body: Json = (
-            {"json": {"rows": plain(rows)}} if isinstance(rows, list) else _form(rows, reading)
-        )
+        if isinstance(rows, list):
+            cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
+            body: Json = {"json": {"rows": plain(cells)}}
+        else:
+            body = _form(rows, reading)
         predicted = self._json("POST", f"/jobs/{job:d}/predict", **body)
         for note in predicted["notes"]:
             warnings.warn(note, stacklevel=2)
@@ -325,6 +327,11 @@ class RemoteStudy:
             except RuntimeError:  # the client is closed
                 return False
         return True
+
+
+def _cell(value: object) -> object:
+    """Dates, durations and the like go as the text that a file would hold."""
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def _form(table: "File | Frame", fields: Json) -> Json:

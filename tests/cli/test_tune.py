@@ -57,11 +57,16 @@ def test_a_fault_in_a_dropped_column_stops_nothing_and_the_checks_still_see_the_
     assert tuner("tune", tmp_path / "t.csv", *options, "--db", sqlite).json["features"] == ["c"]
 
 
-def test_a_job_may_bring_its_own_space(sqlite):
-    space = json.dumps({"max_depth": {"type": "int", "low": 1, "high": 3}})
-    job = tuner("tune", PENGUINS, *QUICK, "--space", space, "--db", sqlite, "--json").json
-    assert (job["stop_reason"], job["trials_done"]) == ("exhausted", 3)
-    assert job["best"]["params"]["max_depth"] > 1
+def test_a_job_may_bring_its_own_space(sqlite, tmp_path):
+    space = json.dumps({"max_leaf_nodes": {"type": "int", "low": 2, "high": 3}})
+    options = ["--space", space, "--output", tmp_path / "m", "--db", sqlite, "--json"]
+    job = tuner("tune", PENGUINS, *QUICK, *options).json
+    trials = sorted(stored_trials(sqlite), key=lambda trial: trial["params"]["max_leaf_nodes"])
+    assert [trial["params"] for trial in trials] == [{"max_leaf_nodes": 2}, {"max_leaf_nodes": 3}]
+    # Two leaves can name only two of the three species, which are 80% of the rows.
+    assert max(trials[0]["fold_scores"]) < 0.82 < 0.9 < trials[1]["score"] == job["best"]["score"]
+    assert job["stop_reason"] == "exhausted"
+    assert joblib.load(tmp_path / "m").pipeline_[-1].estimator_.get_n_leaves() == 3
 
 
 def test_a_job_whose_trials_all_fail_gives_the_cause(sqlite):

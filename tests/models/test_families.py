@@ -171,3 +171,10 @@ def test_boosting_fits_a_large_table_with_a_very_rare_class():
 def test_a_class_too_small_for_the_folds_gets_fewer():
     table = SMALL.assign(y=SMALL["y"] >= SMALL["y"].nlargest(3).min())
     assert prepared(table).problem.setup.validation == "3 stratified folds"
+
+
+@pytest.mark.parametrize("family", ["tree", "forest"])
+def test_values_that_crowd_far_from_zero_are_told_apart(family):
+    x = np.random.default_rng(0).normal(size=300)
+    table = pd.DataFrame({"x": 1e9 + x, "y": x > 0.3})
+    assert tune(table, model=family, n_trials=1, metric="accuracy").verdict.tuned > 0.9

@@ -45,7 +45,8 @@ def test_a_data_frame_reads_as_its_file_did_and_marks_add_up(layout):
 def conformed(training, new):
     table = read_table(source(training.encode()))
     content = new.encode() if isinstance(new, str) else new
-    return Layout.of(table, list(table.kinds)).conform(read_grid(source(content)))
+    layout = Layout.of(table, list(table.kinds))
+    return layout.conform(read_grid(source(content), layout.categories))
 
 
 FLAGS = [("True", "False"), ("1", "0"), ("yes", "no"), ("Y", "N"), ("1.0", "0.0")]
@@ -90,3 +91,19 @@ def test_a_duration_and_a_plain_number_are_not_mixed_up_in_silence():
     with pytest.raises(InputError, match="'wait' holds durations"):
         conformed("wait,b\n5,2\n3,4\n", "wait,b\n0:05:00,2\n")
     assert "read as seconds" in conformed("wait,b\n0:05:00,2\n", "wait,b\n5,2\n").notes[0]
+
+
+def test_a_short_duration_means_what_it_did_in_training():
+    assert conformed("n,lap\n1,59:21\n2,1:07:51\n", "n,lap\n1,50:00\n").frame["lap"][0] == 3000
+
+
+def test_a_last_row_that_says_total_stays_if_the_model_knows_that_category():
+    rows = "cover,x\nPart,1\nTotal,2\n"
+    assert len(conformed(rows + "Total,3\n", rows).frame) == 2
+    assert len(conformed("cover,x\nPart,1\nNone,2\n", rows).frame) == 1
+
+
+def test_a_column_that_has_all_but_emptied_gets_a_note():
+    training, rows = "a,b\n1,1\n2,2\n3,\n", "a,b\n1,1\n" + "2,\n" * 99
+    assert conformed(training, rows).notes == ["Column 'b' is empty in 99 of 100 rows."]
+    assert conformed(rows, rows).notes == []

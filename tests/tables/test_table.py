@@ -263,3 +263,14 @@ def test_control_characters_in_a_text_are_read(encoding):
 def test_cyrillic_utf16_without_a_mark_is_read_although_its_bytes_look_like_controls():
     town = "Пущино"
     assert read("town,size\n" + f"{town},1234567\n" * 9, "utf-16-le").frame["town"][0] == town
+
+
+def test_one_leading_zero_among_numbers_of_all_widths_is_a_slip():
+    amounts = [str(37 * n) for n in range(1, 60)]
+    assert column("0815", *amounts) == [815, *map(int, amounts)]
+    assert column("0815", *(f"1{n:03}" for n in range(60)))[0] == "0815"
+
+
+def test_a_short_duration_is_read_in_the_unit_of_its_neighbours():
+    assert column("59:21", "1:07:51", "54:17") == [3561, 4071, 3257]
+    assert column("08:30", "09:15:30", "17:00") == [30600, 33330, 61200]

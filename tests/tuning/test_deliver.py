@@ -65,3 +65,18 @@ def test_a_model_is_never_traded_for_one_from_fewer_rows(
 ):
     delivery = finish(problem, seconds_left, fits_in_memory, earlier_rows)
     assert (delivery and delivery.rows) == fitted_rows
+
+
+def test_a_verdict_from_searches_that_were_cut_short_says_so_and_replaces_no_fuller_one():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
+    job = prepared(table, model="tree", window=1)
+    best = Trial(0, 0, {}, [], [], fold_scores=[0.0] * 5, seconds=0.1)
+
+    def deliver(seconds_left, earlier):
+        final = FinalFits(job.problem, job.plan, 1, earlier=earlier)
+        return final.deliver(InProcess(TableWork(job.problem)), best, 4, seconds_left)
+
+    hurried, whole = deliver(0, Earlier()), deliver(math.inf, Earlier(60, 1, nested_trials=1))
+    assert (hurried.verdict.nested_trials, hurried.warnings[0].code) == (1, "short_verdict")
+    assert (whole.verdict.nested_trials, whole.warnings) == (4, [])
+    assert deliver(0, Earlier(60, 1, nested_trials=4)) is None

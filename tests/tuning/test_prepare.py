@@ -159,6 +159,17 @@ CLOCKS = {
     "milliseconds": {"it": DAYS.as_unit("ms").astype(int)},
     "spreadsheet": {"sold_on": np.arange(N) + 43831},
     "counter": {"week": np.arange(N)},
+    "initials": {"Y": DAYS.year, "M": DAYS.month, "D": DAYS.day},
+    "day first digits": {"date": DAYS[::5].repeat(5).strftime("%d%m%Y")},
+    "month first digits": {"date": DAYS[::5].repeat(5).strftime("%m%d%y")},
+    "decimal years": {"when": 2019 + np.arange(N) / 365},
+    "elapsed": {"elapsed_s": np.arange(N) / 2},
+    "quarters": {"it": pd.period_range("2001", periods=80, freq="Q").repeat(5)},
+    "weeks": {"it": pd.date_range("2020-03", periods=80, freq="W").repeat(5).strftime("%G-W%V")},
+    **{
+        form: {"it": pd.period_range("1997-03", periods=80, freq="M").repeat(5).strftime(form)}
+        for form in ("%Y-%m", "%b %Y", "%B %Y", "%b-%y", "%m/%Y")
+    },
 }
 
 
@@ -189,6 +200,26 @@ def test_numbered_entities_are_found_at_any_size(rows, visits):
     assert [columns for code, columns in found(table) if code == "repeated_entities"] == [["it"]]
 
 
+def test_a_few_entities_are_found_by_their_name():
+    assert found(patients(240, 30, "subject_id")) == [("repeated_entities", ["subject_id"])]
+    assert found(patients(240, 30, "region_id")) == []
+
+
+def test_round_measurements_that_repeat_are_no_entities():
+    table = patients(400, 8)
+    assert found(table.assign(it=table["it"] * 50)) == []
+
+
+def test_words_that_only_begin_as_months_do_are_no_time():
+    with pytest.raises(InputError, match="dates or numbers"):
+        prepared(CLEAN.assign(it=["marketing", "decor", "junior", "novel"] * 100), time_column="it")
+
+
+def test_a_target_that_was_read_as_codes_may_be_an_amount():
+    table = CLEAN.assign(y=[f"{n % 20:03}" for n in range(N)])
+    assert found(table) == [("reading", []), ("task", ["y"])]
+
+
 def test_quantities_are_neither_times_nor_entities():
     whole = RNG.integers(20, 80, size=N)
     for name in ("age", "response_time", "hour", "year_built"):
@@ -214,6 +245,7 @@ def test_the_verdict_shows_the_score_on_the_right_split_beside_the_flattering_on
         (np.arange(N) % 12, "regression", "it has 12 different whole numbers", True),
         (np.arange(N) % 3 / 2, "regression", "it has 3 different numbers", True),
         (np.arange(N) % 7, "classification", "it has 7 different whole numbers", True),
+        (np.arange(N) % 40 * 23, "regression", "it has 40 different whole numbers", True),
         (np.arange(N) % 2, "classification", "it has two values", False),
         (np.arange(N) * 7 % 200, "regression", "it has 200 different whole numbers", False),
     ],

@@ -53,9 +53,8 @@ class Predicted:
 def load_model(db: Database, job_id: int) -> TableClassifier | TableRegressor:
     content = model_file(db, job_id)
     try:
-        model: TableClassifier | TableRegressor = joblib.load(
-            io.BytesIO(content)
-        )  # only our own workers write these
+        # A pickle, but only our own workers write these.
+        model: TableClassifier | TableRegressor = joblib.load(io.BytesIO(content))
     except Exception as error:
         reason = f"Its model does not load with the libraries installed here ({describe(error)})."
         raise ConflictError(
@@ -71,7 +70,8 @@ def predict(
 ) -> Predicted:
     model = load_model(db, job_id)
     if isinstance(rows, Source):
-        grid, reading = read_grid(replace(rows, is_legacy=model.layout.is_legacy)), rows.options
+        source = replace(rows, is_legacy=model.layout.is_legacy)
+        grid, reading = read_grid(source, model.layout.categories), rows.options
     else:
         grid, reading = grid_of(rows), ReadingOptions()
     table, job = model.layout.conform(grid, reading), job_view(db, job_id)

@@ -30,7 +30,10 @@ def run_job(
     job, began = lease.job, began or time.monotonic()
     study = StudyState(job.read_plan(), lease.storage())
     before = Summary.model_validate(job.summary or {})
-    earlier = Earlier(before.model_rows or 0, (job.verdict or {}).get("uses", 0))
+    verdict = job.verdict or {}
+    earlier = Earlier(
+        before.model_rows or 0, verdict.get("uses", 0), verdict.get("nested_trials", 0)
+    )
 
     def on_tick() -> None:
         lease.check()

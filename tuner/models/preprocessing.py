@@ -21,6 +21,7 @@ _MOST_ONE_HOT = 40  # rarer categories share one column, so that the width stays
 _MOST_CODES = 250  # histogram boosting has 255 bins
 _TEXT_COMPONENTS = 16
 _ROWS_FOR_A_MEDIAN = 1000
+_NARROW = 1e-3  # of its size, a spread that 32 bits would resolve into too few steps
 _LARGEST = 1e30  # so that a sum of many still fits in 32 bits
 
 
@@ -62,6 +63,12 @@ def _text_encoder(seed: int) -> Pipeline:
     )
 
 
+def _quantiles(columns: Array, *shares: float) -> list[Array]:
+    """Of each column's known values. `np.nanquantile` goes column by column, far more slowly."""
+    ordered, known = np.sort(columns, axis=0), (~np.isnan(columns)).sum(axis=0)  # NaN sorts last
+    return [ordered[(known * share).astype(int), np.arange(len(known))] for share in shares]
+
+
 # Saved models refer to all below by name.
 
 
@@ -69,19 +76,22 @@ class WithinRange(TransformerMixin, BaseEstimator):
     """Brings each column's typical size to about 1, and its largest values within 32 bits.
 
     Trees compute in 32 bits, and take values within 1e-7 of each other as equal. Scaling by a power
-    of two changes no digit.
+    of two changes no digit. Values that crowd far from zero, as Unix times do, are centred first.
     """
 
     def fit(self, X: Array | pd.DataFrame, y: object = None) -> Self:
-        sizes = np.abs(np.asarray(X, dtype=float)[:: 1 + len(X) // _ROWS_FOR_A_MEDIAN])
-        sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # NaN sorts last
-        typical = sizes[(~np.isnan(sizes)).sum(axis=0) // 2, np.arange(sizes.shape[1])]
+        sample = np.asarray(X, dtype=float)[:: 1 + len(X) // _ROWS_FOR_A_MEDIAN]
+        low, middle, high = _quantiles(sample, 0.25, 0.5, 0.75)
+        is_crowded = (low < high) & (high / 2 - low / 2 < _NARROW / 2 * np.abs(middle))
+        self.centres_ = np.where(is_crowded, middle, 0)
+        sizes = np.abs(sample - self.centres_)
+        (typical,) = _quantiles(np.where(sizes > 0, sizes, np.nan), 0.5)
         self.exponents_ = -np.frexp(np.nan_to_num(typical, nan=1))[1]
         return self
 
     def transform(self, X: Array | pd.DataFrame) -> Array:
         with np.errstate(over="ignore"):
-            scaled = np.ldexp(np.asarray(X, dtype=float), self.exponents_)
+            scaled = np.ldexp(np.asarray(X, dtype=float) - self.centres_, self.exponents_)
         return np.asarray(scaled.clip(-_LARGEST, _LARGEST, out=scaled))
 
 

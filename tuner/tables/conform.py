@@ -6,11 +6,14 @@ import pandas as pd
 
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
+from tuner.tables.columns.durations import Clock
 from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Grid
 from tuner.tables.spelling import FLAGS, fold, match_column
 from tuner.tables.table import Table
+
+_NEARLY_ALL = 0.9
 
 
 @dataclass
@@ -23,7 +26,8 @@ class Layout:
     missing: list[str]
     never_empty: list[str]
     # Files of version 0.1 lack the fields below, and so get these defaults.
-    durations: tuple[str, ...] = ()
+    durations: tuple[tuple[str, Clock], ...] = ()
+    mostly_filled: tuple[str, ...] = ()
     is_legacy: bool = True
     """Whether it was fitted on a table as version 0.1 read it."""
 
@@ -34,8 +38,16 @@ class Layout:
             name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
         }
         never_empty = [name for name in columns if frame[name].notna().all()]
-        notation, durations = table.notation, tuple(table.durations)
-        return cls(kinds, categories, notation, table.missing, never_empty, durations, is_legacy)
+        return cls(
+            kinds,
+            categories,
+            table.notation,
+            table.missing,
+            never_empty,
+            durations=tuple(table.durations.items()),
+            mostly_filled=tuple(name for name in columns if frame[name].notna().mean() > 0.5),
+            is_legacy=is_legacy,
+        )
 
     def conform(self, grid: Grid, options: ReadingOptions | None = None) -> Table:
         """The layout's columns, found by name in any order and among any others.
@@ -52,7 +64,10 @@ class Layout:
         all_cells = grid.cells(found, [*self.missing, *options.missing], self.is_legacy)
         check_formulas(all_cells)
         others = [cells for cells in all_cells if cells.name not in self.categories]
-        columns, notation = type_columns(others, self.kinds, options, grid.separator, self.notation)
+        clocks = dict(self.durations)
+        columns, notation = type_columns(
+            others, self.kinds, options, grid.separator, self.notation, clocks
+        )
         values = {column.name: column.values for column in columns}
         notes = grid.notes + [note for column in columns for note in column.notes]
         for column in columns:
@@ -63,16 +78,16 @@ class Layout:
             else:
                 notes += self._gaps(cells.name, values[cells.name])
         frame = pd.DataFrame({name: values[name] for name in self.kinds}, copy=False)
-        return Table(frame, self.kinds, notes, notation, self.missing, list(self.durations))
+        return Table(frame, self.kinds, notes, notation, self.missing, clocks)
 
     def _check_unit(self, column: Column) -> list[str]:
-        if column.is_duration and column.name not in self.durations:
+        was_duration = column.name in dict(self.durations)
+        if column.is_duration and not was_duration:
             raise InputError(
                 f"Column {column.name!r} holds durations or times of day, but the model was fitted "
                 "on plain numbers, whose unit it cannot know."
             )
-        is_bare = column.name in self.durations and not column.is_duration
-        if is_bare and column.values.notna().any():
+        if was_duration and not column.is_duration and column.values.notna().any():
             return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
         return []
 
@@ -96,7 +111,8 @@ class Layout:
         counted = f"Column {name!r} is empty in {gaps:,} of {len(values):,} rows"
         if gaps and name in self.never_empty:
             return [f"{counted}, and never was in training."]
-        return [f"{counted}."] if gaps == len(values) else []
+        has_emptied = name in self.mostly_filled and gaps >= _NEARLY_ALL * len(values)
+        return [f"{counted}."] if gaps == len(values) or has_emptied else []
 
 
 def as_known(texts: "pd.Series[str]", known: list[str]) -> pd.Series:

@@ -8,6 +8,7 @@ _CODE_WORDS = {"code", "key", "ref", "sku", "zip", "postcode", "invoice", "order
 _ENTITY_WORDS = {
     *"patient subject participant person customer client user member student household".split(),
     *"account device machine store shop branch site school company player speaker".split(),
+    *"animal mouse rat cow plot farm hospital clinic sensor vehicle employee volunteer".split(),
 }
 _CLASS_WORDS = {"class", "label", "category", "type", "code", "cluster", "segment", "digit"}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "ts", "dt", "epoch", "dob"}
@@ -29,8 +30,9 @@ def is_named_as_counter(name: str) -> bool:
 
 
 def is_named_as_entity(name: str) -> bool:
-    words = [word for word in words_of(name) if word not in _COUNTER_WORDS | _CODE_WORDS]
-    return is_named_as_id(name) or (len(words) == 1 and words[0] in _ENTITY_WORDS)
+    """As `patient`, `store_id` or `subjectNo`."""
+    words = set(words_of(name)) - _COUNTER_WORDS - _CODE_WORDS - _ID_WORDS
+    return len(words) == 1 and words <= _ENTITY_WORDS
 
 
 def is_named_as_code(name: str) -> bool:

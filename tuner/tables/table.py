@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from tuner.engine.arrays import Mask
 from tuner.errors import InputError
 from tuner.tables import reading
+from tuner.tables.columns.durations import Clock
 from tuner.tables.columns.inference import Notation, check_formulas, type_columns
 from tuner.tables.options import Kind
 from tuner.tables.reading.grid import Grid, SizeCheck, Source
-from tuner.tables.spelling import distinct_names, find_column, fold, tidy
+from tuner.tables.spelling import distinct_names, find_column, fold, match_column, tidy
 
 _TOTAL_LABELS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 
@@ -28,7 +29,7 @@ class Table:
     notation: Notation
     missing: list[str]
     """The further marks of a missing value that it was read with."""
-    durations: list[str]
+    durations: dict[str, Clock]
     """The columns of numbers that are seconds."""
 
 
@@ -37,6 +38,7 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
     grid, options = reading.split(source), source.options
     _keep_rows(grid, ~_is_empty(grid))
     _tidy_up(grid, source.check_size)
+    _drop_total_row(grid, {})
     named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
     named |= {find_column(name, grid.header): "category" for name in options.category}
     cells = grid.cells({name: name for name in grid.header}, options.missing, source.is_legacy)
@@ -48,15 +50,19 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         grid.notes + [note for column in columns for note in column.notes],
         notation,
         options.missing,
-        [column.name for column in columns if column.is_duration],
+        {column.name: column.clock or "h:mm" for column in columns if column.is_duration},
     )
 
 
-def read_grid(source: Source) -> Grid:
-    """Rows to predict, not yet typed. Empty ones stay, so that predictions line up with them."""
+def read_grid(source: Source, categories: Mapping[str, list[str]] | None = None) -> Grid:
+    """Rows to predict, not yet typed. Empty ones stay, so that predictions line up with them.
+
+    A last row that says Total is a row like any other if that is among the model's `categories`.
+    """
     grid = reading.split(source)
     _drop_empty_rows_at_the_end(grid)
     _tidy_up(grid, source.check_size)
+    _drop_total_row(grid, categories or {})
     _drop_empty_rows_at_the_end(grid)  # those above a total
     if len(empty := grid.lines[_is_empty(grid)]):
         grid.notes.append(
@@ -73,7 +79,6 @@ def _tidy_up(grid: Grid, check_size: SizeCheck) -> None:
     if not len(grid.lines):
         raise InputError("The file has a header but no rows.")
     _name_columns(grid)
-    _drop_total_row(grid)
 
 
 def _is_blank(array: pa.ChunkedArray) -> Mask:
@@ -129,10 +134,13 @@ def _name_columns(grid: Grid) -> None:
     ]
 
 
-def _drop_total_row(grid: Grid) -> None:
+def _drop_total_row(grid: Grid, categories: Mapping[str, list[str]]) -> None:
     first = grid.columns[0]
     label = first[-1].as_py()
     if not isinstance(label, str) or fold(label).rstrip(":") not in _TOTAL_LABELS:
+        return
+    column = match_column(grid.header[0], categories)
+    if column and fold(label) in map(fold, categories[column]):
         return
     if pc.sum(pc.equal(first, label)).as_py() == 1 < len(first):  # else it is one of the values
         grid.notes.append(f"Line {grid.lines[-1]} holds totals and was passed over.")

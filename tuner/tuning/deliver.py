@@ -44,6 +44,8 @@ class Earlier:
     """How many its model was fitted on."""
     uses: int = 0
     """How many verdicts it has had, up to the one that it has now."""
+    nested_trials: int = 0
+    """How long the searches behind a nested verdict were."""
 
 
 @dataclass
@@ -80,9 +82,8 @@ class FinalFits:
         seconds = (
             self._seconds(best, self._rows) + self._preparation_seconds(best) + _SAVING_SECONDS
         )
-        if (
-            self.problem.setup.is_nested
-        ):  # each shorter search costs about what this one's start did
+        if self.problem.setup.is_nested:
+            # Each shorter search costs about what this one's start did.
             seconds += self._rounds(self._folds) * sum(trial.seconds or 0 for trial in first_trials)
         return min(seconds, _MOST_RESERVED_SHARE * budget)
 
@@ -95,10 +96,8 @@ class FinalFits:
         on_tick: Callable[[], object] = lambda: None,
     ) -> Delivery | None:
         """None if the earlier model stays, because no new one could be as well founded."""
-        deadline, judge = (
-            time.monotonic() + seconds_left,
-            Judge(self.problem, best.params, workers, on_tick),
-        )
+        deadline = time.monotonic() + seconds_left
+        judge = Judge(self.problem, best.params, workers, on_tick)
         least = min(self._rows, int(_UNTIMED_FOLDS * self._fold_rows))
         must_match = self.earlier.rows > least
         if must_match and self._seconds(best, self.earlier.rows) > max(
@@ -117,6 +116,8 @@ class FinalFits:
             )
 
         judge.prepare(self._nested_plan(best, trials_done, seconds_left), self.fit_seconds)
+        if judge.nested_trials < self.earlier.nested_trials:
+            return None
         rows, results = self._fit_in_time(fit, best, max(least, self.earlier.rows), deadline)
         if isinstance(results[_MODEL], Failure) and not must_match and rows > least:
             rows, results = least, fit(least)
@@ -131,6 +132,12 @@ class FinalFits:
                 "of them would have passed the limit on time or memory."
             )
             delivery.warnings.append(Concern("final_subsample", message, []))
+        if 0 < judge.nested_trials < min(trials_done, NESTED_TRIALS) / 2:
+            message = (
+                f"For want of time, the verdict judges searches of only {judge.nested_trials} of "
+                f"the {trials_done} trials, so it may understate the model."
+            )
+            delivery.warnings.append(Concern("short_verdict", message, []))
         try:
             if self._is_judged:
                 delivery.verdict = judge.verdict(results, self.earlier.uses + 1)

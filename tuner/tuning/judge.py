@@ -53,6 +53,8 @@ class Judge:
         self._tuned = [self._best] if self._best.split else []
         self._defaults: list[_Contender] = []
         self._failure: str | None = None
+        self.nested_trials = 0
+        """How many trials the shortest of the nested searches had."""
 
     def prepare(self, plan: Plan, timeout: float | None) -> None:
         """Make the fits that are no larger than the search's own. `plan` is a nested search's."""
@@ -135,7 +137,7 @@ class Judge:
         )
         if verdict is None:
             raise NoVerdictError("the metric is undefined on the held-out rows")
-        return verdict
+        return verdict.model_copy(update={"nested_trials": self.nested_trials})
 
     def _contender(self, params: Params, partition: Partition) -> _Contender:
         folds = partition.splits() if self._problem.recipe.calibrates else []
@@ -149,12 +151,13 @@ class Judge:
         winners = self._workers.run_all(
             searches, timeout and timeout * NESTED_TRIALS, self._on_tick
         )
-        tuned = []
+        tuned, lengths = [], []
         for k, partition in enumerate(partitions):
             if isinstance(winner := winners[k], Failure):
                 raise TunerError(winner.reason)
-            tuned.append(self._contender(winner, partition))
-        self._tuned = tuned
+            tuned.append(self._contender(winner[0], partition))
+            lengths.append(winner[1])
+        self._tuned, self.nested_trials = tuned, min(lengths)
         return partitions
 
     def _predictions(

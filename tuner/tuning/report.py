@@ -15,7 +15,7 @@ from tuner.tuning.verdict import Verdict
 
 Label = bool | int | float | str
 
-FINAL_CODES = ("final_subsample", "verdict_failed")
+FINAL_CODES = ("final_subsample", "verdict_failed", "short_verdict")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
 
 BESIDE_THE_SCORE = (

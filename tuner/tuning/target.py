@@ -70,7 +70,11 @@ class TaskChoice:
 def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
     name, distinct = str(values.name), values.nunique()
     if kind != "number":
-        return TaskChoice("classification", "it holds words")
+        are_digits = pd.Series(values.unique()).astype("str").str.isdigit().all()
+        if not (are_digits and distinct > _MOST_NUMBERED_CLASSES):
+            return TaskChoice("classification", "it holds words")
+        reason, other = "it was read as codes", "If they are amounts, set --task regression."
+        return _doubtful(name, "classification", reason, other)
     if distinct == 2:
         return TaskChoice("classification", "it has two values")
     is_whole, do_repeat = _is_whole(values), distinct <= len(values) / 3
@@ -82,10 +86,21 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
     else:
         task = "regression"
         most = _DOUBTFUL_COUNTS[-1] if is_whole else _MOST_NUMBERED_CLASSES
-        is_doubtful = do_repeat and (distinct <= most or (is_whole and is_named_as_class(name)))
+        is_doubtful = do_repeat and (distinct <= most or (is_whole and _may_be_codes(values)))
         other = "If they are the codes of classes, set --task classification."
+    return _doubtful(name, task, reason, other) if is_doubtful else TaskChoice(task, reason)
+
+
+def _doubtful(name: str, task: Task, reason: str, other: str) -> TaskChoice:
     message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
-    return TaskChoice(task, reason, Concern("task", message, [name]) if is_doubtful else None)
+    return TaskChoice(task, reason, Concern("task", message, [name]))
+
+
+def _may_be_codes(values: "pd.Series[float]") -> bool:
+    """By its name, or since a few numbers far apart and not round each fill many rows."""
+    distinct = values.drop_duplicates()
+    is_sparse = len(distinct) <= min(len(values), distinct.max() - distinct.min()) / 10
+    return is_named_as_class(str(values.name)) or bool(is_sparse and (distinct % 5).mean() > 1)
 
 
 def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:

@@ -52,6 +52,7 @@ class Verdict(BaseModel):
         default="held_out",
         description="A small table is judged by nested cross-validation of a shorter search.",
     )
+    nested_trials: int = Field(default=0, description="The trials of each such search, at least.")
     other_splits: list[OtherScore] = Field(
         default=[],
         description="Where shuffled rows flatter the model, its score on the right ones.",

@@ -71,13 +71,13 @@ class TableWork(CrossValidation):
         with self.callers_settings():
             return self._fit(params, rows, y, rates)
 
-    def search(self, plan: Plan, partition: Partition) -> Params:
-        """The winner of a whole search on some of the rows, for nested cross-validation."""
+    def search(self, plan: Plan, partition: Partition) -> tuple[Params, int]:
+        """For nested cross-validation: the winner of a search on some rows, and its trials."""
         study, work = StudyState(plan), TableWork(replace(self._problem, partition=partition))
         loop.run(study, work, InProcess(work), prunes=self._problem.setup.racing)
         if study.best is None:
             raise TunerError(f"Every trial failed. {commonest_failure(study.trials)}")
-        return study.best.params
+        return study.best.params, study.trials_done
 
     def jackknife(self, rows: Indices, predictions: Predictions) -> Array:
         batches = self._problem.partition.batches_of(rows)

@@ -19,7 +19,10 @@ from tuner.tables.options import Kind
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20
 """With fewer, any pattern may be chance."""
-_FEWEST_ENTITIES = 15
+_FEWEST_ENTITIES, _FEWEST_NAMED_ENTITIES = 15, 5
+"""Fewer different values are a category, unless the column's name says that they are entities."""
+_ROUND_SHARE = 0.4
+"""One name in ten ends in 0. Measurements that repeat do so far more often."""
 _FEWEST_MOMENTS = 10
 _MOST_NUMBERED_CATEGORIES = 40
 _ENTITY_SHARE = 0.25
@@ -162,7 +165,8 @@ class Inspection:
     def _entity_share(self, name: str) -> float:
         """The share of the target's variance that goes with a column's repeated names."""
         kind, sampled = self._kinds[name], self._sample[name]
-        if kind == "date" or sampled.nunique() < _FEWEST_ENTITIES:
+        fewest = _FEWEST_NAMED_ENTITIES if is_named_as_entity(name) else _FEWEST_ENTITIES
+        if kind == "date" or sampled.nunique() < fewest:
             return 0
         if kind == "number" and (sampled.dropna() % 1).any():
             return 0
@@ -177,7 +181,9 @@ class Inspection:
             answer = Answer(self._y[rows], answer.is_classes)
         places = np.unique(codes[rows], return_inverse=True)[1]
         share = answer.explained(places)
-        if kind == "number" and not is_named_as_entity(name):
+        if kind == "number" and not (is_named_as_entity(name) or is_named_as_id(name)):
+            if (sampled[sampled.duplicated()].dropna() % 10 == 0).mean() > _ROUND_SHARE:
+                return 0
             # Of a quantity, neighbouring values have similar targets too. Of names, they do not.
             return share if answer.explained(places // 3) < 0.6 * share else 0
         return share

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tuner.errors import InputError
+from tuner.tables.checks.periods import PARTS_IN_A_UNIT, month_numbers, packed_dates, period_numbers
 from tuner.tables.names import is_named_as_date, words_of
 from tuner.tables.options import Kind
 
@@ -23,11 +24,9 @@ _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split
 _FILLERS = {"of", "no", "nr", "num", "number"}
 _CYCLES = {"quarter": 4, "month": 12, "day": 31, "hour": 24, "minute": 60}
 """Up to these values a unit goes round and round, and says nothing without its year."""
-_CLOCK_WORDS = {"t", "time", "period", "step"}
-_MONTHS = {
-    name: number
-    for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)
-}
+_INITIALS = {"y": "year", "yy": "year", "m": "month", "mm": "month", "d": "day", "dd": "day"}
+"""Units only as a whole name, and only beside a column of years."""
+_CLOCK_WORDS = {"t", "time", "period", "step", "elapsed", "uptime", "tick", "cycle"}
 _COMPACT_DATE = re.compile(
     r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d(?:[0-5]\d){0,2})?)?"
 )
@@ -58,26 +57,29 @@ class Times:
         first, *finer = map(self._numbers, time)
         if first is None:
             raise InputError(f"The time column {time[0]!r} must hold dates or numbers.")
+        if not finer and (dates := packed_dates(first)) is not None:
+            return dates
         for part in finer:
-            first = first * 1000 + (0 if part is None else part.fillna(0))
+            first = first * PARTS_IN_A_UNIT + (0 if part is None else part.fillna(0))
         return first
 
     def _numbers(self, name: str) -> "pd.Series[float] | None":
-        """A column's numbers, also where they were read as words: 01, or January."""
+        """A column's numbers, also where they were read as words: 01, January or Jan 2019."""
         values = self._frame[name]
         if self._kinds[name] in ("number", "date"):
             return values if self._kinds[name] == "number" else None
+        # A few texts show quickly that a column of a million words is none of these.
+        if _numbers_of(_lower(values.dropna()[:20])) is None:
+            return None
         codes, words = pd.factorize(values)
-        texts = pd.Series(words, dtype="str")
-        numbers = pd.to_numeric(texts, errors="coerce").fillna(
-            texts.str[:3].str.lower().map(_MONTHS)
-        )
-        return None if numbers.isna().any() else pd.Series(np.append(numbers, np.nan)[codes])
+        numbers = _numbers_of(_lower(words))
+        return None if numbers is None else pd.Series(np.append(numbers, np.nan)[codes])
 
     def _find_split_dates(self) -> list[list[str]]:
         by_stem: dict[tuple[str, ...], dict[str, str]] = {}
         for name in self._kinds:
             words = [word for word in words_of(name) if word not in _FILLERS]
+            words = [_INITIALS.get(words[0], words[0])] if len(words) == 1 else words
             units = [_UNIT_OF[word] for word in words if word in _UNIT_OF]
             if units and units != ["day", "week"] and self._numbers(name) is not None:
                 stem = tuple(word for word in words if word not in _UNIT_OF)
@@ -85,7 +87,11 @@ class Times:
         dates = []
         for stem, parts in by_stem.items():
             # Years that count from 0 are a date's only if nothing in the name says otherwise.
-            if "year" not in parts or (stem and not self._holds_years(parts["year"])):
+            if "year" not in parts:
+                continue
+            if (stem or parts["year"].lower() in _INITIALS) and not self._holds_years(
+                parts["year"]
+            ):
                 continue
             middle = [unit for unit in ("month", "week", "quarter") if unit in parts][:1]
             finer = ["day", "hour", "minute"] if "day" in parts else []
@@ -98,8 +104,13 @@ class Times:
         return values is not None and bool(values.dropna().between(*_YEARS).all())
 
     def _is_time(self, name: str) -> bool:
+        if self._kinds[name] == "date":
+            return True
         if self._kinds[name] != "number":
-            return self._kinds[name] == "date"
+            if (numbers := self._numbers(name)) is None:
+                return False
+            is_period = period_numbers(_lower(self._frame[name].dropna()[:1])) is not None
+            return is_period or (is_named_as_date(name) and packed_dates(numbers) is not None)
         values, words = self._frame[name].dropna(), words_of(name)
         if not len(values):
             return False
@@ -108,10 +119,21 @@ class Times:
         units = [_UNIT_OF[word] for word in words if word in _UNIT_OF]
         if units == ["year"] and len(words) == 1 and self._holds_years(name):
             return True
+        if self._holds_years(name) and (values % 1).any() and _runs_like_a_clock(values):
+            return True  # as 2019.25
         is_named = _CLOCK_WORDS.intersection(words) or is_named_as_date(name)
         if is_named or (units and values.max() > _CYCLES.get(units[0], 0)):
             return _runs_like_a_clock(values) or _is_written_as_a_moment(values)
         return _is_written_as_a_moment(values)
+
+
+def _lower(words: "pd.Series | pd.Index") -> "pd.Series[str]":
+    return pd.Series(words).astype("str").str.lower()
+
+
+def _numbers_of(texts: "pd.Series[str]") -> "pd.Series[float] | None":
+    numbers = pd.to_numeric(month_numbers(texts), errors="coerce")
+    return period_numbers(texts) if numbers.isna().any() else numbers
 
 
 def _is_written_as_a_moment(values: "pd.Series[float]") -> bool:

@@ -10,6 +10,7 @@ _DIGITS = r"[0-9]+"
 _WITH_A_LETTER = r"[a-z]{1,4}[-_/]?[0-9]+[a-z]?|[0-9]+[-_/]?[a-z]|[0-9]+[-/][0-9]+"
 _LONGEST_EXACT_FLOAT = 2**53
 _FEWEST_ROW_NUMBERS = 15
+_MOST_SLIPS = 0.05
 _SHORTEST_CODE = 4
 """Shorter numbers are all of one width by chance, as ages are."""
 
@@ -24,12 +25,21 @@ def why_codes(cells: Cells, largest: float) -> str | None:
         return None
     if not len(cells.values) or not cells.values.str.fullmatch(_DIGITS).all():
         return None
-    if is_padded:
+    if is_padded and not _is_padded_by_a_slip(cells):
         return "has leading zeros"
     if is_long:
         return "has more digits than a number can hold"
     # A mark such as "?" is the usual reason why a program stored numbers as text.
-    return None if cells.has_marks else "is stored as text"
+    return "is stored as text" if cells.is_declared_text and not cells.has_marks else None
+
+
+def _is_padded_by_a_slip(cells: Cells) -> bool:
+    """As one 0815 among 815 and 1315: a few cells, in a column of no fixed width."""
+    padded = cells.values[cells.values.str.match("0[0-9]")]
+    is_rare = cells.rows_with(padded) <= _MOST_SLIPS * cells.rows_with(cells.values)
+    widths = cells.values.str.len()
+    has_no_fixed_width = (widths != widths.mode()[0]).mean() > _MOST_SLIPS
+    return bool(is_rare and has_no_fixed_width and not is_named_as_code(cells.name))
 
 
 def are_codes_with_letters(cells: Cells, strays: "pd.Series[str]") -> bool:

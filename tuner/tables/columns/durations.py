@@ -1,13 +1,21 @@
 """Durations and times of day, as seconds."""
 
+from typing import Literal
+
+import numpy as np
 import pandas as pd
+
+Clock = Literal["h:mm", "m:ss"]
+"""What a column means by 12:30."""
 
 _DAYS = r"(?P<days>-?\d+) days?"
 _CLOCK = r"\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
 _DURATION = rf"^(?:{_DAYS},? ?)?(?:{_CLOCK}(?: ?(?P<half>[ap])m)?)?$"
 
 
-def parse_durations(texts: "pd.Series[str]") -> "pd.Series[float] | None":
+def parse_durations(
+    texts: "pd.Series[str]", clock: Clock | None
+) -> "tuple[pd.Series[float], Clock] | None":
     """Folded texts such as `2 days 08:30:00` or `5:15 pm` as seconds, if all of them are such."""
     if not len(texts) or not all(some.str.match(_DURATION).all() for some in (texts[:20], texts)):
         return None
@@ -16,4 +24,14 @@ def parse_durations(texts: "pd.Series[str]") -> "pd.Series[float] | None":
     hours = parts["hours"].where(
         written["half"].isna(), parts["hours"] % 12 + 12 * (written["half"] == "p")
     )
-    return ((parts["days"] * 24 + hours) * 60 + parts["minutes"]) * 60 + parts["seconds"]
+    seconds = ((parts["days"] * 24 + hours) * 60 + parts["minutes"]) * 60 + parts["seconds"]
+    is_short = written[["days", "seconds", "half"]].isna().all(axis=1)
+    clock = clock or _likelier_clock(seconds[is_short], seconds[~is_short])
+    return seconds.mask(is_short, seconds / 60) if clock == "m:ss" else seconds, clock
+
+
+def _likelier_clock(short: "pd.Series[float]", full: "pd.Series[float]") -> Clock:
+    """Beside 1:07:51, 59:21 is minutes and seconds: that reading puts it nearer to the rest."""
+    if not (len(short) and len(full)) or short.max() >= 60 * 3600:
+        return "h:mm"
+    return "m:ss" if short.median() > np.sqrt(60) * full.median() else "h:mm"

@@ -13,7 +13,7 @@ from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.codes import are_codes_with_letters, why_codes
 from tuner.tables.columns.dates import has_short_year, is_dotted, looks_like_date, parse_dates
-from tuner.tables.columns.durations import parse_durations
+from tuner.tables.columns.durations import Clock, parse_durations
 from tuner.tables.columns.numbers import parse_numbers
 from tuner.tables.names import is_named_as_date
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
@@ -46,6 +46,7 @@ class Column:
     notes: list[str] = field(default_factory=list)
     is_duration: bool = False
     """Whether its numbers are the seconds of durations or times of day."""
+    clock: Clock | None = None
 
 
 @dataclass
@@ -73,16 +74,20 @@ def type_columns(
     options: ReadingOptions,
     separator: str | None,
     usual: Notation | None = None,
+    clocks: Mapping[str, Clock] | None = None,
 ) -> tuple[list[Column], Notation]:
     """Type each column, or read it as the kind that is `known`.
 
     A column's notation, where it leaves that in doubt, is settled by the options, or else by the
-    other columns, or else by what is `usual` for such files.
+    other columns, or else by what is `usual` for such files. `clocks` is the like for durations.
     """
 
     def draft_all(is_plain: bool) -> list[Column | Readings]:
+        def draft(cells: Cells) -> Column | Readings:
+            return _draft(cells, known.get(cells.name), is_plain, (clocks or {}).get(cells.name))
+
         with ThreadPoolExecutor() as threads:  # Arrow works without the GIL
-            return list(threads.map(lambda c: _draft(c, known.get(c.name), is_plain), all_cells))
+            return list(threads.map(draft, all_cells))
 
     usual = usual or {}
     usual_decimal = usual.get("number") if separator in (None, usual.get("separator")) else None
@@ -139,10 +144,12 @@ def _has_fractions(draft: Column | Readings) -> bool:
     return bool((draft.values % 1 > 0).any())
 
 
-def _draft(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Readings:
+def _draft(
+    cells: Cells, known: Kind | None, is_plain: bool, clock: Clock | None
+) -> Column | Readings:
     if known in ("category", "text"):
         return read_words(cells, known)
-    draft = _draft_values(cells, known, is_plain)
+    draft = _draft_values(cells, known, is_plain, clock)
     if known or draft.kind != "number" or (isinstance(draft, Column) and draft.is_duration):
         return draft
     values = draft.values if isinstance(draft, Column) else next(iter(draft.by_notation.values()))
@@ -161,14 +168,17 @@ def _draft(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Reading
     return draft
 
 
-def _draft_values(cells: Cells, known: Kind | None, is_plain: bool) -> Column | Readings:
+def _draft_values(
+    cells: Cells, known: Kind | None, is_plain: bool, clock: Clock | None
+) -> Column | Readings:
     numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
     if numbers is not None:
         return _numbers(cells, pd.Series(numbers))
     if known != "number" and (dates := cells.plain_dates) is not None:
         return Column(cells.name, "date", dates)
-    if known != "date" and (seconds := parse_durations(cells.values)) is not None:
-        return replace(_numbers(cells, cells.spread(seconds)), is_duration=True)
+    if known != "date" and (durations := parse_durations(cells.values, clock)) is not None:
+        seconds, clock = durations
+        return replace(_numbers(cells, cells.spread(seconds)), is_duration=True, clock=clock)
     if known == "number" and cells.values.isin(FLAGS).all():  # it was 1 and 0 in training
         return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)))
     if known:
@@ -189,10 +199,10 @@ def _draft_values(cells: Cells, known: Kind | None, is_plain: bool) -> Column | 
         if stray_rows <= max(1, _STRAY_SHARE * filled):
             return readings
         column = read_words(cells)
-        column.notes.append(
-            f"{cells.where(strays.index[0])}, so the column is not read as {kind}s. If that means "
-            "no value, name it with --missing."
-        )
+        note = f"{cells.where(strays.index[0])}, so the column is not read as {kind}s."
+        if len(strays) <= _MOST_STRAYS_NAMED:
+            note += " If that means no value, name it with --missing."
+        column.notes.append(note)
         return column
     return read_words(cells)
 

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import os
 import re
 import runpy
@@ -36,6 +37,21 @@ def test_a_pages_examples_run(page, tmp_path, processes, monkeypatch):
     )
     assert shell.returncode == 0, shell.stderr
     exec(blocks(text, "python"), {"__name__": "__main__"})
+
+
+def test_the_reference_is_what_the_docstrings_say_and_its_examples_run(
+    tmp_path, processes, monkeypatch
+):
+    page = (ROOT / "docs" / "reference.md").read_text()
+    made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["page"]()
+    assert page == made, "Run docs/make_reference.py."
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    url = processes.serve("served.db", "--workers", 1).url
+    examples = blocks(page, "pycon").replace("http://127.0.0.1:8000", url)
+    test = doctest.DocTestParser().get_doctest(examples, {}, "reference", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert (failed, attempted) == (0, page.count("\n>>> "))
 
 
 @pytest.mark.parametrize(

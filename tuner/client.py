@@ -53,6 +53,7 @@ class Client:
     url : str
         Such as ``http://127.0.0.1:8000``.
     token : str, default TUNER_TOKEN
+        The service's token, if it has one.
     retry_seconds : float
         How long to keep trying while the service or its database is down. No retry makes a second
         dataset, job, trial or result, or acts on a job twice.

@@ -75,14 +75,16 @@ def minimize(
     fun : callable
         ``fun(x, *args)`` gives a number. NaN and infinity count as failures.
     bounds : sequence of (low, high), or scipy.optimize.Bounds
+        The range of each variable.
     max_evals : int, default 4,000 for each variable, or 100 with the guide
         It is all used, unless a stop rule is asked for.
     seed : int, optional
+        The same seed gives the same result.
     vectorized : bool
         `fun`, `repair` and `penalty` take a matrix with one *row* for each point (SciPy passes
         columns) and answer for every row.
     swarm : SwarmSettings, optional
-        What it leaves unset is as in `CLASSIC_DEFAULTS`, or with ``guide=True`` as in `Study`.
+        What it leaves unset has defaults that favour exploring, or with the guide those of `Study`.
     x0 : array, optional
         A point, or rows of points, to try first.
     workers : int

@@ -32,6 +32,7 @@ class Study:
         Parameter names with their `Float`, `Int` or `Categorical`, or the JSON form of those. Of a
         list, each trial uses one dict.
     direction : "maximize" or "minimize"
+        Whether higher or lower scores are better.
     n_trials : int, optional
         How many trials to hand out, failed ones included.
     time_budget : float, optional
@@ -39,6 +40,7 @@ class Study:
     seed : int, optional
         The same seed and the same order of asks and tells give the same trials.
     swarm : SwarmSettings, optional
+        How the swarm moves.
     db : path or SQLAlchemy URL, optional
         Store every trial there. Several processes may share one stored study.
     name : str, optional

@@ -63,19 +63,29 @@ def test_a_best_on_a_bound_unless_the_bound_is_natural():
     ]
 
 
-def test_seeds_that_disagree():
+@pytest.mark.parametrize("first_seed", [0, 8, 16])
+def test_seeds_that_end_in_different_wells(first_seed):
+    def one_well(a, b):
+        return np.exp(-((a - 2) ** 2 + (b - 2) ** 2) / 8)
+
+    def two_wells(a, b):
+        return one_well(a, b) + 3 * np.exp(-((a + 3) ** 2 + (b + 3) ** 2) / 2)
+
     def runs(function):
-        space = {name: Float(-5, 5) for name in "abc"}
-        studies = (
-            Study(space, n_trials=40, seed=seed, swarm={"start": "uniform"}) for seed in range(5)
-        )
-        return [
-            drive(study, lambda **p: -function(np.array([*p.values()]) - 1)) for study in studies
-        ]
+        space, swarm = {name: Float(-5, 5) for name in "ab"}, {"guide": False, "size": 5}
+        seeds = range(first_seed, first_seed + 8)
+        return [drive(Study(space, n_trials=100, seed=s, swarm=swarm), function) for s in seeds]
 
-    def lottery(x):
-        return np.log(np.sin(1e6 * x.sum()) ** 2)
+    first, *others = studies = runs(two_wells)
+    bests = [study.best.score for study in studies]
+    assert {round(best) for best in bests} >= {1, 3}
+    messages = {finding.code: finding.message for finding in first.diagnose(*others).findings}
+    assert (
+        f"8 seeds, the best score varies by ±{np.std(bests, ddof=1):.2g}"
+        in messages["seed_variance"]
+    )
+    unlike = max(others, key=lambda study: abs(study.best.score - first.best.score))
+    assert "seed_variance" not in codes(first.diagnose(unlike))  # two seeds are too few to tell
 
-    for function, is_found in [(lottery, True), (sphere, False)]:
-        first, *others = runs(function)
-        assert ("seed_variance" in codes(first.diagnose(*others))) == is_found
+    first, *others = runs(one_well)
+    assert "seed_variance" not in codes(first.diagnose(*others))

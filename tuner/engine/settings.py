@@ -42,13 +42,17 @@ class SwarmSettings:
     adaptive_speed : bool, default False
         Also limit a step to 2.5 standard deviations of the swarm's velocities.
     boundary : {"clip", "reflect", "random"}, default "clip"
+        A particle that leaves the space stops at its edge, bounces back, or lands anywhere.
     topology : {"global", "ring", "nearest", "random"}, default "global"
+        Whose best position a particle hears of.
     neighbours : int, default 3
         How many others a particle hears under "nearest" and "random".
     update : {"asynchronous", "synchronous"}, default "asynchronous"
         Whether particles learn of a better position at once, or after the whole swarm has moved.
     start : {"sobol", "uniform"} or a list of positions in the unit cube, default "sobol"
+        Where the particles begin.
     start_velocity : {"zero", "uniform"}, default "zero"
+        Whether they begin at rest.
     restart_after : int, optional
         Scatter the worse particles again when the best has stalled for this many rounds.
     restart_share : float, default 0.5

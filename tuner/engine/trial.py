@@ -58,6 +58,7 @@ class Trial:
     params : dict
         The parameters whose conditions hold.
     status : {"running", "complete", "pruned", "failed"}
+        A pruned trial was stopped early, because it would not win.
     score : float or None
         Only a complete trial has one.
     error : str or None

@@ -1,4 +1,4 @@
-"""Each figure once, for notebooks, the dashboard and the report.
+"""The figures of a run, for notebooks, the dashboard and the report.
 
 Every function takes a `Study`, a remote study or a fitted `PSOSearchCV`, and gives a Plotly figure.
 In a notebook it shows itself; elsewhere, call its `show` or `write_html`.

@@ -62,6 +62,7 @@ class PSOSearchCV(ActsAsBest):
     trial_timeout : float, optional
         Seconds that one fit may take before it is stopped and its trial fails.
     swarm : SwarmSettings, optional
+        How the swarm moves.
     warm_start : list of dicts, optional
         Parameter sets to try first.
     window : int, default 4
@@ -80,7 +81,8 @@ class PSOSearchCV(ActsAsBest):
         has NaN as its mean and in the folds that it did not run.
     study_ : Study
         The history: `study_.trials`, `study_.stop_reason`, `study_.diagnose()`.
-    best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_,
+    best_params_, best_score_, best_index_, best_estimator_, n_splits_, scorer_, refit_time_
+        As in RandomizedSearchCV.
     multimetric_, classes_, n_features_in_, feature_names_in_
         As in RandomizedSearchCV.
 

@@ -48,9 +48,12 @@ def _check_json(value: object, depth: int) -> None:
 
 class Budget(Request):
     n_trials: int | None = Field(
-        default=None, ge=1, le=MOST_TRIALS, description="Trials in all, pruned and failed ones too."
+        default=None,
+        ge=1,
+        le=MOST_TRIALS,
+        description=f"Trials in all, pruned and failed ones too. With no budget, a table gets {DEFAULT_TRIALS}.",
     )
-    time_budget: Seconds | None = Field(default=None, description="Seconds for it all.")
+    time_budget: Seconds | None = Field(default=None, description="Seconds for the whole job.")
 
 
 class JobSettings(Budget):

@@ -39,14 +39,14 @@ class OtherScore(BaseModel):
 class Verdict(BaseModel):
     """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
 
-    tuned: float
+    tuned: float = Field(description="The score of the best settings.")
     default: float = Field(description="The same model family as a sensible user fits it untuned.")
     dummy: float = Field(description="A model that ignores every column.")
-    gain_low: float
-    gain_high: float
-    conclusion: Literal["gain", "no_gain", "worse"]
-    sentence: str
-    rows: int
+    gain_low: float = Field(description="The lower end of the interval.")
+    gain_high: float = Field(description="The upper end of the interval.")
+    conclusion: Literal["gain", "no_gain", "worse"] = Field(description="gain, no_gain or worse.")
+    sentence: str = Field(description="The conclusion in words.")
+    rows: int = Field(description="How many rows were scored.")
     uses: int = Field(description="How often these rows have judged this job.")
     method: Method = Field(
         default="held_out",

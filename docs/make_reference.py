@@ -1,0 +1,115 @@
+"""Writes reference.md from the docstrings. Run it after changing a public one."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import docstring_parser
+from pydantic import BaseModel
+
+import tuner
+from tuner import plots
+from tuner.tables.options import ReadingOptions
+from tuner.tuning.settings import TuneSettings
+from tuner.tuning.verdict import Verdict
+
+PAGE = Path(__file__).with_name("reference.md")
+FIRST = ["tune", "TuneResult", "PSOSearchCV", "Study", "Trial", "Float", "Int", "Categorical"]
+
+
+def page() -> str:
+    names = [*FIRST, *(name for name in tuner.__all__ if name not in FIRST)]
+    errors = [name for name in names if name.endswith("Error")]
+    parts = [
+        "# Python reference",
+        "`docs/make_reference.py` makes this page from the docstrings. Import each name from "
+        "`tuner`.",
+    ]
+    for name in names:
+        if name not in errors:
+            parts += _section(name, getattr(tuner, name))
+        if name == "tune":
+            parts += ["### Options", _fields(TuneSettings, ReadingOptions)]
+        if name == "TuneResult":
+            parts += ["### The fields of a verdict", _fields(Verdict)]
+    parts += ["## plots", *_described(plots)]
+    for name in plots.__all__:
+        parts += _member(f"plots.{name}", getattr(plots, name))
+    meanings = [(f"`{name}`", getattr(tuner, name).__doc__) for name in errors]
+    parts += ["## Errors", _table(["Error", "Meaning"], meanings)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _section(name: str, item: object) -> Iterator[str]:
+    yield f"## {name}"
+    if name not in ("TuneResult", "Trial"):  # users get these, and never make one
+        yield f"`{name}{_signature(item)}`"
+    yield from _described(item)
+    if inspect.isclass(item):
+        for attribute, member in vars(item).items():
+            is_callable = inspect.isfunction(member) or isinstance(member, property)
+            if is_callable and member.__doc__ and not attribute.startswith("_"):
+                yield from _member(f"{name}.{attribute}", member)
+
+
+def _member(name: str, member: object) -> Iterator[str]:
+    first, *rest = _described(member)
+    yield f"**`{name}{'' if isinstance(member, property) else _signature(member)}`** {first}"
+    yield from rest
+
+
+def _signature(item: object) -> str:
+    """Without the annotations, since the tables below it give the types in words."""
+    assert callable(item)
+    parameters = inspect.signature(item).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def _described(item: object) -> Iterator[str]:
+    text, _, example = (inspect.getdoc(item) or "").partition("Examples\n--------\n")
+    parsed = docstring_parser.parse(text, docstring_parser.DocstringStyle.NUMPYDOC)
+    yield from filter(None, [parsed.short_description, parsed.long_description])
+    for heading, kind in (("Parameter", "param"), ("Attribute", "attribute")):
+        rows = [
+            (f"`{each.arg_name}`", _type_in(text, each.arg_name), each.description or "")
+            for each in parsed.params
+            if each.args[0] == kind
+        ]
+        if rows:
+            yield _table([heading, "Type", "Meaning"], rows)
+    if (returned := parsed.returns) and returned.type_name:
+        yield f"Returns `{returned.type_name}`. {returned.description or ''}".strip()
+    for raised in parsed.raises:
+        yield f"Raises `{raised.type_name}`. {raised.description}"
+    if example:
+        yield f"```pycon\n{example.strip()}\n```"
+
+
+def _type_in(docstring: str, name: str) -> str:
+    """As it was written. The parser takes out "optional" and the default."""
+    written = re.search(rf"^{re.escape(name)} : (.*)", docstring, re.MULTILINE)
+    return written[1] if written else ""
+
+
+def _fields(*models: type[BaseModel]) -> str:
+    rows = [
+        (
+            f"`{name}`",
+            "" if field.is_required() else f"`{field.default!r}`",
+            field.description or "",
+        )
+        for model in models
+        for name, field in model.model_fields.items()
+    ]
+    return _table(["Name", "Default", "Meaning"], rows)
+
+
+def _table(header: list[str], rows: list[tuple[str, ...]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(' '.join(c.split()) for c in line)} |" for line in lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

@@ -6,6 +6,9 @@ QUICK_TESTS = tests/engine tests/swarm tests/pruning tests/tables tests/models t
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
 	tests/evaluation/test_pool.py tests/store/test_database.py
 
+# Without cached bytecode, each of the tests' many processes would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest lint
 
 demo: .venv/installed

@@ -13,24 +13,19 @@ from fastapi.testclient import TestClient
 from jupyter_client.manager import run_kernel
 from tuner.api.app import create_app
 
-from tests.support import PENGUINS, repeatable
+from tests.support import PENGUINS
 from tests.support.processes import tuner
-from tests.support.service import stored_trials
+from tests.support.service import stored_trials, trials_of
 from tuner import Float, InputError, Int, plots, tune
 from tuner.jobs.results import load_model
 from tuner.jobs.run import run_job
 from tuner.progress import ProgressBar
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
-from tuner.tuning.report import TrialView
 from tuner.tuning.run import Listener, Resources
 
 QUICK = {"model": "tree", "n_trials": 4, "seed": 0, "workers": 1}
 FRAME = pd.read_csv(PENGUINS)
-
-
-def trials_of(result):
-    return repeatable(TrialView.of(trial).model_dump(mode="json") for trial in result.study.trials)
 
 
 @pytest.fixture(scope="module")

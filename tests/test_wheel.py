@@ -13,16 +13,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_a_job(tmp_path):
         shutil.copytree(ROOT / name, source / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    build = [
-        sys.executable,
-        "-m",
-        "build",
-        "--wheel",
-        "--no-isolation",
-        "--outdir",
-        tmp_path,
-        source,
-    ]
+    build = [sys.executable, *"-m build --wheel --no-isolation --outdir".split(), tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         names = set(wheel.namelist())
@@ -35,11 +26,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_a_job(tmp_path):
     }
     assert {name for name in names if "dist-info" not in name} == expected
 
-    job = [
-        "tune",
-        PENGUINS,
-        *["--target", "species", "--model", "tree", "--trials", "2", "--workers", "1"],
-    ]
+    job = ["tune", PENGUINS, *"--target species --model tree --trials 2 --workers 1".split()]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output(
         [sys.executable, "-m", "tuner", *job], cwd=tmp_path, env=environment

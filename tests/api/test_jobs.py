@@ -24,23 +24,8 @@ def test_from_an_upload_to_a_model_as_on_the_command_line(db, processes):
     dataset = http.post("/datasets", files={"file": PENGUINS.read_bytes()}).json()
     request = {"dataset": dataset["id"], "target": "species", "model": "knn", "n_trials": 25}
     path = f"/jobs/{http.post('/jobs', json=request | {'seed': 1}).json()['id']}"
-    here = tuner(
-        "tune",
-        PENGUINS,
-        *[
-            "--target",
-            "species",
-            "--model",
-            "knn",
-            "--trials",
-            "25",
-            "--seed",
-            "1",
-            "--json",
-            "--db",
-        ],
-        db,
-    ).json
+    options = "--target species --model knn --trials 25 --seed 1 --json".split()
+    here = tuner("tune", PENGUINS, *options, "--db", db).json
     wait_for(lambda: http.get(path).json()["status"] not in ("queued", "running"))
 
     job, trials = http.get(path).json(), all_pages(http, f"{path}/trials", 7)

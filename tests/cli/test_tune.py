@@ -28,19 +28,8 @@ def test_tuning_prints_the_best_and_saves_a_model(sqlite, tmp_path):
 
 
 def test_rows_without_a_target_are_left_out_and_counted(sqlite):
-    job = tuner(
-        "tune",
-        PENGUINS,
-        "--target",
-        "Sex",
-        "--model",
-        "knn",
-        "--trials",
-        2,
-        "--db",
-        sqlite,
-        "--json",
-    ).json
+    options = "--target Sex --model knn --trials 2 --json".split()
+    job = tuner("tune", PENGUINS, *options, "--db", sqlite).json
     assert job["warnings"][0] == {
         "code": "missing_target",
         "message": "11 of 344 rows have no 'sex' and were left out.",
@@ -95,8 +84,9 @@ def test_one_seed_gives_the_same_trials_on_any_workers_and_after_any_stop(db, pr
     assert "not-for-the-logs" not in process.output()
     assert "running" not in {trial["status"] for trial in stored_trials(db)}
 
-    assert tuner("resume", 1, "--db", db, "--workers", 2, "--json").json["status"] == "succeeded"
-    assert stored_trials(db) == unbroken_trials()
+    total = trials_done(db) + 10
+    resumed = tuner("resume", 1, "--trials", total, "--db", db, "--workers", 2, "--json").json
+    assert (resumed["status"], stored_trials(db)) == ("succeeded", unbroken_trials(total))
 
 
 def test_users_text_is_not_markup_or_a_terminal_code(sqlite):

@@ -36,7 +36,7 @@ def test_a_job_and_a_search_run_there_and_get_the_same_trials_as_at_home(cluster
         )
         assert there.code == 0, there.stderr
         trials = stored_trials(sqlite)
-        assert trials == unbroken_trials()[:20]
+        assert trials == unbroken_trials(20)
         assert tasks_run() - before >= sum(len(trial["folds"]) for trial in trials) > 20
 
         search = PSOSearchCV(SVC(), {"C": Float(0.01, 9)}, n_iter=8, random_state=0)

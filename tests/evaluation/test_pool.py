@@ -67,6 +67,17 @@ def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():
         assert call(pool, Bowl.threads)[0] != pid
 
 
+def test_nor_is_one_that_dies_with_the_next_fit_unread():
+    with Pool(Bowl(), 1) as pool:
+        process = psutil.Process(call(pool, Bowl.threads)[0])
+        process.suspend()
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        pool.start("next", Call(Bowl.threads, ()))
+        process.kill()
+        ((key, answer),) = wait_for(lambda: pool.collect(1))
+        assert (key, answer[0] != process.pid) == ("next", True)
+
+
 def test_work_that_cannot_be_loaded_ends_the_run_with_the_reason():
     class Unloadable:
         def __reduce__(self):

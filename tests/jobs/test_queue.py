@@ -10,7 +10,7 @@ import yaml
 
 from tests.support import PENGUINS, ROOT, wait_for
 from tests.support.postgres import free_port
-from tests.support.service import JOB, stored_trials, trials_done, unbroken_trials
+from tests.support.service import JOB, assert_unbroken, trials_done
 from tuner import Client
 
 
@@ -35,11 +35,11 @@ def test_a_job_outlives_its_server_and_its_workers(db, processes):
     worker = processes.tuner("worker", "--db", db, "--workers", 1)
     go_on(db)
     worker.kill()
-    assert trials_done(db) < JOB["n_trials"]
 
     server = processes.serve(db, port=server.port)
-    assert client.wait(job["id"])["status"] == "succeeded"
-    assert stored_trials(db) == unbroken_trials()
+    go_on(db)
+    assert client.wait(client.finish(job["id"])["id"])["status"] == "succeeded"
+    assert_unbroken(db, at_least=20)
     assert "not-for-the-logs" not in server.output() + worker.output()
 
 
@@ -73,8 +73,9 @@ def test_the_compose_files_commands_outlast_a_restart_of_postgres(postgres, proc
         assert (reply.status_code, is_healthy("api"), is_healthy("worker")) == (503, False, False)
     finally:
         postgres.start()
-    assert client.wait(job["id"])["status"] == "succeeded"
-    assert stored_trials(db) == unbroken_trials()
+    go_on(db)
+    assert client.wait(client.finish(job["id"])["id"])["status"] == "succeeded"
+    assert_unbroken(db, at_least=10)
     assert (is_healthy("api"), is_healthy("worker")) == (True, True)
 
 
@@ -97,9 +98,9 @@ def test_cancel_stops_a_running_fit_and_resume_goes_on(sqlite, processes):
 
     client.resume(job)
     assert client.wait(job)["trials_done"] == 20
-    client.resume(job, n_trials=JOB["n_trials"])
+    client.resume(job, n_trials=25)
     assert client.wait(job)["status"] == "succeeded"
-    assert stored_trials(sqlite, job) == unbroken_trials()
+    assert_unbroken(sqlite, 25, job)
     server.terminate()
     server.wait()
     assert "Traceback" not in server.output()

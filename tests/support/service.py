@@ -1,23 +1,35 @@
 """The same small job, for tests that break it in different ways."""
 
-import tempfile
 from functools import cache
-from pathlib import Path
 
 from tests.support import PENGUINS, repeatable
 from tests.support.processes import tuner
+from tuner import tune
+from tuner.tuning.report import TrialView
 
-# Long enough that a test can break it several times before it ends.
-JOB = {"target": "species", "model": "tree", "n_trials": 180, "seed": 0}
-OPTIONS = ["--target", "species", "--model", "tree", "--trials", 180, "--seed", 0]
+# It never ends before a test has broken it. The test then finishes it where it stands.
+JOB = {"target": "species", "model": "tree", "n_trials": 100_000, "seed": 0}
+OPTIONS = ["--target", "species", "--model", "tree", "--trials", 100_000, "--seed", 0]
+
+
+def trials_of(result):
+    return repeatable(TrialView.of(trial).model_dump(mode="json") for trial in result.study.trials)
 
 
 @cache
-def unbroken_trials():
-    with tempfile.TemporaryDirectory() as folder:
-        db = Path(folder) / "unbroken.db"
-        assert tuner("tune", PENGUINS, *OPTIONS, "--workers", 1, "--db", db).code == 0
-        return stored_trials(db)
+def _unbroken(n_trials):
+    return trials_of(tune(PENGUINS, **JOB | {"n_trials": n_trials}, workers=1, progress=False))
+
+
+def unbroken_trials(count):
+    """A budget changes no trial, so a few runs serve every count."""
+    return _unbroken(50 * -(-count // 50))[:count]
+
+
+def assert_unbroken(db, at_least, job=1):
+    trials = stored_trials(db, job)
+    assert len(trials) >= at_least
+    assert trials == unbroken_trials(len(trials))
 
 
 def stored_trials(db, job=1):

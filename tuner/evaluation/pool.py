@@ -80,6 +80,8 @@ class Pool(Workers):
         self._memory_limit = memory_limit
         self._slots: list[_Slot] = []
         self._waiting: dict[Hashable, Call[object]] = {}
+        self._sent_again: set[Hashable] = {None}
+        """Once is enough, in case it is the call itself that no process can read."""
         self._failed_loads = 0
         self._folder = shared_work.write(work)
         try:
@@ -116,7 +118,11 @@ class Pool(Workers):
                 if slot.process.has_news:
                     self._finish_loading(slot)
             elif slot.process.has_news:
-                results.append((slot.key, slot.process.receive()))
+                answer = slot.process.receive()
+                if slot.process.died_unasked and slot.key not in self._sent_again:
+                    self._send_again(slot)
+                else:
+                    results.append((slot.key, answer))
                 slot.request, slot.deadline = None, math.inf
             elif failure := self._overrun(slot):
                 results.append((slot.key, failure))
@@ -146,6 +152,11 @@ class Pool(Workers):
         self._slots.remove(slot)
         slot.process.kill()
         self._add_slot()
+
+    def _send_again(self, slot: _Slot) -> None:
+        assert isinstance(slot.request, Call)
+        self._sent_again.add(slot.key)
+        self._waiting[slot.key] = slot.request
 
     def _dispatch(self) -> None:
         for slot in [slot for slot in self._slots if slot.request is None]:

@@ -71,6 +71,8 @@ class WorkerProcess:
         theirs.close()
         self._is_in_mid_message = False
         """Ctrl-C can strike there, and leave half a message in the pipe."""
+        self.died_unasked = False
+        """Whether it died before it had read the last request, which is then not to blame."""
 
     @property
     def is_alive(self) -> bool:
@@ -86,15 +88,20 @@ class WorkerProcess:
 
     def send(self, request: Load | Unload | Call[object]) -> None:
         message, self._is_in_mid_message = cloudpickle.dumps(request), True
-        with suppress(OSError):  # if it has died, `receive` says so
+        try:
             self.connection.send_bytes(message)
+        except OSError:  # `receive` says how
+            self.died_unasked = True
         self._is_in_mid_message = False
 
     def receive(self) -> object:
         """Its answer, once it `has_news`, or a `Failure` that says how it died."""
         message, self._is_in_mid_message = None, True
-        with suppress(EOFError, OSError):
+        try:
             message = self.connection.recv_bytes() if self.connection.poll() else None
+        except (EOFError, OSError) as error:
+            # A socket that closes with unread data is reset.
+            self.died_unasked |= isinstance(error, ConnectionResetError)
         self._is_in_mid_message = False
         if message is not None:
             return pickle.loads(message)

@@ -51,7 +51,7 @@ class Budget(Request):
         default=None,
         ge=1,
         le=MOST_TRIALS,
-        description=f"Trials in all, pruned and failed ones too. With no budget, a table gets {DEFAULT_TRIALS}.",
+        description=f"Trials, failed ones too. With no budget, a table gets {DEFAULT_TRIALS}.",
     )
     time_budget: Seconds | None = Field(default=None, description="Seconds for the whole job.")
 

@@ -132,6 +132,7 @@ def test_a_space_of_ones_own_is_searched():
     ("table", "options", "message"),
     [
         (FRAME, {"n_trails": 3}, "Did you mean 'n_trials'?"),
+        (FRAME, {"scoring": "f1"}, "Did you mean 'metric'?"),
         (FRAME, {"n_trials": 0}, "n_trials: "),
         (FRAME, {"drop": "yeer"}, "Did you mean 'year'?"),
         (FRAME, {"pruner": "racin"}, "Did you mean 'racing'?"),
@@ -144,3 +145,21 @@ def test_bad_input_is_refused_and_stores_nothing(table, options, message, tmp_pa
     with pytest.raises(InputError, match=message):
         tune(table, "species", db=tmp_path / "t.db", **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_columns_may_be_numbered_and_options_any_collection():
+    frame = FRAME.set_axis(range(8), axis=1)
+    numbered = tune(frame, 5, drop=frame.columns[:2], keep={7}, **QUICK | {"n_trials": 1})
+    assert list(numbered.model.layout.kinds) == ["2", "3", "4", "6", "7"]
+    known = frame.dropna(subset=5)
+    score = numbered.model.score
+    assert score(frame, frame[5]) == pytest.approx(score(known, known[5]))
+    with pytest.raises(InputError, match="name of one of the table's columns"):
+        tune(frame, frame[5])
+
+
+def test_rows_without_a_target_do_not_count_as_wrong_and_no_rows_are_refused(result):
+    half = FRAME["species"].where(FRAME.index % 2 == 0)
+    assert result.model.score(FRAME, half) == result.model.score(FRAME[::2], half[::2])
+    with pytest.raises(InputError, match="no rows"):
+        result.model.predict(FRAME[:0])

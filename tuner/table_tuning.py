@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
@@ -30,6 +30,17 @@ from tuner.tuning.report import BESIDE_THE_SCORE, JobWarning, Paragraph, Report,
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.verdict import Verdict
+
+_NAMES_ELSEWHERE = {
+    "scoring": "metric",
+    "random_state": "seed",
+    "cv": "folds",
+    "n_iter": "n_trials",
+    "n_jobs": "workers",
+    "time": "time_budget",
+    "timeout": "time_budget",
+}
+"""What people type from scikit-learn, Optuna and the command line."""
 
 
 @dataclass(repr=False)
@@ -74,7 +85,10 @@ class TuneResult:
 
     @property
     def warnings(self) -> list[JobWarning]:
-        return self._report.warnings
+        return [
+            each.model_copy(update={"message": _in_python_terms(each.message)})
+            for each in self._report.warnings
+        ]
 
     def __repr__(self) -> str:
         ends = {"heading": "\n"}
@@ -142,6 +156,8 @@ def tune(
     ------
     InputError
         If the table or an option cannot be used. Nothing was fitted or stored.
+    OSError
+        If the file cannot be opened.
 
     Examples
     --------
@@ -223,15 +239,22 @@ def _stored(
 def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
     known = TuneSettings.model_fields | ReadingOptions.model_fields
     for name in given.keys() - known.keys():
-        raise unknown_name("option", name, known)
+        if name in _NAMES_ELSEWHERE:
+            raise InputError(f"Unknown option {name!r}. Did you mean {_NAMES_ELSEWHERE[name]!r}?")
+        raise unknown_name("option", name, known, list_all=True)
+    if not isinstance(given["target"], str | int):
+        raise InputError("The target must be the name of one of the table's columns.")
     given = {name: value for name, value in given.items() if value is not None}
     if "space" in given:
         given["space"] = Space(given["space"]).to_json()
     if "swarm" in given:
         given["swarm"] = vars(SwarmSettings.of(given["swarm"]))
     for name in ("drop", "keep", "missing", "category", "number"):
-        if isinstance(given.get(name), str):
-            given[name] = [given[name]]
+        if name in given:
+            is_many = isinstance(given[name], Iterable) and not isinstance(given[name], str)
+            given[name] = list(map(str, given[name] if is_many else [given[name]]))
+    for name in given.keys() & {"target", "group", "time_column"}:
+        given[name] = str(given[name])  # a frame's columns may be numbered
     reading = {name: given.pop(name) for name in ReadingOptions.model_fields if name in given}
     try:
         return TuneSettings(**plain(given)), ReadingOptions(**plain(reading))

@@ -31,9 +31,8 @@ pytestmark = pytest.mark.xdist_group("results")
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     db = tmp_path_factory.mktemp("tuned") / "tuned.db"
-    return db, tuner(
-        "tune", PENGUINS, "--target", "species", "--trials", 9, "--seed", 0, "--db", db, "--json"
-    ).json
+    options = ["--target", "species", "--trials", len(FAMILY_NAMES) + 2, "--seed", 0, "--json"]
+    return db, tuner("tune", PENGUINS, *options, "--db", db).json
 
 
 def test_auto_tries_every_family_and_shows_the_winners_settings(tuned):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.work import Bowl, Shuffled, loop_plan, run
+from tests.support.work import Bowl, Median, Shuffled, loop_plan, run
 from tuner import Categorical, Float
 from tuner.engine.trial import Measurement
 from tuner.errors import TakenOverError
@@ -94,8 +94,12 @@ def test_a_run_that_is_taken_over_ends_as_an_unbroken_one(db, stop_at):
     assert run(InProcess(Bowl()), take_over()).trials == unbroken()
 
 
-@pytest.mark.parametrize("pruner", PRUNERS)
-def test_a_pruner_saves_steps_and_treats_minimising_as_the_mirror_of_maximising(pruner):
+@pytest.mark.parametrize("pruner", [*PRUNERS, "median"])
+def test_a_pruner_saves_steps_and_depends_on_neither_the_direction_nor_the_workers(
+    pruner, monkeypatch
+):
+    monkeypatch.setitem(PRUNERS, "median", f"{Median.__module__}:Median")
+
     class Upturned(Bowl):
         def measure(self, params, fold):
             return Measurement(-super().measure(params, fold).score, 0.0)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import random
 import signal
+import statistics
 import time
 
 import numpy as np
@@ -16,6 +17,7 @@ from tuner.evaluation.folds import MeanOverFolds
 from tuner.evaluation.planning import make_plan
 from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
+from tuner.pruning.base import NoPruning
 
 
 def loop_plan(space, **options):
@@ -90,3 +92,18 @@ class Shuffled(InProcess):
         self._calls = {key: later.pop(key)}
         results, self._calls = super().collect(seconds), later
         return results
+
+
+class Median(NoPruning):
+    """A pruner as a newcomer would write it."""
+
+    def __init__(self, n_steps):
+        super().__init__(n_steps)
+        self._complete = []
+
+    def learn(self, merits):
+        self._complete.append(merits)
+
+    def is_behind(self, merits):
+        others = [sum(other[step] for step in merits) for other in self._complete]
+        return bool(others) and sum(merits.values()) < statistics.median(others)

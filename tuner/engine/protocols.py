@@ -78,7 +78,11 @@ class Pruner(Protocol):
         """Take note of a complete trial, with a merit for every step."""
 
     def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
-        """After how many steps to stop a trial with these merits on the first of its `order`."""
+        """After how many steps to stop a trial with these merits on the first of its `order`.
+
+        Several steps may arrive at once, so it must be the earliest point at which to stop, or the
+        trials would depend on the workers. `merits` may be empty.
+        """
 
     @staticmethod
     def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
 from tuner.engine.arrays import Array, Indices, Values
@@ -79,6 +80,11 @@ class _TableModel(BaseEstimator):
 class TableRegressor(RegressorMixin, _TableModel):
     """It predicts numbers."""
 
+    def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
+        """R², on the rows that have a target."""
+        weights, known = _weights(y, sample_weight), np.where(pd.isna(np.ravel(y)), 0, np.ravel(y))
+        return float(r2_score(known, self.predict(X), sample_weight=weights))
+
 
 class TableClassifier(ClassifierMixin, _TableModel):
     """Its pipeline sees each class as its index in `classes_`.
@@ -118,15 +124,23 @@ class TableClassifier(ClassifierMixin, _TableModel):
         return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
-        """The accuracy. Labels count however pandas has read them: `02` as 2, or yes as True."""
+        """The accuracy, on the rows that have a target.
+
+        Labels count however pandas has read them: `02` as 2, or yes as True.
+        """
         is_right = self.pipeline_.predict(self.typed(X)) == _codes(y, self.classes_)
-        return float(np.average(is_right, weights=sample_weight))
+        return float(np.average(is_right, weights=_weights(y, sample_weight)))
 
     def _encode(self, y: ArrayLike) -> ArrayLike:
         self.classes_ = np.unique(np.asarray(y)) if self.classes is None else self.classes
         if ((codes := _codes(y, self.classes_)) < 0).any():
             raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
         return codes
+
+
+def _weights(y: ArrayLike, given: Array | None) -> Array:
+    """Zero for a row without a target, which tuning left out too."""
+    return np.where(pd.isna(np.ravel(y)), 0.0, 1.0 if given is None else given)
 
 
 def _codes(labels: ArrayLike, classes: Values) -> Indices:

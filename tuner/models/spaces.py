@@ -24,7 +24,7 @@ def most_searched_rows(model: str, columns: int, time_budget: float | None) -> i
     """Enough to rank settings, and few enough to try dozens of them in the time."""
     rows = min(_MOST_SEARCHED, _CELLS_A_SECOND * (time_budget or math.inf) / max(_NARROW, columns))
     if model != AUTO:
-        rows = min(rows, 2 * family_named(model).most_rows)
+        rows = min(rows, 2 * family_named(model).most_rows or math.inf)
     return int(max(_FEWEST_SEARCHED, rows))
 
 

@@ -1,8 +1,8 @@
 """Pruners, which stop a trial once its first steps show that it will not win.
 
-To add one, write a class with the methods of `tuner.engine.protocols.Pruner` in a new file here,
-and list it in `PRUNERS`. A job then takes it as `--pruner NAME`. `NoPruning` is the shortest
-example, and a base class for those that need not order steps or estimate in a way of their own.
+To add one, write a subclass of `NoPruning` in a new file here, with its own `learn` and
+`is_behind`, and list it in `PRUNERS`. A job then takes it as `--pruner NAME`, and it is tested with
+the others. `tuner.engine.protocols.Pruner` has all that a pruner may decide.
 """
 
 from pkgutil import resolve_name

@@ -9,7 +9,7 @@ from tuner.engine.trial import Trial
 
 
 class NoPruning:
-    """Every trial takes every step, in order. A subclass overrides `learn` and `stops_after`."""
+    """Every trial takes every step, in order. A subclass overrides `learn` and `is_behind`."""
 
     def __init__(self, n_steps: int) -> None:
         self.step_order = list(range(n_steps))
@@ -22,7 +22,14 @@ class NoPruning:
         pass
 
     def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
+        for done in range(1, min(len(merits) + 1, len(order))):
+            if self.is_behind(dict(zip(order[:done], merits, strict=False))):
+                return done
         return None
+
+    def is_behind(self, merits: Mapping[int, float]) -> bool:
+        """Whether to stop a trial with these merits by step. It has some steps, but not all."""
+        return False
 
     @staticmethod
     def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:

@@ -6,8 +6,11 @@ In the order to read them:
     bounds.py      what happens at the edge of the cube: clip, reflect or re-enter
     topology.py    whose best a particle hears: global, ring, nearest or random
     inertia.py     schedules for the inertia weight
-    particles.py   positions, velocities and personal bests, and one update of them
+    particles.py   positions, velocities and personal bests, and one update; restarts and stop rules
     classic.py     the textbook algorithm, which `minimize` runs
-    sampler.py     the same steps, one trial at a time, for a study
+    sampler.py     one step for each trial of a study, in `Swarm._steps`
     guide/         a Gaussian process that chooses among a particle's possible moves
+
+Beside them are `penalty.py` for constraints, `diversity.py` for the spread, and `diagnosis.py`. The
+defaults of w, c1 and c2, and the constriction factor, are in `tuner.engine.settings`.
 """

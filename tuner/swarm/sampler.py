@@ -61,6 +61,7 @@ class Swarm:
             if self._history.has_visited(self._space.point(position)):
                 continue
             params = self._space.restore(self._space.params(position) | given, position)
+            # The step as it was taken, so a particle that hit a wall does not keep pushing at it.
             velocity = (
                 position - previous.position
                 if previous
@@ -111,10 +112,10 @@ class Swarm:
         while self._untried:
             yield self._untried[0]
             del self._untried[0]  # only reached if it was a repeat
-        for positions in self._groups(number, previous, rng):
+        for positions in self._positions(number, previous, rng):
             yield from ((position, {}) for position in positions)
 
-    def _groups(
+    def _positions(
         self, number: int, previous: Trial | None, rng: np.random.Generator
     ) -> Iterator[Array]:
         """Groups of positions, each for the case that all before it are repeats."""
@@ -133,18 +134,26 @@ class Swarm:
         elif previous:
             x, v = np.array([previous.position]), np.array(previous.velocity)
         if particles.has_leader and (previous or number < rules.size):
-            x, progress = np.broadcast_to(x, shape), self._plan.progress(number)
-            if rate:
-                steps = particles.velocities(particle, x, v * rng.random((MOVES, 1)), rng, progress)
-                yield from Candidates(self._space, particles, particle, x, rate, rng).groups(steps)
-            else:
-                yield particles.moved(x, particles.velocities(particle, x, v, rng, progress), rng)
+            yield from self._steps(number, np.broadcast_to(x, shape), v, rate, rng)
         anywhere = rng.random(shape)
         yield anywhere[np.argsort(-rate(anywhere), kind="stable")] if rate else anywhere
         for point in islice(self._space.all_points(), number + _MOST_REPAIRS):
             if not self._history.has_visited(point):
                 is_free = np.isnan(point) | (point == INACTIVE)
                 yield np.where(is_free, rng.random(shape[1]), point)[None]
+
+    def _steps(
+        self, number: int, x: Array, v: Array, rate: Rate | None, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """The swarm's own step: a draw of the velocity rule for each copy of the position `x`."""
+        particles, progress = self._particles, self._plan.progress(number)
+        particle = slice(number % self._rules.size, number % self._rules.size + 1)
+        if rate is None:
+            yield particles.moved(x, particles.velocities(particle, x, v, rng, progress), rng)
+            return
+        # Each draw keeps a random share of the velocity, so the guide may choose to brake.
+        steps = particles.velocities(particle, x, v * rng.random((MOVES, 1)), rng, progress)
+        yield from Candidates(self._space, particles, particle, x, rate, rng).groups(steps)
 
     def _rater(self, number: int) -> Rate | None:
         history, particles = self._history, self._particles

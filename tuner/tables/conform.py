@@ -55,6 +55,8 @@ class Layout:
         The notes say what was guessed, and which columns the model can make little use of.
         """
         options = options or ReadingOptions()
+        if not len(grid.lines):
+            raise InputError("The table has no rows.")
         matches = {name: match_column(name, grid.header) for name in self.kinds}
         found = {name: match for name, match in matches.items() if match is not None}
         if missing := [name for name in self.kinds if name not in found]:
@@ -93,6 +95,7 @@ class Layout:
 
     def _categories(self, cells: Cells, notes: list[str]) -> pd.Series:
         name, known = cells.name, self.categories[cells.name]
+        cells.is_na_a_word = "NA" in known
         spelled = as_known(cells.tidy, known)
         values = cells.spread(spelled)
         if len(new := spelled[~spelled.isin(known)]):

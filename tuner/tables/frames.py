@@ -54,11 +54,16 @@ def _arrow_of(frame: Frame) -> pa.Table:
     elif isinstance(frame, PolarsFrame):
         names, columns = frame.columns, frame.to_arrow().columns
     else:
-        raise InputError(f"Pass a pandas or Polars DataFrame, not {type(frame).__name__}.")
+        hint = " Call its collect() first." if hasattr(frame, "collect") else ""
+        raise InputError(f"Pass a pandas or Polars DataFrame, not {type(frame).__name__}.{hint}")
     return pa.table(columns, distinct_names(list(map(tidy, names))))
 
 
 def _arrow_column(values: pd.Series) -> pa.Array:
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = pd.Series(values.to_numpy())
+    elif isinstance(values.dtype, pd.CategoricalDtype):  # Parquet has none of intervals
+        values = values if values.cat.categories.dtype.kind != "O" else values.astype("str")
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # such as numbers mixed with words

@@ -42,6 +42,8 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
     named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
     named |= {find_column(name, grid.header): "category" for name in options.category}
     cells = grid.cells({name: name for name in grid.header}, options.missing, source.is_legacy)
+    for column in cells if grid.is_exact and not source.is_legacy else []:
+        column.is_na_a_word = column.has_na_among_codes  # such a file has nulls for its gaps
     check_formulas([column for column in cells if named.get(column.name) != "category"])
     columns, notation = type_columns(cells, kinds or named, options, grid.separator)
     return Table(

@@ -9,6 +9,7 @@ from tuner.engine.plan import DEFAULT_PRUNER, LARGEST_SEED, MOST_TRIALS, WINDOW
 from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.models.families.family import Task
+from tuner.pruning import PRUNERS
 
 DEFAULT_TRIALS = 60
 
@@ -84,7 +85,10 @@ class TuneSettings(JobSettings):
     verdict: bool = Field(default=True, description="Judge the model on rows that it never saw.")
     folds: int = Field(default=5, ge=2, le=20, description="Cross-validation folds.")
     racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
-    pruner: str = Field(default=DEFAULT_PRUNER, description="The rule that stops such a trial.")
+    pruner: str = Field(
+        default=DEFAULT_PRUNER,
+        description=f"The rule that stops such a trial: {', '.join(PRUNERS)}.",
+    )
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one fit.")
     window: int = Field(
         default=WINDOW, ge=1, le=256, description="Trials open at once; more for a cluster."

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 Task = Literal["classification", "regression"]
 Dimensions = dict[str, Dimension]
 Needs = Literal["scaled", "one-hot", "codes"]
-"""What a model needs: scaled numbers and one-hot categories, only the latter, or category codes."""
+"""What a model needs: scaled numbers and one-hot categories, only the latter, or category codes.
+Codes are for an estimator that takes `categorical_features`, as histogram boosting does."""
 
 _LARGEST_LEAF = 500
 
@@ -34,7 +35,7 @@ class Family:
     scales_target: bool = True
     """Whether its ranges or tolerances presume a target with unit variance."""
     most_rows: float = math.inf
-    """Beyond this, `auto` leaves it out as too slow."""
+    """Beyond this, `auto` leaves it out as too slow. With 0, it is used only when named."""
     growth: float = 1.0
     """The time of a fit and its scoring grows as the rows to this power."""
 

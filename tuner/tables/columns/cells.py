@@ -35,6 +35,16 @@ class Cells:
         self._missing = {fold(mark) for mark in missing}
         self.is_declared_text = stores_types and not self.is_typed
         """Whether the file stores this column as text, where it stores others as numbers."""
+        self.is_na_a_word = False
+        """Whether NA is North America or the like. Set it before anything is read."""
+
+    @property
+    def has_na_among_codes(self) -> bool:
+        """Whether NA stands among codes such as EU and APAC, and so may be one."""
+        if self.text is None or "na" in self._missing or pc.index(self._array, "NA").as_py() < 0:
+            return False
+        texts = self._encoded[1]
+        return bool(texts.str.fullmatch("[A-Z]{2,5}|").all() and (texts != "").sum() > 2)
 
     @property
     def text(self) -> pa.ChunkedArray | None:
@@ -101,7 +111,8 @@ class Cells:
         texts = self._encoded[1].str.strip()
         is_odd = texts.str.contains(r"[^ -~]|  ")
         texts = texts.mask(is_odd, texts[is_odd].map(tidy))
-        return texts[~_folded(texts).isin(MISSING_ANYWHERE | self._missing)]
+        is_missing = _folded(texts).isin(MISSING_ANYWHERE | self._missing)
+        return texts[~is_missing | ((texts == "NA") & self.is_na_a_word)]
 
     @cached_property
     def folded(self) -> "pd.Series[str]":

@@ -305,6 +305,11 @@ def read_words(cells: Cells, kind: Kind | None = None) -> Column:
         f"{cells.where(distinct)}, which is read as {chosen[distinct]!r}."
         for distinct in chosen.index[chosen != cells.tidy][:3]
     ]
+    if not cells.is_na_a_word and cells.has_na_among_codes:
+        notes.append(
+            f"In column {cells.name!r}, NA is read as no value. If it is a code like the others, "
+            "spell it differently."
+        )
     return Column(cells.name, "category", cells.spread(chosen.astype("category")), notes)
 
 

@@ -1,7 +1,10 @@
 """The cells of a Parquet file, which stores its columns' types."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from tuner.errors import InputError
@@ -43,6 +46,13 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers and durations as they are, and all else as text."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if isinstance(column.type, pa.ExtensionType):  # pandas's periods and intervals
+        column = pa.chunked_array([pa.array(column.to_pandas().astype("str"), from_pandas=True)])
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.large_string())  # by way of text, so that 0.1 is the usual 0.1
+        with suppress(pa.ArrowInvalid):  # whole numbers too long for 64 bits stay codes
+            is_whole = not pc.any(pc.match_substring_regex(column, "[.eE]")).as_py()
+            column = column.cast(pa.int64() if is_whole else pa.float64())
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us"), safe=False)  # as UTC
     stays = (pa.types.is_integer, pa.types.is_floating, pa.types.is_duration)

@@ -68,10 +68,8 @@ class ProgressBar:
         done, best, plan, now = study.trials_done, study.best, study.plan, time.monotonic()
         seconds, budget = study.clock.seconds, plan.time_budget or math.inf
         self._first = self._first or (done, now)
-        self._share, left = (
-            max(done / (plan.n_trials or math.inf), seconds / budget),
-            budget - seconds,
-        )
+        self._share = max(done / (plan.n_trials or math.inf), seconds / budget)
+        left = budget - seconds
         if plan.n_trials and done > self._first[0]:
             pace = (now - self._first[1]) / (done - self._first[0])
             left = min(left, pace * (plan.n_trials - done))

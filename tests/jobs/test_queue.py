@@ -26,13 +26,13 @@ def test_a_job_outlives_its_server_and_its_workers(db, processes):
     go_on(db)
     server.kill()
 
-    worker = processes.tuner("worker", "--db", db, "--workers", 1)
+    worker = processes.forked("worker", "--db", db, "--workers", 1)
     go_on(db)
     worker.terminate()
     assert worker.wait() == 0
     assert "Job 1 is back in the queue" in worker.output()
 
-    worker = processes.tuner("worker", "--db", db, "--workers", 1)
+    worker = processes.forked("worker", "--db", db, "--workers", 1)
     go_on(db)
     worker.kill()
 

@@ -1,4 +1,3 @@
-import multiprocessing
 import signal
 import textwrap
 
@@ -6,6 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support import drive, wait_for
+from tests.support.processes import FORKS
 from tuner import Categorical, ConflictError, Float, Int, StoreError, Study
 from tuner.jobs.views import job_view
 from tuner.store.database import Database
@@ -119,8 +119,6 @@ def test_after_kill_9_a_study_ends_as_an_unbroken_one(db, processes):
 
 
 def test_16_processes_share_one_new_database(db):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tuner.study", "tuner.store.studies", "alembic.command"])
     program = f"""if True:
         from tuner import *
         study, numbers = Study({SPACE!r}, n_trials=160, db={db!r}, name="s"), []
@@ -129,7 +127,7 @@ def test_16_processes_share_one_new_database(db):
             numbers.append(trial.number)
     """
     run = f"(lambda names: exec({program!r}, names) or names['numbers'])({{}})"
-    with context.Pool(16) as pool:
+    with FORKS.Pool(16) as pool:
         numbers = pool.map(eval, [run] * 16, chunksize=1)
     assert sorted(number for some in numbers for number in some) == list(range(160))
     assert Study(SPACE, db=db, name="s").trials_done == 160

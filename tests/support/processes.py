@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -15,6 +16,10 @@ import httpx
 from tests.support import wait_for
 from tests.support.postgres import free_port
 from tuner.cli.main import main
+
+FORKS = multiprocessing.get_context("forkserver")
+"""Its processes begin with the imports done, which is most of what starting a server costs."""
+FORKS.set_forkserver_preload([__name__, "alembic.command", "tuner.api.server", "tuner.api.app"])
 
 
 @dataclass
@@ -42,6 +47,28 @@ def tuner(*arguments):
             return Result(exit.code, stdout.getvalue(), stderr.getvalue())
 
 
+def _run_command(arguments, folder, log, environment):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    sys.argv = ["tuner", *arguments]
+    main()
+
+
+class _Forked(FORKS.Process):
+    """With the methods of a `Popen`."""
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self):
+        self.join()
+        return self.exitcode
+
+
 class Processes:
     """Starts processes with their output in files, and leaves none behind."""
 
@@ -66,9 +93,20 @@ class Processes:
     def tuner(self, *arguments, env=None):
         return self.python("-m", "tuner", *arguments, env=env)
 
+    def forked(self, *arguments, env=None):
+        """As `tuner`, for tests that are not about how the command starts."""
+        log = self._folder / f"process-{uuid.uuid4().hex}.log"
+        log.touch()
+        command = (list(map(str, arguments)), self._folder, log, os.environ | (env or {}))
+        process = _Forked(target=_run_command, args=command)
+        process.start()
+        process.output = log.read_text
+        self._started.append(process)
+        return process
+
     def serve(self, db, *arguments, env=None, port=None):
         port = port or free_port()
-        process = self.tuner("serve", "--db", db, "--port", port, *arguments, env=env)
+        process = self.forked("serve", "--db", db, "--port", port, *arguments, env=env)
         process.port, process.url = port, f"http://127.0.0.1:{port}"
 
         def is_up():

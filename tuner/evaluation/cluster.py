@@ -55,10 +55,8 @@ class Cluster(Workers):
         if self._client.status != "running":
             raise TunerError(f"The Dask scheduler at {self._address} is gone.")
         if time.monotonic() > self._counted_at + 1:
-            self._threads, self._counted_at = (
-                sum(self._client.nthreads().values()),
-                time.monotonic(),
-            )
+            self._threads = sum(self._client.nthreads().values())
+            self._counted_at = time.monotonic()
         self._dispatch()
         with suppress(queue.Empty):
             self._news.get(timeout=seconds)

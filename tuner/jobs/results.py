@@ -81,10 +81,8 @@ def predict(
     except ValueError as error:  # such as a number too large for the model
         raise InputError(f"The model cannot take these rows. {describe(error)}") from None
     if isinstance(model, TableClassifier):
-        view.classes, view.probabilities = (
-            model.classes_.tolist(),
-            model.pipeline_.predict_proba(X).tolist(),
-        )
+        view.classes = model.classes_.tolist()
+        view.probabilities = model.pipeline_.predict_proba(X).tolist()
         view.threshold, view.positive_class = job.threshold, job.positive_class
     return Predicted(grid, view)
 

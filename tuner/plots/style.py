@@ -8,14 +8,12 @@ from tuner.engine.values import Json
 Figure = Json
 
 # Okabe and Ito's colours, which colour-blind people can tell apart. Shapes differ too.
-BLUE, ORANGE, GREEN, PINK, RED, SKY = (
-    "#2B83BA",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#D55E00",
-    "#56B4E9",
-)
+BLUE = "#2B83BA"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+RED = "#D55E00"
+SKY = "#56B4E9"
 SERIES = [BLUE, ORANGE, GREEN, PINK, RED, SKY]
 GREY = "#8A919C"
 

@@ -177,11 +177,9 @@ class PSOSearchCV(ActsAsBest):
             assert study.best
             filler = np.nan if isinstance(self.error_score, str) else self.error_score
             self.cv_results_ = cv_results(study.trials, len(work.splits), filler)
-            self.study_, self.n_splits_, self.scorer_ = (
-                study_of(study),
-                len(work.splits),
-                named or scorer,
-            )
+            self.study_ = study_of(study)
+            self.n_splits_ = len(work.splits)
+            self.scorer_ = named or scorer
             self.multimetric_ = "test" in fold_details(study.best)[0]
             if self.refit or not self.multimetric_:
                 self._choose(study.best.number)

@@ -21,12 +21,10 @@ class ClassicSwarm:
 
     def ask(self) -> Array:
         """The next positions: the whole swarm's, or one particle's if it is asynchronous."""
-        particles, rules, rng, done = (
-            self._particles,
-            self._plan.swarm,
-            self._rng,
-            self._particles.results,
-        )
+        particles = self._particles
+        rules = self._plan.swarm
+        rng = self._rng
+        done = self._particles.results
         count = rules.size if rules.update == "synchronous" or done == 0 else 1
         first = done % rules.size
         which = self._which = slice(first, first + min(count, (self._plan.n_trials or 0) - done))

@@ -77,10 +77,8 @@ class _Run:
     ) -> None:
         self._problem, self._study = problem, study
         self._resources, self._listener = resources, listener
-        self._size, self._budget = (
-            resources.workers or cpu_count(),
-            study.plan.time_budget or math.inf,
-        )
+        self._size = resources.workers or cpu_count()
+        self._budget = study.plan.time_budget or math.inf
         self._final = FinalFits(problem, study.plan, self._size, resources.fit_seconds, earlier)
         self._first_trials = study.trials[:NESTED_TRIALS]
         self._start_up = 0.0

@@ -103,10 +103,8 @@ class TableWork(CrossValidation):
         """
         metric, logits = self._recipe.metric, logits_of(model, X, self._rates)
         spread = Spread.of(logits)
-        standardised, decision = (
-            spread.standardised(logits),
-            Decision.plain(Calibration.none(spread)),
-        )
+        standardised = spread.standardised(logits)
+        decision = Decision.plain(Calibration.none(spread))
         if needs_decision(metric):
             counts = np.bincount(y, minlength=logits.shape[1])
             decision = decide(

@@ -51,13 +51,11 @@ class Candidates:
         rate: Rate,
         rng: np.random.Generator,
     ) -> None:
-        self._space, self._particles, self._x, self._rate, self._rng = (
-            space,
-            particles,
-            x,
-            rate,
-            rng,
-        )
+        self._space = space
+        self._particles = particles
+        self._x = x
+        self._rate = rate
+        self._rng = rng
         self._own, self._leading = particles.attractors(particle)
 
     def groups(self, steps: Array) -> Iterator[Array]:

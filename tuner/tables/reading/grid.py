@@ -126,9 +126,7 @@ def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
         is_numeric = sum(bool(_NUMERIC.fullmatch(text)) for text in below) > len(below) / 2
         if fold(cell) in below or (is_numeric and _NUMERIC.fullmatch(fold(cell))):
             alike += 1
-        elif (
-            is_numeric or len(below) < len(following) / 2
-        ):  # a column of unique words tells nothing
+        elif is_numeric or len(below) < len(following) / 2:  # unique words tell nothing
             unlike += 1
     return alike > 0 and unlike == 0
 

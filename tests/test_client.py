@@ -7,10 +7,10 @@ import httpx
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS, drive
 from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study, tune
+from tuner.api.app import create_app
 from tuner.jobs.run import run_job
 from tuner.store.database import Database
 from tuner.store.leases import lease_next

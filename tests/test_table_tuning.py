@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from jupyter_client.manager import run_kernel
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS
 from tests.support.processes import tuner
 from tests.support.service import stored_trials, trials_of
 from tuner import Float, InputError, Int, plots, tune
+from tuner.api.app import create_app
 from tuner.jobs.results import load_model
 from tuner.jobs.run import run_job
 from tuner.progress import ProgressBar

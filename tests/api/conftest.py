@@ -1,8 +1,8 @@
 import pytest
 from fastapi.testclient import TestClient
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS
+from tuner.api.app import create_app
 from tuner.store.database import Database
 
 

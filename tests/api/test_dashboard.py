@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS, drive
 from tests.support.browser import draw_all, open_page
 from tests.support.processes import tuner
 from tuner import Categorical, Float, Study
+from tuner.api.app import create_app
 from tuner.store.database import Database
 
 expect.set_options(timeout=40_000)

@@ -5,10 +5,10 @@ import schemathesis
 from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from schemathesis.checks import not_a_server_error
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS
 from tests.support.processes import tuner
+from tuner.api.app import create_app
 from tuner.jobs.limits import Limits
 from tuner.store.database import Database
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
-from tuner.api.app import create_app
 
 from tests.support import PENGUINS, drive
 from tests.support.processes import tuner
 from tuner import Categorical, Study
+from tuner.api.app import create_app
 from tuner.engine.trial import Outcome
 from tuner.errors import TakenOverError
 from tuner.jobs.resume import take_over

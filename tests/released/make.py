@@ -124,9 +124,9 @@ def fill(target, folder):
     from unittest import mock
 
     from fastapi.testclient import TestClient
-    from tuner.api.app import create_app
 
     from tuner import Study
+    from tuner.api.app import create_app
     from tuner.evaluation.folds import CrossValidation
     from tuner.store.database import Database
 

@@ -11,10 +11,10 @@ import pandas as pd
 import psycopg
 import pytest
 from fastapi.testclient import TestClient
-from tuner.api.app import create_app
 
 from tests.released import make
 from tests.support import repeatable
+from tuner.api.app import create_app
 from tuner.store.database import Database
 
 pytestmark = pytest.mark.xdist_group("released")

@@ -123,9 +123,10 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     seeds, trials = range(options.first_seed, options.first_seed + options.tables), options.trials
-    with parallel_config("loky", inner_max_num_threads=1), Parallel(-1) as parallel:
+    with parallel_config("loky", inner_max_num_threads=1), Parallel(options.jobs) as parallel:
         rows = []
         for case in CASES:
             held, claimed = np.sum(

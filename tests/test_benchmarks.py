@@ -72,7 +72,7 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
         ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
         ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+]+){5} \|"),
-        ("verdicts --tables 1 --trials 1", r"\| r2, grouped \| tree \| 500 \| \d of 1"),
+        ("verdicts --tables 1 --trials 1 --jobs 1", r"\| r2, grouped \| tree \| 500 \| \d of 1"),
         ("large_tables --rows 2000 --time 1", r"\| succeeded \|"),
         ("dashboard --trials 20 --visits 1", r"\| ratio \| \d"),
     ],

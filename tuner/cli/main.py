@@ -1,5 +1,7 @@
 """The `tuner` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -8,6 +10,8 @@ import typer
 from tuner.cli import history, service, tables, tuning
 from tuner.cli.output import stderr
 from tuner.errors import TunerError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Tune scikit-learn models with a guided particle swarm.",
@@ -20,6 +24,9 @@ for commands in (tuning, tables, history, service):
 
 
 def main() -> None:
+    # Left alone, the collector spends a quarter of a short command on the libraries' own objects.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label the terminal cannot encode
     try:

@@ -1,6 +1,7 @@
 """One process of the pool: its handle in the parent, and the code that runs inside it."""
 
 import ctypes
+import gc
 import multiprocessing
 import multiprocessing.resource_tracker
 import os
@@ -135,6 +136,7 @@ def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     multiprocessing.current_process().daemon = False  # so that a fit may start processes too
     work: object = None
+    gc.disable()  # the first request imports scikit-learn, which leaves nothing to collect
     while True:
         try:
             message = connection.recv_bytes()
@@ -155,6 +157,7 @@ def _serve(connection: Connection, parent: int) -> None:
             reply = cloudpickle.dumps(answer)
         except Exception as error:  # something could not be pickled or unpickled
             reply = cloudpickle.dumps(Failure(describe(error)))
+        gc.enable()
         for stream in filter(None, [sys.stdout, sys.stderr]):
             stream.flush()  # this process will be killed, not asked to end
         connection.send_bytes(reply)

@@ -1,5 +1,7 @@
+import itertools
 from urllib.parse import quote
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -95,3 +97,26 @@ def test_a_new_file_and_its_journals_are_private_and_an_old_one_keeps_its_permis
     modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
     assert (modes["new.db"], modes["new.db-wal"], modes["shared.db"]) == (0o600, 0o600, 0o660)
     del databases
+
+
+@pytest.mark.parametrize("statements_before", range(2), ids=["in the ping", "in the query"])
+def test_ctrl_c_in_mid_statement_stays_ctrl_c_and_spoils_no_connection(
+    postgres, monkeypatch, statements_before
+):
+    db, execute, count = (
+        Database(postgres.new_database()),
+        psycopg.Cursor.execute,
+        itertools.count(),
+    )
+
+    def interrupted(cursor, *arguments, **options):
+        if next(count) == statements_before:
+            cursor.connection.pgconn.send_query(b"SELECT 1")
+            raise KeyboardInterrupt
+        return execute(cursor, *arguments, **options)
+
+    monkeypatch.setattr(psycopg.Cursor, "execute", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        db.check()
+    with db.write() as connection:
+        assert connection.scalar(sa.select(7)) == 7

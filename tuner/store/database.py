@@ -127,7 +127,10 @@ class Database:
                     raise
         except (sa.exc.IntegrityError, sa.exc.DataError):
             raise
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        except (KeyboardInterrupt, sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            if _is_from_ctrl_c(error):
+                self.engine.dispose()  # the pool may hold a connection that is in mid-statement
+                raise KeyboardInterrupt from None
             reason = str(getattr(error, "orig", error)).partition("\n")[0]
             raise StoreError(f"Cannot use the database {self.label}: {reason}") from None
 
@@ -146,6 +149,13 @@ class Database:
             config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
             config.set_main_option("script_location", "tuner.migrations:.")
             command.upgrade(config, "head")
+
+
+def _is_from_ctrl_c(error: BaseException | None) -> bool:
+    """Tidying up after Ctrl-C can fail in the driver, whose error then hides it."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _stored_revision(connection: sa.Connection) -> str | None:

@@ -16,11 +16,12 @@ from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_
 from tuner import saving
 from tuner.engine.objectives import Direction
 from tuner.engine.plan import Plan
-from tuner.engine.settings import SwarmLike, SwarmSettings
+from tuner.engine.settings import SwarmLike
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
+from tuner.evaluation.planning import as_request
 from tuner.swarm.diagnosis import Diagnosis, Finding, Round
 from tuner.threads import repeat
 
@@ -242,12 +243,7 @@ class Client:
         return items
 
     def _submit(self, request: Json) -> Json:
-        request = {name: value for name, value in request.items() if value is not None}
-        if "space" in request:
-            request["space"] = Space(request["space"]).to_json()
-        if "swarm" in request:
-            request["swarm"] = vars(SwarmSettings.of(request["swarm"]))
-        return self._json("POST", "/jobs", json=plain(request))
+        return self._json("POST", "/jobs", json=plain(as_request(request)))
 
 
 class RemoteStudy:

@@ -12,11 +12,10 @@ from dataclasses import asdict, dataclass, field
 from pydantic import ValidationError
 
 from tuner.engine import checks
-from tuner.engine.settings import SwarmSettings
-from tuner.engine.space import Space
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, plain
 from tuner.errors import InputError, TunerError, printable, unknown_name
+from tuner.evaluation.planning import as_request
 from tuner.evaluation.state import StudyState
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.progress import ProgressBar
@@ -107,7 +106,7 @@ class TuneResult:
         )
 
     def _paragraphs(self) -> list[Paragraph]:
-        others = [each.message for each in self.warnings if each.code not in BESIDE_THE_SCORE]
+        others = [w.message for w in self._report.warnings if w.code not in BESIDE_THE_SCORE]
         return [
             Paragraph(_in_python_terms(each.text), each.tone) if each.tone == "warning" else each
             for each in [*self._report.paragraphs(), *(Paragraph(m, "warning") for m in others)]
@@ -244,11 +243,7 @@ def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
         raise unknown_name("option", name, known, list_all=True)
     if not isinstance(given["target"], str | int):
         raise InputError("The target must be the name of one of the table's columns.")
-    given = {name: value for name, value in given.items() if value is not None}
-    if "space" in given:
-        given["space"] = Space(given["space"]).to_json()
-    if "swarm" in given:
-        given["swarm"] = vars(SwarmSettings.of(given["swarm"]))
+    given = as_request(given)
     for name in ("drop", "keep", "missing", "category", "number"):
         if name in given:
             is_many = isinstance(given[name], Iterable) and not isinstance(given[name], str)

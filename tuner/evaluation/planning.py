@@ -1,4 +1,4 @@
-"""From a user's arguments to a `Plan`."""
+"""From a user's arguments to a `Plan`, or to the request for one."""
 
 import secrets
 import warnings
@@ -50,6 +50,16 @@ def make_plan(
         penalty=penalty,
         pruner=pruner,
     )
+
+
+def as_request(options: Json) -> Json:
+    """Python keywords as a job's fields: without the unset ones, and with objects described."""
+    request = {name: value for name, value in options.items() if value is not None}
+    if "space" in request:
+        request["space"] = Space(request["space"]).to_json()
+    if "swarm" in request:
+        request["swarm"] = vars(SwarmSettings.of(request["swarm"]))
+    return request
 
 
 def warn_if_unstable(plan: Plan, stacklevel: int) -> None:

@@ -22,9 +22,11 @@ class NoPruning:
         pass
 
     def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
-        for done in range(1, min(len(merits) + 1, len(order))):
-            if self.is_behind(dict(zip(order[:done], merits, strict=False))):
-                return done
+        so_far: dict[int, float] = {}
+        for step, merit in zip(order[:-1], merits, strict=False):
+            so_far[step] = merit
+            if self.is_behind(so_far):
+                return len(so_far)
         return None
 
     def is_behind(self, merits: Mapping[int, float]) -> bool:

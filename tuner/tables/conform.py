@@ -37,15 +37,15 @@ class Layout:
         categories = {
             name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
         }
-        never_empty = [name for name in columns if frame[name].notna().all()]
+        filled = {name: frame[name].notna().mean() for name in columns}
         return cls(
             kinds,
             categories,
             table.notation,
             table.missing,
-            never_empty,
+            never_empty=[name for name in columns if filled[name] == 1],
             durations=tuple(table.durations.items()),
-            mostly_filled=tuple(name for name in columns if frame[name].notna().mean() > 0.5),
+            mostly_filled=tuple(name for name in columns if filled[name] > 0.5),
             is_legacy=is_legacy,
         )
 
@@ -84,12 +84,12 @@ class Layout:
 
     def _check_unit(self, column: Column) -> list[str]:
         was_duration = column.name in dict(self.durations)
-        if column.is_duration and not was_duration:
+        if column.clock and not was_duration:
             raise InputError(
                 f"Column {column.name!r} holds durations or times of day, but the model was fitted "
                 "on plain numbers, whose unit it cannot know."
             )
-        if was_duration and not column.is_duration and column.values.notna().any():
+        if was_duration and not column.clock and column.values.notna().any():
             return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
         return []
 

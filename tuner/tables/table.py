@@ -52,7 +52,7 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         grid.notes + [note for column in columns for note in column.notes],
         notation,
         options.missing,
-        {column.name: column.clock or "h:mm" for column in columns if column.is_duration},
+        {column.name: column.clock for column in columns if column.clock},
     )
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from tuner.engine.arrays import Indices, Values
 from tuner.tables.checks.leaks import Answer, reproducing_columns
+from tuner.tables.checks.periods import YEARS
 from tuner.tables.checks.times import Times
 from tuner.tables.names import is_named_as_counter, is_named_as_entity, is_named_as_id
 from tuner.tables.options import Kind
@@ -208,7 +209,7 @@ class Inspection:
             return False
         if is_named_as_id(name):
             return bool(values.nunique() > _MOST_NUMBERED_CATEGORIES)
-        if values.between(1700, 2200).all() or name in self._time_columns:  # one row a year or day
+        if values.between(*YEARS).all() or name in self._time_columns:  # one row a year or day
             return False
         whole = self._frame[name].dropna()
         if is_named_as_counter(name) and (whole.diff() == 1).mean() > 0.8:

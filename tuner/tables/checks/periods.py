@@ -13,6 +13,7 @@ _PERIODS = [
     rf"^fy ?{_YEAR}(?P<part>)$",
 ]
 _PACKED_DATES = {8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"], 6: ["%y%m%d", "%d%m%y", "%m%d%y"]}
+YEARS = (1700, 2200)
 PARTS_IN_A_UNIT = 1000
 """More than a year has days, so that `year * PARTS_IN_A_UNIT + part` sorts as the time does."""
 
@@ -43,7 +44,7 @@ def packed_dates(numbers: "pd.Series[float]") -> "pd.Series[pd.Timestamp] | None
     width = 8 if distinct.max() >= 1e6 else 6
     digits = distinct.astype(int).astype("str").str.zfill(width)
     readings = [pd.to_datetime(digits, format=f, errors="coerce") for f in _PACKED_DATES[width]]
-    whole = [dates for dates in readings if dates.dt.year.between(1700, 2200).all()]
+    whole = [dates for dates in readings if dates.dt.year.between(*YEARS).all()]
     if not whole:
         return None
     closest = min(whole, key=lambda dates: dates.max() - dates.min())

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tuner.errors import InputError
-from tuner.tables.checks.periods import PARTS_IN_A_UNIT, month_numbers, packed_dates, period_numbers
+from tuner.tables.checks.periods import (
+    PARTS_IN_A_UNIT,
+    YEARS,
+    month_numbers,
+    packed_dates,
+    period_numbers,
+)
 from tuner.tables.names import is_named_as_date, words_of
 from tuner.tables.options import Kind
 
@@ -31,7 +37,6 @@ _COMPACT_DATE = re.compile(
     r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d(?:[0-5]\d){0,2})?)?"
 )
 _UNIX_SECONDS = (3e8, 4.2e9)  # from 1979 to 2103
-_YEARS = (1700, 2200)
 
 
 class Times:
@@ -101,7 +106,7 @@ class Times:
 
     def _holds_years(self, name: str) -> bool:
         values = self._numbers(name)
-        return values is not None and bool(values.dropna().between(*_YEARS).all())
+        return values is not None and bool(values.dropna().between(*YEARS).all())
 
     def _is_time(self, name: str) -> bool:
         if self._kinds[name] == "date":
@@ -114,7 +119,7 @@ class Times:
         values, words = self._frame[name].dropna(), words_of(name)
         if not len(values):
             return False
-        if is_named_as_date(name) and values.min() >= _YEARS[0]:
+        if is_named_as_date(name) and values.min() >= YEARS[0]:
             return True
         units = [_UNIT_OF[word] for word in words if word in _UNIT_OF]
         if units == ["year"] and len(words) == 1 and self._holds_years(name):

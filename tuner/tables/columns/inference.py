@@ -44,9 +44,8 @@ class Column:
     kind: Kind
     values: pd.Series
     notes: list[str] = field(default_factory=list)
-    is_duration: bool = False
-    """Whether its numbers are the seconds of durations or times of day."""
     clock: Clock | None = None
+    """Set if its numbers are the seconds of durations or times of day."""
 
 
 @dataclass
@@ -150,7 +149,7 @@ def _draft(
     if known in ("category", "text"):
         return read_words(cells, known)
     draft = _draft_values(cells, known, is_plain, clock)
-    if known or draft.kind != "number" or (isinstance(draft, Column) and draft.is_duration):
+    if known or draft.kind != "number" or (isinstance(draft, Column) and draft.clock):
         return draft
     values = draft.values if isinstance(draft, Column) else next(iter(draft.by_notation.values()))
     if reason := why_codes(cells, values.max()):
@@ -178,7 +177,7 @@ def _draft_values(
         return Column(cells.name, "date", dates)
     if known != "date" and (durations := parse_durations(cells.values, clock)) is not None:
         seconds, clock = durations
-        return replace(_numbers(cells, cells.spread(seconds)), is_duration=True, clock=clock)
+        return replace(_numbers(cells, cells.spread(seconds)), clock=clock)
     if known == "number" and cells.values.isin(FLAGS).all():  # it was 1 and 0 in training
         return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)))
     if known:
@@ -285,7 +284,7 @@ def _numbers(cells: Cells, values: "pd.Series[float]") -> Column:
             f"Line {cells.line_of(row)} has {values[row]} in column {name!r}, which dwarfs its "
             "other values. If it means no value, name it with --missing."
         )
-    return Column(name, "number", values, notes, cells.is_duration)
+    return Column(name, "number", values, notes, "h:mm" if cells.is_duration else None)
 
 
 def read_words(cells: Cells, kind: Kind | None = None) -> Column:

@@ -1,5 +1,9 @@
 FROM python:3.11-slim
 
+# LightGBM's wheel needs the system's OpenMP.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -r /var/lib/apt/lists
 RUN useradd --create-home tuner
 COPY pyproject.toml README.md /source/
 COPY tuner /source/tuner

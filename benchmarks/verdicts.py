@@ -1,5 +1,6 @@
 """Whether the verdict can be trusted: its claims on noise, and its interval against the truth."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,21 +9,17 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import harness
-from tuner import Trial
-from tuner.engine.plan import Plan
-from tuner.evaluation import loop
 from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
-from tuner.tuning.deliver import FinalFits
 from tuner.tuning.prepare import prepare
 from tuner.tuning.problem import Problem
+from tuner.tuning.run import Resources, Run
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
 from tuner.tuning.verdict import Verdict
-from tuner.tuning.work import TableWork
 
 _TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
 
@@ -57,22 +54,23 @@ CASES = [
     Case("roc_auc", "tree", 150, cut=1.6),
     Case("r2", "svm", 100),
     Case("r2", "linear", 50),
+    Case("accuracy", "auto", 500, cut=0),
+    Case("r2", "auto", 500),
 ]
 
 
-def search(table: pd.DataFrame, **settings: Any) -> tuple[Problem, Plan, Trial]:
+def search(table: pd.DataFrame, **settings: Any) -> tuple[Run, StudyState]:
     """A job's search, in this process."""
     typed = read_table(Source(table.to_csv(index=False).encode(), ReadingOptions()))
     prepared = prepare(typed, TuneSettings(target="y", **settings))
-    study, work = StudyState(prepared.plan), TableWork(prepared.problem)
-    loop.run(study, work, InProcess(work))
-    assert study.best
-    return prepared.problem, study.plan, study.best
+    study = StudyState(prepared.plan)
+    run = Run(prepared.problem, study, Resources(workers=1))
+    run.search(InProcess(run.work), time.monotonic())
+    return run, study
 
 
-def verdict_of(problem: Problem, plan: Plan, best: Trial) -> Verdict:
-    workers = InProcess(TableWork(problem))
-    delivery = FinalFits(problem, plan, 1).deliver(workers, best, plan.n_trials or 0, np.inf)
+def verdict_of(run: Run) -> Verdict:
+    delivery = run.deliver(InProcess(run.work))
     assert delivery
     assert delivery.verdict
     return delivery.verdict
@@ -99,7 +97,7 @@ def on_noise(rows: int, seed: int, trials: int) -> tuple[bool, bool]:
     rng = np.random.default_rng(seed)
     table = CASES[0].table(rows, rng).assign(y=rng.permutation(rows) % 2)
     model = ["knn", "tree", "svm"][seed % 3]
-    verdict = verdict_of(*search(table, model=model, n_trials=trials, seed=seed))
+    verdict = verdict_of(search(table, model=model, n_trials=trials, seed=seed)[0])
     return verdict.conclusion == "gain", verdict.gain_low > 0
 
 
@@ -111,9 +109,11 @@ def covers_truth(case: Case, seed: int, trials: int) -> tuple[bool, bool]:
     """
     rng, group = np.random.default_rng(seed), "group" if case.is_grouped else None
     settings = {"model": case.model, "metric": case.metric, "group": group, "n_trials": trials}
-    problem, plan, best = search(case.table(case.rows, rng), seed=seed, **settings)
-    verdict = verdict_of(problem, plan, best)
-    truth = verdict_of(with_fresh_rows(problem, case.table(_TRUTH_ROWS, rng)), plan, best)
+    run, study = search(case.table(case.rows, rng), seed=seed, **settings)
+    problem = with_fresh_rows(run.library.problem, case.table(_TRUTH_ROWS, rng))
+    again = Run(problem, study, Resources(workers=1))
+    again.library.candidates, again.library.outcomes = run.library.candidates, run.library.outcomes
+    verdict, truth = verdict_of(run), verdict_of(again)
     gain = truth.tuned - truth.default
     return verdict.gain_low <= gain <= verdict.gain_high, verdict.conclusion == "gain"
 
@@ -123,12 +123,13 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--models", nargs="+", help="default: those of every case")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     seeds, trials = range(options.first_seed, options.first_seed + options.tables), options.trials
     with parallel_config("loky", inner_max_num_threads=1), Parallel(options.jobs) as parallel:
         rows = []
-        for case in CASES:
+        for case in (each for each in CASES if each.model in (options.models or [each.model])):
             held, claimed = np.sum(
                 parallel(delayed(covers_truth)(case, s, trials) for s in seeds), 0
             )

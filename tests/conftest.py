@@ -24,6 +24,7 @@ settings.load_profile("quick")
 def _one_thread():
     """Test processes share the cores, and OpenMP's waiting threads would spin on them."""
     importlib.import_module("sklearn.ensemble")
+    importlib.import_module("lightgbm")
     gc.freeze()  # or each collection would walk through every imported library
     with threadpool_limits(1):
         yield

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.support import ROOT, missing
+from benchmarks import portfolio
+from tests.support import PENGUINS, ROOT, missing
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,10 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
         ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
         ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+]+){5} \|"),
-        ("verdicts --tables 1 --trials 1 --jobs 1", r"\| r2, grouped \| tree \| 500 \| \d of 1"),
+        (
+            "verdicts --tables 1 --trials 1 --jobs 1 --models tree auto",
+            r"\| r2, grouped \| tree \| 500 \| \d of 1",
+        ),
         ("large_tables --rows 2000 --time 1", r"\| succeeded \|"),
         ("dashboard --trials 20 --visits 1", r"\| ratio \| \d"),
     ],
@@ -96,3 +100,20 @@ def test_the_service_benchmark_prints_its_table():
         [sys.executable, "-m", "benchmarks.service", *options], cwd=ROOT, text=True
     )
     assert re.search(r"\| 2 \| \S+ over 10 \| \S+ over 4 \|", printed)
+
+
+def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
+    def printed(name, *words):
+        common = [name, str(tmp_path), "--cache", str(tmp_path / "cache")]
+        monkeypatch.setattr(sys, "argv", [*common, *words])
+        importlib.import_module(f"benchmarks.{name}").main()
+        return capsys.readouterr().out
+
+    (tmp_path / "tables").mkdir()
+    shutil.copy(PENGUINS, tmp_path / "tables")
+    tasks = {"penguins": {"target": "species", "metric": "neg_log_loss"}}
+    (tmp_path / "tables" / "tasks.json").write_text(json.dumps(tasks))
+    errors = printed("unseen_rows", "--runs", "random:1")
+    assert re.search(r"\| geometric mean \| \d+\.\d+ \|", errors)
+    monkeypatch.setattr("benchmarks.portfolio._POOLS", {"svm": portfolio._POOLS["svm"]})
+    assert re.search(r"\| svm \| \{'C'", printed("portfolio", "--count", "2", "--jobs", "1"))

@@ -15,6 +15,7 @@ from tuner.engine import checks
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, plain
 from tuner.errors import InputError, TunerError, printable, unknown_name
+from tuner.evaluation.placement import prepare_place
 from tuner.evaluation.planning import as_request
 from tuner.evaluation.state import StudyState
 from tuner.models.delivered import TableClassifier, TableRegressor
@@ -25,7 +26,14 @@ from tuner.tables.frames import Frame
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tuning.prepare import Prepared, prepare
-from tuner.tuning.report import BESIDE_THE_SCORE, JobWarning, Paragraph, Report, TrialView
+from tuner.tuning.report import (
+    BESIDE_THE_SCORE,
+    BlendMember,
+    JobWarning,
+    Paragraph,
+    Report,
+    TrialView,
+)
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.verdict import Verdict
@@ -49,13 +57,15 @@ class TuneResult:
     Attributes
     ----------
     model
-        The best settings fitted on all rows. Its `predict`, `predict_proba` and `score` take a data
-        frame of the raw columns, and `joblib.dump` saves it.
+        The blend, or the best settings, fitted on all rows. Its `predict`, `predict_proba` and
+        `score` take a data frame of the raw columns, and `joblib.dump` saves it.
     verdict : Verdict or None
         Scores on rows that tuning never saw: `tuned`, `default` and `dummy`, with `gain_low`,
         `gain_high`, `conclusion` and a `sentence`.
     best : Trial
         The best trial, with its `params` and the search's own `score`.
+    blend : list
+        With `auto`, the model's members. Each has a `trial`, a `model` and a `weight`.
     warnings : list
         What the checks found. Each has a `code`, a `message` and `columns`.
     study : Study
@@ -81,6 +91,10 @@ class TuneResult:
     def best(self) -> Trial:
         assert self.study.best
         return self.study.best
+
+    @property
+    def blend(self) -> list[BlendMember]:
+        return self._report.blend
 
     @property
     def warnings(self) -> list[JobWarning]:
@@ -171,6 +185,7 @@ def tune(
     with _errors_in_python_terms():
         size = None if workers is None else checks.whole("workers", workers, least=1)
         settings, reading = _parsed({"target": target, **options})
+        prepare_place(size, cluster, "tuner.tuning.preload")
         name, content = name_and_content(table)
         file = TableFile.read(name, Source(content, reading), settings.unused)
         prepared = prepare(file.table, settings)

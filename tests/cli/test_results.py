@@ -31,7 +31,7 @@ pytestmark = pytest.mark.xdist_group("results")
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     db = tmp_path_factory.mktemp("tuned") / "tuned.db"
-    options = ["--target", "species", "--trials", len(FAMILY_NAMES) + 2, "--seed", 0, "--json"]
+    options = ["--target", "species", "--trials", 18, "--folds", 2, "--seed", 0, "--json"]
     return db, tuner("tune", PENGUINS, *options, "--db", db).json
 
 

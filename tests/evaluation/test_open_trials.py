@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Measurement, Trial
 from tuner.evaluation.open_trials import OpenTrial, by_need
+from tuner.pruning.base import NoPruning
 
 BEST = dict.fromkeys(range(4), 0.5)
 
@@ -15,6 +16,7 @@ def turns(*states, best=BEST):
             Trial(number, 0, {}, [], []),
             [0, 1, 2, 3],
             Objectives("maximize"),
+            NoPruning(4),
             len(scores) + running,
             {fold: Measurement(score, 0) for fold, score in enumerate(scores)},
         )

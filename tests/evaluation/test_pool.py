@@ -11,7 +11,7 @@ from tests.support.work import Bowl, loop_plan, run
 from tuner import Categorical, TunerError
 from tuner.evaluation import shared_work
 from tuner.evaluation.pool import Pool
-from tuner.evaluation.workers import Call
+from tuner.evaluation.workers import Call, is_abandoned
 
 
 def call(pool, method):
@@ -44,6 +44,15 @@ def test_each_fault_costs_its_own_trial_only():
 def test_a_fit_is_stopped_at_the_memory_limit():
     with Pool(Bowl(), 1, memory_limit=400 * 2**20) as pool:
         assert "memory limit of 400 MB" in call(pool, Bowl.grows).reason
+
+
+def test_a_fit_that_is_abandoned_can_end_itself_and_so_keep_its_process():
+    with Pool(Bowl(), 1) as pool:
+        pid = call(pool, lambda work: os.getpid())
+        pool.start("unwanted", Call(Bowl.works_until_abandoned, ()))
+        assert pool.collect(0.1) == []
+        pool.abandon("unwanted")
+        assert call(pool, lambda work: (os.getpid(), is_abandoned())) == (pid, False)
 
 
 def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay_warm():

@@ -73,7 +73,7 @@ def test_with_more_classes_weights_serve_the_metric_and_leave_the_probabilities_
 def test_a_search_on_a_sample_rich_in_the_rare_class_keeps_the_tables_rate():
     table = rare(30_000)
     table["y"] = table["y"].where(table.index % 30 == 0, "stay")
-    tuned = tune(table, metric="balanced_accuracy", time_budget=10.0, n_trials=1)
+    tuned = tune(table, metric="balanced_accuracy", time_budget=0.5, n_trials=1)
     rate = (table["y"] == "churn").mean()
     assert "subsample" in tuned.codes
     assert tuned.model.predict_proba(table)[:, 0].mean() == pytest.approx(rate, rel=0.15)
@@ -89,5 +89,5 @@ def test_calibration_undoes_any_temperature_and_any_shift(n_classes, temperature
     said = logits / temperature + rng.normal(size=n_classes)
     spread = Spread.of(said)
     part = Logits(spread.standardised(said), spread)
-    decision = decide("neg_log_loss", [part], y, np.bincount(y))
+    decision = decide("neg_log_loss", part, y, np.bincount(y))
     assert np.abs(decision.predictions(part.standardised).probabilities - truth).mean() < 0.03

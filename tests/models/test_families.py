@@ -105,7 +105,7 @@ def test_a_support_vector_machine_serves_any_kind_of_metric(penguins, metric):
     assert np.isfinite(work.measure(space.params([0.5] * len(space)), 0).score)
 
 
-@pytest.mark.parametrize("model", ["linear", "tree", "forest", "boosting"])
+@pytest.mark.parametrize("model", ["linear", "tree", "forest", "boosting", "mlp"])
 def test_the_scale_of_a_column_or_of_the_target_changes_no_score(model):
     def score(table):
         _, work, space = prepare(table, target="y", model=model)
@@ -115,6 +115,12 @@ def test_the_scale_of_a_column_or_of_the_target_changes_no_score(model):
     for factor in (2.0**-30, 2.0**150):
         assert score(table * factor) == pytest.approx(score(table))
     assert score(table) > 0.3
+
+
+@pytest.mark.parametrize("model", FAMILY_NAMES)
+def test_a_target_that_crowds_far_from_zero_keeps_its_digits(model):
+    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"]).eval("y = 1e9 + a + b")
+    assert deliver(table, model=model, folds=2).score(table, table["y"]) > 0.6
 
 
 @pytest.mark.parametrize("model", ["tree", "forest"])

@@ -1,21 +1,19 @@
 """A table's job in this process, with no workers to start."""
 
 import io
-import math
+import time
 from dataclasses import dataclass
 
 import pandas as pd
 
-from tuner.evaluation import loop
 from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
-from tuner.tuning.deliver import FinalFits
 from tuner.tuning.prepare import prepare
+from tuner.tuning.run import Resources, Run
 from tuner.tuning.settings import TuneSettings
-from tuner.tuning.work import TableWork
 
 
 def saved(table, form="csv", **options):
@@ -46,15 +44,15 @@ class Tuned:
     model: object
     verdict: object
     codes: list
+    blend: list
 
 
 def tune(table, **settings):
     job = prepared(table, **{"model": "linear", "n_trials": 2} | settings)
-    study, work = StudyState(job.plan), TableWork(job.problem)
-    loop.run(study, work, InProcess(work))
+    study = StudyState(job.plan)
+    run = Run(job.problem, study, Resources(workers=1))
+    run.search(InProcess(run.work), time.monotonic())
     assert not [trial.error for trial in study.trials if trial.error]
-    delivery = FinalFits(job.problem, job.plan, 1).deliver(
-        InProcess(work), study.best, study.trials_done, math.inf
-    )
+    delivery = run.deliver(InProcess(run.work))
     codes = [each.code for each in [*job.warnings, *delivery.warnings]]
-    return Tuned(study, delivery.model, delivery.verdict, codes)
+    return Tuned(study, delivery.model, delivery.verdict, codes, delivery.blend)

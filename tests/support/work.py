@@ -16,7 +16,7 @@ from tuner.evaluation import loop
 from tuner.evaluation.folds import MeanOverFolds
 from tuner.evaluation.planning import make_plan
 from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.evaluation.workers import InProcess, is_abandoned
 from tuner.pruning.base import NoPruning
 
 
@@ -51,6 +51,10 @@ class Bowl(MeanOverFolds):
 
     def hangs(self):
         ctypes.PyDLL(None).sleep(600)  # without letting go of the GIL
+
+    def works_until_abandoned(self):
+        while not is_abandoned():
+            time.sleep(0.01)
 
     def segfaults(self):
         ctypes.string_at(0)

@@ -60,7 +60,7 @@ def test_the_second_worked_example():
         ([(0.6, 0.3), (0.2, 0.8), (0.5, 0.5)], [[2.2, -1.2], [2.8, -9.4], [1, -4]]),
         ([(0.4, 0.7), (0.7, 0.2), (0.3, 0.6)], [[0.94, -4.14], [-0.8, 3.96], [2.44, -0.64]]),
     ]:
-        v = flock.velocities(EVERYONE, x, v, Given(draws), 0)
+        v = flock.velocities(x, v, *flock.attractors(EVERYONE), Given(draws), 0)
         x = x + v
         assert x.round(2).tolist() == expected
         flock.update(EVERYONE, x, v, -sphere(x), None, 0)

@@ -107,3 +107,20 @@ def test_a_column_that_has_all_but_emptied_gets_a_note():
     training, rows = "a,b\n1,1\n2,2\n3,\n", "a,b\n1,1\n" + "2,\n" * 99
     assert conformed(training, rows).notes == ["Column 'b' is empty in 99 of 100 rows."]
     assert conformed(rows, rows).notes == []
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_times_with_a_zone_and_times_without_are_not_taken_for_each_other_in_silence(form):
+    plain = pd.DataFrame({"at": pd.date_range("2024-01-31 09:00", periods=3, freq="h")})
+    tokyo = plain.assign(at=plain["at"].dt.tz_localize("Asia/Tokyo"))
+    of_plain, of_tokyo = (
+        Layout.of(read_table(source(saved(each, form))), ["at"]) for each in (plain, tokyo)
+    )
+    in_utc = tokyo.assign(at=tokyo["at"].dt.tz_convert("UTC"))
+    for layout, rows, first_hour in [(of_tokyo, in_utc, 0), (of_plain, plain, 9)]:
+        table = layout.conform(grid_of(rows))
+        assert (table.frame["at"][0].hour, table.notes) == (first_hour, [])
+    assert "'at' have no zone, unlike" in of_tokyo.conform(grid_of(plain)).notes[0]
+    written = pd.DataFrame({"at": ["31 Jan 2024 09:00 +09:00"]})
+    for rows in (tokyo, written):
+        assert "'at' have a zone, unlike" in of_plain.conform(grid_of(rows)).notes[0]

@@ -113,7 +113,15 @@ def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sam
     large = pd.DataFrame(RNG.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
         y=np.arange(25_000) % 1000 == 0
     )
-    job = prepared(large, time_budget=10)
+    assert (
+        "begins on 2,000 of the 25,000 rows" in prepared(large, time_budget=1).warnings[-1].message
+    )
+    job = prepared(
+        large,
+        time_budget=1,
+        model="tree",
+        space={"max_depth": {"type": "int", "low": 1, "high": 2}},
+    )
     assert "of the 25,000 rows" in job.warnings[-1].message
     assert all(large["y"][test].sum() == 4 for _, test in job.problem.partition.splits())
 

@@ -63,7 +63,7 @@ def test_a_small_table_is_judged_by_rows_that_its_search_never_saw():
     for seed in range(4):
         rng = np.random.default_rng(seed)
         table = pd.DataFrame(rng.normal(size=(60, 4))).assign(y=rng.permutation(60) % 2)
-        tuned = tune(table, model="tree", n_trials=10, seed=seed)
+        tuned = tune(table, model="tree", metric="roc_auc", n_trials=10, seed=seed)
         assert (tuned.verdict.method, tuned.verdict.rows, tuned.codes) == ("nested", 60, [])
         assert tuned.verdict.conclusion != "gain"
         luck.append(tuned.study.best.score - tuned.verdict.tuned)

@@ -41,6 +41,9 @@ def tune(
 ) -> None:
     """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
     began = time.monotonic()
+    from tuner.evaluation.placement import prepare_place
+
+    prepare_place(workers, cluster, "tuner.tuning.preload")
     from tuner.jobs.create import start_here
     from tuner.store.database import Database
     from tuner.tables.file import TableFile

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Features = NDArray[np.float32]
+"""A row for each of a table's rows, as a model takes them."""
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 """Of rows, classes or particles."""

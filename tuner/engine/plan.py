@@ -43,6 +43,12 @@ class Plan:
     penalty: Penalty | None = None
     pruner: str = DEFAULT_PRUNER
     """A name in `tuner.pruning.PRUNERS`."""
+    portfolio: Sequence[Params] = ()
+    """Whole settings that are known to be good, to try after the warm start and never to prune.
+    With them, each space of a list is a niche, whose trials race only against each other."""
+    fidelity: str | None = None
+    """With a portfolio, a parameter such as the number of rows: more is better, but takes longer.
+    It is not searched. It starts at the portfolio's value, and grows as the time allows."""
 
     def __post_init__(self) -> None:
         checks.one_of("direction", self.direction, ["maximize", "minimize"])
@@ -78,8 +84,10 @@ class Plan:
             "swarm": asdict(self.swarm),
             "window": self.window,
             "warm_start": plain(self.warm_start),
-            # Only if it is unusual, because a stored search is found again by a digest of this.
+            # Only if they are set, because a stored search is found again by a digest of this.
             **({} if self.pruner == DEFAULT_PRUNER else {"pruner": self.pruner}),
+            **({"portfolio": plain(self.portfolio)} if self.portfolio else {}),
+            **({"fidelity": self.fidelity} if self.fidelity else {}),
         }
 
     @classmethod

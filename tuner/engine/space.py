@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.engine.arrays import Array
+from tuner.engine.arrays import Array, Mask
 from tuner.engine.dimensions import Categorical, Dimension, Float, dimension_from_json
 from tuner.engine.values import Json, Params, identity
 from tuner.errors import InputError, unknown_name
@@ -59,6 +59,17 @@ class Space:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(axis.name for axis in self.axes if axis.name is not None))
+
+    @property
+    def axes_by_alternative(self) -> list[Mask]:
+        """For each space of a list, or for the only one, which axes are its own."""
+        sizes = [len(alternative) for alternative in self._alternatives]
+        owners = np.r_[[-1] * self._has_alternatives, np.repeat(range(len(sizes)), sizes)]
+        return [owners == index for index in range(len(sizes))]
+
+    def alternative_at(self, position: Sequence[float] | Array) -> int:
+        """The index of the space that a position is in."""
+        return int(self.axes[0].dimension.value(position[0])) if self._has_alternatives else 0
 
     def points(self, positions: Array) -> Array:
         """The point of each row of `positions`."""

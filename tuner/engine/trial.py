@@ -1,7 +1,7 @@
 """A trial: one step of one particle, and what came of it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, SupportsFloat
 
 from tuner.engine.values import Json, Params
@@ -17,6 +17,10 @@ class Measurement:
     score: float
     seconds: float
     details: Json | None = None
+    smooth: float | None = None
+    """Where the score is a coarse count, a finer one in the same direction to search by."""
+    output: object = None
+    """For the loop's caller. It is not stored with the trial."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,13 @@ class Trial:
     seconds: float | None = field(default=None, repr=False, compare=False)
     elapsed: float | None = field(default=None, repr=False, compare=False)
     details: Json | None = field(default=None, repr=False, compare=False)
+
+    def smoothed(self) -> "Trial":
+        """With the scores that the search goes by, which are finer if the metric is a count."""
+        if not (scores := (self.details or {}).get("smooth")):
+            return self
+        score = None if self.score is None else sum(scores) / len(scores)
+        return replace(self, score=score, fold_scores=scores)
 
     @property
     def state(self) -> str:

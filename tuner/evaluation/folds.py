@@ -3,7 +3,7 @@
 import copy
 import time
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -35,7 +35,10 @@ class MeanOverFolds:
     ) -> Outcome:
         folds = sorted(measured)
         scores = [measured[fold].score for fold in folds]
-        details = [measured[fold].details for fold in folds if measured[fold].details]
+        details = {
+            "folds": [measured[fold].details for fold in folds if measured[fold].details],
+            "smooth": [each for fold in folds if (each := measured[fold].smooth) is not None],
+        }
         return Outcome(
             status,
             # NumPy's mean, so that it equals cross_val_score's to the last digit.
@@ -44,7 +47,7 @@ class MeanOverFolds:
             fold_scores=scores,
             seconds=sum(each.seconds for each in measured.values()),
             error=error,
-            details={"folds": details} if details else None,
+            details={name: values for name, values in details.items() if values} or None,
         )
 
 
@@ -82,16 +85,12 @@ class CrossValidation(MeanOverFolds):
     # Workers are other processes, so the caller's settings have to travel too.
     config: Json = field(default_factory=sklearn.get_config)
     warning_filters: list[object] = field(default_factory=lambda: list(warnings.filters))
-    _prepared: dict[Hashable, _Prepared] = field(default_factory=dict)
+    _prepared: dict[int, _Prepared] = field(default_factory=dict)
     _prepared_bytes: float = 0
 
     def configured(self, params: Params) -> BaseEstimator:
         """A fresh estimator. Parameters are cloned too, because a choice may be an estimator."""
         return clone(self.estimator).set_params(**clone(dict(params), safe=False))
-
-    def variant(self, params: Params) -> Hashable:
-        """Equal for parameters whose fixed steps are the same."""
-        return None
 
     @property
     def n_steps(self) -> int:
@@ -109,7 +108,7 @@ class CrossValidation(MeanOverFolds):
             fit_params = self._take(self.fit_params, train)
             model.fit(self._rows(model, train, train), *self._labels(train), **fit_params)
             return Fitted(model, fold)
-        prepared = self._prepare(model, (self.variant(params), fold), train)
+        prepared = self._prepare(model, fold, train)
         tail = model[self.fixed_steps :]
         tail.fit(copy.deepcopy(prepared.train), *self._labels(train))  # it may work in place
         model.steps = [*prepared.head.steps, *tail.steps]
@@ -134,14 +133,14 @@ class CrossValidation(MeanOverFolds):
             warnings.filters[:] = self.warning_filters  # type: ignore[index]
             yield
 
-    def _prepare(self, model: Pipeline, key: Hashable, train: Indices) -> _Prepared:
-        if key in self._prepared:
-            return self._prepared[key]
+    def _prepare(self, model: Pipeline, fold: int, train: Indices) -> _Prepared:
+        if fold in self._prepared:
+            return self._prepared[fold]
         head = model[: self.fixed_steps]
         X = head.fit_transform(self._rows(model, train, train), *self._labels(train))
-        prepared, size = _Prepared(head, X), _size(X)
+        prepared, size = _Prepared(head, X), size_in_bytes(X)
         if self._prepared_bytes + size <= _MOST_PREPARED_BYTES:
-            self._prepared[key] = prepared
+            self._prepared[fold] = prepared
             self._prepared_bytes += size
         return prepared
 
@@ -173,10 +172,12 @@ def _transform(head: Pipeline, X: Data) -> Data:
     return X
 
 
-def _size(X: Data) -> float:
-    """Roughly, in bytes. What is not a table of some kind counts as too large to keep."""
+def size_in_bytes(X: Data) -> float:
+    """Roughly. What is not a table of some kind counts as too large to keep."""
     if scipy.sparse.issparse(X):
         return 12.0 * int(X.nnz)
+    if isinstance(X, np.ndarray):
+        return X.nbytes
     return 8.0 * float(np.prod(X.shape)) if hasattr(X, "shape") else np.inf
 
 

@@ -6,8 +6,8 @@ finishes first. Spare workers run steps ahead; a result that the pruner would no
 dropped.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -18,6 +18,7 @@ from tuner.evaluation.open_trials import OpenTrial, by_need
 from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import POLL_SECONDS, Failure, Workers, call
 from tuner.pruning import pruner_named
+from tuner.pruning.base import NoPruning
 
 _LARGEST_SCORE = 1e150
 """Beyond this size, a mean or a variance of scores overflows."""
@@ -28,6 +29,8 @@ class Hooks:
     """Where the loop's caller takes part. Each may stop the run by raising."""
 
     on_trial: Callable[[Trial], object] = lambda trial: None
+    on_complete: Callable[[Trial, Mapping[int, Measurement]], object] = lambda trial, steps: None
+    """Called with a complete trial and its measurements, before it is told."""
     on_failure: Callable[[Failure], object] = lambda failure: None
     """Called for the step that fails a trial, before the trial is told."""
     on_tick: Callable[[], object] = lambda: None
@@ -47,7 +50,7 @@ def run(
 
     The `workers` hold the `evaluator`, or copies of it. The pruner is the one that the plan names.
     """
-    pruner = pruner_named(study.plan.pruner, prunes)(evaluator.n_steps)
+    pruner = pruner_named(study.plan.pruner, prunes)
     _Loop(study, evaluator, pruner, workers, step_timeout, hooks or Hooks()).run()
 
 
@@ -55,7 +58,7 @@ def run(
 class _Loop:
     study: StudyState
     evaluator: Evaluator
-    pruner: Pruner
+    new_pruner: type[Pruner]
     workers: Workers
     step_timeout: float | None
     hooks: Hooks
@@ -63,6 +66,11 @@ class _Loop:
     def __post_init__(self) -> None:
         self._objectives, self._window = self.study.plan.objectives, self.study.plan.window or 1
         self._open: list[OpenTrial] = []
+        self.pruner = self.new_pruner(self.evaluator.n_steps)
+        """It learns every trial. Where there are niches, it only orders the steps."""
+        self._niche_pruners: dict[int, Pruner] = defaultdict(
+            lambda: self.new_pruner(self.evaluator.n_steps)
+        )
         self._orders = dict.fromkeys(range(self._window), self.pruner.step_order)
         """For each coming trial, the order of its steps."""
         self._has_result = False
@@ -89,13 +97,24 @@ class _Loop:
 
     def _ask(self) -> None:
         while len(self._open) < self._window and (trial := self.study.ask()):
-            self._open.append(OpenTrial(trial, self._orders.pop(trial.number), self._objectives))
+            order, pruner = self._orders.pop(trial.number), self._pruner_of(trial)
+            if trial.params in self.study.plan.portfolio:
+                pruner = NoPruning(len(order))
+            self._open.append(OpenTrial(trial, order, self._objectives, pruner))
+
+    def _pruner_of(self, trial: Trial) -> Pruner:
+        plan = self.study.plan
+        niche = plan.space.alternative_at(trial.position)
+        return self._niche_pruners[niche] if plan.portfolio else self.pruner
 
     def _tell_finished(self) -> None:
         while self._open and (outcome := self._outcome(self._open[0])):
             ended = self._open.pop(0)
             self._abandon(ended)
-            if outcome.status == "failed" and (failure := ended.leading_results()[1]):
+            measured, failure = ended.leading_results()
+            if outcome.status == "complete":
+                self.hooks.on_complete(replace(ended.trial, **vars(outcome)), measured)
+            elif outcome.status == "failed" and failure:
                 self.hooks.on_failure(failure)
             trial = self.study.tell(ended.trial, outcome)
             self._learn(trial)
@@ -105,7 +124,10 @@ class _Loop:
     def _learn(self, trial: Trial) -> None:
         if trial.status == "complete":
             self._has_result = True
-            self.pruner.learn([self._objectives.merit(score) for score in trial.fold_scores])
+            merits = [self._objectives.merit(score) for score in trial.smoothed().fold_scores]
+            self.pruner.learn(merits)
+            if (own := self._pruner_of(trial)) is not self.pruner:
+                own.learn(merits)
         self._orders[trial.number + self._window] = self.pruner.step_order
 
     def _abandon(self, open_trial: OpenTrial) -> None:
@@ -113,13 +135,10 @@ class _Loop:
             if step not in open_trial.results:
                 self.workers.abandon((open_trial.trial.number, step))
 
-    def _stops_after(self, open_trial: OpenTrial) -> int | None:
-        return self.pruner.stops_after(open_trial.order, list(open_trial.merits().values()))
-
     def _outcome(self, open_trial: OpenTrial) -> Outcome | None:
         """How the trial ends as things stand, or None if that takes more steps."""
         measured, failure = open_trial.leading_results()
-        if steps := self._stops_after(open_trial):
+        if steps := open_trial.stops_after():
             return self.evaluator.outcome("pruned", dict(islice(measured.items(), steps)), None)
         if failure:
             return self.evaluator.outcome("failed", measured, failure.reason)
@@ -129,7 +148,7 @@ class _Loop:
     def _start_steps(self) -> None:
         if self.workers.idle <= 0:
             return
-        contenders = [t for t in self._open if not (t.has_failed or self._stops_after(t))]
+        contenders = [t for t in self._open if not (t.has_failed or t.stops_after())]
         for open_trial in islice(by_need(contenders, self.pruner.best), self.workers.idle):
             trial, step = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1

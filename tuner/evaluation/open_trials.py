@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from tuner.engine.objectives import Objectives
+from tuner.engine.protocols import Pruner
 from tuner.engine.trial import Measurement, Trial
 from tuner.evaluation.workers import Failure
 
@@ -17,6 +18,7 @@ class OpenTrial:
     trial: Trial
     order: list[int]
     objectives: Objectives
+    pruner: Pruner
     started: int = 0
     """Steps start in that order, so this many have."""
     results: dict[int, Measurement | Failure] = field(default_factory=dict)
@@ -33,9 +35,16 @@ class OpenTrial:
         return counted, None
 
     def merits(self) -> dict[int, float]:
-        """Those of the leading results, by step."""
+        """Those of the leading results, by step. A smooth score goes before a coarse one."""
         measured = self.leading_results()[0]
-        return {step: self.objectives.merit(each.score) for step, each in measured.items()}
+        return {
+            step: self.objectives.merit(each.score if each.smooth is None else each.smooth)
+            for step, each in measured.items()
+        }
+
+    def stops_after(self) -> int | None:
+        """After how many steps its pruner stops it, as things stand."""
+        return self.pruner.stops_after(self.order, list(self.merits().values()))
 
     @property
     def has_failed(self) -> bool:

@@ -1,8 +1,18 @@
 """Choosing where a run's fits go."""
 
+from joblib import cpu_count
+
 from tuner.errors import InputError
-from tuner.evaluation.pool import Pool
+from tuner.evaluation.pool import Pool, warm_up
 from tuner.evaluation.workers import Workers
+
+_MOST_WARMED = 8
+
+
+def prepare_place(size: int | None, cluster: str | None, module: str) -> None:
+    """Start a local pool's processes now, so that they import a module while the caller works."""
+    if cluster is None:
+        warm_up(min(size or cpu_count(), _MOST_WARMED), module)
 
 
 def place(

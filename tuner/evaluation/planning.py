@@ -31,6 +31,8 @@ def make_plan(
     repair: Repair | None = None,
     penalty: Penalty | None = None,
     pruner: str = DEFAULT_PRUNER,
+    portfolio: Sequence[Params] = (),
+    fidelity: str | None = None,
 ) -> Plan:
     """With all that was left open decided. Bad input raises here."""
     with blaming("swarm"):
@@ -49,6 +51,8 @@ def make_plan(
         repair=repair,
         penalty=penalty,
         pruner=pruner,
+        portfolio=portfolio,
+        fidelity=fidelity,
     )
 
 

@@ -16,7 +16,7 @@ from multiprocessing.connection import wait
 
 from tuner.errors import TunerError
 from tuner.evaluation import shared_work
-from tuner.evaluation.worker_process import Load, Unload, WorkerProcess
+from tuner.evaluation.worker_process import Abandon, Import, Load, Unload, WorkerProcess
 from tuner.evaluation.workers import POLL_SECONDS, Call, Failure, Finished, Workers
 
 _RESPAWN_SECONDS = 3.0
@@ -44,7 +44,6 @@ class _WarmProcesses:
         return self._spawner.submit(WorkerProcess).result()
 
     def keep(self, process: WorkerProcess) -> None:
-        process.send(Unload())
         timer = threading.Timer(_WARM_SECONDS, self._retire, [process])
         timer.daemon = True
         with self._lock:
@@ -61,6 +60,13 @@ class _WarmProcesses:
 _warm = _WarmProcesses()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_warm.__init__)  # type: ignore[misc]
+
+
+def warm_up(size: int, module: str) -> None:
+    """Have so many processes ready for the next pool. They import while the caller does."""
+    for process in [_warm.take() for _ in range(size)]:
+        process.send(Import(module))
+        _warm.keep(process)
 
 
 @dataclass(eq=False)
@@ -104,6 +110,7 @@ class Pool(Workers):
         for slot in self._slots:
             if isinstance(slot.request, Call) and slot.key == key:
                 slot.key = None
+                slot.process.send(Abandon())
                 slot.deadline = min(slot.deadline, time.monotonic() + _RESPAWN_SECONDS)
 
     def collect(self, seconds: float) -> Finished:
@@ -138,6 +145,7 @@ class Pool(Workers):
                 slot.process.receive()
                 slot.request = None
             if slot.request is None and slot.process.is_alive:
+                slot.process.send(Unload())
                 _warm.keep(slot.process)
             else:
                 slot.process.kill()

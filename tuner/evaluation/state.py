@@ -16,7 +16,7 @@ from tuner.engine.trial import Outcome, Trial
 from tuner.errors import ConflictError, NotFoundError
 from tuner.evaluation.clock import Clock
 from tuner.pruning import pruner_named
-from tuner.swarm.sampler import Swarm
+from tuner.swarm.niches import sampler_for
 from tuner.threads import one_blas_thread
 
 
@@ -143,7 +143,7 @@ class StudyState:
         for trial in trials:
             history.record(trial)
         self._history = history
-        self._sampler: Sampler = Swarm(self.plan, history, pruner_named(self.plan.pruner))
+        self._sampler: Sampler = sampler_for(self.plan, history, pruner_named(self.plan.pruner))
         self._is_cornered = False  # a repair has left no new point
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import multiprocessing
 import multiprocessing.resource_tracker
 import os
@@ -21,7 +22,7 @@ from joblib.externals.loky.backend.context import get_context
 
 from tuner.errors import describe
 from tuner.evaluation import shared_work
-from tuner.evaluation.workers import Call, Failure, attempt
+from tuner.evaluation.workers import Call, Failure, abandonment, attempt
 
 _PR_SET_PDEATHSIG = 1
 # One thread a worker, however many workers there are: the number of threads changes rounding.
@@ -52,6 +53,17 @@ class Load:
 
 class Unload:
     """Asks a worker to forget the work object. It does not answer."""
+
+
+class Abandon:
+    """Tells a worker that its call is no longer wanted. It still answers the call, but not this."""
+
+
+@dataclass(frozen=True)
+class Import:
+    """Asks a worker to import a module that it will need. It does not answer."""
+
+    module: str
 
 
 class WorkerProcess:
@@ -87,7 +99,7 @@ class WorkerProcess:
     def answers_within(self, seconds: float) -> bool:
         return not self._is_in_mid_message and self.connection.poll(max(0, seconds))
 
-    def send(self, request: Load | Unload | Call[object]) -> None:
+    def send(self, request: Load | Unload | Abandon | Import | Call[object]) -> None:
         message, self._is_in_mid_message = cloudpickle.dumps(request), True
         try:
             self.connection.send_bytes(message)
@@ -136,6 +148,7 @@ def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     multiprocessing.current_process().daemon = False  # so that a fit may start processes too
     work: object = None
+    abandonment.set(connection.poll)  # nothing else is sent during a call
     gc.disable()  # the first request imports scikit-learn, which leaves nothing to collect
     while True:
         try:
@@ -148,6 +161,12 @@ def _serve(connection: Connection, parent: int) -> None:
             if isinstance(request, Unload):
                 work = None
                 continue
+            if isinstance(request, Import):
+                with suppress(Exception):  # loading the work will meet it again, and say so
+                    importlib.import_module(request.module)
+                continue
+            if isinstance(request, Abandon):
+                continue
             if isinstance(request, Load):
                 os.chdir(request.directory)
                 sys.path[:] = request.import_path
@@ -157,7 +176,9 @@ def _serve(connection: Connection, parent: int) -> None:
             reply = cloudpickle.dumps(answer)
         except Exception as error:  # something could not be pickled or unpickled
             reply = cloudpickle.dumps(Failure(describe(error)))
-        gc.enable()
+        if not gc.isenabled():
+            gc.freeze()  # or each full collection would walk through the libraries again
+            gc.enable()
         for stream in filter(None, [sys.stdout, sys.stderr]):
             stream.flush()  # this process will be killed, not asked to end
         connection.send_bytes(reply)

@@ -4,6 +4,7 @@ import pickle
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -56,6 +57,15 @@ class Failure:
             trace = "".join(traceback.format_tb(self.exception.__traceback__))
             exception.add_note(f"In a worker:\n{trace}")
         return Failure, (self.reason, exception)
+
+
+abandonment: ContextVar[Callable[[], bool]] = ContextVar("abandonment", default=lambda: False)
+"""A worker process sets how `is_abandoned` finds out."""
+
+
+def is_abandoned() -> bool:
+    """Inside a call, whether its result is no longer wanted. It may then return anything."""
+    return abandonment.get()()
 
 
 def attempt(work: object, call: Call[Result]) -> Result | Failure:

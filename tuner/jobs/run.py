@@ -32,7 +32,10 @@ def run_job(
     before = Summary.model_validate(job.summary or {})
     verdict = job.verdict or {}
     earlier = Earlier(
-        before.model_rows or 0, verdict.get("uses", 0), verdict.get("nested_trials", 0)
+        before.model_rows or 0,
+        verdict.get("uses", 0),
+        verdict.get("nested_trials", 0),
+        was_cut_short=any(warning["code"] == "short_fit" for warning in job.warnings),
     )
 
     def on_tick() -> None:
@@ -42,7 +45,7 @@ def run_job(
     try:
         watched = replace(listener, on_tick=on_tick)
         delivery = search_and_deliver(
-            problem or _stored_problem(lease), study, resources, watched, began, earlier
+            problem or _stored_problem(lease), study, resources, watched, began, earlier, lease
         )
         result = JobResult(summary_of(study, delivery, before).model_dump())
         if delivery:

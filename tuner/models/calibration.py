@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator
 
@@ -42,8 +42,8 @@ def weights_for(y: Indices, rates: Array) -> Array:
 class Spread:
     """Where a model's logits lie on its own training rows.
 
-    With the same settings, more rows can mean larger logits. Measured against this, those of a
-    fold's model and of the final one are alike, and one calibration serves both.
+    In some families, more rows mean larger logits at the same settings. Measured against this,
+    those of a fold's model and of the final one are alike, and one calibration serves both.
     """
 
     centre: Array
@@ -54,6 +54,11 @@ class Spread:
         centre = np.average(logits, axis=0, weights=weights)
         scale = np.sqrt(np.average(((logits - centre) ** 2).mean(axis=1), weights=weights))
         return cls(centre, float(scale) if scale > 1e-9 else 1.0)
+
+    @classmethod
+    def none(cls, classes: int) -> Self:
+        """It leaves logits as they are."""
+        return cls(np.zeros(classes), 1.0)
 
     def standardised(self, logits: Array) -> Array:
         return (logits - self.centre) / self.scale
@@ -75,7 +80,10 @@ class Calibration:
         return np.asarray(softmax(self.slope * standardised + self.bias, axis=1))
 
     def fitted(self, standardised: Array, y: Indices, weights: Array) -> "Calibration":
-        """Moved from here to what suits these rows, which their model must not have seen."""
+        """Moved from here to what suits these rows, which their model must not have seen.
+
+        The biases move only if Akaike's criterion allows: each costs half a nat in noise.
+        """
         n_rows, n_classes = standardised.shape
         # Platt's soft targets keep the slope finite when no row is wrong.
         softness = 2 / (n_rows + 2)
@@ -83,18 +91,31 @@ class Calibration:
         targets = np.tile(softness * rates, (n_rows, 1))
         targets[np.arange(n_rows), y] += 1 - softness
         deviations = np.r_[_SLOPE_DEVIATION, np.full(n_classes, _BIAS_DEVIATION)]
+        hits, totals = weights @ (targets * standardised).sum(axis=1), weights @ targets
 
         def moved(step: Array) -> Calibration:
-            return Calibration(self.slope * float(np.exp(step[0])), self.bias + step[1:])
+            bias = self.bias + (step[1:] if len(step) > 1 else 0)
+            return Calibration(self.slope * float(np.exp(step[0])), bias)
 
         def loss_and_gradient(step: Array) -> tuple[float, Array]:
-            at = moved(step)
-            logs = log_softmax(at.slope * standardised + at.bias, axis=1)
-            errors = weights[:, None] * (np.exp(logs) - targets)
-            loss = -weights @ (targets * logs).sum(axis=1) + ((step / deviations) ** 2).sum() / 2
-            gradient = np.r_[at.slope * (errors * standardised).sum(), errors.sum(axis=0)]
-            return loss / n_rows, (gradient + step / deviations**2) / n_rows
+            at, prior = moved(step), step / deviations[: len(step)]
+            logits = at.slope * standardised + at.bias
+            largest = logits.max(axis=1)
+            odds = np.exp(logits - largest[:, None])
+            sums = odds.sum(axis=1)
+            loss = weights @ (largest + np.log(sums)) - at.slope * hits - totals @ at.bias
+            shares = weights / sums
+            by_slope = at.slope * (shares @ np.einsum("ij,ij->i", odds, standardised) - hits)
+            gradient = np.r_[by_slope, shares @ odds - totals][: len(step)]
+            gradient += prior / deviations[: len(step)]
+            return (loss + prior @ prior / 2) / n_rows, gradient / n_rows
 
-        bounds = [(-20, 20)] + [(None, None)] * n_classes
-        start, options = np.zeros(n_classes + 1), {"gtol": 1e-3 / n_rows, "maxiter": 100}
-        return moved(minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x)
+        def best(start: Array) -> OptimizeResult:
+            bounds = [(-20, 20)] + [(None, None)] * (len(start) - 1)
+            options = {"gtol": 1e-2 / n_rows, "ftol": 1e-3 / n_rows, "maxiter": 50}
+            return minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options)
+
+        tempered = best(np.zeros(1))
+        shifted = best(np.r_[tempered.x, np.zeros(n_classes)])
+        is_worth_it = (tempered.fun - shifted.fun) * n_rows > n_classes - 1
+        return moved(shifted.x if is_worth_it else tempered.x)

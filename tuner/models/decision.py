@@ -20,7 +20,7 @@ _ROWS_FOR_HALF_TRUST = 200
 """With this many rows of the rarest class, their labels count as much as their probabilities."""
 _LEAST_FIRST_SLOPE = 0.5
 """A heavily regularised model may rank rows well with logits a thousand times too small."""
-_MOST_CELLS = 2_000_000
+_MOST_CELLS = 500_000
 """Rows times classes. More would not move a calibration, only slow it."""
 
 
@@ -41,6 +41,18 @@ class Logits:
 
     standardised: Array
     spread: Spread
+
+    @classmethod
+    def of_probabilities(cls, chances: Array) -> "Logits":
+        logits = np.log(chances.clip(1e-300))
+        return cls(logits - logits.mean(axis=1, keepdims=True), Spread.none(chances.shape[1]))
+
+    @classmethod
+    def joined(cls, parts: "list[Logits]") -> "Logits":
+        """The rows of several models, with their mean spread."""
+        centre = np.mean([part.spread.centre for part in parts], axis=0)
+        scale = float(np.mean([part.spread.scale for part in parts]))
+        return cls(np.concatenate([part.standardised for part in parts]), Spread(centre, scale))
 
 
 @dataclass(frozen=True)
@@ -79,20 +91,18 @@ def needs_decision(metric: str) -> bool:
 
 
 def decide(
-    metric: str, parts: list[Logits], y: Indices, counts: Indices, trusts_labels: bool = True
+    metric: str, logits: Logits, y: Indices, counts: Indices, trusts_labels: bool = True
 ) -> Decision:
     """Calibrate, then choose the rule that serves the metric, on rows that the models never saw.
 
     `counts` are the classes' rows in the table, of which these rows may be an uneven sample.
     Unless it `trusts_labels`, the rule is chosen by the calibrated probabilities alone.
     """
-    standardised = np.concatenate([part.standardised for part in parts])
     rows = _some_of_each_class(y, _MOST_CELLS // len(counts) ** 2)
-    standardised, y = standardised[rows], y[rows]
+    standardised, y = logits.standardised[rows], y[rows]
     weights = weights_for(y, counts / counts.sum())
-    centre = np.mean([part.spread.centre for part in parts], axis=0)
-    slope = max(_LEAST_FIRST_SLOPE, float(np.mean([part.spread.scale for part in parts])))
-    plain = Decision.plain(Calibration(slope, centre).fitted(standardised, y, weights))
+    own = Calibration(max(_LEAST_FIRST_SLOPE, logits.spread.scale), logits.spread.centre)
+    plain = Decision.plain(own.fitted(standardised, y, weights))
     if looks_at(metric) != "labels":
         return plain
     # The best cut through few labels is mostly luck. Their probabilities are steadier.

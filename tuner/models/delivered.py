@@ -25,7 +25,7 @@ from tuner.tables.frames import Frame, grid_of
 
 _ROWS_FOR_A_SPREAD = 2000
 """They measure it within a few percent."""
-_LIBRARIES = ("swarm-tuner", "scikit-learn", "numpy", "scipy", "pandas")
+_LIBRARIES = ("swarm-tuner", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas")
 
 
 class _TableModel(BaseEstimator):
@@ -155,21 +155,34 @@ class Calibrated(ClassifierMixin, BaseEstimator):
     """A classifier of the classes 0, 1, ..., with a `Decision` made on rows that it never saw."""
 
     def __init__(
-        self, estimator: BaseEstimator, rates: Array, decision: Decision | None = None
+        self,
+        estimator: BaseEstimator,
+        rates: Array,
+        standardises: bool,
+        decision: Decision | None = None,
     ) -> None:
         self.estimator = estimator
         self.rates = rates
+        self.standardises = standardises
         self.decision = decision
 
-    def fit(self, X: Array, y: Indices) -> Self:
-        self.estimator_, self.classes_ = clone(self.estimator).fit(X, y), np.arange(len(self.rates))
-        rows = subsample(len(y), y, _ROWS_FOR_A_SPREAD, seed=0)
-        logits = logits_of(self.estimator_, X[rows], self.rates)
-        self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates))
+    def fit(
+        self, X: Array, y: Indices, sampled_from: Indices | None = None, **options: object
+    ) -> Self:
+        """If these rows are a sample, `sampled_from` counts each class's rows in the whole."""
+        self.classes_ = np.arange(len(self.rates))
+        self.estimator_ = clone(self.estimator).fit(X, y, **options)
+        counts = np.bincount(y, minlength=len(self.rates)).clip(1)
+        shift = np.log((counts if sampled_from is None else sampled_from) / counts)
+        self.shift_, self.spread_ = shift - shift.mean(), Spread.none(len(self.rates))
+        if self.standardises:
+            rows = subsample(len(y), y, _ROWS_FOR_A_SPREAD, seed=0)
+            logits = self.logits(X[rows]).standardised
+            self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates))
         return self
 
-    def logits(self, X: Array) -> Logits:
-        logits = logits_of(self.estimator_, X, self.rates)
+    def logits(self, X: Values) -> Logits:
+        logits = logits_of(self.estimator_, X, self.rates) + self.shift_
         return Logits(self.spread_.standardised(logits), self.spread_)
 
     def predict(self, X: Array) -> Values:

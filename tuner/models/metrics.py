@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -46,6 +47,7 @@ class Predictions:
         return cls(values, np.concatenate(chances) if chances else None)
 
 
+@cache
 def looks_at(metric: str) -> Looks:
     if metric not in get_scorer_names():
         raise unknown_name("metric", metric, get_scorer_names())

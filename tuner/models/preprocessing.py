@@ -1,11 +1,15 @@
-"""From typed columns to numbers. All of it is fitted inside each fold."""
+"""From typed columns to the numbers that a family needs. All of it is fitted inside each fold.
+
+It comes in named *blocks* of columns. Families share most of them, so a worker fits each only once.
+"""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
@@ -13,86 +17,98 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from tuner.engine.arrays import Array, Values
+from tuner.engine.arrays import Array, Features, Values
+from tuner.models.encoders.categories import MOST_CODES, MOST_ONE_HOT, Codes, OneHot, TargetMeans
+from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
+from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.families.family import Needs
 from tuner.tables.options import Kind
 
-_MOST_ONE_HOT = 40  # rarer categories share one column, so that the width stays bounded
-_MOST_CODES = 250  # histogram boosting has 255 bins
-_TEXT_COMPONENTS = 16
-_ROWS_FOR_A_MEDIAN = 1000
-_NARROW = 1e-3  # of its size, a spread that 32 bits would resolve into too few steps
-_LARGEST = 1e30  # so that a sum of many still fits in 32 bits
+Matrix: TypeAlias = Features | sparse.csr_matrix
+Blocks = dict[str, BaseEstimator]
+"""Within a job, blocks with the same name are the same. Categories come first."""
+
+_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 50_000, 400_000
+"""A linear model has a weight for each n-gram and class."""
 
 
-def preprocessing(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> ColumnTransformer:
-    """Categories come first in its output."""
+def _named(kinds: Mapping[str, Kind], kind: Kind) -> list[str]:
+    return [name for name in kinds if kinds[name] == kind]
 
-    def named(kind: Kind) -> list[str]:
-        return [name for name in kinds if kinds[name] == kind]
+
+def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, seed: int) -> Blocks:
+    """With `knots`, numbers get splines too. A regression has no `classes`."""
+    found: Blocks = {}
+    if categories := _named(kinds, "category"):
+        found["codes" if needs == "codes" else "one-hot"] = (
+            Codes(categories) if needs == "codes" else OneHot(categories)
+        )
+        found["target means"] = TargetMeans(categories, classes > 0, seed)
+    columns = {"numbers": _named(kinds, "number"), "dates": _named(kinds, "date")}
+    if any(columns.values()):
+        first = [FunctionTransformer(as_numbers, kw_args=columns), WithinRange()]
+        last: dict[Needs, list[BaseEstimator]] = {
+            "codes": [],
+            "one-hot": [Filled()],
+            "scaled": [Filled(), Tamed()],
+            "linear": [Filled(), StandardScaler()],
+        }
+        found[f"numbers, {needs}"] = make_pipeline(*first, *last[needs])
+        if knots:
+            found[f"splines, {knots}"] = make_pipeline(*first, Filled(), Splines(knots))
+    for index, name in enumerate(_named(kinds, "text")):
+        if needs == "linear":
+            most = min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // max(classes, 1))
+            found[f"n-grams {index}"] = NGrams(name, most)
+        else:
+            found[f"topics {index}"] = Topics(name, seed)
+    return found
+
+
+def stacked(columns: list[Matrix]) -> Matrix:
+    """Blocks side by side, as a `FeatureUnion` of them gives them."""
+    if any(map(sparse.issparse, columns)):
+        return sparse.hstack(columns, format="csr")
+    return np.hstack(columns)
+
+
+def plain_blocks(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> Blocks:
+    """scikit-learn's own encoders, which go with a family's `plain` estimator."""
 
     def numbers(*first: BaseEstimator) -> Pipeline:
         # For trees too: histogram boosting fails on a column that is empty in one fold.
         imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        scaler = [StandardScaler()] if needs == "scaled" else []
-        return make_pipeline(*first, WithinRange(), imputer, *scaler)
+        scaler = [StandardScaler()] if needs in ("scaled", "linear") else []
+        return make_pipeline(*first, WithinRange("float64"), imputer, *scaler)
+
+    def words(*last: BaseEstimator) -> Pipeline:
+        return make_pipeline(FunctionTransformer(as_words), *last)
 
     if needs == "codes":
         encoder = OrdinalEncoder(
-            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CODES
+            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MOST_CODES
         )
     else:
         encoder = OneHotEncoder(
-            handle_unknown="infrequent_if_exist", max_categories=_MOST_ONE_HOT, sparse_output=False
+            handle_unknown="infrequent_if_exist", max_categories=MOST_ONE_HOT, sparse_output=False
         )
     steps: list[tuple[str, Pipeline, str | list[str]]] = [
-        ("categories", make_pipeline(FunctionTransformer(as_words), encoder), named("category")),
-        ("numbers", numbers(), named("number")),
-        ("dates", numbers(FunctionTransformer(date_parts)), named("date")),
+        ("categories", words(encoder), _named(kinds, "category")),
+        ("numbers", numbers(), _named(kinds, "number")),
+        ("dates", numbers(FunctionTransformer(date_parts)), _named(kinds, "date")),
     ]
-    steps += [(f"text{i}", _text_encoder(seed), name) for i, name in enumerate(named("text"))]
-    return ColumnTransformer(steps)
-
-
-def _text_encoder(seed: int) -> Pipeline:
-    return make_pipeline(
-        FunctionTransformer(as_words),
-        HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None),
-        TfidfTransformer(),
-        TruncatedSVD(_TEXT_COMPONENTS, random_state=seed),
-    )
-
-
-def _quantiles(columns: Array, *shares: float) -> list[Array]:
-    """Of each column's known values. `np.nanquantile` goes column by column, far more slowly."""
-    ordered, known = np.sort(columns, axis=0), (~np.isnan(columns)).sum(axis=0)  # NaN sorts last
-    return [ordered[(known * share).astype(int), np.arange(len(known))] for share in shares]
+    ngrams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None)
+    text = words(ngrams, TfidfTransformer(), TruncatedSVD(16, random_state=seed))
+    steps += [(f"text{i}", text, name) for i, name in enumerate(_named(kinds, "text"))]
+    return {f"plain, {needs}": ColumnTransformer(steps)}
 
 
 # Saved models refer to all below by name.
 
 
-class WithinRange(TransformerMixin, BaseEstimator):
-    """Brings each column's typical size to about 1, and its largest values within 32 bits.
-
-    Trees compute in 32 bits, and take values within 1e-7 of each other as equal. Scaling by a power
-    of two changes no digit. Values that crowd far from zero, as Unix times do, are centred first.
-    """
-
-    def fit(self, X: Array | pd.DataFrame, y: object = None) -> Self:
-        sample = np.asarray(X, dtype=float)[:: 1 + len(X) // _ROWS_FOR_A_MEDIAN]
-        low, middle, high = _quantiles(sample, 0.25, 0.5, 0.75)
-        is_crowded = (low < high) & (high / 2 - low / 2 < _NARROW / 2 * np.abs(middle))
-        self.centres_ = np.where(is_crowded, middle, 0)
-        sizes = np.abs(sample - self.centres_)
-        (typical,) = _quantiles(np.where(sizes > 0, sizes, np.nan), 0.5)
-        self.exponents_ = -np.frexp(np.nan_to_num(typical, nan=1))[1]
-        return self
-
-    def transform(self, X: Array | pd.DataFrame) -> Array:
-        with np.errstate(over="ignore"):
-            scaled = np.ldexp(np.asarray(X, dtype=float) - self.centres_, self.exponents_)
-        return np.asarray(scaled.clip(-_LARGEST, _LARGEST, out=scaled))
+def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:
+    values = X[numbers].to_numpy(float)
+    return np.hstack([values, date_parts(X[dates])]) if dates else values
 
 
 def as_words(columns: pd.DataFrame | pd.Series) -> Values:

@@ -1,30 +1,38 @@
-"""From a trial's parameters to an unfitted pipeline."""
+"""From a trial's parameters to unfitted preprocessing and an unfitted estimator."""
 
 from dataclasses import dataclass
 
+import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.values import Params
 from tuner.models.delivered import WithProbabilities
-from tuner.models.families import family_named
-from tuner.models.families.family import Family, Task
+from tuner.models.families import AUTO, family_named
+from tuner.models.families.family import KNOTS, Family, Task
 from tuner.models.metrics import looks_at
-from tuner.models.preprocessing import preprocessing
-from tuner.models.spaces import FAMILY
+from tuner.models.preprocessing import Blocks, blocks, plain_blocks
+from tuner.models.spaces import FAMILY, SEARCH_ROWS
 from tuner.tables.options import Kind
+
+_USUAL_FAMILY = "boosting"
+"""What most people would fit without a search."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a job's pipelines have in common."""
+    """All that a job's models have in common."""
 
     model: str
     task: Task
     metric: str
     kinds: dict[str, Kind]
+    classes: int
     seed: int
+    plain_families: list[str]
+    """Those that use their `plain` estimator."""
     is_legacy: bool = False
     """A job of version 0.1 is fitted and scored as it was, so that its trials stay comparable."""
 
@@ -32,34 +40,53 @@ class Recipe:
     def calibrates(self) -> bool:
         return self.task == "classification" and not self.is_legacy
 
+    @property
+    def is_judged_by_boosting(self) -> bool:
+        """Whether the verdict's default is untuned boosting, whichever family wins."""
+        return self.model == AUTO and not self.is_legacy
+
     def family_name(self, params: Params) -> str:
         return str(params.get(FAMILY, self.model))
 
     def family(self, params: Params) -> Family:
-        return family_named(self.family_name(params))
+        family = family_named(self.family_name(params))
+        return family.plain if family.plain and self._is_plain(params) else family
 
-    def untuned(self, params: Params, rows: int) -> Params:
-        """What a sensible user of the same family would fit on so many rows without a search."""
-        name = self.family_name(params)
-        return {FAMILY: name, **family_named(name).untuned(self.task, rows)}
+    def untuned(self, best: Params, rows: int) -> Params:
+        """What a sensible user would fit on so many rows without a search."""
+        named = {FAMILY: _USUAL_FAMILY if self.is_judged_by_boosting else self.family_name(best)}
+        return named | self.family(named).untuned(self.task, rows)
 
-    def pipeline(self, params: Params, *, is_final: bool = False) -> Pipeline:
+    def blocks(self, params: Params) -> Blocks:
+        needs = self.family(params).needs
+        if self._is_plain(params):
+            return plain_blocks(self.kinds, needs, self.seed)
+        return blocks(self.kinds, needs, params.get(KNOTS, 0), self.classes, self.seed)
+
+    def estimator(self, params: Params, copy: int = 0, *, is_final: bool = False) -> BaseEstimator:
+        """It takes the output of the `blocks`. Each `copy` has another seed."""
         family = self.family(params)
         estimator = family.estimator(self.task)
         if "random_state" in estimator.get_params():
-            estimator.set_params(random_state=self.seed)
+            estimator.set_params(random_state=self.seed ^ copy)
         if family.needs == "codes" and (count := list(self.kinds.values()).count("category")):
             estimator.set_params(categorical_features=list(range(count)))
         scales_target = family.scales_target
         if self.is_legacy:
             scales_target &= self.family_name(params) not in ("forest", "boosting")
             estimator.set_params(**dict.fromkeys(family.fixed.keys() & {"early_stopping"}, "auto"))
-        estimator.set_params(**{name: params[name] for name in params.keys() - {FAMILY}})
+        own = params.keys() - {FAMILY, KNOTS, SEARCH_ROWS}
+        estimator.set_params(**{name: params[name] for name in own})
         if self.task == "regression" and scales_target:
-            estimator = TransformedTargetRegressor(estimator, transformer=StandardScaler())
-        elif self.is_legacy and self.task == "classification":
+            # A prediction may come in 32 bits, which are too few for the target's own scale.
+            widened = FunctionTransformer(inverse_func=np.float64, check_inverse=False)
+            scaling = make_pipeline(StandardScaler(), widened)
+            return TransformedTargetRegressor(estimator, transformer=scaling)
+        if self.is_legacy and self.task == "classification":
             needs_them = looks_at(self.metric) == "probabilities" or "_ov" in self.metric
             if (is_final or needs_them) and not hasattr(estimator, "predict_proba"):
-                estimator = WithProbabilities(estimator)
-        prepare = preprocessing(self.kinds, family.needs, self.seed)
-        return Pipeline([("prepare", prepare), ("model", estimator)])
+                return WithProbabilities(estimator)
+        return estimator
+
+    def _is_plain(self, params: Params) -> bool:
+        return self.is_legacy or self.family_name(params) in self.plain_families

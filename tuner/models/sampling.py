@@ -9,15 +9,14 @@ _ROWS_OF_EACH_CLASS = 50
 
 
 def subsample(rows: int, classes: Indices | None, size: int, seed: int) -> Indices:
-    """About `size` rows in their order, among them enough of each rare class."""
+    """`size` rows in their order, and up to half as many again so that rare classes have enough."""
     if rows <= size:
         return np.arange(rows)
     order = np.random.default_rng(seed).permutation(rows)
     chosen = [order[:size]]
     if classes is not None:
         counts = np.bincount(classes[chosen[0]], minlength=classes.max() + 1)
-        chosen += [
-            order[classes[order] == rare][:_ROWS_OF_EACH_CLASS]
-            for rare in np.flatnonzero(counts < _ROWS_OF_EACH_CLASS)
-        ]
+        least = min(_ROWS_OF_EACH_CLASS, max(1, size // (2 * len(counts))))
+        shuffled = classes[order]
+        chosen += [order[shuffled == rare][:least] for rare in np.flatnonzero(counts < least)]
     return np.unique(np.concatenate(chosen))

@@ -21,7 +21,7 @@ from tuner.store.rows import (
     update_job,
     write_parts,
 )
-from tuner.store.schema import Now, jobs, model_parts
+from tuner.store.schema import Now, jobs, model_parts, predictions
 from tuner.store.storage import SqlStorage, taken_over
 from tuner.threads import repeat
 
@@ -46,6 +46,19 @@ class Lease:
 
     def storage(self) -> SqlStorage:
         return SqlStorage(self.db, self.job.id, self._owner)
+
+    def read_predictions(self) -> dict[int, bytes]:
+        query = sa.select(*predictions.c["number", "content"]).filter_by(job_id=self.job.id)
+        with self.db.read() as connection:
+            return {row.number: row.content for row in connection.execute(query)}
+
+    def keep_predictions(self, number: int, content: bytes, dropped: int | None) -> None:
+        """A trial that was cut off before it was told may have left some under its number."""
+        gone = predictions.c.number.in_([number, *([] if dropped is None else [dropped])])
+        with self._locked() as (connection, job):
+            connection.execute(predictions.delete().filter_by(job_id=job.id).where(gone))
+            row = {"job_id": job.id, "number": number, "content": content}
+            connection.execute(predictions.insert(), row)
 
     def check(self) -> None:
         """Raise if a heartbeat has found the job cancelled, deleted or taken over."""

@@ -8,7 +8,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from tuner.errors import storable
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
 
@@ -126,6 +126,14 @@ trials = sa.Table(
     sa.Index("ix_tuner_trials_revision", "job_id", "revision"),
     sa.Index("ix_tuner_trials_status", "job_id", "status"),
     sa.Index("ix_tuner_trials_ask_key", "job_id", "ask_key"),
+)
+
+predictions = sa.Table(
+    "tuner_predictions",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),  # a trial's; they are written before it is
+    sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
 

@@ -32,7 +32,8 @@ class ClassicSwarm:
         if done == 0 or not particles.has_leader:
             self._fresh = np.ones(len(x), dtype=bool)
             return rng.random(x.shape) if done else particles.starts[which]
-        step = particles.velocities(which, x, particles.v[which], rng, self._plan.progress(done))
+        p, g = particles.attractors(which)
+        step = particles.velocities(x, particles.v[which], p, g, rng, self._plan.progress(done))
         moved, self._fresh = particles.moved(x, step, rng), particles.is_scattered[which].copy()
         if self._fresh.any():
             moved[self._fresh] = rng.random(x.shape)[self._fresh]

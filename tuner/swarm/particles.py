@@ -84,13 +84,12 @@ class Particles:
         return np.where(merits[which, None] > -math.inf, p, g), g
 
     def velocities(
-        self, which: slice, x: Array, v: Array, rng: np.random.Generator, progress: float
+        self, x: Array, v: Array, p: Array, g: Array, rng: np.random.Generator, progress: float
     ) -> Array:
         """A draw of the velocity rule for each row of `x`, before any limit."""
         rules, w = self._rules, self._rules.inertia
         if isinstance(w, str):
             w = SCHEDULES[w](Situation(progress, self._improvement, self.x))
-        p, g = self.attractors(which)
         r1, r2 = rng.random((2, *x.shape))
         return velocity(x, v, p, g, w, rules.cognitive, rules.social, r1, r2)
 

@@ -1,12 +1,12 @@
 """The swarm of a study: it proposes each trial, one particle's step, from the history before it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
-from tuner.engine.arrays import Array
+from tuner.engine.arrays import Array, Mask
 from tuner.engine.history import History
 from tuner.engine.plan import Plan, RuleStop
 from tuner.engine.protocols import Pruner
@@ -15,7 +15,7 @@ from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.errors import InputError
 from tuner.swarm.guide.acquisition import Guide, Result
-from tuner.swarm.guide.candidates import MOVES, Candidates, Rate
+from tuner.swarm.guide.candidates import MOVES, Candidates, Pull, Rate
 from tuner.swarm.particles import Particles
 from tuner.swarm.penalty import total_violation
 
@@ -38,7 +38,9 @@ class Swarm:
         self._particles = Particles(plan)
         self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
         self._best: Trial | None = None
-        self._untried = [(plan.space.position(params), params) for params in plan.warm_start]
+        self._smooth_best: Trial | None = None
+        self._all_axes = np.ones(len(plan.space), dtype=bool)
+        self._untried = [(plan.space.position(params), params) for params in self._first_params()]
 
     def stop_rule(self) -> RuleStop | None:
         self._catch_up()
@@ -71,6 +73,9 @@ class Swarm:
             return Trial(number, particle, params, position.tolist(), velocity.tolist(), violation)
         return None
 
+    def _first_params(self) -> Sequence[Params]:
+        return [*self._plan.warm_start, *self._plan.portfolio]
+
     def _placed(self, repaired: Params, near: Array) -> Array:
         try:
             return self._space.position(repaired, near)
@@ -85,35 +90,43 @@ class Swarm:
             self._learn(trial)
 
     def _learn(self, trial: Trial) -> None:
-        objectives, merit, unseen = self._plan.objectives, -math.inf, 0.0
+        objectives = self._plan.objectives
         self._best = objectives.best([self._best or trial, trial])
-        if trial.score is not None:
-            merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
-        elif trial.status == "pruned" and self._best:
-            estimate = self._pruner.estimate(trial, self._best, objectives)
-            merit, unseen = objectives.merit(estimate.score), estimate.doubt
         self._particles.update(
             slice(trial.particle, trial.particle + 1),
             np.array([trial.position]),
             np.array([trial.velocity]),
-            np.array([merit]),
+            np.array([self._result(trial, self._best, self._all_axes).merit]),
             np.array([trial.violation]),
             self._plan.progress(trial.number),
         )
         if self._guide:
-            point = self._history.points[trial.number]
-            result = Result(trial.number, point, merit, trial.violation, unseen)
-            self._guide.learn(result)
+            smoothed = trial.smoothed()
+            self._smooth_best = objectives.best([self._smooth_best or smoothed, smoothed])
+            self._guide.learn(self._result(smoothed, self._smooth_best, self._all_axes))
+
+    def _result(self, trial: Trial, best: Trial | None, axes: Mask) -> Result:
+        objectives, merit, unseen = self._plan.objectives, -math.inf, 0.0
+        if trial.score is not None:
+            merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
+        elif trial.status == "pruned" and best:
+            estimate = self._pruner.estimate(trial, best, objectives)
+            merit, unseen = objectives.merit(estimate.score), estimate.doubt
+        point = self._history.points[trial.number][axes]
+        return Result(trial.number, point, merit, trial.violation, unseen)
 
     def _candidates(
         self, number: int, previous: Trial | None, rng: np.random.Generator
     ) -> Iterator[tuple[Array, Params]]:
         """Positions in order of preference, each with any values that are to be kept exactly."""
+        yield from self._warm_starts()
+        for positions in self._positions(number, previous, rng):
+            yield from ((position, {}) for position in positions)
+
+    def _warm_starts(self) -> Iterator[tuple[Array, Params]]:
         while self._untried:
             yield self._untried[0]
             del self._untried[0]  # only reached if it was a repeat
-        for positions in self._positions(number, previous, rng):
-            yield from ((position, {}) for position in positions)
 
     def _positions(
         self, number: int, previous: Trial | None, rng: np.random.Generator
@@ -125,7 +138,7 @@ class Swarm:
         if number < rules.size:
             x, v = particles.starts[particle], np.zeros(shape[1])
             is_given = isinstance(rules.start, list) and number < len(rules.start)
-            is_first = number == len(self._plan.warm_start)
+            is_first = number == len(self._plan.warm_start) + len(self._plan.portfolio)
             if self._guide and rules.start == "sobol" and (is_first or not rate):
                 reach = 0 if is_first else _START_REACH  # the middle is the best first guess
                 yield np.where(self._space.is_ordered, 0.5 + reach * (x - 0.5), x)
@@ -146,21 +159,33 @@ class Swarm:
         self, number: int, x: Array, v: Array, rate: Rate | None, rng: np.random.Generator
     ) -> Iterator[Array]:
         """The swarm's own step: a draw of the velocity rule for each copy of the position `x`."""
-        particles, progress = self._particles, self._plan.progress(number)
-        particle = slice(number % self._rules.size, number % self._rules.size + 1)
+        particles, particle = self._particles, number % self._rules.size
+        own, leading = particles.attractors(slice(particle, particle + 1))
         if rate is None:
-            yield particles.moved(x, particles.velocities(particle, x, v, rng, progress), rng)
+            steps = particles.velocities(x, v, own, leading, rng, self._plan.progress(number))
+            yield particles.moved(x, steps, rng)
             return
-        # Each draw keeps a random share of the velocity, so the guide may choose to brake.
-        steps = particles.velocities(particle, x, v * rng.random((MOVES, 1)), rng, progress)
-        yield from Candidates(self._space, particles, particle, x, rate, rng).groups(steps)
+        pull = Pull(own, leading, particles.stall, self._all_axes)
+        steps = self._draws(number, x, v, pull, rng)
+        yield from Candidates(self._space, particles, x, pull, rate, rng).groups(steps)
+
+    def _draws(
+        self, number: int, x: Array, v: Array, pull: Pull, rng: np.random.Generator
+    ) -> Array:
+        """Each keeps a random share of the velocity, so the guide may choose to brake."""
+        kept, progress = v * rng.random((MOVES, 1)), self._plan.progress(number)
+        return self._particles.velocities(x, kept, pull.own, pull.leading, rng, progress)
+
+    def _waiting(self) -> list[Trial]:
+        """The trials whose results the next may not depend on."""
+        unlearned = self._history.finished[self._particles.results :]
+        return sorted([*unlearned, *self._history.open.values()], key=lambda trial: trial.number)
 
     def _rater(self, number: int) -> Rate | None:
         history, particles = self._history, self._particles
         if self._guide is None or particles.results < 2 or not particles.has_leader:
             return None
-        unlearned = [trial.number for trial in history.finished[particles.results :]]
-        waiting = [history.points[other] for other in sorted([*unlearned, *history.open])]
+        waiting = [history.points[trial.number] for trial in self._waiting()]
         improvement = self._guide.rater(number, waiting)
 
         def rate(positions: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from tuner.errors import InputError
@@ -28,6 +29,7 @@ class Layout:
     # Files of version 0.1 lack the fields below, and so get these defaults.
     durations: tuple[tuple[str, Clock], ...] = ()
     mostly_filled: tuple[str, ...] = ()
+    zoned: tuple[str, ...] | None = None
     is_legacy: bool = True
     """Whether it was fitted on a table as version 0.1 read it."""
 
@@ -37,7 +39,7 @@ class Layout:
         categories = {
             name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
         }
-        filled = {name: frame[name].notna().mean() for name in columns}
+        filled = {name: 1 - np.mean(pd.isna(frame[name].array)) for name in columns}
         return cls(
             kinds,
             categories,
@@ -46,6 +48,7 @@ class Layout:
             never_empty=[name for name in columns if filled[name] == 1],
             durations=tuple(table.durations.items()),
             mostly_filled=tuple(name for name in columns if filled[name] > 0.5),
+            zoned=table.zoned,
             is_legacy=is_legacy,
         )
 
@@ -73,7 +76,7 @@ class Layout:
         values = {column.name: column.values for column in columns}
         notes = grid.notes + [note for column in columns for note in column.notes]
         for column in columns:
-            notes += self._check_unit(column)
+            notes += self._check_unit(column) + self._check_zone(column)
         for cells in all_cells:
             if cells.name in self.categories:
                 values[cells.name] = self._categories(cells, notes)
@@ -92,6 +95,17 @@ class Layout:
         if was_duration and not column.clock and column.values.notna().any():
             return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
         return []
+
+    def _check_zone(self, column: Column) -> list[str]:
+        """Zones become UTC, so times with one and times without may be hours apart."""
+        if self.zoned is None or (column.name in self.zoned) == column.is_zoned:
+            return []
+        how = "have a zone, unlike those" if column.is_zoned else "have no zone, unlike those"
+        message = (
+            f"The times in column {column.name!r} {how} in training. Times without a zone are "
+            "taken as UTC; if they are local, write both alike."
+        )
+        return [message] if column.values.notna().any() else []
 
     def _categories(self, cells: Cells, notes: list[str]) -> pd.Series:
         name, known = cells.name, self.categories[cells.name]

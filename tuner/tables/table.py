@@ -31,6 +31,8 @@ class Table:
     """The further marks of a missing value that it was read with."""
     durations: dict[str, Clock]
     """The columns of numbers that are seconds."""
+    zoned: tuple[str, ...] = ()
+    """The columns of times that mostly name a zone."""
 
 
 def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
@@ -53,6 +55,7 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         notation,
         options.missing,
         {column.name: column.clock for column in columns if column.clock},
+        tuple(column.name for column in columns if column.is_zoned),
     )
 
 

@@ -1,9 +1,14 @@
 """A table in, a model and a verdict out, with no database.
 
 prepare.py    checks the table and the settings, and decides what they leave open
+sizes.py      how many rows and folds the time allows
+planning.py   the families, their spaces and the first trials
 problem.py    the result of that: columns, target and splits
 run.py        searches, on the evaluator in work.py, and then delivers
-deliver.py    makes the final fits within the time budget
+library.py    keeps the trials' out-of-fold predictions
+selection.py  chooses the blend from those
+deliver.py    makes the final fits within the time budget, by pace.py and schedule.py
+assembly.py   makes one model of them
 judge.py      makes the fits for the verdict
 report.py     says what came of it
 """

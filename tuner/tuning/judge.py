@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,118 +10,165 @@ from tuner.engine.arrays import Indices, Split
 from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
-from tuner.evaluation.workers import Call, Failure, Workers, call
+from tuner.evaluation import loop
+from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import Failure, InProcess, Workers, call
 from tuner.models import metrics
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision, Logits, decide, needs_decision
 from tuner.models.metrics import Predictions
+from tuner.models.spaces import SEARCH_ROWS
+from tuner.tuning.library import Library
+from tuner.tuning.pace import FinalFit, Pace
 from tuner.tuning.problem import Problem
-from tuner.tuning.splits import OtherSplit, Partition
+from tuner.tuning.selection import Selection, select
+from tuner.tuning.splits import OtherSplit
 from tuner.tuning.verdict import OtherScore, Verdict, judge
-from tuner.tuning.work import Answer, TableWork
+from tuner.tuning.work import Answer, Answered, TableWork
 
 NESTED_TRIALS = 15
-"""Enough for one trial of each family and a few steps from the best."""
+"""Enough for the first trials of each family."""
 
-Answers = Mapping[Hashable, Answer | Failure]
+Results = Mapping[Hashable, object]
 
 
 class NoVerdictError(TunerError):
     """Says why, in words that follow "There is no verdict:"."""
 
 
-@dataclass(eq=False)
-class _Contender:
-    """Settings to be judged on one split."""
+@dataclass(frozen=True)
+class _Contest:
+    """A selection and the default, to be fitted on one side of a split and scored on the other."""
 
-    params: Params
-    split: Split | None
-    folds: list[Split]
-    """Within its training rows, for a classifier's calibration and threshold, if it gets any."""
-    out_of_fold: list[tuple[Logits, Split]] = field(default_factory=list)
+    problem: Problem
+    """Its folds lie within the split's training rows."""
+    split: Split
+    selection: Selection
+    default: Params
+    default_out_of_fold: Logits | None = None
 
 
 class Judge:
-    """Call `prepare` once, run `calls` on as many rows as the time allows, and ask for the rest."""
+    """Call `prepare` once, make the `fits` on as many rows as time allows, and ask for the rest.
 
-    def __init__(
-        self, problem: Problem, best: Params, workers: Workers, on_tick: Callable[[], object]
-    ) -> None:
-        self._workers, self._on_tick = workers, on_tick
-        self._problem, self._metric, self._y = problem, problem.recipe.metric, problem.target.y
-        self._best = self._contender(best, problem.partition)
-        self._tuned = [self._best] if self._best.split else []
-        self._defaults: list[_Contender] = []
+    `default_pace` is that of a trial like the default.
+    """
+
+    def __init__(self, problem: Problem, selection: Selection, default_pace: Pace) -> None:
+        self._problem, self._selection, self._default_pace = problem, selection, default_pace
+        self._metric, self._y, recipe = problem.recipe.metric, problem.target.y, problem.recipe
+        first = next(iter(selection.weights)).trial.params
+        self._contests = [
+            _Contest(each, split, selection, recipe.untuned(first, len(split[0])))
+            for each in (problem.nested if problem.setup.is_nested else [problem])
+            if (split := each.verdict_split)
+        ]
         self._failure: str | None = None
         self.nested_trials = 0
         """How many trials the shortest of the nested searches had."""
 
-    def prepare(self, plan: Plan, timeout: float | None) -> None:
+    @property
+    def rows(self) -> int:
+        """How many it scores, which is none if there is to be no verdict."""
+        return sum(len(contest.split[1]) for contest in self._contests)
+
+    @property
+    def calibrates_default(self) -> bool:
+        """A named family's default gets a threshold too, so the gain is the search's alone."""
+        recipe = self._problem.recipe
+        return (
+            recipe.calibrates and needs_decision(self._metric) and not recipe.is_judged_by_boosting
+        )
+
+    def prepare(
+        self, plan: Plan, workers: Workers, timeout: float | None, on_tick: Callable[[], object]
+    ) -> None:
         """Make the fits that are no larger than the search's own. `plan` is a nested search's."""
-        partitions = [self._problem.partition]
         if self._problem.setup.is_nested:
-            try:
-                partitions = self._search_nested(plan, timeout)
-            except TunerError as error:
-                self._failure = f"a search inside the folds failed ({error})"
-        for tuned, partition in zip(self._tuned, partitions, strict=False):
-            assert tuned.split
-            untuned = self._problem.recipe.untuned(tuned.params, len(tuned.split[0]))
-            default = self._contender(untuned, partition)
-            self._defaults.append(
-                default if needs_decision(self._metric) else replace(default, folds=[])
-            )
-        contenders = dict.fromkeys([self._best, *self._tuned, *self._defaults])
+            self._search_nested(plan, workers, timeout and timeout * NESTED_TRIALS, on_tick)
+        if not self.calibrates_default:
+            return
+        rows = round(self._default_pace.rows)
         calls = {
-            (contender, fold): call(TableWork.answer, contender.params, split, len(self._y))
-            for contender in contenders
-            for fold, split in enumerate(contender.folds)
+            (k, fold): call(_default_on_fold, k, contest.default, fold, rows)
+            for k, contest in enumerate(self._contests)
+            for fold in range(len(contest.problem.folds))
         }
-        results = self._workers.run_all(calls, timeout, self._on_tick)
-        for contender in contenders:
-            contender.out_of_fold = [
-                (answer, split)
-                for fold, split in enumerate(contender.folds)
-                if isinstance(answer := results[contender, fold], Logits)
-            ]
+        results = workers.run_all(calls, timeout, on_tick)
+        for k, contest in enumerate(self._contests):
+            answers = [results[k, fold] for fold in range(len(contest.problem.folds))]
+            if (parts := [each for each in answers if isinstance(each, Logits)]) == answers:
+                self._contests[k] = replace(contest, default_out_of_fold=Logits.joined(parts))
 
-    def calls(self, most_rows: int) -> dict[Hashable, Call[Answer]]:
-        """The fits that grow with the table."""
-        fits: dict[Hashable, tuple[Params, Split]] = {
-            contender: (contender.params, contender.split)
-            for contender in [*self._tuned, *self._defaults]
-            if contender.split
-        }
-        for other in self._problem.other_splits if self._tuned else []:
-            fits |= {
-                (other.code, k): (self._best.params, split) for k, split in enumerate(other.splits)
-            }
-        return {key: call(TableWork.answer, *fit, most_rows) for key, fit in fits.items()}
+    def fits(self) -> dict[Hashable, FinalFit]:
+        """Those that grow with the table."""
+        fits: dict[Hashable, FinalFit] = {}
+        for k, contest in enumerate(self._contests):
+            fits["default", k] = FinalFit(self._default_pace, contest.split, contest.default)
+            for member in contest.selection.weights:
+                fits["tuned", k, member] = FinalFit(
+                    Pace(contest.problem, member.trial), contest.split
+                )
+        for other in self._problem.other_splits if self._contests else []:
+            for member in self._selection.weights:
+                pace = Pace(self._problem, member.trial)
+                fits |= {
+                    (other.code, k, member): FinalFit(pace, split)
+                    for k, split in enumerate(other.splits)
+                }
+        return fits
 
-    def final_decision(self, results: Answers, spread: Spread) -> Decision:
-        """From every row that some model of the best settings has answered without seeing it.
+    def keep_only(self, selection: Selection) -> None:
+        """Judge these of the members, because the others cannot be delivered."""
+        self._contests = [
+            replace(each, selection=selection) if each.selection is self._selection else each
+            for each in self._contests
+        ]
+        self._selection = selection
+
+    def final_decision(self, results: Results, spread: Spread) -> Decision:
+        """From every row that some model of the selection has answered without seeing it.
 
         It is for the final model, which has this `spread` and its classes in sorted order.
         """
-        answers, held_out = list(self._best.out_of_fold), results.get(self._best)
-        if isinstance(held_out, Logits) and self._best.split:
-            answers.append((held_out, self._best.split))
-        decision = self._decide(answers, spread, np.arange(len(self._y)))
-        return decision.swapped() if answers and self._problem.target.is_swapped else decision
+        problem = self._problem
+        known = [(self._selection.out_of_fold(), problem.scored_rows)]
+        if problem.verdict_split and not self._failed("tuned", 0, self._selection, results):
+            known.append(
+                (self._answer("tuned", 0, self._selection, results), problem.verdict_split[1])
+            )
+        parts = [(answer, rows) for answer, rows in known if isinstance(answer, Logits)]
+        if not parts:
+            return Decision.plain(Calibration.none(spread))
+        logits = Logits.joined([answer for answer, _ in parts])
+        y = self._y[np.concatenate([rows for _, rows in parts])]
+        decision = decide(self._metric, logits, y, problem.target.class_counts())
+        return decision.swapped() if problem.target.is_swapped else decision
 
-    def verdict(self, results: Answers, uses: int) -> Verdict:
+    def verdict(
+        self, results: Results, uses: int, workers: Workers, on_tick: Callable[[], object]
+    ) -> Verdict:
         if self._failure:
             raise NoVerdictError(self._failure)
-        splits = [contender.split for contender in self._tuned if contender.split]
+        tuned, defaults, short_of = [], [], None
+        for k, contest in enumerate(self._contests):
+            answer = self._answer("tuned", k, contest.selection, results)
+            tuned += self._decided(contest, contest.selection.out_of_fold(), [answer])
+            if not isinstance(default := results["default", k], Answered):
+                raise NoVerdictError(f"the default model failed ({_reason(default)})")
+            defaults += self._decided(contest, contest.default_out_of_fold, [default.answer])
+            if default.rounds < contest.default.get("rounds", 0):
+                short_of = default.rounds, contest.default["rounds"]
+        splits = [contest.split for contest in self._contests]
         rows = np.concatenate([test for _, test in splits])
-        predictions = {"dummy": self._dummy(splits)}
-        for name, contenders in {"tuned": self._tuned, "default": self._defaults}.items():
-            predictions[name] = Predictions.joined(
-                [self._predictions(name, each, results[each]) for each in contenders]
-            )
+        predictions = {
+            "tuned": Predictions.joined(tuned),
+            "default": Predictions.joined(defaults),
+            "dummy": self._dummy(splits),
+        }
         calls = {name: call(TableWork.jackknife, rows, each) for name, each in predictions.items()}
-        y, scores = self._y[rows], {}
-        for name, scored in self._workers.run_all(calls, None, self._on_tick).items():
+        scores = {}
+        for name, scored in workers.run_all(calls, None, on_tick).items():
             if isinstance(scored, Failure):
                 raise NoVerdictError(f"scoring failed ({scored.reason})")
             scores[name] = scored
@@ -129,75 +176,89 @@ class Judge:
             scores["tuned"],
             scores["default"],
             scores["dummy"],
-            one_row=metrics.worth_of_one_row(self._metric, y),
-            rows=len(y),
+            one_row=metrics.worth_of_one_row(self._metric, self._y[rows]),
+            rows=len(rows),
             uses=uses,
             method="nested" if self._problem.setup.is_nested else "held_out",
             other_splits=[self._other_score(each, results) for each in self._problem.other_splits],
+            baseline=self._baseline(short_of),
         )
         if verdict is None:
             raise NoVerdictError("the metric is undefined on the held-out rows")
         return verdict.model_copy(update={"nested_trials": self.nested_trials})
 
-    def _contender(self, params: Params, partition: Partition) -> _Contender:
-        folds = partition.splits() if self._problem.recipe.calibrates else []
-        return _Contender(params, partition.verdict_split(), folds)
-
-    def _search_nested(self, plan: Plan, timeout: float | None) -> list[Partition]:
-        """Each fold is held out in turn from a shorter search of its own."""
-        problem = self._problem
-        partitions = problem.partition.nested(problem.target.classes, problem.recipe.seed)
-        searches = {k: call(TableWork.search, plan, each) for k, each in enumerate(partitions)}
-        winners = self._workers.run_all(
-            searches, timeout and timeout * NESTED_TRIALS, self._on_tick
+    def _baseline(self, short_of: tuple[int, int] | None) -> str:
+        is_boosting = self._problem.recipe.is_judged_by_boosting
+        words = "untuned boosting" if is_boosting else "the default settings"
+        return (
+            f"{words} (stopped after {short_of[0]} of {short_of[1]} rounds)" if short_of else words
         )
-        tuned, lengths = [], []
-        for k, partition in enumerate(partitions):
-            if isinstance(winner := winners[k], Failure):
-                raise TunerError(winner.reason)
-            tuned.append(self._contender(winner[0], partition))
-            lengths.append(winner[1])
-        self._tuned, self.nested_trials = tuned, min(lengths)
-        return partitions
 
-    def _predictions(
-        self, name: str, contender: _Contender, answer: Answer | Failure
-    ) -> Predictions:
-        if isinstance(answer, Failure):
-            raise NoVerdictError(f"the {name} model failed ({answer.reason})")
-        if isinstance(answer, Predictions):
-            return answer
-        known = contender.split[0] if contender.split else np.arange(len(self._y))
-        decision = self._decide(contender.out_of_fold, answer.spread, known)
-        return decision.predictions(answer.standardised)
+    def _search_nested(
+        self, plan: Plan, workers: Workers, timeout: float | None, on_tick: Callable[[], object]
+    ) -> None:
+        """Each fold is held out in turn from a shorter search of its own."""
+        searches = {k: call(_nested_search, k, plan) for k in range(len(self._contests))}
+        found, lengths = workers.run_all(searches, timeout, on_tick), []
+        for k, contest in enumerate(self._contests):
+            if isinstance(result := found[k], Failure):
+                self._failure = f"a search inside the folds failed ({result.reason})"
+                return
+            self._contests[k] = replace(contest, selection=result[0])
+            lengths.append(result[1])
+        self.nested_trials = min(lengths)
 
-    def _decide(
-        self, answers: list[tuple[Logits, Split]], spread: Spread, known: Indices
-    ) -> Decision:
-        if not answers:
-            return Decision.plain(Calibration.none(spread))
-        y = np.concatenate([self._y[test] for _, (_, test) in answers])
-        counts = self._problem.target.class_counts(known)
-        return decide(self._metric, [logits for logits, _ in answers], y, counts)
+    def _failed(self, name: str, k: int, selection: Selection, results: Results) -> object:
+        each = [results[name, k, member] for member in selection.weights]
+        return next((result for result in each if not isinstance(result, Answered)), None)
+
+    def _answer(self, name: str, k: int, selection: Selection, results: Results) -> Answer:
+        if failure := self._failed(name, k, selection, results):
+            raise NoVerdictError(f"the tuned model failed ({_reason(failure)})")
+        each = [results[name, k, member] for member in selection.weights]
+        return selection.answer(one.answer for one in each if isinstance(one, Answered))
+
+    def _decided(
+        self, contest: _Contest, out_of_fold: Answer | None, answers: list[Answer]
+    ) -> list[Predictions]:
+        """A classifier's answers, under the decision that its rows out of fold call for."""
+        decision = None
+        if isinstance(out_of_fold, Logits):
+            counts = self._problem.target.class_counts(contest.split[0])
+            decision = decide(
+                self._metric, out_of_fold, self._y[contest.problem.scored_rows], counts
+            )
+        return [
+            (decision or Decision.plain(Calibration.none(each.spread))).predictions(
+                each.standardised
+            )
+            if isinstance(each, Logits)
+            else each
+            for each in answers
+        ]
 
     def _dummy(self, splits: list[Split]) -> Predictions:
         """The best that can be done while ignoring every column."""
-        train = np.unique(np.concatenate([train for train, _ in splits]))
+        train: Indices = np.unique(np.concatenate([train for train, _ in splits]))
         n_rows = sum(len(test) for _, test in splits)
         if self._problem.target.labels is None:
             typical = np.median if "absolute" in self._metric else np.mean
             return Predictions(np.full(n_rows, typical(self._y[train])))
         counts = self._problem.target.class_counts(train)
-        spread = Spread(np.log(counts / counts.sum()), 1.0)
-        nothing = Logits(np.zeros((len(train), len(counts))), spread)
-        decision = decide(self._metric, [nothing], self._y[train], counts)
+        # One row stands for each class, since the rows are all alike.
+        classes, spread = np.arange(len(counts)), Spread(np.log(counts / counts.sum()), 1.0)
+        nothing = Logits(np.zeros((len(counts), len(counts))), spread)
+        decision = decide(self._metric, nothing, classes, counts)
         return decision.predictions(np.zeros((n_rows, len(counts))))
 
-    def _other_score(self, other: OtherSplit, results: Answers) -> OtherScore:
-        y = np.concatenate([self._y[test] for _, test in other.splits])
+    def _other_score(self, other: OtherSplit, results: Results) -> OtherScore:
+        y, selection = np.concatenate([self._y[test] for _, test in other.splits]), self._selection
+        whole = replace(self._contests[0], problem=self._problem)
         try:
-            answers = [results[other.code, k] for k in range(len(other.splits))]
-            tuned = Predictions.joined([self._predictions("tuned", self._best, a) for a in answers])
+            answers = [
+                self._answer(other.code, k, selection, results) for k in range(len(other.splits))
+            ]
+            tuned = Predictions.joined(self._decided(whole, selection.out_of_fold(), answers))
             both = [metrics.score(self._metric, y, p) for p in (tuned, self._dummy(other.splits))]
         except (NoVerdictError, ValueError):  # such as a class that only the latest rows have
             both = [math.nan, math.nan]
@@ -205,3 +266,28 @@ class Judge:
         return OtherScore(
             code=other.code, column=other.column, tuned=tuned_score, dummy=dummy, rows=len(y)
         )
+
+
+def _reason(failure: object) -> str:
+    assert isinstance(failure, Failure)
+    return failure.reason
+
+
+def _work_of(work: TableWork, contest: int) -> TableWork:
+    problem = work.problem
+    return TableWork(problem.nested[contest], work.time_budget) if problem.setup.is_nested else work
+
+
+def _default_on_fold(work: TableWork, contest: int, params: Params, fold: int, rows: int) -> object:
+    limit = {SEARCH_ROWS: rows} if work.time_budget else {}
+    return _work_of(work, contest).measure(params | limit, fold).output
+
+
+def _nested_search(outer: TableWork, contest: int, plan: Plan) -> tuple[Selection, int]:
+    """What a search would deliver from the rows of one contest, and how many trials it had."""
+    study, work = StudyState(plan), _work_of(outer, contest)
+    library, prunes = Library(work.problem, plan.objectives), work.problem.setup.racing
+    loop.run(study, work, InProcess(work), prunes=prunes, hooks=loop.Hooks(on_complete=library.add))
+    if study.best is None:
+        raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
+    return select(library), study.trials_done

@@ -8,17 +8,18 @@ import pandas as pd
 from tuner.engine.arrays import Indices, Values
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, blaming
-from tuner.evaluation.planning import chosen_seed, make_plan
+from tuner.evaluation.planning import chosen_seed
 from tuner.models import metrics
 from tuner.models.families import AUTO, family_named
-from tuner.models.spaces import first_trials, most_searched_rows, search_space
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Concern, Inspection
 from tuner.tables.options import Kind
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
+from tuner.tuning.planning import Families, plan_for
 from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
-from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
+from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
+from tuner.tuning.sizes import Sizes, shape_of
 from tuner.tuning.splits import (
     FEWEST_ROWS_TO_HOLD_OUT,
     UNSEARCHED,
@@ -89,11 +90,12 @@ class _Preparation:
         task = _task(self._frame[settings.target], kinds[settings.target], settings)
         with blaming("target"):
             target = read_target(self._frame[settings.target], kinds[settings.target], task.task)
-            folds = _folds(target, settings.folds)
+            folds = _folds(target, settings.folds or DEFAULT_FOLDS)
         with blaming("metric"):
             metric = settings.metric or metrics.default_metric(target.task, target.y)
             metrics.check_metric(metric, target.task, target.y)
-        self._warnings += filter(None, [task.doubt, target.rare_classes()])
+        families = Families.of(settings, target.task)
+        self._warnings += filter(None, [task.doubt, target.rare_classes(), families.warning])
 
         others = {name: kind for name, kind in kinds.items() if name != target.name}
         inspection = Inspection(self._frame, others, target.y, target.labels is not None)
@@ -103,10 +105,18 @@ class _Preparation:
         self._warnings += doubts
 
         time = inspection.times.including(settings.time_column) if settings.time_column else []
-        with blaming("time_column" if time else "group" if settings.group else "target"):
+        shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
+        sizes = Sizes(settings.model, shape, settings.time_budget)
+        split_by = "time_column" if time else "group" if settings.group else "target"
+        with blaming(split_by):
             times = _complete(inspection.times.order(time), time[0]) if time else None
-            parts, is_nested = self._partition(target, features, times, folds)
-            metrics.check_splits(metric, target.y, parts.splits())
+            most = sizes.most_searched(can_grow=settings.space is None)
+            parts, is_nested = self._partition(target, features, times, folds, most)
+            splits = parts.splits()
+            scored = folds
+            if not (settings.folds or is_nested):
+                scored = sizes.on(splits[-1:]).scored_folds(target, folds, len(splits[-1][1]))
+            sizes = sizes.on(splits[-scored:])
         setup = Setup(
             target=target.name,
             task=target.task,
@@ -116,14 +126,25 @@ class _Preparation:
             kinds=kinds,
             features=features,
             folds=folds,
-            validation=_validation(folds, target, settings.group, time),
+            validation=_validation(folds, scored, target, settings.group, time),
             racing=settings.racing,
             trial_timeout=settings.trial_timeout,
             is_nested=is_nested,
             doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
+            blends=settings.blend and settings.model == AUTO,
+            plain_families=families.plain,
+            scored_folds=scored,
+            most_scored_rows=sizes.most_scored(target),
         )
         problem = Problem.of(self._table, setup, parts, self._seed)
-        plan = self._plan(problem)
+        with blaming(split_by):
+            metrics.check_splits(metric, target.y, problem.folds)
+        plan = plan_for(settings, families, sizes, self._seed)
+        if plan.fidelity:
+            first = f"{sizes.first_rows():,} of the {shape.all_rows:,} rows"
+            message = f"The search begins on {first}, and takes more as the time allows."
+            self._warnings = [each for each in self._warnings if each.code != "subsample"]
+            self._warnings.append(Concern("subsample", message, []))
         return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
 
     def _features(self, inspection: Inspection) -> list[str]:
@@ -152,7 +173,7 @@ class _Preparation:
         return groups
 
     def _partition(
-        self, target: Target, features: list[str], times: Values | None, folds: int
+        self, target: Target, features: list[str], times: Values | None, folds: int, most: int
     ) -> tuple[Partition, bool]:
         """The splits, and whether the verdict must come from nested cross-validation."""
         settings, rows, groups = self._settings, len(self._frame), self._groups(features)
@@ -160,7 +181,6 @@ class _Preparation:
         if unjudged := unjudged if settings.verdict else "it was switched off":
             self._warnings.append(Concern("no_verdict", no_verdict(unjudged), []))
         is_nested = not unjudged and rows < FEWEST_ROWS_TO_HOLD_OUT
-        most = most_searched_rows(settings.model, len(features), settings.time_budget)
         holds_out = not (unjudged or is_nested)
         parts = partition(rows, target.classes, groups, times, folds, holds_out, most, self._seed)
         if (parts.roles == UNSEARCHED).any():
@@ -170,22 +190,6 @@ class _Preparation:
             )
         return parts, is_nested
 
-    def _plan(self, problem: Problem) -> Plan:
-        settings, task = self._settings, problem.setup.task
-        fewest_rows = min(len(train) for train, _ in problem.partition.splits())
-        with blaming("space"):
-            space = search_space(settings.model, task, fewest_rows, len(problem.X), settings.space)
-        return make_plan(
-            space,
-            seed=self._seed,
-            swarm=settings.swarm,
-            n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),
-            time_budget=settings.time_budget,
-            window=settings.window,
-            warm_start=[*settings.warm_start, *first_trials(space)],
-            pruner=settings.pruner,
-        )
-
 
 def _task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
     if settings.task:
@@ -193,7 +197,7 @@ def _task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
     if settings.metric and kind == "number":  # numbers could be either
         with blaming("metric"):
             return TaskChoice(metrics.task_of(settings.metric), "the metric is for that")
-    return choose_task(values, kind, settings.folds)
+    return choose_task(values, kind, settings.folds or DEFAULT_FOLDS)
 
 
 def _folds(target: Target, asked: int) -> int:
@@ -211,9 +215,10 @@ def _complete(times: pd.Series, name: str) -> Values:
     return times.to_numpy()
 
 
-def _validation(folds: int, target: Target, group: str | None, time: list[str]) -> str:
+def _validation(folds: int, scored: int, target: Target, group: str | None, time: list[str]) -> str:
     if time:
         text = f"{folds} folds in the order of {', '.join(map(repr, time))}"
     else:
         text = f"{folds} {'shuffled' if target.labels is None else 'stratified'} folds"
-    return f"{text} that keep each {group!r} on one side" if group else text
+    text = f"{text} that keep each {group!r} on one side" if group else text
+    return text if scored == folds else f"{scored} of {text}"

@@ -15,7 +15,7 @@ from tuner.tuning.verdict import Verdict
 
 Label = bool | int | float | str
 
-FINAL_CODES = ("final_subsample", "verdict_failed", "short_verdict")
+FINAL_CODES = ("final_subsample", "short_fit", "verdict_failed", "short_verdict")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
 
 BESIDE_THE_SCORE = (
@@ -82,6 +82,12 @@ class FamilyBest(BaseModel):
     is_estimate: bool = Field(description="That trial was pruned, so its score is estimated.")
 
 
+class BlendMember(BaseModel):
+    trial: int = Field(description="Its number.")
+    model: str
+    weight: float
+
+
 class Summary(BaseModel):
     """What is stored beside a job's model."""
 
@@ -98,6 +104,9 @@ class Summary(BaseModel):
         default=None, description="A row is of the class with the largest probability times weight."
     )
     families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
+    blend: list[BlendMember] = Field(
+        default=[], description="The model's members, heaviest first, if it was free to be a blend."
+    )
 
     @property
     def labelling(self) -> str | None:
@@ -170,6 +179,8 @@ class Report(Summary):
             found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
         beside = [each.message for each in self.warnings if each.code in BESIDE_THE_SCORE]
         found += [Paragraph(text, "warning") for text in [*self.model_notes, *beside]]
+        if self.blend:
+            found += [Paragraph(self.blend_heading, "heading"), self._members()]
         if self.families:
             found.append(self._families())
         if self.best:
@@ -198,6 +209,16 @@ class Report(Summary):
                     f"dummy    {score_text(other.dummy)}",
                 ]
         return Paragraph("\n".join(f"  {line}" for line in lines))
+
+    @property
+    def blend_heading(self) -> str:
+        if len(self.blend) == 1:
+            return "The model is that of one trial:"
+        return f"The model is a blend of {len(self.blend)} trials:"
+
+    def _members(self) -> Paragraph:
+        lines = [f"  {each.weight:4.0%}  {each.model} (trial {each.trial})" for each in self.blend]
+        return Paragraph("\n".join(lines))
 
     def _families(self) -> Paragraph:
         width = max(len("Family"), *(len(family.model) for family in self.families))

@@ -12,16 +12,20 @@ from tuner.errors import TunerError
 from tuner.evaluation import loop
 from tuner.evaluation.placement import place
 from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import Workers
 from tuner.models.spaces import FAMILY
 from tuner.pruning import pruner_named
 from tuner.tuning.deliver import Delivery, Earlier, FinalFits
-from tuner.tuning.judge import NESTED_TRIALS
+from tuner.tuning.library import Library, Shelf
 from tuner.tuning.problem import Problem
-from tuner.tuning.report import FamilyBest, Summary
+from tuner.tuning.report import BlendMember, FamilyBest, Summary
+from tuner.tuning.selection import MOST_MEMBERS
 from tuner.tuning.work import TableWork
 
 _MOST_FOR_ONE_FIT, _SHORTEST_TIMEOUT = 0.25, 10.0
 """Under a time budget, one fit may take this share of it, but always so many seconds."""
+_RESERVE_AGE = 0.03
+"""As a share of the budget."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Resources:
     fit_seconds: float | None = None
     fit_bytes: int | None = None
     most_trials: float = math.inf
+
+    @property
+    def size(self) -> int:
+        return self.workers or int(cpu_count())
 
 
 @dataclass(frozen=True)
@@ -54,58 +62,79 @@ def search_and_deliver(
     listener: Listener,
     began: float,
     earlier: Earlier | None = None,
+    shelf: Shelf | None = None,
 ) -> Delivery | None:
     """None if the `earlier` model stays. `began` is when the user began to wait, by `monotonic`."""
+    run = Run(problem, study, resources, listener, earlier, shelf)
     try:
-        return _Run(problem, study, resources, listener, earlier or Earlier()).run(began)
+        with run.workers() as workers:
+            run.search(workers, began)
+            return run.deliver(workers)
     except KeyboardInterrupt:
         if not (listener.finishes_if_interrupted and study.best):
             raise
     study.interrupt()
+    run.library.forget_all_but(study.trials)
     listener.on_stage("Interrupted. Keeping the best so far; interrupt again to give it up.")
-    return _Run(problem, study, resources, listener, earlier or Earlier()).run(time.monotonic())
+    with run.workers() as workers:
+        return run.deliver(workers)
 
 
-class _Run:
+class Run:
+    """One process's turn at a job."""
+
     def __init__(
         self,
         problem: Problem,
         study: StudyState,
-        resources: Resources,
-        listener: Listener,
-        earlier: Earlier,
+        resources: Resources | None = None,
+        listener: Listener | None = None,
+        earlier: Earlier | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self._problem, self._study = problem, study
-        self._resources, self._listener = resources, listener
-        self._size = resources.workers or cpu_count()
+        self._resources, self._listener = resources or Resources(), listener or Listener()
         self._budget = study.plan.time_budget or math.inf
-        self._final = FinalFits(problem, study.plan, self._size, resources.fit_seconds, earlier)
-        self._first_trials = study.trials[:NESTED_TRIALS]
+        self.work = TableWork(problem, study.plan.time_budget)
+        self.library = Library(problem, study.plan.objectives, shelf)
+        self.library.restore(study.trials)
+        self._final = FinalFits(
+            self.library,
+            study.plan,
+            self._resources.size,
+            self._resources.fit_seconds,
+            earlier or Earlier(),
+        )
+        for trial in study.trials:
+            self._final.note(trial)
         self._start_up = 0.0
         """Seconds of the budget that went before the study's own clock ran."""
+        self._reserved_at = -math.inf
+        self._is_reserve_stale = True
 
-    def run(self, began: float) -> Delivery | None:
-        study, resources, work = self._study, self._resources, TableWork(self._problem)
-        most_useful = (study.plan.window or 1) * work.n_steps
-        with place(
-            work, most_useful, self._size, resources.cluster, resources.fit_bytes
-        ) as workers:
-            self._start_up = time.monotonic() - began
-            loop.run(
-                study,
-                work,
-                workers,
-                prunes=self._problem.setup.racing,
-                step_timeout=self._fit_timeout(),
-                hooks=loop.Hooks(on_trial=self._on_trial, on_tick=self._listener.on_tick),
-            )
-            if (best := study.best) is None:
-                raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
-            self._listener.on_stage("Fitting the final models")
-            left = self._budget - self._start_up - study.clock.seconds
-            return self._final.deliver(
-                workers, best, study.trials_done, left, self._listener.on_tick
-            )
+    def workers(self) -> Workers:
+        resources = self._resources
+        most_useful = max((self._study.plan.window or 1) * self.work.n_steps, MOST_MEMBERS)
+        return place(self.work, most_useful, resources.size, resources.cluster, resources.fit_bytes)
+
+    def search(self, workers: Workers, began: float) -> None:
+        study = self._study
+        self._start_up = time.monotonic() - began
+        loop.run(
+            study,
+            self.work,
+            workers,
+            prunes=self._problem.setup.racing,
+            step_timeout=self._fit_timeout(),
+            hooks=loop.Hooks(self._on_trial, self.library.add, on_tick=self._on_tick),
+        )
+        if study.best is None:
+            raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
+
+    def deliver(self, workers: Workers) -> Delivery | None:
+        self._listener.on_stage("Fitting the final models")
+        left = self._budget - self._start_up - self._study.clock.seconds
+        return self._final.deliver(workers, self._study.trials_done, left, self._listener.on_tick)
 
     def _fit_timeout(self) -> float | None:
         share = max(_MOST_FOR_ONE_FIT * self._budget, _SHORTEST_TIMEOUT)
@@ -114,14 +143,22 @@ class _Run:
 
     def _on_trial(self, trial: Trial) -> None:
         study = self._study
-        if trial.number < NESTED_TRIALS:
-            self._first_trials.append(trial)
-        if best := study.best:
-            final = self._final.reserve(best, self._first_trials, self._budget)
-            study.reserved_seconds = self._start_up + final
-            if study.trials_done >= self._resources.most_trials:
-                study.reserved_seconds = self._budget  # only a time budget gets this far
+        self._final.note(trial)
+        self._is_reserve_stale |= trial.status == "complete"
+        if study.best and study.trials_done >= self._resources.most_trials:
+            study.reserved_seconds = math.inf  # only a time budget gets this far
         self._listener.on_trial(study)
+
+    def _on_tick(self) -> None:
+        """Choosing a blend takes a moment, so the reserve is not worked out after every trial."""
+        study, now = self._study, time.monotonic()
+        is_due = self._is_reserve_stale and now >= self._reserved_at + _RESERVE_AGE * self._budget
+        if is_due and math.isfinite(self._budget + study.reserved_seconds) and study.best:
+            self._reserved_at, self._is_reserve_stale = now, False
+            usable = self._budget - self._start_up
+            final = self._final.reserve(usable, left=usable - study.clock.seconds)
+            study.reserved_seconds = self._start_up + final
+        self._listener.on_tick()
 
 
 def summary_of(
@@ -139,6 +176,10 @@ def summary_of(
         positive_class=getattr(delivery.model, "positive_class_", None),
         class_weights=weights and {str(label): weight for label, weight in weights.items()},
         families=families,
+        blend=[
+            BlendMember(trial=trial.number, model=trial.params[FAMILY], weight=share)
+            for trial, share in delivery.blend
+        ],
     )
 
 

@@ -11,7 +11,7 @@ from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.models.families.family import Task
 from tuner.pruning import PRUNERS
 
-DEFAULT_TRIALS = 60
+DEFAULT_TRIALS, DEFAULT_FOLDS = 60, 5
 
 _DEEPEST = 12
 """Levels of JSON: more than any space needs, and far from Python's limit on recursion."""
@@ -83,7 +83,13 @@ class TuneSettings(JobSettings):
     )
     time_column: str | None = Field(default=None, description="Score on rows later in this column.")
     verdict: bool = Field(default=True, description="Judge the model on rows that it never saw.")
-    folds: int = Field(default=5, ge=2, le=20, description="Cross-validation folds.")
+    blend: bool = Field(default=True, description=f"Let {AUTO} deliver a blend of its trials.")
+    folds: int | None = Field(
+        default=None,
+        ge=2,
+        le=20,
+        description=f"Cross-validation folds. Unset, {DEFAULT_FOLDS}, or fewer if time is short.",
+    )
     racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
     pruner: str = Field(
         default=DEFAULT_PRUNER,

@@ -14,6 +14,10 @@ from tuner.tuning.splits import Doubt
 
 Method = Literal["held_out", "nested"]
 
+SCORINGS = 31
+"""How often the jackknife scores a model, at most."""
+_DEFAULT_SETTINGS = "the default settings"
+
 _OVERLAP = 1.5
 """Folds share their training rows, so their mean varies more than it seems to. This is Nadeau and
 Bengio's correction of the standard error, for five folds."""
@@ -39,8 +43,11 @@ class OtherScore(BaseModel):
 class Verdict(BaseModel):
     """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
 
-    tuned: float = Field(description="The score of the best settings.")
-    default: float = Field(description="The same model family as a sensible user fits it untuned.")
+    tuned: float = Field(
+        description="The score of what is delivered: the blend, or the best trial."
+    )
+    default: float = Field(description="That of what a sensible user fits with no search.")
+    baseline: str = Field(default=_DEFAULT_SETTINGS, description="That default, in words.")
     dummy: float = Field(description="A model that ignores every column.")
     gain_low: float = Field(description="The lower end of the interval.")
     gain_high: float = Field(description="The upper end of the interval.")
@@ -116,6 +123,7 @@ def judge(
     uses: int,
     method: Method = "held_out",
     other_splits: list[OtherScore] | None = None,
+    baseline: str = _DEFAULT_SETTINGS,
 ) -> Verdict | None:
     low, high = interval(tuned - default, one_row, method)
     if not np.isfinite([low, high, dummy[0]]).all():
@@ -126,9 +134,9 @@ def judge(
         "worse" if high < 0 else "gain" if low > 0 and has_learned else "no_gain"
     )
     sentence = {
-        "gain": "Tuning gave a real gain over the default settings",
-        "no_gain": "Tuning gave no gain over the default settings that these rows can show",
-        "worse": "The tuned model is worse than the default settings",
+        "gain": f"Tuning gave a real gain over {baseline}",
+        "no_gain": f"Tuning gave no gain over {baseline} that these rows can show",
+        "worse": f"The tuned model is worse than {baseline}",
     }[conclusion]
     if not has_learned:
         if conclusion == "no_gain":
@@ -147,6 +155,7 @@ def judge(
     scores = {"tuned": tuned[0], "default": default[0], "dummy": dummy[0]}
     return Verdict(
         **scores,
+        baseline=baseline,
         gain_low=low,
         gain_high=high,
         conclusion=conclusion,

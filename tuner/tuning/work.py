@@ -1,117 +1,241 @@
 """What a worker holds for a table's job, and the calls that it answers."""
 
+import math
+import time
 import warnings
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
+import sklearn
+from cachetools import LRUCache
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from tuner.engine.arrays import Array, Indices, Split, Values
-from tuner.engine.plan import Plan
+from tuner.engine.trial import Measurement
 from tuner.engine.values import Params
-from tuner.errors import TunerError
-from tuner.evaluation import loop
-from tuner.evaluation.folds import CrossValidation
-from tuner.evaluation.loop import commonest_failure
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.evaluation.folds import MeanOverFolds, size_in_bytes
 from tuner.models import metrics
-from tuner.models.calibration import Calibration, Spread, logits_of
+from tuner.models.calibration import Calibration
 from tuner.models.decision import Decision, Logits, decide, needs_decision
 from tuner.models.delivered import Calibrated
 from tuner.models.metrics import Predictions
+from tuner.models.preprocessing import Matrix, stacked
 from tuner.models.sampling import subsample
+from tuner.models.spaces import SEARCH_ROWS
+from tuner.models.stopping import Iterative
 from tuner.tuning.problem import Problem
-from tuner.tuning.splits import Partition
+from tuner.tuning.sizes import fit_seconds
 from tuner.tuning.verdict import jackknife
 
 Answer = Predictions | Logits
 """What a model makes of some rows. A classifier's logits are calibrated afterwards."""
 
+_MOST_KEPT_BYTES = 256 * 2**20
+"""Of preprocessed blocks that each worker keeps."""
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
-class TableWork(CrossValidation):
+
+class FoldDetails(TypedDict):
+    """What a trial stores of each fold, from which its final fits are planned."""
+
+    rows: int
+    rounds: int
+    """Zero for a model that does not stop early."""
+    fit_seconds: float
+    """For each round, if it has any."""
+    prepare_seconds: float
+    predict_seconds: float
+    """For each row, like the next."""
+    score_seconds: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    params: Params
+    most_rows: float = math.inf
+    seconds: float = math.inf
+    """After so long, a model that can stop early does."""
+    copy: int = 0
+
+
+@dataclass(frozen=True)
+class Answered:
+    answer: Answer
+    rounds: int
+
+
+@dataclass(frozen=True)
+class _Block:
+    transformer: BaseEstimator
+    train: Matrix
+    test: Matrix | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    model: BaseEstimator
+    blocks: dict[str, _Block]
+    X_test: Matrix
+    rows: int
+    seconds: float
+
+
+def core_of(model: BaseEstimator) -> BaseEstimator:
+    """The estimator inside a fitted pipeline's last step."""
+    return model.estimator_ if isinstance(model, Calibrated) else model
+
+
+def rounds_of(model: BaseEstimator) -> int:
+    return core.rounds_ if isinstance(core := core_of(model), Iterative) else 0
+
+
+class TableWork(MeanOverFolds):
     """The `Evaluator` of a table's job, which also makes its final fits."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._recipe, self._target = problem, problem.recipe, problem.target
-        scorer = get_scorer(self._recipe.metric) if not self._recipe.calibrates else self._score
-        splits = problem.partition.splits()
-        # A search tries bad settings on purpose; their scores say more than their warnings.
-        with warnings.catch_warnings(action="ignore"):
-            super().__init__(None, problem.X, problem.target.y, splits, scorer, fixed_steps=1)
-
-    def configured(self, params: Params) -> Pipeline:
-        return self._recipe.pipeline(params)
-
-    def variant(self, params: Params) -> Hashable:
-        return self._recipe.family(params).needs
-
-    def answer(self, params: Params, split: Split, most_rows: int) -> Answer:
-        """Fit on one side of a split, and say what the model makes of the other."""
-        train = self._at_most(split[0], most_rows)
-        with self.callers_settings():
-            model, X = self._fit(params, train, self.y[train], self._rates), self.X.iloc[split[1]]
-            if self._recipe.calibrates:
-                answer: Logits = model[-1].logits(model[0].transform(X))
-                return answer
-            if self._target.labels is None:
-                return Predictions(model.predict(X))
-            chances = np.zeros((len(X), len(self._target.labels)))
-            chances[:, model.classes_] = model.predict_proba(X)
-            return Predictions(model.predict(X), chances)
-
-    def refit(self, params: Params, most_rows: int) -> Pipeline:
-        """The pipeline to deliver, which numbers the classes in the order of their labels."""
-        rows = self._at_most(np.arange(len(self.y)), most_rows)
-        y, rates = self.y[rows], self._rates
-        if self._target.is_swapped:
-            y, rates = 1 - y, rates[::-1]
-        with self.callers_settings():
-            return self._fit(params, rows, y, rates)
-
-    def search(self, plan: Plan, partition: Partition) -> tuple[Params, int]:
-        """For nested cross-validation: the winner of a search on some rows, and its trials."""
-        study, work = StudyState(plan), TableWork(replace(self._problem, partition=partition))
-        loop.run(study, work, InProcess(work), prunes=self._problem.setup.racing)
-        if study.best is None:
-            raise TunerError(f"Every trial failed. {commonest_failure(study.trials)}")
-        return study.best.params, study.trials_done
-
-    def jackknife(self, rows: Indices, predictions: Predictions) -> Array:
-        batches = self._problem.partition.batches_of(rows)
-        return jackknife(self._recipe.metric, self.y[rows], predictions, batches)
+    def __init__(self, problem: Problem, time_budget: float | None = None) -> None:
+        self.problem, self.time_budget = problem, time_budget
+        self._recipe, self._target, self._y = problem.recipe, problem.target, problem.target.y
+        self._folds = problem.folds
+        self._blocks: LRUCache[Hashable, _Block] = LRUCache(_MOST_KEPT_BYTES, _bytes_of)
 
     @property
-    def _rates(self) -> Array:
-        """Each class's share of the table. A regression has none."""
-        counts = np.empty(0) if self._target.labels is None else self._target.class_counts()
-        return counts / len(self.y)
+    def n_steps(self) -> int:
+        return len(self._folds)
 
-    def _fit(self, params: Params, rows: Indices, y: Values, rates: Array) -> Pipeline:
-        model = self._recipe.pipeline(params, is_final=True)
+    def measure(self, params: Params, step: int) -> Measurement:
+        """A model that stops early does so by the rows that it is then scored on."""
+        start, (train, test) = time.perf_counter(), self._folds[step]
+        rows = min(params.get(SEARCH_ROWS, math.inf), len(train))
+        fit = Fit(params, rows, fit_seconds(self.time_budget, rows, len(self._y)))
+        with _quietly():
+            fitted = self._fit(fit, (train, test), is_searching=True)
+            if self._recipe.is_legacy:
+                score = get_scorer(self._recipe.metric)(fitted.model, fitted.X_test, self._y[test])
+                return Measurement(float(score), time.perf_counter() - start)
+            fitted_at = time.perf_counter()
+            answer = self._answer(fitted)
+            answered_at = time.perf_counter()
+            predictions, smooth = self._as_delivered(answer, self._y[test])
+            decided_at = time.perf_counter()
+            score = metrics.score(self._recipe.metric, self._y[test], predictions)
+        details = FoldDetails(
+            rows=fitted.rows,
+            rounds=rounds_of(fitted.model),
+            fit_seconds=fitted.seconds / getattr(core_of(fitted.model), "rounds_run_", 1),
+            prepare_seconds=sum(block.seconds for block in fitted.blocks.values()),
+            predict_seconds=(answered_at - fitted_at) / len(test),
+            score_seconds=(time.perf_counter() - decided_at) / len(test),
+        )
+        return Measurement(score, time.perf_counter() - start, dict(details), smooth, answer)
+
+    def answer(self, fit: Fit, split: Split) -> Answered:
+        """Fit on one side of a split, and say what the model makes of the other."""
+        with _quietly():
+            fitted = self._fit(fit, split)
+            return Answered(self._answer(fitted), rounds_of(fitted.model))
+
+    def refit(self, fit: Fit) -> Pipeline:
+        """The pipeline to deliver, which numbers the classes in the order of their labels."""
+        with _quietly():
+            everything = np.arange(len(self._y)), _NO_ROWS
+            fitted = self._fit(fit, everything, swaps=self._target.is_swapped)
+        if rounds := rounds_of(fitted.model):  # the clock may have allowed fewer than were asked
+            prefix = "estimator__" * self._recipe.calibrates
+            fitted.model.set_params(**{f"{prefix}rounds": rounds})
+        blocks = [(name, block.transformer) for name, block in fitted.blocks.items()]
+        return Pipeline([("prepare", FeatureUnion(blocks)), ("model", fitted.model)])
+
+    def jackknife(self, rows: Indices, predictions: Predictions) -> Array:
+        batches = self.problem.partition.batches_of(rows)
+        return jackknife(self._recipe.metric, self._y[rows], predictions, batches)
+
+    def _fit(
+        self, fit: Fit, split: Split, *, is_searching: bool = False, swaps: bool = False
+    ) -> _Fitted:
+        began, (whole, test) = time.monotonic(), split
+        train, y = self._at_most(whole, fit.most_rows), 1 - self._y if swaps else self._y
+        blocks = self._prepared(fit.params, (train, test), y)
+        X = stacked([block.train for block in blocks.values()])
+        X_test = stacked([block.test for block in blocks.values()]) if len(test) else X[:0]
+        model = self._recipe.estimator(fit.params, fit.copy, is_final=not is_searching)
+        start, options = time.monotonic(), dict[str, object]()
+        if isinstance(model, Iterative):
+            options["deadline"] = max(began + fit.seconds, start + fit.seconds / 2)
+            options["validation"] = (X_test, y[test]) if is_searching else None
         if self._recipe.calibrates:
-            model.set_params(model=Calibrated(model[-1], rates))
-        return model.fit(self.X if len(rows) == len(self.y) else self.X.iloc[rows], y)
+            counts = self._target.class_counts(whole)[:: -1 if swaps else 1]
+            standardises = self._recipe.family(fit.params).logits_grow
+            model = Calibrated(model, counts / counts.sum(), standardises)
+            options["sampled_from"] = counts
+        model.fit(X, y[train], **options)
+        return _Fitted(model, blocks, X_test, len(train), time.monotonic() - start)
 
-    def _score(self, model: Pipeline, X: Array, y: Indices) -> float:
-        """A classifier's score on a fold, as it would be once calibrated.
+    def _prepared(self, params: Params, split: Split, y: Values) -> dict[str, _Block]:
+        (train, test), X, blocks = split, self.problem.X, {}
+        rows, frames = (hash(train.tobytes()), hash(test.tobytes())), None
+        for name, transformer in self._recipe.blocks(params).items():
+            if (block := self._blocks.get((name, rows))) is None:
+                start = time.perf_counter()
+                frames = frames or (X if len(train) == len(X) else X.iloc[train], X.iloc[test])
+                columns = transformer.fit_transform(frames[0], y[train])
+                others = transformer.transform(frames[1]) if len(test) else None
+                block = _Block(transformer, columns, others, time.perf_counter() - start)
+                with suppress(ValueError):  # it alone is too large to keep
+                    self._blocks[name, rows] = block
+            blocks[name] = block
+        return blocks
 
-        The fold's own rows calibrate it. That is a slope and the classes' shares, and the
+    def _answer(self, fitted: _Fitted) -> Answer:
+        model, X = fitted.model, fitted.X_test
+        if isinstance(model, Calibrated):
+            return model.logits(X)
+        if self._target.labels is None:
+            return Predictions(np.asarray(model.predict(X), dtype=float))
+        chances = np.zeros((X.shape[0], len(self._target.labels)))
+        chances[:, model.classes_] = model.predict_proba(X)
+        return Predictions(model.predict(X), chances)
+
+    def _as_delivered(self, answer: Answer, y: Values) -> tuple[Predictions, float | None]:
+        """A fold's calibrated predictions and, if the metric counts labels, minus the log loss.
+
+        The fold's own rows calibrate them. That is a slope and the classes' shares, and the
         threshold follows from those alone, so it learns next to nothing from their labels.
         """
-        metric, logits = self._recipe.metric, logits_of(model, X, self._rates)
-        spread = Spread.of(logits)
-        standardised = spread.standardised(logits)
-        decision = Decision.plain(Calibration.none(spread))
-        if needs_decision(metric):
-            counts = np.bincount(y, minlength=logits.shape[1])
-            decision = decide(
-                metric, [Logits(standardised, spread)], y, counts, trusts_labels=False
-            )
-        return metrics.score(metric, y, decision.predictions(standardised))
+        if isinstance(answer, Predictions):
+            return answer, None
+        metric, own = self._recipe.metric, Decision.plain(Calibration.none(answer.spread))
+        if metrics.looks_at(metric) == "ranks":
+            return own.predictions(answer.standardised), None
+        counts = np.bincount(y, minlength=self._recipe.classes)
+        decision = decide(metric, answer, y, counts, trusts_labels=False)
+        predictions = (decision if needs_decision(metric) else own).predictions(answer.standardised)
+        if metrics.looks_at(metric) == "probabilities":
+            return predictions, None
+        chances = decision.calibration.probabilities(answer.standardised)[np.arange(len(y)), y]
+        return predictions, float(np.log(chances.clip(1e-12)).mean())
 
-    def _at_most(self, rows: Indices, size: int) -> Indices:
-        classes = None if self._target.labels is None else self.y[rows]
-        return rows[subsample(len(rows), classes, size, self._recipe.seed)]
+    def _at_most(self, rows: Indices, size: float) -> Indices:
+        if size >= len(rows):
+            return rows
+        classes = None if self._target.labels is None else self._y[rows]
+        return rows[subsample(len(rows), classes, int(size), self._recipe.seed)]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A search tries bad settings on purpose; their scores say more than their warnings."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        sklearn.config_context(transform_output="default"),
+    ):
+        yield
+
+
+def _bytes_of(block: _Block) -> float:
+    return sum(size_in_bytes(each) for each in (block.train, block.test) if each is not None)

@@ -16,10 +16,10 @@ FAMILY_NAMES = (
     "knn",
     "tree",
     "forest",
+    "extra_trees",
     "boosting",
     "mlp",
 )
-"""In the order in which `auto` first tries them."""
 
 
 def family_named(name: str) -> Family:

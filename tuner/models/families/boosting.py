@@ -1,21 +1,38 @@
-"""Histogram gradient boosting."""
+"""Gradient boosting of trees."""
 
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from tuner.engine.dimensions import Float, Int
+from tuner.engine.dimensions import Categorical, Float, Int
 from tuner.engine.values import Params
-from tuner.models.families.family import Dimensions, Family, Task
+from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
+from tuner.models.families.family import Dimensions, Family, Shape, Task
+
+_MOST_BINS = 150_000
+"""In all columns together. Finding them would else take longer than a wide table's fit."""
 
 
-def _space(task: Task, rows: int) -> Dimensions:
+def _shared_space(shape: Shape) -> Dimensions:
     return {
         "learning_rate": Float(0.01, 0.5, log=True),
-        "max_iter": Int(30, 400, log=True),
-        "max_leaf_nodes": Int(3, max(8, min(128, rows // 20)), log=True),
-        "min_samples_leaf": Int(1, max(4, min(200, rows // 8)), log=True),
+        "max_leaf_nodes": Int(2, max(32, min(512, shape.rows // 20)), log=True),
+        "min_samples_leaf": Int(1, max(4, min(200, shape.rows // 8)), log=True),
         "l2_regularization": Float(1e-3, 100, log=True),
-        "max_features": Float(0.2, 1),
+        "max_features": Float(0.1, 1),
     }
+
+
+def _space(shape: Shape) -> Dimensions:
+    space = _shared_space(shape) | {
+        "subsample": Float(0.5, 1),
+        "extra_trees": Categorical([False, True]),
+        "max_bins": Int(15, max(63, min(1023, _MOST_BINS // shape.columns)), log=True),
+    }
+    if shape.has_categories:
+        space["most_categories"] = Categorical([0, 12, 255], ordered=True)
+    objectives = ["squared_error"]
+    objectives += ["poisson"] * shape.is_never_negative
+    objectives += ["absolute_error"] * ("absolute" in shape.metric)
+    return space | ({"objective": Categorical(objectives)} if len(objectives) > 1 else {})
 
 
 def _untuned(task: Task, rows: int) -> Params:
@@ -23,12 +40,29 @@ def _untuned(task: Task, rows: int) -> Params:
     return {"min_samples_leaf": max(1, min(20, rows // 10))}
 
 
-FAMILY = Family(
+_PLAIN = Family(
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     "codes",
-    _space,
+    lambda shape: _shared_space(shape) | {"max_iter": Int(30, 400, log=True)},
     # It would stop by a random split, which ignores groups and time and fails on a rare class.
     {"early_stopping": False},
     _untuned,
+    seconds=0.3,
+    class_cost=1,
+)
+
+FAMILY = Family(
+    BoostedClassifier,
+    BoostedRegressor,
+    "codes",
+    _space,
+    {"largest_step": 5.0},
+    lambda task, rows: _untuned(task, rows) | {"rounds": 100, "largest_step": 0.0},
+    scales_target=False,
+    seconds=0.15,
+    growth=0.8,
+    class_cost=0.7,
+    copies=3,
+    plain=_PLAIN,
 )

@@ -3,12 +3,12 @@
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from tuner.engine.dimensions import Categorical, Int
-from tuner.models.families.family import Dimensions, Family, Task
+from tuner.models.families.family import Dimensions, Family, Shape
 
 
-def _space(task: Task, rows: int) -> Dimensions:
+def _space(shape: Shape) -> Dimensions:
     return {
-        "n_neighbors": Int(1, max(1, min(100, rows // 3)), log=True),
+        "n_neighbors": Int(1, max(1, min(100, shape.rows // 3)), log=True),
         "weights": Categorical(["uniform", "distance"]),
         "p": Int(1, 2),
     }

@@ -1,16 +1,19 @@
-"""Logistic regression and the elastic net."""
+"""Logistic regression and the elastic net, with splines so that each column may bend."""
+
+from dataclasses import replace
+from functools import partial
 
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 from tuner.engine.dimensions import Float
 from tuner.engine.values import Params
-from tuner.models.families.family import Dimensions, Family, Task
+from tuner.models.families.family import Dimensions, Family, Shape, Task, splines
 
 
-def _space(task: Task, rows: int) -> Dimensions:
-    if task == "classification":
-        return {"C": Float(1e-4, 1e3, log=True)}
-    return {"alpha": Float(1e-5, 1, log=True), "l1_ratio": Float(0.01, 1)}
+def _space(shape: Shape) -> Dimensions:
+    if shape.task == "classification":
+        return splines(shape) | {"C": Float(1e-4, 1e3, log=True)}
+    return splines(shape) | {"alpha": Float(1e-5, 1, log=True), "l1_ratio": Float(0.01, 1)}
 
 
 def _untuned(task: Task, rows: int) -> Params:
@@ -18,4 +21,18 @@ def _untuned(task: Task, rows: int) -> Params:
     return {"alpha": 1 / rows, "l1_ratio": 0.01} if task == "regression" else {}
 
 
-FAMILY = Family(LogisticRegression, ElasticNet, "scaled", _space, {"max_iter": 1000}, _untuned)
+_PLAIN = Family(
+    LogisticRegression,
+    ElasticNet,
+    "linear",
+    _space,
+    {"max_iter": 1000},
+    _untuned,
+    logits_grow=True,
+    seconds=0.04,
+    class_cost=0.07,
+)
+
+FAMILY = replace(
+    _PLAIN, regressor=partial(ElasticNet, precompute=True), fixed={"max_iter": 200}, plain=_PLAIN
+)

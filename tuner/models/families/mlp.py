@@ -1,18 +1,38 @@
-"""A multi-layer perceptron."""
+"""A neural network: the multi-layer perceptron."""
 
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from tuner.engine.dimensions import Categorical, Float
-from tuner.models.families.family import Dimensions, Family, Task
+from tuner.engine.values import Params
+from tuner.models.families.family import Dimensions, Family, Shape, Task, splines
+from tuner.models.network import NetworkClassifier, NetworkRegressor, rounds_for
+
+_LAYERS = [[16], [32], [64], [64, 32], [128, 64], [128, 128, 64], [256, 128], [256, 256, 128]]
 
 
-def _space(task: Task, rows: int) -> Dimensions:
-    return {
-        "hidden_layer_sizes": Categorical([[16], [32], [64], [64, 32], [128, 64]], ordered=True),
+def _space(shape: Shape) -> Dimensions:
+    return splines(shape) | {
+        "hidden_layer_sizes": Categorical(_LAYERS, ordered=True),
         "activation": Categorical(["relu", "tanh"]),
         "alpha": Float(1e-5, 10, log=True),
         "learning_rate_init": Float(3e-4, 3e-2, log=True),
     }
 
 
-FAMILY = Family(MLPClassifier, MLPRegressor, "scaled", _space, most_rows=2000)
+def _untuned(task: Task, rows: int) -> Params:
+    """scikit-learn's 200 epochs, as far as a large table needs them."""
+    return {"rounds": min(rounds_for(200, rows), 400)}
+
+
+FAMILY = Family(
+    NetworkClassifier,
+    NetworkRegressor,
+    "scaled",
+    _space,
+    untuned=_untuned,
+    scales_target=False,
+    seconds=0.4,
+    growth=0.5,
+    copies=8,
+    plain=Family(MLPClassifier, MLPRegressor, "scaled", _space, seconds=3),
+)

@@ -3,12 +3,30 @@
 from sklearn.svm import SVC, SVR
 
 from tuner.engine.dimensions import Float
-from tuner.models.families.family import Dimensions, Family, Task
+from tuner.engine.values import Params
+from tuner.models.families.family import Dimensions, Family, Shape
 
 
-def _space(task: Task, rows: int) -> Dimensions:
+def _space(shape: Shape) -> Dimensions:
     space: Dimensions = {"C": Float(1e-2, 1e3, log=True), "gamma": Float(1e-4, 3, log=True)}
-    return space | ({"epsilon": Float(1e-3, 0.5, log=True)} if task == "regression" else {})
+    return space | ({"epsilon": Float(1e-3, 0.5, log=True)} if shape.task == "regression" else {})
 
 
-FAMILY = Family(SVC, SVR, "scaled", _space, {"max_iter": 200_000}, most_rows=5000, growth=2)
+def _adapted(params: Params, shape: Shape) -> Params:
+    """Squared distances grow with the columns, and the portfolio's `gamma` is for twenty."""
+    return params | {"gamma": params["gamma"] * 20 / shape.columns}
+
+
+FAMILY = Family(
+    SVC,
+    SVR,
+    "scaled",
+    _space,
+    {"max_iter": 200_000},
+    adapted=_adapted,
+    logits_grow=True,
+    most_rows=5000,
+    seconds=0.8,
+    growth=2,
+    class_cost=0.1,
+)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,6 +40,18 @@ _SCOUT_MOVES = 6
 """Few, so that the guide cannot steer a leap back to where it would have gone anyway."""
 
 
+@dataclass(frozen=True)
+class Pull:
+    """What a particle is drawn to."""
+
+    own: Array
+    leading: Array
+    stall: int
+    """How many results have come in since the leader's."""
+    is_free: Mask
+    """The axes on which it may move."""
+
+
 class Candidates:
     """The moves of one particle. `x` is its position, once for each move."""
 
@@ -46,8 +59,8 @@ class Candidates:
         self,
         space: Space,
         particles: Particles,
-        particle: slice,
         x: Array,
+        pull: Pull,
         rate: Rate,
         rng: np.random.Generator,
     ) -> None:
@@ -56,11 +69,11 @@ class Candidates:
         self._x = x
         self._rate = rate
         self._rng = rng
-        self._own, self._leading = particles.attractors(particle)
+        self._own, self._leading, self._pull = pull.own, pull.leading, pull
 
     def groups(self, steps: Array) -> Iterator[Array]:
         """Groups of positions, best first. `steps` are draws of the velocity rule."""
-        stall, rng = self._particles.stall, self._rng
+        stall, rng = self._pull.stall, self._rng
         if stall >= _DEFECT_AFTER and rng.random() < _DEFECT_SHARE and (axes := self._choices()):
             yield self._defecting(steps, rng.choice(axes))
         elif stall >= _SCOUT_AFTER and rng.random() < _SCOUT_SHARE:
@@ -91,8 +104,9 @@ class Candidates:
         return moves, ratings
 
     def _is_active(self) -> Mask:
-        """Each axis, at the leader."""
-        return np.asarray(self._space.point(self._leading.ravel()) != INACTIVE)
+        """Each free axis, at the leader."""
+        is_active = self._space.point(self._leading.ravel()) != INACTIVE
+        return np.asarray(is_active & self._pull.is_free)
 
     def _choices(self) -> list[int]:
         """The leader's active axes that have other categories than its own."""

@@ -1,5 +1,7 @@
 """Rows that are more alike than chance allows. Split apart, one would give the other away."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -45,7 +47,8 @@ def _near_pairs(frame: pd.DataFrame) -> Indices:
     if not 5 * _NEIGHBOURS <= len(frame) <= _MOST_ROWS_FOR_NEAR:
         return none
     numbers = frame.select_dtypes("number")
-    fine = numbers.loc[:, numbers.nunique() > len(frame) / 5].iloc[:, :50]
+    names = (name for name in numbers if numbers[name].nunique() > len(frame) / 5)
+    fine = numbers[list(islice(names, 50))]
     if fine.shape[1] < 4:
         return none
     ranks = fine.rank(pct=True).fillna(0.5).to_numpy()

@@ -6,6 +6,7 @@ The checks see every column, whatever a job keeps or drops, so that naming one c
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -163,13 +164,20 @@ class Inspection:
     def _time_columns(self) -> set[str]:
         return {name for time, _ in self._persistent_times for name in time}
 
+    @cached_property
+    def _measurements(self) -> set[str]:
+        """The columns with fractions, which name nothing. Most checks of a wide table end here."""
+        numbers = [name for name, kind in self._kinds.items() if kind == "number"]
+        values = self._sample[numbers].to_numpy(float)
+        return set(compress(numbers, (np.abs(values - np.trunc(values)) > 0).any(axis=0)))
+
     def _entity_share(self, name: str) -> float:
         """The share of the target's variance that goes with a column's repeated names."""
+        if name in self._measurements:
+            return 0
         kind, sampled = self._kinds[name], self._sample[name]
         fewest = _FEWEST_NAMED_ENTITIES if is_named_as_entity(name) else _FEWEST_ENTITIES
         if kind == "date" or sampled.nunique() < fewest:
-            return 0
-        if kind == "number" and (sampled.dropna() % 1).any():
             return 0
         codes, distinct = pd.factorize(self._frame[name], sort=kind == "number")
         if len(distinct) > 0.8 * (codes >= 0).sum():
@@ -194,9 +202,11 @@ class Inspection:
         return bool(values.max() <= 1)
 
     def _is_constant(self, name: str) -> bool:
-        return all(part[name].nunique(dropna=False) <= 1 for part in (self._sample, self._frame))
+        return all(len(part[name].unique()) <= 1 for part in (self._sample, self._frame))
 
     def _is_identifier(self, name: str) -> bool:
+        if name in self._measurements:
+            return False
         kind, values = self._kinds[name], self._sample[name].dropna()
         if kind == "date" or values.nunique() < _FEWEST_ENTITIES:
             return False
@@ -205,8 +215,6 @@ class Inspection:
             return bool(
                 is_one_word and values.nunique() > len(values) * (0.5 if kind == "text" else 0.95)
             )
-        if (values % 1).any():
-            return False
         if is_named_as_id(name):
             return bool(values.nunique() > _MOST_NUMBERED_CATEGORIES)
         if values.between(*YEARS).all() or name in self._time_columns:  # one row a year or day
@@ -219,6 +227,10 @@ class Inspection:
 
 
 def _bins(values: pd.Series, kind: Kind) -> Indices:
-    if kind != "category":
-        values = (values.rank(method="min", pct=True) * min(50, len(values) // 15)).round()
-    return pd.factorize(values, use_na_sentinel=False)[0]
+    if kind == "category":
+        return pd.factorize(values, use_na_sentinel=False)[0]
+    numbers = values.to_numpy()
+    distinct, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    shares = (counts.cumsum() - counts + 1) / np.count_nonzero(~np.isnan(numbers))
+    bins = np.where(np.isnan(distinct), -1, (shares * min(50, len(numbers) // 15)).round())
+    return np.asarray(np.unique(bins, return_inverse=True)[1][places])

@@ -44,9 +44,11 @@ class Answer:
         is_coarse = codes.max() < min(positives, rows - positives) / 3  # else chance ranks well
         if not (self.is_classes and self.y.max() == 1 and is_coarse):
             return self.explained(codes)
-        rates = (np.bincount(codes, self.y) / np.bincount(codes))[codes]
-        area = (rankdata(rates)[self.y == 1].mean() - (positives + 1) / 2) / (rows - positives)
-        return float(2 * area - 1)
+        hits, counts = np.bincount(codes, self.y), np.bincount(codes)
+        rates = hits / counts
+        # Of all pairs of a positive and a negative row: those ranked rightly, less the others.
+        lead = hits @ np.sign(rates[:, None] - rates) @ (counts - hits)
+        return float(lead / (positives * (rows - positives)))
 
     def persistence(self, order: Indices) -> float:
         """The correlation between neighbours in this order."""
@@ -90,6 +92,11 @@ def _is_rescaling(values: "pd.Series[float]", y: Values) -> bool:
     known = values.notna().to_numpy()
     x, y = values.to_numpy()[known], y[known]
     if known.mean() < 0.5 or not (np.ptp(x) and np.ptp(y)):
+        return False
+    # The rows are paired off first, which is far quicker and clears nearly every column.
+    half = len(x) // 2
+    agreements = np.sign(x[:half] - x[half : 2 * half]) * np.sign(y[:half] - y[half : 2 * half])
+    if min((agreements > 0).sum(), (agreements < 0).sum()) > half / 10:
         return False
     # By ranks, so that a logarithm counts and one outlier does not.
     return bool(abs(np.corrcoef(rankdata(x), rankdata(y))[0, 1]) >= 0.9999)

@@ -106,7 +106,10 @@ class Times:
 
     def _holds_years(self, name: str) -> bool:
         values = self._numbers(name)
-        return values is not None and bool(values.dropna().between(*YEARS).all())
+        if values is None:
+            return False
+        numbers = values.to_numpy(float)
+        return not ((numbers < YEARS[0]) | (numbers > YEARS[1])).any()
 
     def _is_time(self, name: str) -> bool:
         if self._kinds[name] == "date":

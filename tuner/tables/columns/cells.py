@@ -72,13 +72,15 @@ class Cells:
         if numbers is None:
             return None
         values = np.asarray(numbers.to_numpy(zero_copy_only=False))
+        if not self._missing:
+            return values
         marks = pd.to_numeric(pd.Series(list(self._missing), dtype="str"), errors="coerce").dropna()
-        return np.where(np.isin(values, marks), np.nan, values) if len(marks) else values
+        return np.where(np.isin(values, marks), np.nan, values)
 
-    @property
-    def plain_dates(self) -> pd.Series | None:
-        """The column as dates, if it holds nothing but dates in the ISO form."""
-        dates = None if self._missing or self.is_typed else self._cast(pa.timestamp("us"))
+    def plain_dates(self, zoned: bool) -> pd.Series | None:
+        """The column as dates, if all are in the ISO form, and all or none have a zone."""
+        kind = pa.timestamp("us", "UTC" if zoned else None)
+        dates = None if self._missing or self.is_typed else self._cast(kind)
         return None if dates is None else pd.Series(dates.to_numpy(zero_copy_only=False))
 
     def _cast(self, kind: pa.DataType) -> pa.ChunkedArray | None:

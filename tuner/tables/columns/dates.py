@@ -4,7 +4,8 @@ import pandas as pd
 
 from tuner.tables.options import DateOrder
 
-_TIME = r"(?:[ t,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[-+]\d\d:?\d\d))?)?"
+_CLOCK, _ZONE = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?", r" ?(?:z|utc|[-+]\d\d:?\d\d)"
+_TIME = rf"(?:[ t,]+{_CLOCK}(?:{_ZONE})?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
@@ -16,6 +17,10 @@ _EITHER_WAY = r"\d{1,2}[-/]\d{1,2}[-/](?:\d\d)?\d\d"
 
 def looks_like_date(texts: "pd.Series[str]") -> "pd.Series[bool]":
     return texts.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_DOTTED}|{_EITHER_WAY}){_TIME}")
+
+
+def has_zone(texts: "pd.Series[str]") -> "pd.Series[bool]":
+    return texts.str.contains(f"{_CLOCK}{_ZONE}$")
 
 
 def is_dotted(texts: "pd.Series[str]") -> "pd.Series[bool]":

@@ -12,7 +12,13 @@ import pandas as pd
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.codes import are_codes_with_letters, why_codes
-from tuner.tables.columns.dates import has_short_year, is_dotted, looks_like_date, parse_dates
+from tuner.tables.columns.dates import (
+    has_short_year,
+    has_zone,
+    is_dotted,
+    looks_like_date,
+    parse_dates,
+)
 from tuner.tables.columns.durations import Clock, parse_durations
 from tuner.tables.columns.numbers import parse_numbers
 from tuner.tables.names import is_named_as_date
@@ -46,6 +52,8 @@ class Column:
     notes: list[str] = field(default_factory=list)
     clock: Clock | None = None
     """Set if its numbers are the seconds of durations or times of day."""
+    is_zoned: bool = False
+    """Whether most of its times name a zone."""
 
 
 @dataclass
@@ -173,8 +181,9 @@ def _draft_values(
     numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
     if numbers is not None:
         return _numbers(cells, pd.Series(numbers))
-    if known != "number" and (dates := cells.plain_dates) is not None:
-        return Column(cells.name, "date", dates)
+    for zoned in (False, True) if known != "number" else ():
+        if (dates := cells.plain_dates(zoned)) is not None:
+            return Column(cells.name, "date", dates, is_zoned=zoned)
     if known != "date" and (durations := parse_durations(cells.values, clock)) is not None:
         seconds, clock = durations
         return replace(_numbers(cells, cells.spread(seconds)), clock=clock)
@@ -269,11 +278,15 @@ def _settle(
         return column
     if has_short_year(cells.values).any():
         notes.append(f"In column {cells.name!r}, years of two digits are read as 1970 to 2069.")
-    return Column(cells.name, "date", cells.spread(parsed), notes)
+    is_zoned = bool(has_zone(cells.values).mean() > 0.5)
+    return Column(cells.name, "date", cells.spread(parsed), notes, is_zoned=is_zoned)
 
 
 def _numbers(cells: Cells, values: "pd.Series[float]") -> Column:
-    name, notes = cells.name, []
+    name, notes = cells.name, list[str]()
+    clock: Clock | None = "h:mm" if cells.is_duration else None
+    if not (np.abs(values.to_numpy()) > _FAR_TOO_LARGE).any():
+        return Column(name, "number", values, notes, clock)
     if (is_infinite := np.isinf(values)).any():
         notes.append(f"Column {name!r} has {is_infinite.sum()} infinite values, read as missing.")
         values = values.mask(is_infinite)
@@ -284,7 +297,7 @@ def _numbers(cells: Cells, values: "pd.Series[float]") -> Column:
             f"Line {cells.line_of(row)} has {values[row]} in column {name!r}, which dwarfs its "
             "other values. If it means no value, name it with --missing."
         )
-    return Column(name, "number", values, notes, "h:mm" if cells.is_duration else None)
+    return Column(name, "number", values, notes, clock)
 
 
 def read_words(cells: Cells, kind: Kind | None = None) -> Column:

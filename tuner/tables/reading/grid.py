@@ -118,17 +118,17 @@ def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
         return False
     if _names_periods(cells, following):
         return False
-    alike = unlike = 0
+    is_alike = False
     for index, cell in enumerate(cells):
         below = {fold(row[index]) for row in following if index < len(row)} - MISSING_ANYWHERE
         if fold(cell) in MISSING_ANYWHERE or not below:
             continue
         is_numeric = sum(bool(_NUMERIC.fullmatch(text)) for text in below) > len(below) / 2
         if fold(cell) in below or (is_numeric and _NUMERIC.fullmatch(fold(cell))):
-            alike += 1
+            is_alike = True
         elif is_numeric or len(below) < len(following) / 2:  # unique words tell nothing
-            unlike += 1
-    return alike > 0 and unlike == 0
+            return False
+    return is_alike
 
 
 def _names_periods(cells: Sequence[str], following: list[Sequence[str]]) -> bool:

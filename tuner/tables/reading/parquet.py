@@ -54,6 +54,8 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
             is_whole = not pc.any(pc.match_substring_regex(column, "[.eE]")).as_py()
             column = column.cast(pa.int64() if is_whole else pa.float64())
     if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us"), safe=False)  # as UTC
+        zone = pa.scalar("Z" if column.type.tz else "", pa.large_string())
+        text = column.cast(pa.timestamp("us"), safe=False).cast(pa.large_string())  # in UTC
+        column = pc.binary_join_element_wise(text, zone, pa.scalar("", pa.large_string()))
     stays = (pa.types.is_integer, pa.types.is_floating, pa.types.is_duration)
     return column if any(is_so(column.type) for is_so in stays) else column.cast(pa.large_string())

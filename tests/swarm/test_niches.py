@@ -1,0 +1,107 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tests.support.work import Shuffled, loop_plan
+from tuner import Categorical, Float, Int
+from tuner.engine.trial import Measurement
+from tuner.evaluation import loop
+from tuner.evaluation.folds import MeanOverFolds
+from tuner.evaluation.state import StudyState
+from tuner.evaluation.workers import InProcess
+
+KINDS = {"easy": (0.0, 0.1, 0.5), "hard": (0.1, 1.0, 0.75), "poor": (-1.0, 0.1, 0.5)}
+"""The best score, how fast it falls, and where it is."""
+SPACE = [{"kind": Categorical([kind]), "x": Float(0, 1), "y": Float(0, 1)} for kind in KINDS]
+PORTFOLIO = [{"kind": kind, "x": 0.4, "y": 0.4} for kind in KINDS]
+
+
+class Kinds(MeanOverFolds):
+    n_steps = 3
+
+    def measure(self, params, fold):
+        top, slope, at = KINDS[params["kind"]]
+        x, y = params["x"], params["y"]
+        noise = 0.003 * math.sin(1000 * x * (fold + 1))
+        return Measurement(top - slope * math.hypot(x - at, y - at) + noise, 1.0)
+
+
+def run(work, space=SPACE, workers=None, trials=(), **options):
+    study = StudyState(loop_plan(space, **{"portfolio": PORTFOLIO} | options), trials=trials)
+    loop.run(study, work, workers or InProcess(work))
+    return study
+
+
+def test_the_users_trials_and_the_portfolio_come_first_and_the_portfolio_is_never_pruned():
+    own = {"kind": "easy", "x": 0.5, "y": 0.5}
+    portfolio = [*PORTFOLIO, {"kind": "easy", "x": 1.0, "y": 0.0}]
+    trials = run(Kinds(), n_trials=5, warm_start=[own], portfolio=portfolio).trials
+    assert [(t.params, t.status) for t in trials] == [(p, "complete") for p in [own, *portfolio]]
+
+
+def test_the_kind_that_began_second_is_tuned_until_it_wins():
+    study = run(Kinds(), n_trials=70)
+    counts = Counter(trial.params["kind"] for trial in study.trials)
+    assert (study.best.params["kind"], study.best.score) == ("hard", pytest.approx(0.1, abs=0.05))
+    assert 2 < counts["poor"] < 12 < min(counts["easy"], counts["hard"])
+
+
+def test_a_trial_races_against_its_own_kind_alone():
+    poor = [t for t in run(Kinds(), n_trials=120).trials if t.params["kind"] == "poor"]
+    assert {trial.status for trial in poor[1:]} == {"complete", "pruned"}
+
+
+def test_neither_the_workers_nor_a_resume_change_a_trial():
+    unbroken = run(Kinds(), n_trials=30).trials
+    assert run(Kinds(), workers=Shuffled(Kinds(), 5, 0), n_trials=30).trials == unbroken
+    for stop in (2, 17):
+        assert run(Kinds(), trials=unbroken[:stop], n_trials=30).trials == unbroken
+
+
+def test_a_particle_steps_from_where_it_was():
+    trials = run(Kinds(), n_trials=30).trials
+    for before, after in zip(trials, trials[10:], strict=False):
+        assert np.add(before.position, after.velocity) == pytest.approx(after.position)
+
+
+def test_under_a_time_budget_alone_a_move_is_weighed_against_its_cost():
+    class Costly(Kinds):
+        def measure(self, params, fold):
+            return Measurement(-abs(params["x"] - 0.3), 1000 ** params["y"])
+
+    def seconds(**budget):
+        space, first = {"x": Float(0, 1), "y": Float(0, 1)}, {"x": 0.5, "y": 0.5}
+        trials = run(Costly(), space, n_trials=40, portfolio=[first], **budget).trials
+        return np.mean([1000 ** trial.params["y"] for trial in trials[10:]])
+
+    assert seconds(time_budget=1e9) < seconds() / 2
+
+
+@pytest.mark.parametrize(("budget", "reached"), [(1e9, [100, 300, 1000]), (2000, [100, 300])])
+def test_the_fidelity_grows_as_the_time_allows_and_the_leader_goes_first(budget, reached):
+    class Growing(Kinds):
+        def measure(self, params, fold):
+            return Measurement(super().measure(params, fold).score - 1 / params["n"], params["n"])
+
+    space = [each | {"n": Int(100, 1000, log=True)} for each in SPACE]
+    portfolio = [each | {"n": 100} for each in PORTFOLIO]
+    options = {"portfolio": portfolio, "fidelity": "n", "time_budget": budget, "n_trials": 60}
+    trials = run(Growing(), space, **options).trials
+    sizes = [trial.params["n"] for trial in trials]
+    assert (sizes == sorted(sizes), sorted(set(sizes))) == (True, reached)
+    first = sizes.index(300)
+    leader = max((t for t in trials[: first - 3] if t.score is not None), key=lambda t: t.score)
+    assert trials[first].params == leader.params | {"n": 300}
+
+
+@pytest.mark.parametrize("portfolio", [[], [{"x": 0.9}]], ids=["one swarm", "niches"])
+def test_where_the_score_is_flat_the_smooth_one_guides_and_prunes(portfolio):
+    class Coarse(Kinds):
+        def measure(self, params, fold):
+            return Measurement(0.5, 1.0, smooth=-abs(params["x"] - 0.23) + fold / 100)
+
+    trials = run(Coarse(), {"x": Float(0, 1)}, n_trials=30, portfolio=portfolio).trials
+    assert min(abs(trial.params["x"] - 0.23) for trial in trials) < 0.003
+    assert {trial.score for trial in trials} == {0.5, None}

@@ -1,0 +1,57 @@
+"""How a time budget decides the rows, the folds and the families of a search."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.tables import prepared, saved
+from tuner.models.families import FAMILY_NAMES
+from tuner.tuning.sizes import MOST_SCORED_CELLS
+
+
+def job(rows, classes=0, **settings):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 10))).add_prefix("x")
+    table["y"] = [f"c{n % classes}" for n in range(rows)] if classes else rng.normal(size=rows)
+    return prepared(saved(table, "parquet"), **settings)
+
+
+def families(plan):
+    return {params["model"] for params in plan.portfolio}
+
+
+def test_a_small_table_gets_every_family_and_every_fold_and_boosting_first():
+    small = job(1000, time_budget=30.0)
+    assert families(small.plan) == set(FAMILY_NAMES)
+    assert (len(small.problem.folds), small.plan.fidelity) == (5, None)
+    first = small.plan.portfolio[0]
+    assert (first["model"], first["learning_rate"], first["max_leaf_nodes"]) == (
+        "boosting",
+        0.1,
+        31,
+    )
+
+
+def test_a_large_table_begins_on_some_rows_of_one_fold_and_may_grow_to_all_of_it():
+    large = job(200_000, time_budget=30.0)
+    ((train, _),) = large.problem.folds
+    rows = large.plan.space.to_json()[0]["search_rows"]
+    assert large.plan.portfolio[0]["search_rows"] == rows["low"] < rows["high"] / 3
+    assert rows["high"] == len(train) == 128_000
+    assert large.problem.setup.validation == "1 of 5 shuffled folds"
+    assert (
+        {"boosting", "linear", "mlp"}
+        <= families(large.plan)
+        <= {"boosting", "linear", "mlp", "tree"}
+    )
+
+
+@pytest.mark.parametrize("settings", [{}, {"time_budget": 10.0, "folds": 5}])
+def test_with_no_time_budget_or_with_folds_given_all_are_scored(settings):
+    assert len(job(30_000, **settings).problem.folds) == 5
+
+
+def test_many_classes_are_scored_on_fewer_rows():
+    problem = job(30_000, classes=100).problem
+    assert len(problem.scored_rows) * 100 <= 1.5 * MOST_SCORED_CELLS
+    assert len(np.unique(problem.target.y[problem.scored_rows])) == 100

@@ -1,0 +1,79 @@
+"""Several models as one: the weighted mean of their predictions.
+
+Saved models refer to these classes by name.
+"""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.pipeline import Pipeline
+
+from tuner.engine.arrays import Array, Values
+from tuner.models.decision import Decision, Logits
+from tuner.models.preprocessing import stacked
+
+
+class _Blend(BaseEstimator):
+    """Each member is a pipeline of its own, with the steps `prepare` and `model`.
+
+    Attributes
+    ----------
+    members_ : list of Pipeline
+        The fitted members, in the order of the `weights`.
+    """
+
+    def __init__(self, members: list[Pipeline], weights: list[float]) -> None:
+        self.members = members
+        self.weights = weights
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike) -> Self:
+        return self.adopt([clone(member).fit(X, y) for member in self.members])
+
+    def adopt(self, fitted: list[Pipeline]) -> Self:
+        """Take members that are fitted already, all on the same rows."""
+        shared: dict[str, BaseEstimator] = {}
+        for member in fitted:
+            blocks = member[0].transformer_list
+            blocks[:] = [(name, shared.setdefault(name, block)) for name, block in blocks]
+        self.members_ = fitted
+        return self
+
+    def _mean(self, X: pd.DataFrame, method: str) -> Array:
+        blocks = {
+            name: each for member in self.members_ for name, each in member[0].transformer_list
+        }
+        columns = {name: block.transform(X) for name, block in blocks.items()}
+        total = np.zeros(())
+        for member, weight in zip(self.members_, self.weights, strict=True):
+            features = stacked([columns[name] for name, _ in member[0].transformer_list])
+            total = total + weight * np.asarray(getattr(member[-1], method)(features), dtype=float)
+        return total / sum(self.weights)
+
+
+class RegressorBlend(RegressorMixin, _Blend):
+    def predict(self, X: pd.DataFrame) -> Array:
+        return self._mean(X, "predict")
+
+
+class ClassifierBlend(ClassifierMixin, _Blend):
+    """The mean of its members' calibrated probabilities gets a `Decision` of its own."""
+
+    def __init__(self, members: list[Pipeline], weights: list[float], decision: Decision) -> None:
+        super().__init__(members, weights)
+        self.decision = decision
+
+    @property
+    def classes_(self) -> Values:
+        return np.asarray(self.members_[0].classes_)
+
+    def predict(self, X: pd.DataFrame) -> Values:
+        return self.decision.predictions(self._logits(X)).values
+
+    def predict_proba(self, X: pd.DataFrame) -> Array:
+        return self.decision.calibration.probabilities(self._logits(X))
+
+    def _logits(self, X: pd.DataFrame) -> Array:
+        return Logits.of_probabilities(self._mean(X, "predict_proba")).standardised

@@ -1,0 +1,138 @@
+"""LightGBM, under the names that scikit-learn's histogram boosting gives its parameters.
+
+Saved models refer to these classes by name.
+"""
+
+import numpy as np
+
+from tuner.engine.arrays import Array, Features, Values
+from tuner.engine.values import Params
+from tuner.models.stopping import Iterative, IterativeClassifier, IterativeRegressor, Rows, Stopper
+
+_MOST_ROUNDS = 3000
+_PATIENCE = 2.0
+"""In rounds times the learning rate."""
+_MOST_LEAVES = 4096
+_BINNED_CELLS, _FEWEST_BINNED = 2_000_000, 500
+"""The bins come from a sample of the rows. On a wide table, they take longer than the trees."""
+_OBJECTIVES = {
+    "squared_error": {"objective": "l2", "metric": "rmse"},
+    "absolute_error": {"objective": "l1", "metric": "l1"},
+    "poisson": {"objective": "poisson", "metric": "rmse"},
+}
+
+
+def why_unavailable() -> str | None:
+    """Its wheels need a library that small system images lack."""
+    try:
+        import lightgbm  # noqa: F401
+    except (ImportError, OSError) as error:
+        return (
+            f"LightGBM cannot be loaded ({error}). It needs OpenMP: `apt-get install libgomp1` on "
+            "Debian and Ubuntu, or `brew install libomp` on macOS."
+        )
+    return None
+
+
+class _BoostedTrees(Iterative):
+    """The defaults are LightGBM's. `objective` is for regression alone.
+
+    Splits by sets of categories overfit easily, so a column with more than `most_categories` is
+    split by its codes, as if they were numbers. `largest_step` bounds a leaf's value, unless it is
+    zero. Without that, a fit of many classes diverges.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.1,
+        max_leaf_nodes: int | None = 31,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        subsample: float = 1.0,
+        extra_trees: bool = False,
+        max_bins: int = 255,
+        most_categories: int = 255,
+        largest_step: float = 0.0,
+        objective: str = "squared_error",
+        categorical_features: list[int] | None = None,
+        rounds: int | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.subsample = subsample
+        self.extra_trees = extra_trees
+        self.max_bins = max_bins
+        self.most_categories = most_categories
+        self.largest_step = largest_step
+        self.objective = objective
+        self.categorical_features = categorical_features
+        self.rounds = rounds
+        self.random_state = random_state
+
+    def _limits(self, rows: int) -> tuple[int, int]:
+        return _MOST_ROUNDS, max(10, round(_PATIENCE / self.learning_rate))
+
+    def _task_options(self) -> Params:
+        raise NotImplementedError
+
+    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+        if reason := why_unavailable():
+            raise ImportError(reason)
+        import lightgbm
+
+        options = self._task_options() | {
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.max_leaf_nodes or _MOST_LEAVES,
+            "min_data_in_leaf": self.min_samples_leaf,
+            "lambda_l2": self.l2_regularization,
+            "feature_fraction": self.max_features,
+            "bagging_fraction": self.subsample,
+            "bagging_freq": 1,
+            "extra_trees": self.extra_trees,
+            "max_bin": self.max_bins,
+            "bin_construct_sample_cnt": max(_FEWEST_BINNED, _BINNED_CELLS // rows[0].shape[1]),
+            "max_delta_step": self.largest_step,
+            "seed": self.random_state % 2**31,
+            # Left to itself, it would time both layouts, and its trees would depend on the clock.
+            "force_col_wise": True,
+            "deterministic": True,
+            "verbosity": -1,
+        }
+        categories = [
+            column
+            for column in self.categorical_features or []
+            if not (rows[0][:, column] >= self.most_categories).any()
+        ]
+        train = lightgbm.Dataset(*rows, categorical_feature=categories, params=options)
+        self.booster_ = lightgbm.Booster(options, train)
+        if validation:
+            self.booster_.add_valid(train.create_valid(*validation, params=options), "validation")
+        for _ in stopper:
+            self.booster_.update()
+            if stopper.is_best(self.booster_.eval_valid()[0][2] if validation else None):
+                self.booster_.best_iteration = self.booster_.current_iteration()
+
+    def _output(self, X: Features) -> Array:
+        return np.asarray(self.booster_.predict(X))
+
+
+class BoostedClassifier(IterativeClassifier, _BoostedTrees):
+    def _task_options(self) -> Params:
+        if len(self.classes_) <= 2:
+            return {"objective": "binary"}
+        return {"objective": "multiclass", "num_class": len(self.classes_)}
+
+
+class BoostedRegressor(IterativeRegressor, _BoostedTrees):
+    def _task_options(self) -> Params:
+        return dict(_OBJECTIVES[self.objective])
+
+    def _learn_target(self, y: Values) -> None:
+        super()._learn_target(y)
+        if self.objective == "poisson":  # its logarithm needs the target's own zero
+            self.centre_ = 0.0

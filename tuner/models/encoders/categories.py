@@ -1,0 +1,118 @@
+"""Categories as codes, as one-hot columns, and as the target's mean in each.
+
+scikit-learn's encoders compare every cell as text, which takes longer than a quick fit. These look
+up each different word once.
+"""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from tuner.engine.arrays import Array, Features, Indices, Values
+
+MOST_ONE_HOT = 40
+"""So that the width stays bounded."""
+MOST_CODES = 250
+"""Boosting has 255 bins."""
+_FEW = 12
+"""Up to so many categories, a model can learn each one by itself."""
+_MOST_CLASSES = 10
+"""Each class takes a column of means, so only the commonest get one."""
+_PRIOR_ROWS = 10
+"""A category's mean is drawn to the overall one as if by so many rows."""
+_PILES = 5
+_UNSEEN = -1
+
+
+def _factorized(column: pd.Series) -> tuple[Indices, list[str]]:
+    """A missing word is the empty one, so that being missing is a category too."""
+    codes, words = pd.factorize(column)
+    return np.where(codes < 0, len(words), codes), [*np.asarray(words).tolist(), ""]
+
+
+class _ByRank(TransformerMixin, BaseEstimator):
+    """Knows each category by its rank in the training rows, with 0 for the commonest."""
+
+    def __init__(self, columns: list[str]) -> None:
+        self.columns = columns
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        self.ranks_: dict[str, dict[str, int]] = {}
+        for name in self.columns:
+            codes, words = _factorized(X[name])
+            order = np.argsort(-np.bincount(codes), kind="stable")
+            self.ranks_[name] = {words[code]: rank for rank, code in enumerate(order)}
+        return self
+
+    def _ranks(self, X: pd.DataFrame, name: str) -> Indices:
+        codes, words = _factorized(X[name])
+        return np.array([self.ranks_[name].get(word, _UNSEEN) for word in words])[codes]
+
+
+class Codes(_ByRank):
+    """The rank itself. A rare or unseen category is NaN."""
+
+    def transform(self, X: pd.DataFrame) -> Features:
+        ranks = np.column_stack([self._ranks(X, name) for name in self.columns])
+        return np.where((ranks == _UNSEEN) | (ranks >= MOST_CODES), np.nan, ranks).astype("float32")
+
+
+class OneHot(_ByRank):
+    """A column for each of the commonest categories."""
+
+    def transform(self, X: pd.DataFrame) -> Features:
+        parts = [
+            self._ranks(X, name)[:, None] == np.arange(min(len(ranks), MOST_ONE_HOT))
+            for name, ranks in self.ranks_.items()
+        ]
+        return np.hstack(parts, dtype="float32")
+
+
+class TargetMeans(_ByRank):
+    """Target encoding, for the columns with many categories, in standard deviations of the target.
+
+    A training row's own target would give itself away, so `fit_transform` takes each row's means
+    from other rows.
+    """
+
+    def __init__(self, columns: list[str], is_classification: bool, seed: int) -> None:
+        super().__init__(columns)
+        self.is_classification = is_classification
+        self.seed = seed
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: pd.DataFrame, y: object = None) -> Features:
+        super().fit(X)
+        self.ranks_ = {name: ranks for name, ranks in self.ranks_.items() if len(ranks) > _FEW}
+        targets = self._standardised(np.asarray(y))
+        # A stream of its own: a table made with the same seed would have its piles by category.
+        piles = np.random.default_rng([self.seed, _PILES]).permutation(len(X)) % _PILES
+        self.means_: dict[str, Array] = {}
+        parts = [np.empty((len(X), 0))]
+        for name, known in self.ranks_.items():
+            # The last row stays zero, and is the one that an unseen category's rank picks.
+            ranks, shape = self._ranks(X, name), (_PILES, len(known) + 1, -1)
+            cells, size = piles * shape[1] + ranks, _PILES * shape[1]
+            counts = np.bincount(cells, minlength=size).reshape(shape)
+            sums = np.column_stack([np.bincount(cells, t, size) for t in targets.T]).reshape(shape)
+            self.means_[name] = sums.sum(axis=0) / (counts.sum(axis=0) + _PRIOR_ROWS)
+            elsewhere = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + _PRIOR_ROWS)
+            parts.append(elsewhere[piles, ranks])
+        return np.hstack(parts, dtype="float32")
+
+    def transform(self, X: pd.DataFrame) -> Features:
+        parts = [means[self._ranks(X, name)] for name, means in self.means_.items()]
+        return np.hstack([np.empty((len(X), 0)), *parts], dtype="float32")
+
+    def _standardised(self, y: Values) -> Array:
+        targets = y[:, None]
+        if self.is_classification:
+            commonest = np.argsort(-np.bincount(y), kind="stable")
+            targets = targets == commonest[: 1 if len(commonest) == 2 else _MOST_CLASSES]
+        deviations = targets.std(axis=0)
+        return np.asarray((targets - targets.mean(axis=0)) / np.where(deviations, deviations, 1))

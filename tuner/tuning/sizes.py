@@ -1,0 +1,131 @@
+"""How much of a table each fit of the search takes on, so that the time goes to many trials."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tuner.engine.arrays import Split
+from tuner.models.families import AUTO, family_named
+from tuner.models.families.family import Family, Shape
+from tuner.tables.options import Kind
+from tuner.tuning.target import Target
+
+MOST_SCORED_CELLS = 500_000
+"""Rows times classes that a trial or a verdict is scored on. More would not rank models better."""
+_MOST_SCORED_ROWS, _FEWEST_SCORED_ROWS = 100_000, 1000
+_FEWEST_SEARCHED, _MOST_SEARCHED = 5000, 100_000
+"""For a search on one fixed subsample. Fewer rank settings poorly, and more hardly better."""
+_COLUMNS: dict[Kind, int] = {"number": 1, "category": 4, "date": 6, "text": 40}
+"""About how many a model has to deal with for each of the table's."""
+
+# The rest is for a time budget.
+_SCORED_ROWS_A_SECOND = 120
+_RARE_ROW_WORTH = 6
+"""A row of a rare class tells about as much as so many rows of even classes."""
+_FIRST_FITS, _FEWEST_TRIALS = 50, 12
+"""The budget should last for so many fits on the first trials' rows, and for so many trials."""
+_FEWEST_FIRST_ROWS = 2000
+_SHARE_OF_A_FINAL_FIT = 0.3
+_SHARES_OF_A_FIT = 0.02, 0.13
+
+
+def shape_of(target: Target, kinds: list[Kind], metric: str, rows: int) -> Shape:
+    """For fits on so many `rows` of columns of these `kinds`."""
+    counts = Counter(kinds)
+    return Shape(
+        target.task,
+        metric,
+        rows,
+        all_rows=len(target.y),
+        columns=sum(_COLUMNS[kind] * count for kind, count in counts.items()),
+        classes=0 if target.labels is None else len(target.labels),
+        has_categories=counts["category"] > 0,
+        is_never_negative=target.labels is None and bool(target.y.min() >= 0),
+    )
+
+
+def most_scored_rows(classes: int) -> int:
+    rows = min(_MOST_SCORED_ROWS, MOST_SCORED_CELLS // max(classes, 1))
+    return max(rows, _FEWEST_SCORED_ROWS)
+
+
+def _row_worth(target: Target) -> float:
+    """How much a scored row tells, where 1 is for a regression or even classes."""
+    if target.labels is None:
+        return 1.0
+    counts = target.class_counts()
+    return float(min(1, _RARE_ROW_WORTH * (1 - counts.max() / counts.sum())))
+
+
+def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
+    """When a search's fit on so many rows stops adding rounds.
+
+    It follows the rows, so that whatever is found can be fitted on all of them in the end.
+    """
+    share = np.clip(_SHARE_OF_A_FINAL_FIT * rows / all_rows, *_SHARES_OF_A_FIT)
+    return float(share * (budget or math.inf))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """`shape.rows` are those of a whole fold."""
+
+    model: str
+    shape: Shape
+    budget: float | None
+    folds: int = 1
+    """Those that are scored."""
+
+    def most_searched(self, can_grow: bool) -> int:
+        """If the trials' rows `can_grow` with the time, only a slow family needs a limit."""
+        rows: float = _MOST_SEARCHED
+        if self.budget:
+            rows = math.inf if can_grow else min(rows, 2 * self._affordable_rows())
+        if self.model != AUTO:
+            rows = min(rows, 2 * self._family.most_rows or math.inf)
+        return int(min(max(_FEWEST_SEARCHED, rows), self.shape.all_rows))
+
+    def first_rows(self) -> int:
+        """Those of the first trials' fits. It is not worth growing by less than three times."""
+        rows = max(self._affordable_rows(), _FEWEST_FIRST_ROWS, 10 * self.shape.classes)
+        return int(float(f"{rows:.2g}")) if 3 * rows < self.shape.rows else self.shape.rows
+
+    def scored_folds(self, target: Target, folds: int, rows_in_a_fold: int) -> int:
+        """The folds only serve to choose, so where one has rows enough, more would waste fits."""
+        if not self.budget:
+            return folds
+        worth = rows_in_a_fold * _row_worth(target)
+        one_fit = self._family.likely_seconds(self.shape, self.first_rows())
+        affordable = self.budget / _FEWEST_TRIALS / one_fit
+        wanted = _SCORED_ROWS_A_SECOND * self.budget / worth
+        least = _FEWEST_SCORED_ROWS / 2 / worth
+        return min(folds, math.ceil(max(least, min(wanted, affordable))))
+
+    def most_scored(self, target: Target) -> int:
+        """In all the scored folds together."""
+        wanted = _SCORED_ROWS_A_SECOND * (self.budget or math.inf) / _row_worth(target)
+        return int(min(most_scored_rows(self.shape.classes), max(3 * wanted, _FEWEST_SEARCHED)))
+
+    def suits(self, family: Family) -> bool:
+        """Whether `auto` should try it. One that can stop early needs no more than it is given."""
+        if self.shape.all_rows * (1 + self.shape.classes / 20) > 1.1 * family.most_rows:
+            return False
+        rows = self.first_rows()
+        for_each_fold = (self.budget or math.inf) / _FEWEST_TRIALS / self.folds
+        limit = min(fit_seconds(self.budget, rows, self.shape.all_rows), for_each_fold)
+        return family.stops_early or family.likely_seconds(self.shape, rows) <= limit
+
+    def on(self, folds: list[Split]) -> "Sizes":
+        rows = min(len(train) for train, _ in folds)
+        return replace(self, shape=replace(self.shape, rows=rows), folds=len(folds))
+
+    @property
+    def _family(self) -> Family:
+        return family_named("boosting" if self.model == AUTO else self.model)
+
+    def _affordable_rows(self) -> float:
+        seconds, rows = (self.budget or math.inf) / _FIRST_FITS, self.shape.rows
+        ratio = seconds / self._family.likely_seconds(self.shape, rows)
+        return float(rows * ratio ** (1 / max(1, self._family.growth)))

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -180,6 +181,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".cache")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Column")  # a model notes categories that it never saw
     options.cache.mkdir(parents=True, exist_ok=True)
     folder, rows = options.shared / "tables", []
     described = json.loads((folder / "tasks.json").read_text())

@@ -31,6 +31,11 @@ _STALL_FOR_EACH_AXIS = 2
 """So many trials without a gain halve a niche's share."""
 _LEAST_EFFORT = 0.25
 """Of an average trial's. However quick a trial's fits, it takes time to propose and to store."""
+_REACH, _REACH_FOR_A_STALL = 0.2, 0.02
+"""A portfolio's leader is near the best, so moves stay within this share of each range around it,
+and a little more for each trial without a gain."""
+_PORTFOLIOS_WORTH = 75
+"""For the same reason the guide seeks gains as fine as it would after so many trials."""
 _COST_POWER = 0.5
 """A move that takes four times as long must promise twice as much."""
 
@@ -149,10 +154,14 @@ class NichedSwarm(Swarm):
             for trial in self._waiting()
             if self._niche_at(trial.position) is niche
         ]
-        improvement = niche.guide.rater(niche.trials + len(waiting), waiting)
+        improvement = niche.guide.rater(_PORTFOLIOS_WORTH + niche.trials, waiting)
+        reach = np.where(self._space.is_ordered, _REACH + _REACH_FOR_A_STALL * niche.stall, 1)
+
+        def confined(positions: Array) -> Array:
+            return np.where(is_free, positions.clip(leading - reach, leading + reach), rest)
 
         def rate(positions: Array) -> Array:
-            points = self._space.points(np.where(is_free, positions, rest))[:, niche.axes]
+            points = self._space.points(confined(positions))[:, niche.axes]
             if self._plan.time_budget is None:  # else the trials would depend on the clock
                 return improvement(points)
             return np.asarray(improvement(points) / niche.costs.relative(points) ** _COST_POWER)
@@ -161,7 +170,7 @@ class NichedSwarm(Swarm):
         pull = Pull(own[None], leading[None], niche.stall, is_free)
         steps = self._draws(number, x, velocity, pull, rng)
         for group in Candidates(self._space, self._particles, x, pull, rate, rng).groups(steps):
-            yield np.where(is_free, group, rest)
+            yield confined(group)
 
     def _ranked(self) -> list[Niche]:
         merit_of = self._plan.objectives.merit_of

@@ -31,6 +31,8 @@ _SLACK = 1.1
 """On every estimate of the fits' time."""
 _CLOSING_SECONDS, _SAVING_SHARE = 0.5, 0.08
 """To store a model and report on it: always, and as a share of the time that its fits took."""
+_CALIBRATION_SECONDS = 1.5e-6
+"""For each row and class."""
 _GRACE_SECONDS = 5.0
 """A final fit is not killed sooner, however little of the budget is left."""
 _UNTIMED_FOLDS = 4
@@ -262,7 +264,9 @@ class FinalFits:
         saving = _SAVING_SHARE * sum(self._duration(fit, rows, hurry) for fit in fits)
         one_score = min(fit.pace.score_seconds for fit in fits) * judge.rows
         scoring = wall_seconds([SCORINGS * one_score] * 3, self.workers)
-        return _CLOSING_SECONDS + min(saving, _SAVING_SHARE * self._budget) + scoring
+        cells = (len(self._problem.scored_rows) + judge.rows) * self._problem.recipe.classes
+        deciding = _CALIBRATION_SECONDS * cells
+        return _CLOSING_SECONDS + min(saving, _SAVING_SHARE * self._budget) + scoring + deciding
 
     def _warnings(
         self, rows: int, is_short: bool, nested_trials: int, trials: int

@@ -21,7 +21,7 @@ from tuner.engine.values import Params
 from tuner.evaluation.folds import MeanOverFolds, size_in_bytes
 from tuner.models import metrics
 from tuner.models.calibration import Calibration
-from tuner.models.decision import Decision, Logits, decide, needs_decision
+from tuner.models.decision import Decision, Logits, decide
 from tuner.models.delivered import Calibrated
 from tuner.models.metrics import Predictions
 from tuner.models.preprocessing import Matrix, stacked
@@ -209,15 +209,14 @@ class TableWork(MeanOverFolds):
         """
         if isinstance(answer, Predictions):
             return answer, None
-        metric, own = self._recipe.metric, Decision.plain(Calibration.none(answer.spread))
-        if metrics.looks_at(metric) == "ranks":
-            return own.predictions(answer.standardised), None
-        counts = np.bincount(y, minlength=self._recipe.classes)
-        decision = decide(metric, answer, y, counts, trusts_labels=False)
-        predictions = (decision if needs_decision(metric) else own).predictions(answer.standardised)
-        if metrics.looks_at(metric) == "probabilities":
+        metric, counts = self._recipe.metric, np.bincount(y, minlength=self._recipe.classes)
+        decision = Decision.plain(Calibration.none(answer.spread))
+        if metrics.looks_at(metric) != "ranks":
+            decision = decide(metric, answer, y, counts, trusts_labels=False)
+        predictions = decision.predictions(answer.standardised)
+        if metrics.looks_at(metric) != "labels" or predictions.probabilities is None:
             return predictions, None
-        chances = decision.calibration.probabilities(answer.standardised)[np.arange(len(y)), y]
+        chances = predictions.probabilities[np.arange(len(y)), y]
         return predictions, float(np.log(chances.clip(1e-12)).mean())
 
     def _at_most(self, rows: Indices, size: float) -> Indices:

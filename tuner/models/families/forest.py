@@ -21,7 +21,7 @@ FAMILY = Family(
     _space,
     adapted=with_few_nodes,
     most_rows=20_000,
-    seconds=0.8,
+    seconds=1.5,
     growth=1.2,
     class_cost=0.1,
 )

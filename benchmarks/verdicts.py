@@ -16,7 +16,7 @@ from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 from tuner.tuning.prepare import prepare
 from tuner.tuning.problem import Problem
-from tuner.tuning.run import Resources, Run
+from tuner.tuning.run import Run
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
 from tuner.tuning.verdict import Verdict
@@ -64,7 +64,7 @@ def search(table: pd.DataFrame, **settings: Any) -> tuple[Run, StudyState]:
     typed = read_table(Source(table.to_csv(index=False).encode(), ReadingOptions()))
     prepared = prepare(typed, TuneSettings(target="y", **settings))
     study = StudyState(prepared.plan)
-    run = Run(prepared.problem, study, Resources(workers=1))
+    run = Run(prepared.problem, study)
     run.search(InProcess(run.work), time.monotonic())
     return run, study
 
@@ -111,7 +111,7 @@ def covers_truth(case: Case, seed: int, trials: int) -> tuple[bool, bool]:
     settings = {"model": case.model, "metric": case.metric, "group": group, "n_trials": trials}
     run, study = search(case.table(case.rows, rng), seed=seed, **settings)
     problem = with_fresh_rows(run.library.problem, case.table(_TRUTH_ROWS, rng))
-    again = Run(problem, study, Resources(workers=1))
+    again = Run(problem, study)
     again.library.candidates, again.library.outcomes = run.library.candidates, run.library.outcomes
     verdict, truth = verdict_of(run), verdict_of(again)
     gain = truth.tuned - truth.default

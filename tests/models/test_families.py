@@ -1,12 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.svm import SVC, SVR
 
 from tests.support import PENGUINS
 from tests.support.tables import prepared, saved, tune
 from tuner import InputError
 from tuner.engine.space import Space
 from tuner.models.families import FAMILY_NAMES
+from tuner.models.support_vectors import QuickSVC, QuickSVR
 from tuner.tuning.work import TableWork
 
 RNG = np.random.default_rng(0)
@@ -119,7 +121,8 @@ def test_the_scale_of_a_column_or_of_the_target_changes_no_score(model):
 
 @pytest.mark.parametrize("model", FAMILY_NAMES)
 def test_a_target_that_crowds_far_from_zero_keeps_its_digits(model):
-    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"]).eval("y = 1e9 + a + b")
+    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"])
+    table["y"] = 1e9 + table["a"] + table["b"] / 2 + RNG.normal(size=200) / 9
     assert deliver(table, model=model, folds=2).score(table, table["y"]) > 0.6
 
 
@@ -184,3 +187,27 @@ def test_values_that_crowd_far_from_zero_are_told_apart(family):
     x = np.random.default_rng(0).normal(size=300)
     table = pd.DataFrame({"x": 1e9 + x, "y": x > 0.3})
     assert tune(table, model=family, n_trials=1, metric="accuracy").verdict.tuned > 0.9
+
+
+@pytest.mark.parametrize("options", [{"gamma": 0.3}, {}, {"gamma": 0.3, "kernel": "poly"}])
+def test_the_quick_machines_answer_as_libsvm_does(options):
+    X, y = RNG.normal(size=(300, 3)).astype("float32"), RNG.integers(3, size=300)
+    for labels in (y, y > 0):
+        quick, usual = (kind(**options).fit(X, labels) for kind in (QuickSVC, SVC))
+        assert quick.decision_function(X) == pytest.approx(usual.decision_function(X))
+    quick, usual = (kind(**options).fit(X, y) for kind in (QuickSVR, SVR))
+    assert quick.predict(X) == pytest.approx(usual.predict(X))
+
+
+@pytest.mark.parametrize("metric", ["neg_mean_squared_log_error", "neg_mean_poisson_deviance"])
+def test_a_metric_with_a_logarithm_fails_no_trial_on_counts(metric):
+    table = pd.DataFrame({"a": RNG.normal(size=400)})
+    table["y"] = RNG.poisson(3 * np.exp(1.5 * table["a"]))
+    tuned = tune(table, model="auto", metric=metric, n_trials=3, folds=2)
+    assert tuned.verdict.tuned > tuned.verdict.dummy
+    assert tuned.model.predict(pd.DataFrame({"a": [-9.0]})) > 0
+
+
+def test_a_space_that_does_not_name_the_penalty_still_learns():
+    space = {"l1_ratio": {"type": "float", "low": 0.8, "high": 0.9}}
+    assert deliver(SMALL, space=space).score(SMALL, SMALL["y"]) > 0.8

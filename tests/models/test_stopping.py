@@ -83,9 +83,21 @@ def test_a_misspelt_parameter_is_named():
         prepared(TABLE, model="boosting", space=space)
 
 
+def test_parameters_of_the_two_estimators_cannot_be_mixed():
+    space = {name: {"type": "int", "low": 2, "high": 3} for name in ("max_depth", "rounds")}
+    with pytest.raises(InputError, match="'max_depth' is a parameter of scikit-learn's boosting"):
+        prepared(TABLE, model="boosting", space=space)
+
+
 def test_without_lightgbm_the_job_says_what_to_install_and_still_runs(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     assert "libgomp1" in prepared(TABLE).warnings[0].message
     tuned = tune(TABLE, model="auto", n_trials=2)
     assert (tuned.codes, tuned.study.trials[0].params["max_iter"]) == (["no_lightgbm"], 100)
     assert tuned.verdict.tuned > 0.5
+
+
+@pytest.mark.parametrize("kind", [BoostedClassifier, NetworkClassifier])
+def test_rows_of_one_class_give_that_class(kind):
+    model = kind(rounds=2).fit(X, np.full(900, 2))
+    assert (model.predict(X[:1]).tolist(), model.predict_proba(X[:1]).tolist()) == ([2], [[1]])

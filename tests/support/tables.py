@@ -12,7 +12,7 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 from tuner.tuning.prepare import prepare
-from tuner.tuning.run import Resources, Run
+from tuner.tuning.run import Run
 from tuner.tuning.settings import TuneSettings
 
 
@@ -50,7 +50,7 @@ class Tuned:
 def tune(table, **settings):
     job = prepared(table, **{"model": "linear", "n_trials": 2} | settings)
     study = StudyState(job.plan)
-    run = Run(job.problem, study, Resources(workers=1))
+    run = Run(job.problem, study)
     run.search(InProcess(run.work), time.monotonic())
     assert not [trial.error for trial in study.trials if trial.error]
     delivery = run.deliver(InProcess(run.work))

@@ -83,8 +83,8 @@ class Shuffled(InProcess):
         self._size, self._rng, self.started = size, random.Random(seed), 0
 
     @property
-    def idle(self):
-        return self._size - len(self._calls)
+    def size(self):
+        return self._size
 
     def start(self, key, call):
         self.started += 1

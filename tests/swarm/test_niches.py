@@ -71,12 +71,18 @@ def test_under_a_time_budget_alone_a_move_is_weighed_against_its_cost():
         def measure(self, params, fold):
             return Measurement(-abs(params["x"] - 0.3), 1000 ** params["y"])
 
-    def seconds(**budget):
-        space, first = {"x": Float(0, 1), "y": Float(0, 1)}, {"x": 0.5, "y": 0.5}
-        trials = run(Costly(), space, n_trials=40, portfolio=[first], **budget).trials
-        return np.mean([1000 ** trial.params["y"] for trial in trials[10:]])
+    def next_y(trials, **budget):
+        plan = loop_plan(space, portfolio=portfolio, **budget)
+        return StudyState(plan, trials=trials).ask().params["y"]
 
-    assert seconds(time_budget=1e9) < seconds() / 2
+    space, portfolio = {"x": Float(0, 1), "y": Float(0, 1)}, [{"x": 0.5, "y": 0.5}]
+    trials = run(Costly(), space, n_trials=30, portfolio=portfolio).trials
+    free, timed = (
+        np.array([next_y(trials[:n], **budget) for n in range(8, 30)])
+        for budget in ({}, {"time_budget": 1e9})
+    )
+    assert free.tolist() == [trial.params["y"] for trial in trials[8:]]
+    assert (timed < free - 0.05).sum() >= 5 > 2 * (timed > free + 0.05).sum()
 
 
 @pytest.mark.parametrize(("budget", "reached"), [(1e9, [100, 300, 1000]), (2000, [100, 300])])

@@ -22,8 +22,8 @@ from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
 from tuner.store.database import Database
 from tuner.tuning import library
-from tuner.tuning.run import Listener, Resources, Run
-from tuner.tuning.selection import MOST_MEMBERS, greedy
+from tuner.tuning.run import Listener, Run
+from tuner.tuning.selection import MOST_MEMBERS, greedy, select
 
 
 def table(rows, seed=0):
@@ -87,7 +87,7 @@ def test_a_blend_of_classifiers_is_a_calibrated_pipeline_that_can_be_saved_and_r
 def test_nothing_that_is_chosen_depends_on_the_held_out_targets():
     def choices(problem):
         study = StudyState(job.plan)
-        run = Run(problem, study, Resources(1))
+        run = Run(problem, study)
         run.search(InProcess(run.work), time.monotonic())
         delivery = run.deliver(InProcess(run.work))
         return study.trials, delivery.blend, delivery.verdict.tuned
@@ -136,7 +136,7 @@ def test_the_same_few_predictions_are_kept_on_any_workers_and_after_a_kill(monke
 
     def finish(shelf, trials=(), size=1, on_trial=lambda study: None):
         study = StudyState(job.plan, trials=trials)
-        run = Run(job.problem, study, Resources(size), Listener(on_trial), shelf=shelf)
+        run = Run(job.problem, study, listener=Listener(on_trial), shelf=shelf)
         run.search(Shuffled(run.work, size, 0), time.monotonic())
         model = run.deliver(Shuffled(run.work, size, 0)).model
         return study.trials, model.predict_proba(FRESH).tolist()
@@ -168,3 +168,16 @@ def test_a_stored_job_is_extended_to_the_blend_of_an_unbroken_one_and_deleted_wh
     assert f"a blend of {len(job['blend'])} trials" in processes.tuner("show", 1, "--db", db).stdout
     processes.tuner("delete", 1, "--db", db)
     assert stored() == 0
+
+
+def test_a_far_worse_model_does_not_stand_in_for_a_best_trial_that_is_too_slow():
+    curved = TRAIN.assign(y=np.cos(TRAIN["x0"]) * TRAIN["x1"].abs())
+    job = prepared(curved, **AUTO | {"n_trials": 2})
+    run = Run(job.problem, StudyState(job.plan))
+    run.search(InProcess(run.work), time.monotonic())
+
+    def only_linear(selection):
+        return {member.trial.params["model"] for member in selection.weights} == {"linear"}
+
+    (member,) = select(run.library, only_linear).weights
+    assert member.trial.params["model"] == "boosting"

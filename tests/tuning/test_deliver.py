@@ -13,7 +13,7 @@ from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import InProcess
 from tuner.tuning.deliver import Earlier, FinalFits
 from tuner.tuning.library import Library
-from tuner.tuning.run import Resources, Run
+from tuner.tuning.run import Run
 from tuner.tuning.work import TableWork
 
 ROWS = 20_000
@@ -31,7 +31,7 @@ def final_fits(job, fit_seconds, rows, earlier):
     details = {"folds": [{"rows": rows, "fit_seconds": fit_seconds, **others}]}
     library = Library(job.problem, job.plan.objectives)
     library.restore([Trial(0, 0, {}, [], [], status="complete", score=0.0, details=details)])
-    return FinalFits(library, job.plan, 1, earlier=earlier)
+    return FinalFits(library, job.plan, earlier=earlier)
 
 
 def finish(job, seconds_left, fits_in_memory, earlier_rows=0):
@@ -99,7 +99,7 @@ def searched():
     X = np.random.default_rng(0).normal(size=(600, 4))
     table = pd.DataFrame(X[:, 1:]).assign(y=X[:, 0] / 3 + X[:, 1] + X[:, 2] * X[:, 3])
     job = prepared(table, n_trials=4, folds=2)
-    run = Run(job.problem, StudyState(job.plan), Resources(1))
+    run = Run(job.problem, StudyState(job.plan))
     run.search(InProcess(run.work), time.monotonic())
     return run, job.plan
 
@@ -117,12 +117,15 @@ def test_a_member_that_cannot_be_fitted_is_neither_delivered_nor_judged(searched
     rest = run.deliver(Failing(run.work))
     assert [trial for trial, _ in rest.blend] == others
     assert sum(share for _, share in rest.blend) == pytest.approx(1)
+    assert [concern.code for concern in rest.warnings] == ["short_blend"]
     assert rest.verdict.tuned != whole.verdict.tuned
 
 
-def test_fits_that_the_clock_cut_short_say_so_and_replace_no_whole_ones(searched):
+def test_fits_that_the_clock_cut_short_say_so_and_replace_no_whole_ones(searched, monkeypatch):
+    monkeypatch.setattr("tuner.tuning.deliver._SHORTEST_FINAL_FITS", 0)
+
     def deliver(earlier):
-        final = FinalFits(run.library, plan, 1, earlier=earlier)
+        final = FinalFits(run.library, plan, earlier=earlier)
         return final.deliver(InProcess(run.work), 4, seconds_left=0)
 
     run, plan = searched

@@ -22,7 +22,7 @@ def limits(monkeypatch, seconds_left, optional=(), **durations):
         )
         for key, needed in durations.items()
     }
-    return run_by(seconds_left, planned, InProcess(None), 1, lambda: None)
+    return run_by(seconds_left, planned, InProcess(None), lambda: None)
 
 
 def test_the_longest_goes_first_and_leaves_the_others_their_time(monkeypatch):

@@ -55,3 +55,21 @@ def test_many_classes_are_scored_on_fewer_rows():
     problem = job(30_000, classes=100).problem
     assert len(problem.scored_rows) * 100 <= 1.5 * MOST_SCORED_CELLS
     assert len(np.unique(problem.target.y[problem.scored_rows])) == 100
+
+
+def test_a_swarm_that_has_no_niches_gets_one_fixed_subsample():
+    classic = job(60_000, time_budget=3.0, swarm={"guide": False})
+    assert "search_rows" not in classic.plan.space.names
+    assert len(classic.problem.folds[0][0]) < 10_000
+
+
+def test_another_jobs_best_settings_are_a_warm_start_whatever_its_rows_and_rounds():
+    best = {"model": "boosting", "learning_rate": 0.2}
+    plan = job(500, warm_start=[best | {"search_rows": 19_000, "max_iter": 109}]).plan
+    assert plan.warm_start == [plan.portfolio[0] | best]
+    named = job(500, model="boosting", warm_start=[best]).plan
+    assert named.warm_start == [named.portfolio[0] | {"learning_rate": 0.2}]
+
+
+def test_a_nested_search_scores_all_its_own_folds():
+    assert [len(each.folds) for each in job(200, folds=2).problem.nested] == [4, 4]

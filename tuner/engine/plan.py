@@ -1,6 +1,6 @@
 """Everything that decides a run's trials, and when it stops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -10,7 +10,7 @@ from tuner.engine import checks
 from tuner.engine.objectives import Direction, Objectives
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
-from tuner.engine.values import Json, Params, plain
+from tuner.engine.values import Json, Params, identity, plain
 from tuner.errors import InputError
 
 RuleStop = Literal["target_score", "patience", "min_spread"]
@@ -70,6 +70,10 @@ class Plan:
     @property
     def objectives(self) -> Objectives:
         return Objectives(self.direction)
+
+    def portfolio_key(self, params: Params) -> Hashable:
+        """Equal for the same settings, at whichever fidelity."""
+        return identity({name: value for name, value in params.items() if name != self.fidelity})
 
     def progress(self, number: int) -> float:
         """The share of the budget that is spent at a trial. Without a budget, all of it."""

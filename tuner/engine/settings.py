@@ -165,6 +165,11 @@ class SwarmRules:
         """Whether the inertia follows the share of the trials that is spent."""
         return self.inertia in ("linear", "three-phase")
 
+    @property
+    def allows_niches(self) -> bool:
+        """They replace the topology and need the guide, so a user who sets either gets none."""
+        return self.guide and self.topology == "global"
+
     def instability(self) -> str | None:
         """Why the particles' paths will not converge, if they will not."""
         w = LOW_INERTIA if isinstance(self.inertia, str) else self.inertia  # where a schedule ends

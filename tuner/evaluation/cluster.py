@@ -40,6 +40,10 @@ class Cluster(Workers):
             raise TunerError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
 
     @property
+    def size(self) -> int:
+        return max(1, self._threads)
+
+    @property
     def idle(self) -> int:
         return self._threads - len(self._calls)
 

@@ -74,6 +74,7 @@ class _Loop:
         self._orders = dict.fromkeys(range(self._window), self.pruner.step_order)
         """For each coming trial, the order of its steps."""
         self._has_result = False
+        self._portfolio = set(map(self.study.plan.portfolio_key, self.study.plan.portfolio))
 
     def run(self) -> None:
         for trial in self.study.trials:
@@ -98,7 +99,7 @@ class _Loop:
     def _ask(self) -> None:
         while len(self._open) < self._window and (trial := self.study.ask()):
             order, pruner = self._orders.pop(trial.number), self._pruner_of(trial)
-            if trial.params in self.study.plan.portfolio:
+            if self._portfolio and self.study.plan.portfolio_key(trial.params) in self._portfolio:
                 pruner = NoPruning(len(order))
             self._open.append(OpenTrial(trial, order, self._objectives, pruner))
 

@@ -98,6 +98,10 @@ class Pool(Workers):
             raise
 
     @property
+    def size(self) -> int:
+        return len(self._slots)
+
+    @property
     def idle(self) -> int:
         return sum(slot.request is None for slot in self._slots) - len(self._waiting)
 

@@ -84,6 +84,11 @@ class Workers(ABC):
 
     @property
     @abstractmethod
+    def size(self) -> int:
+        """How many calls can run at once, and at least one."""
+
+    @property
+    @abstractmethod
     def idle(self) -> int:
         """How many calls could start now."""
 
@@ -131,8 +136,12 @@ class InProcess(Workers):
         self._calls: dict[Hashable, Call[object]] = {}
 
     @property
+    def size(self) -> int:
+        return 1
+
+    @property
     def idle(self) -> int:
-        return 1 - len(self._calls)
+        return self.size - len(self._calls)
 
     def start(self, key: Hashable, call: Call[object]) -> None:
         self._calls[key] = call

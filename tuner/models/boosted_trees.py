@@ -7,6 +7,7 @@ import numpy as np
 
 from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
+from tuner.errors import unknown_name
 from tuner.models.stopping import Iterative, IterativeClassifier, IterativeRegressor, Rows, Stopper
 
 _MOST_ROUNDS = 3000
@@ -123,6 +124,8 @@ class _BoostedTrees(Iterative):
 
 class BoostedClassifier(IterativeClassifier, _BoostedTrees):
     def _task_options(self) -> Params:
+        if self.objective != "squared_error":
+            raise ValueError("objective is for regression alone.")
         if len(self.classes_) <= 2:
             return {"objective": "binary"}
         return {"objective": "multiclass", "num_class": len(self.classes_)}
@@ -130,6 +133,8 @@ class BoostedClassifier(IterativeClassifier, _BoostedTrees):
 
 class BoostedRegressor(IterativeRegressor, _BoostedTrees):
     def _task_options(self) -> Params:
+        if self.objective not in _OBJECTIVES:
+            raise unknown_name("objective", self.objective, _OBJECTIVES, list_all=True)
         return dict(_OBJECTIVES[self.objective])
 
     def _learn_target(self, y: Values) -> None:

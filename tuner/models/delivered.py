@@ -195,6 +195,21 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         return self.decision or Decision.plain(Calibration.none(self.spread_))
 
 
+class Floored(RegressorMixin, BaseEstimator):
+    """A regressor that predicts no less than `floor`."""
+
+    def __init__(self, estimator: BaseEstimator, floor: float) -> None:
+        self.estimator = estimator
+        self.floor = floor
+
+    def fit(self, X: Values, y: Array, **options: object) -> Self:
+        self.estimator_ = clone(self.estimator).fit(X, y, **options)
+        return self
+
+    def predict(self, X: Values) -> Array:
+        return np.asarray(np.maximum(self.estimator_.predict(X), self.floor))
+
+
 class WithProbabilities(ClassifierMixin, BaseEstimator):
     """How the jobs and saved models of version 0.1 give a support vector machine probabilities."""
 

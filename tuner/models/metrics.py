@@ -62,6 +62,13 @@ def task_of(metric: str) -> Task:
     return "regression" if looks_at(metric) == "values" else "classification"
 
 
+def least_prediction(metric: str, y: Values) -> float | None:
+    """For a metric that takes a prediction's logarithm, a floor below every target but zero."""
+    if not re.search("log_error|deviance", metric):
+        return None
+    return float(y.min() if y.min() < 0 else y[y > 0].min() / 100)
+
+
 def default_metric(task: Task, y: Values) -> str:
     if task == "regression":
         return "r2"

@@ -20,3 +20,10 @@ def subsample(rows: int, classes: Indices | None, size: int, seed: int) -> Indic
         shuffled = classes[order]
         chosen += [order[shuffled == rare][:least] for rare in np.flatnonzero(counts < least)]
     return np.unique(np.concatenate(chosen))
+
+
+def at_most(rows: Indices, classes: Indices | None, size: float, seed: int) -> Indices:
+    """A `subsample` of some of a table's rows. The `classes` are those of all its rows."""
+    if size >= len(rows):
+        return rows
+    return rows[subsample(len(rows), None if classes is None else classes[rows], int(size), seed)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tuner.engine.dimensions import Categorical
 from tuner.engine.space import Space
-from tuner.errors import unknown_name
+from tuner.errors import InputError, unknown_name
 from tuner.models.families import AUTO, family_named
 from tuner.models.families.family import KNOTS, Dimensions, Family, Task
 
@@ -31,12 +31,17 @@ def needs_plain(model: str, task: Task, names: list[str]) -> bool:
         return set(family.estimator(task).get_params()) - _RESERVED
 
     family = family_named(model)
-    own = parameters(family) | {KNOTS, SEARCH_ROWS}
+    own = parameters(family) | {KNOTS}
     if own >= {*names}:
         return False
     plain = parameters(family.plain) if family.plain else set()
     if plain >= {*names}:
         return True
-    allowed = max(own, plain, key=lambda known: len(known & {*names}))
-    stranger = next(name for name in names if name not in allowed)
-    raise unknown_name(f"{model} parameter", stranger, sorted(allowed))
+    for name in names:
+        if name not in own | plain:
+            raise unknown_name(f"{model} parameter", name, sorted(own | plain))
+    theirs, ours = (next(name for name in names if name not in known) for known in (own, plain))
+    raise InputError(
+        f"{theirs!r} is a parameter of scikit-learn's {model}, and {ours!r} of the one that stops "
+        "early. A space can tune only one of the two."
+    )

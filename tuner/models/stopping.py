@@ -117,6 +117,8 @@ class Iterative(BaseEstimator):
 
 class IterativeClassifier(ClassifierMixin, Iterative):
     def predict_proba(self, X: Features) -> Array:
+        if len(self.classes_) == 1:
+            return np.ones((len(X), 1))
         chances = self._output(X)
         return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 

@@ -6,7 +6,7 @@ guide of its own, and a share of the effort that follows its rank.
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -16,7 +16,7 @@ from tuner.engine.history import History
 from tuner.engine.plan import Plan
 from tuner.engine.protocols import Pruner
 from tuner.engine.trial import Trial
-from tuner.engine.values import Params, identity
+from tuner.engine.values import Params
 from tuner.swarm.guide.acquisition import Guide
 from tuner.swarm.guide.candidates import MOVES, Candidates, Pull
 from tuner.swarm.guide.cost import Costs
@@ -36,8 +36,6 @@ _REACH, _REACH_FOR_A_STALL = 0.2, 0.02
 and a little more for each trial without a gain."""
 _PORTFOLIOS_WORTH = 75
 """For the same reason the guide seeks gains as fine as it would after so many trials."""
-_COST_POWER = 0.5
-"""A move that takes four times as long must promise twice as much."""
 
 _FIDELITY_GROWTH = 3
 _PROMOTED = 2
@@ -71,7 +69,7 @@ class NichedSwarm(Swarm):
         self._is_chooser = np.array([axis.name is None for axis in space.axes])
         self._is_fidelity = np.array([axis.name == (plan.fidelity or "") for axis in space.axes])
         self._portfolio = {
-            self._apart_from_fidelity(each): (space.position(each), each) for each in plan.portfolio
+            plan.portfolio_key(each): (space.position(each), each) for each in plan.portfolio
         }
         """What is left of it."""
         self._seen, self._elapsed = 0, 0.0
@@ -100,7 +98,7 @@ class NichedSwarm(Swarm):
     ) -> Iterator[tuple[Array, Params]]:
         for asked in range(self._seen, number):
             params = self._history.trials[asked].params
-            self._portfolio.pop(self._apart_from_fidelity(params), None)
+            self._portfolio.pop(self._plan.portfolio_key(params), None)
             self._fidelity = max(self._fidelity, params.get(self._plan.fidelity or "", 0))
         self._seen = number
         ranked = self._ranked()
@@ -164,7 +162,7 @@ class NichedSwarm(Swarm):
             points = self._space.points(confined(positions))[:, niche.axes]
             if self._plan.time_budget is None:  # else the trials would depend on the clock
                 return improvement(points)
-            return np.asarray(improvement(points) / niche.costs.relative(points) ** _COST_POWER)
+            return np.asarray(improvement(points) / niche.costs.relative(points))
 
         x = np.broadcast_to(here, (MOVES, len(here)))
         pull = Pull(own[None], leading[None], niche.stall, is_free)
@@ -193,16 +191,15 @@ class NichedSwarm(Swarm):
         return sorted(ranked, key=had)
 
     def _next_fidelity(self, ranked: list[Niche]) -> int:
-        """The highest so far or, if the time allows, a few times that."""
-        now, name = int(self._fidelity), self._plan.fidelity
-        if not (ranked and (leader := ranked[0].leader) and name):
+        """The highest so far or, if there is a time budget and it allows, a few times that."""
+        now, name, budget = int(self._fidelity), self._plan.fidelity, self._plan.time_budget
+        if not (name and budget and ranked and (leader := ranked[0].leader)):
             return now
         highest = self._space.axes[int(self._is_fidelity.argmax())].dimension.value(1)
         higher = highest if 1.5 * _FIDELITY_GROWTH * now > highest else _FIDELITY_GROWTH * now
         seconds = (leader.seconds or 0) * higher / leader.params[name]
         is_due = sum(niche.seconds for niche in ranked) >= _SPENT_BEFORE_GROWTH * seconds
-        ends_at = self._elapsed + seconds
-        is_in_time = ends_at <= _SEARCH_SHARE * (self._plan.time_budget or math.inf)
+        is_in_time = self._elapsed + seconds <= _SEARCH_SHARE * budget
         return int(higher) if is_due and is_in_time else now
 
     def _jump(self, here: Array, to: Array) -> Array:
@@ -212,11 +209,7 @@ class NichedSwarm(Swarm):
     def _niche_at(self, position: Array | list[float]) -> Niche:
         return self._niches[self._space.alternative_at(position)]
 
-    def _apart_from_fidelity(self, params: Params) -> Hashable:
-        return identity({name: v for name, v in params.items() if name != self._plan.fidelity})
-
 
 def sampler_for(plan: Plan, history: History, pruner: type[Pruner]) -> Swarm:
-    """Niches replace the topology and need the guide, so a user who sets either gets none."""
-    has_niches = plan.portfolio and plan.swarm.guide and plan.swarm.topology == "global"
+    has_niches = plan.portfolio and plan.swarm.allows_niches
     return (NichedSwarm if has_niches else Swarm)(plan, history, pruner)

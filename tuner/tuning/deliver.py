@@ -33,6 +33,8 @@ _CLOSING_SECONDS, _SAVING_SHARE = 0.5, 0.08
 """To store a model and report on it: always, and as a share of the time that its fits took."""
 _CALIBRATION_SECONDS = 1.5e-6
 """For each row and class."""
+_SHORTEST_FINAL_FITS = 1.2
+"""In seconds. A moment's delay is better than a model of a few rounds."""
 _GRACE_SECONDS = 5.0
 """A final fit is not killed sooner, however little of the budget is left."""
 _UNTIMED_FOLDS = 4
@@ -78,7 +80,6 @@ class FinalFits:
 
     library: Library
     plan: Plan
-    workers: int
     fit_seconds: float | None = None
     earlier: Earlier = field(default_factory=Earlier)
 
@@ -86,14 +87,17 @@ class FinalFits:
         self._problem = self.library.problem
         self._rows, self._budget = len(self._problem.X), self.plan.time_budget or math.inf
         self._first_trials: list[Trial] = []
+        self._size = 1
+        """How many workers there were when last seen. A cluster's come and go."""
 
     def note(self, trial: Trial) -> None:
         """Call it with each trial that has ended, in order."""
         if trial.number < NESTED_TRIALS:
             self._first_trials.append(trial)
 
-    def reserve(self, usable: float, left: float) -> float:
+    def reserve(self, workers: Workers, usable: float, left: float) -> float:
         """Seconds that the search must leave, of so many in all and so many that are left."""
+        self._size = workers.size
         selection = self._selection(min(_BLENDS_SHARE * usable, left))
         with_copies = self._seconds(selection, self._rows, with_copies=True)
         seconds = max(
@@ -112,7 +116,7 @@ class FinalFits:
         on_tick: Callable[[], object] = lambda: None,
     ) -> Delivery | None:
         """None if the earlier model stays, because no new one could be as well founded."""
-        deadline = time.monotonic() + seconds_left
+        deadline, self._size = time.monotonic() + seconds_left, workers.size
         selection = self._selection(seconds_left)
         judge = self._judge(selection)
         trials_rows = max(Pace(self._problem, each.trial).rows for each in selection.weights)
@@ -129,35 +133,39 @@ class FinalFits:
         fits = self._model_fits(selection, with_copies=True) | judge.fits()
 
         def fit(rows: int) -> Results:
-            ends_at = deadline - self._closing_seconds(selection, judge, rows)
-            patience = (
-                max(deadline - time.monotonic(), _GRACE_SECONDS) if rows > least else math.inf
-            )
-            timeout = min(patience, self.fit_seconds or math.inf)
-            planned = {key: self._planned(each, rows, timeout) for key, each in fits.items()}
-            return run_by(ends_at, planned, workers, self.workers, on_tick)
+            closing = self._closing_seconds(selection, judge, rows)
+            at_least = min(self._seconds(selection, rows) - closing, _SHORTEST_FINAL_FITS)
+            ends_at = max(deadline - closing, time.monotonic() + at_least)
+            killed_at = deadline if rows > least else math.inf
+            planned = {key: self._planned(each, rows, killed_at) for key, each in fits.items()}
+            return run_by(ends_at, planned, workers, on_tick)
 
         rows, results = self._fit_in_time(fit, selection, max(least, self.earlier.rows), deadline)
-        if not _fitted(selection, results) and not must_match and rows > least:
+        heaviest = next(iter(selection.weights))
+        if heaviest not in _fitted(selection, results) and not must_match and rows > least:
             rows, results = least, fit(least)
-        if not (fitted := _fitted(selection, results)):
-            if self.earlier.rows:
-                return None
-            failure = next(each for each in results.values() if isinstance(each, Failure))
-            raise TunerError(f"The final fit failed. {failure.reason}")
+        fitted = _fitted(selection, results)
+        failures = [results[_MODEL, member, 0] for member in selection.weights]
+        reason = next((each.reason for each in failures if isinstance(each, Failure)), None)
+        if heaviest not in fitted and self.earlier.rows:
+            return None
+        if not fitted:
+            raise TunerError(f"The final fit failed. {reason}")
         selection = Selection({member: selection.weights[member] for member in fitted})
         judge.keep_only(selection)
         model = assembled(
             self._problem, selection, fitted, lambda s: judge.final_decision(results, s)
         )
         blend = [(member.trial, share) for member, share in selection.shares.items()]
-        delivery = Delivery(
-            model, self.library.best().trial, blend * self._problem.setup.blends, rows
-        )
+        blend = blend if self._problem.setup.blends else []
+        delivery = Delivery(model, self.library.best().trial, blend, rows)
         is_short = _is_cut_short(fits, results, rows)
         if is_short and self.earlier.rows and not self.earlier.was_cut_short:
             return None
         delivery.warnings = self._warnings(rows, is_short, judge.nested_trials, trials_done)
+        if reason:
+            message = f"The blend lacks a member whose final fit failed. {reason}"
+            delivery.warnings.append(Concern("short_blend", message, []))
         try:
             if judge.rows:
                 delivery.verdict = judge.verdict(results, self.earlier.uses + 1, workers, on_tick)
@@ -195,7 +203,7 @@ class FinalFits:
         fits.sort(key=lambda pair: pair[1].copy)
         return {(_MODEL, member, fit.copy): fit for member, fit in fits}
 
-    def _planned(self, fit: FinalFit, rows: int, timeout: float) -> Planned:
+    def _planned(self, fit: FinalFit, rows: int, killed_at: float) -> Planned:
         def within(seconds: float) -> Call[object]:
             asked = Fit(fit.params(rows), rows, seconds, fit.copy)
             made = (
@@ -203,6 +211,8 @@ class FinalFits:
                 if fit.split
                 else call(TableWork.refit, asked)
             )
+            patience = max(killed_at - time.monotonic(), _GRACE_SECONDS)
+            timeout = min(patience, self.fit_seconds or math.inf)
             return replace(made, timeout=None if math.isinf(timeout) else timeout)
 
         return Planned(self._duration(fit, rows), within, is_optional=fit.copy > 0)
@@ -236,7 +246,7 @@ class FinalFits:
 
     @property
     def _nested_rounds(self) -> int:
-        return math.ceil(self._problem.setup.folds / self.workers)
+        return math.ceil(self._problem.setup.folds / self._size)
 
     def _duration(self, fit: FinalFit, rows: int, hurry: float = 1) -> float:
         seconds = fit.seconds(rows)
@@ -253,8 +263,8 @@ class FinalFits:
         durations = [self._duration(fit, rows, hurry) for fit in fits]
         if judge.rows and judge.calibrates_default:
             seconds = next(iter(selection.weights)).trial.seconds or 0
-            durations += [seconds / self.workers] * self.workers * max(1, len(self._problem.nested))
-        wall = wall_seconds(durations, self.workers)
+            durations += [seconds / self._size] * self._size * max(1, len(self._problem.nested))
+        wall = wall_seconds(durations, self._size)
         return _SLACK * wall + self._closing_seconds(selection, judge, rows, hurry)
 
     def _closing_seconds(
@@ -263,7 +273,7 @@ class FinalFits:
         fits = self._model_fits(selection, with_copies=False).values()
         saving = _SAVING_SHARE * sum(self._duration(fit, rows, hurry) for fit in fits)
         one_score = min(fit.pace.score_seconds for fit in fits) * judge.rows
-        scoring = wall_seconds([SCORINGS * one_score] * 3, self.workers)
+        scoring = wall_seconds([SCORINGS * one_score] * 3, self._size)
         cells = (len(self._problem.scored_rows) + judge.rows) * self._problem.recipe.classes
         deciding = _CALIBRATION_SECONDS * cells
         return _CLOSING_SECONDS + min(saving, _SAVING_SHARE * self._budget) + scoring + deciding

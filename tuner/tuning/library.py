@@ -48,7 +48,10 @@ class Candidate:
 
 
 class Library:
-    """It keeps the best trial or, for a blend, up to `MOST_CANDIDATES` that differ."""
+    """For a blend, it keeps up to `MOST_CANDIDATES` trials that differ.
+
+    Else it keeps the best and the one before, since the run may break off before the best is told.
+    """
 
     def __init__(
         self, problem: Problem, objectives: Objectives, shelf: Shelf | None = None
@@ -74,8 +77,8 @@ class Library:
         content = _packed([measured[step].output for step in sorted(measured)])
         self._enter(trial, content)
         dropped = None
-        if len(self.candidates) > (MOST_CANDIDATES if blends else 1):
-            dropped = self._crowded_out(trial.number)
+        if len(self.candidates) > (MOST_CANDIDATES if blends else 2):
+            dropped = self._crowded_out(trial.number) if blends else min(self.candidates)
             del self.candidates[dropped], self.outcomes[dropped]
         if self._shelf is not None and dropped != trial.number:
             self._shelf.keep_predictions(trial.number, content, dropped)

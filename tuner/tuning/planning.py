@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from tuner.engine.dimensions import Int
 from tuner.engine.plan import Plan
+from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space
+from tuner.engine.values import Params
 from tuner.errors import InputError, blaming
 from tuner.evaluation.planning import make_plan
 from tuner.models.boosted_trees import why_unavailable
@@ -42,6 +44,11 @@ class Families:
         return family.plain if family.plain and name in self.plain else family
 
 
+def has_niches(settings: TuneSettings) -> bool:
+    with blaming("swarm"):
+        return settings.space is None and SwarmSettings.of(settings.swarm).rules().allows_niches
+
+
 def plan_for(settings: TuneSettings, families: Families, sizes: Sizes, seed: int) -> Plan:
     """A user's own space has no portfolio, since nothing is known of it."""
     firsts, fidelity = [], None
@@ -57,15 +64,30 @@ def plan_for(settings: TuneSettings, families: Families, sizes: Sizes, seed: int
             fidelity, dimension = SEARCH_ROWS, Int(rows, sizes.shape.rows, log=True)
             spaces = {name: space | {SEARCH_ROWS: dimension} for name, space in spaces.items()}
             firsts = [params | {SEARCH_ROWS: rows} for params in firsts]
+    space = joined(settings.model, spaces) if settings.space is None else Space(settings.space)
     return make_plan(
-        joined(settings.model, spaces) if settings.space is None else settings.space,
+        space,
         seed=seed,
         swarm=settings.swarm,
         n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),
         time_budget=settings.time_budget,
         window=settings.window,
-        warm_start=settings.warm_start,
+        warm_start=[
+            _completed(each, settings.model, space, firsts) for each in settings.warm_start
+        ],
         pruner=settings.pruner,
         portfolio=firsts,
         fidelity=fidelity,
     )
+
+
+def _completed(given: Params, model: str, space: Space, firsts: list[Params]) -> Params:
+    """A warm start, with what it does not name as in its family's first trial.
+
+    It may be another job's best, whose rows and rounds this job decides for itself.
+    """
+    foreign = {"rounds", "max_iter"} - {*space.names} | {SEARCH_ROWS}
+    if given.get(FAMILY) == model:
+        foreign.add(FAMILY)
+    own = {name: value for name, value in given.items() if name not in foreign}
+    return next((first for first in firsts if first.get(FAMILY) == own.get(FAMILY)), {}) | own

@@ -16,7 +16,7 @@ from tuner.tables.checks.inspection import Concern, Inspection
 from tuner.tables.options import Kind
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
-from tuner.tuning.planning import Families, plan_for
+from tuner.tuning.planning import Families, has_niches, plan_for
 from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
 from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
 from tuner.tuning.sizes import Sizes, shape_of
@@ -106,11 +106,11 @@ class _Preparation:
 
         time = inspection.times.including(settings.time_column) if settings.time_column else []
         shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
-        sizes = Sizes(settings.model, shape, settings.time_budget)
+        sizes = Sizes(settings.model, shape, settings.time_budget, has_niches(settings))
         split_by = "time_column" if time else "group" if settings.group else "target"
         with blaming(split_by):
             times = _complete(inspection.times.order(time), time[0]) if time else None
-            most = sizes.most_searched(can_grow=settings.space is None)
+            most = sizes.most_searched()
             parts, is_nested = self._partition(target, features, times, folds, most)
             splits = parts.splits()
             scored = folds
@@ -133,7 +133,7 @@ class _Preparation:
             doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
             blends=settings.blend and settings.model == AUTO,
             plain_families=families.plain,
-            scored_folds=scored,
+            scored_folds=None if scored == folds else scored,
             most_scored_rows=sizes.most_scored(target),
         )
         problem = Problem.of(self._table, setup, parts, self._seed)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from tuner.engine.arrays import Indices, Split
 from tuner.models.families.family import Task
 from tuner.models.recipe import Recipe
-from tuner.models.sampling import subsample
+from tuner.models.sampling import at_most
 from tuner.tables.checks.times import Times
 from tuner.tables.conform import Layout
 from tuner.tables.options import Kind
@@ -95,24 +95,10 @@ class Problem:
     def folds(self) -> list[Split]:
         """Those on which a trial is scored."""
         splits = self.partition.splits()[-(self.setup.scored_folds or 0) :]
-        most, classes = (
-            (self.setup.most_scored_rows or len(self.X) ** 2) // len(splits),
-            self.target.classes,
-        )
-        return [
-            (
-                train,
-                test[
-                    subsample(
-                        len(test),
-                        None if classes is None else classes[test],
-                        most,
-                        self.recipe.seed,
-                    )
-                ],
-            )
-            for train, test in splits
-        ]
+        if self.setup.most_scored_rows is None:
+            return splits
+        most, classes = self.setup.most_scored_rows // len(splits), self.target.classes
+        return [(train, at_most(test, classes, most, self.recipe.seed)) for train, test in splits]
 
     @cached_property
     def scored_rows(self) -> Indices:
@@ -144,7 +130,7 @@ def _to_judge_by(split: Split, target: Target, seed: int) -> Split:
             // second_largest(target.y)
             // len(target.labels),
         )
-    return train, test[subsample(len(test), None, size, seed)]
+    return train, at_most(test, None, size, seed)
 
 
 def labelled_rows(table: Table, target: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from tuner.tuning.verdict import Verdict
 
 Label = bool | int | float | str
 
-FINAL_CODES = ("final_subsample", "short_fit", "verdict_failed", "short_verdict")
+FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
 
 BESIDE_THE_SCORE = (

@@ -38,10 +38,6 @@ class Resources:
     fit_bytes: int | None = None
     most_trials: float = math.inf
 
-    @property
-    def size(self) -> int:
-        return self.workers or int(cpu_count())
-
 
 @dataclass(frozen=True)
 class Listener:
@@ -101,7 +97,6 @@ class Run:
         self._final = FinalFits(
             self.library,
             study.plan,
-            self._resources.size,
             self._resources.fit_seconds,
             earlier or Earlier(),
         )
@@ -115,7 +110,13 @@ class Run:
     def workers(self) -> Workers:
         resources = self._resources
         most_useful = max((self._study.plan.window or 1) * self.work.n_steps, MOST_MEMBERS)
-        return place(self.work, most_useful, resources.size, resources.cluster, resources.fit_bytes)
+        return place(
+            self.work,
+            most_useful,
+            resources.workers or cpu_count(),
+            resources.cluster,
+            resources.fit_bytes,
+        )
 
     def search(self, workers: Workers, began: float) -> None:
         study = self._study
@@ -126,7 +127,9 @@ class Run:
             workers,
             prunes=self._problem.setup.racing,
             step_timeout=self._fit_timeout(),
-            hooks=loop.Hooks(self._on_trial, self.library.add, on_tick=self._on_tick),
+            hooks=loop.Hooks(
+                self._on_trial, self.library.add, on_tick=lambda: self._on_tick(workers)
+            ),
         )
         if study.best is None:
             raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
@@ -149,14 +152,14 @@ class Run:
             study.reserved_seconds = math.inf  # only a time budget gets this far
         self._listener.on_trial(study)
 
-    def _on_tick(self) -> None:
+    def _on_tick(self, workers: Workers) -> None:
         """Choosing a blend takes a moment, so the reserve is not worked out after every trial."""
         study, now = self._study, time.monotonic()
         is_due = self._is_reserve_stale and now >= self._reserved_at + _RESERVE_AGE * self._budget
         if is_due and math.isfinite(self._budget + study.reserved_seconds) and study.best:
             self._reserved_at, self._is_reserve_stale = now, False
             usable = self._budget - self._start_up
-            final = self._final.reserve(usable, left=usable - study.clock.seconds)
+            final = self._final.reserve(workers, usable, left=usable - study.clock.seconds)
             study.reserved_seconds = self._start_up + final
         self._listener.on_tick()
 

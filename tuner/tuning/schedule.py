@@ -1,11 +1,13 @@
 """Running calls of about known lengths on a few workers, so that all end by a deadline."""
 
-import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from tuner.evaluation.workers import POLL_SECONDS, Call, Workers
+
+Key = TypeVar("Key", bound=Hashable)
 
 _LEAST_SHARE = 0.5
 """However late it starts, a call gets this much of the time that was planned for it."""
@@ -23,25 +25,26 @@ class Planned:
 
 def wall_seconds(durations: Iterable[float], size: int) -> float:
     """On so many workers."""
-    return max(map(sum, _dealt(durations, size)))
+    seconds = dict(enumerate(durations))
+    return max(sum(seconds[key] for key in queue) for queue in _dealt(seconds, size))
 
 
 def run_by(
     deadline: float,
     planned: Mapping[Hashable, Planned],
     workers: Workers,
-    size: int,
     on_tick: Callable[[], object],
 ) -> dict[Hashable, object]:
     """The longest first. If they cannot all be whole, each is cut short by about the same share."""
-    needed = sorted(
-        (key for key in planned if not planned[key].is_optional), key=lambda k: -planned[k].seconds
-    )
-    queues = _dealt([planned[key].seconds for key in needed], size)
-    share = min(1, max(0, deadline - time.monotonic()) / (max(map(sum, queues)) or math.inf))
-    pairs = [(each, sum(queue[i + 1 :])) for queue in queues for i, each in enumerate(queue)]
-    behind = {key: pair[1] for key, pair in zip(needed, sorted(pairs, reverse=True), strict=True)}
-    waiting = needed + [key for key in planned if planned[key].is_optional]
+    needed = {key: each.seconds for key, each in planned.items() if not each.is_optional}
+    whole = wall_seconds(needed.values(), workers.size)
+    share = min(1, max(0, deadline - time.monotonic()) / whole) if whole else 1
+    behind = {
+        key: sum(needed[later] for later in queue[place + 1 :])
+        for queue in _dealt(needed, workers.size)
+        for place, key in enumerate(queue)
+    }
+    waiting = _longest_first(needed) + [key for key in planned if key not in needed]
     results: dict[Hashable, object] = {}
     started = 0
     while waiting or len(results) < started:
@@ -58,9 +61,16 @@ def run_by(
     return results
 
 
-def _dealt(durations: Iterable[float], size: int) -> list[list[float]]:
-    """Each, from the longest, goes to the worker that has least."""
-    queues: list[list[float]] = [[] for _ in range(size)]
-    for duration in sorted(durations, reverse=True):
-        min(queues, key=sum).append(duration)
+def _longest_first(seconds: Mapping[Key, float]) -> list[Key]:
+    return sorted(seconds, key=lambda key: -seconds[key])
+
+
+def _dealt(seconds: Mapping[Key, float], size: int) -> list[list[Key]]:
+    """Each goes to the worker that has least so far."""
+    queues: list[list[Key]] = [[] for _ in range(size)]
+    loads = [0.0] * size
+    for key in _longest_first(seconds):
+        worker = loads.index(min(loads))
+        queues[worker].append(key)
+        loads[worker] += seconds[key]
     return queues

@@ -19,6 +19,8 @@ MOST_MEMBERS = 6
 _PICKS = 20
 _ENTRY_FEE = 5e-4
 """A new member must lower the loss by this share more than a further pick of an old one."""
+_LOSS_FOR_HASTE = 0.05
+"""About the share that a model loses by a final fit with too few rounds or rows."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Selection:
 def select(
     library: Library, is_affordable: Callable[[Selection], bool] = lambda selection: True
 ) -> Selection:
-    """A blend only where it beats the best trial, or where there is no time to fit that one."""
+    """A blend only where it beats the best trial, or nearly does and that one is too slow."""
     best = Selection.alone(library.best())
     if not library.problem.setup.blends or not library.candidates:
         return best
@@ -66,7 +68,10 @@ def select(
     if not picks:
         return best
     blend = Selection({candidates[index]: count for index, count in picks.most_common()})
-    return blend if _beats(library, blend, best) or not is_affordable(best) else best
+    if _beats(library, blend, best):
+        return blend
+    is_near = _loss(library, blend) < (1 + _LOSS_FOR_HASTE) * _loss(library, best)
+    return blend if is_near and not is_affordable(best) else best
 
 
 def greedy(
@@ -94,15 +99,18 @@ def greedy(
     return kept
 
 
+def _loss(library: Library, selection: Selection) -> float:
+    parts = [library.outcomes[m.trial.number] * share for m, share in selection.shares.items()]
+    return float(library.losses(np.sum(parts, axis=0)))
+
+
 def _beats(library: Library, blend: Selection, best: Selection) -> bool:
     """The best count of labels or of ranked pairs is partly luck, so there the loss decides."""
     problem, (single,) = library.problem, best.weights
     if single.trial.number not in library.outcomes:
         return True
     if metrics.looks_at(problem.recipe.metric) in ("labels", "ranks"):
-        mean = sum(library.outcomes[m.trial.number] * share for m, share in blend.shares.items())
-        own = library.outcomes[single.trial.number]
-        return bool(library.losses(np.asarray(mean)) < library.losses(own))
+        return _loss(library, blend) < _loss(library, best)
 
     def score(selection: Selection) -> float:
         parts = [s * m.predictions(m.answer) for m, s in selection.shares.items() if m.answer]

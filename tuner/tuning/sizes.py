@@ -29,6 +29,7 @@ _FIRST_FITS, _FEWEST_TRIALS = 50, 12
 _FEWEST_FIRST_ROWS = 2000
 _SHARE_OF_A_FINAL_FIT = 0.3
 _SHARES_OF_A_FIT = 0.02, 0.13
+_SHORTEST_FIT = 0.25
 
 
 def shape_of(target: Target, kinds: list[Kind], metric: str, rows: int) -> Shape:
@@ -65,7 +66,7 @@ def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
     It follows the rows, so that whatever is found can be fitted on all of them in the end.
     """
     share = np.clip(_SHARE_OF_A_FINAL_FIT * rows / all_rows, *_SHARES_OF_A_FIT)
-    return float(share * (budget or math.inf))
+    return max(float(share * (budget or math.inf)), _SHORTEST_FIT)
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,16 @@ class Sizes:
     model: str
     shape: Shape
     budget: float | None
+    can_grow: bool
+    """Whether the swarm can raise the trials' rows as the time allows."""
     folds: int = 1
     """Those that are scored."""
 
-    def most_searched(self, can_grow: bool) -> int:
-        """If the trials' rows `can_grow` with the time, only a slow family needs a limit."""
+    def most_searched(self) -> int:
+        """If the trials' rows can grow, only a slow family needs a limit."""
         rows: float = _MOST_SEARCHED
         if self.budget:
-            rows = math.inf if can_grow else min(rows, 2 * self._affordable_rows())
+            rows = math.inf if self.can_grow else min(rows, 2 * self._affordable_rows())
         if self.model != AUTO:
             rows = min(rows, 2 * self._family.most_rows or math.inf)
         return int(min(max(_FEWEST_SEARCHED, rows), self.shape.all_rows))
@@ -90,7 +93,8 @@ class Sizes:
     def first_rows(self) -> int:
         """Those of the first trials' fits. It is not worth growing by less than three times."""
         rows = max(self._affordable_rows(), _FEWEST_FIRST_ROWS, 10 * self.shape.classes)
-        return int(float(f"{rows:.2g}")) if 3 * rows < self.shape.rows else self.shape.rows
+        grows = self.can_grow and 3 * rows < self.shape.rows
+        return int(float(f"{rows:.2g}")) if grows else self.shape.rows
 
     def scored_folds(self, target: Target, folds: int, rows_in_a_fold: int) -> int:
         """The folds only serve to choose, so where one has rows enough, more would waste fits."""

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 
 from tuner.engine.arrays import Indices, Mask, Split, Values
 from tuner.errors import InputError
-from tuner.models.sampling import subsample
+from tuner.models.sampling import at_most
 
 HELD_OUT, UNSEARCHED, UNUSED = -1, -2, -3
 
@@ -155,9 +155,7 @@ def partition(
     if holds_out:
         is_held = deal(rest, _HELD_OUT_SHARE) == _HELD_OUT_SHARE - 1
         roles[is_held], rest = HELD_OUT, rest[~is_held]
-    searched = rest[
-        subsample(len(rest), None if classes is None else classes[rest], most_searched, seed)
-    ]
+    searched = at_most(rest, classes, most_searched, seed)
     roles[searched] = deal(searched, folds + (times is not None))
 
     held = np.flatnonzero(_judged(roles))

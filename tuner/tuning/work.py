@@ -22,10 +22,10 @@ from tuner.evaluation.folds import MeanOverFolds, size_in_bytes
 from tuner.models import metrics
 from tuner.models.calibration import Calibration
 from tuner.models.decision import Decision, Logits, decide
-from tuner.models.delivered import Calibrated
+from tuner.models.delivered import Calibrated, Floored
 from tuner.models.metrics import Predictions
 from tuner.models.preprocessing import Matrix, stacked
-from tuner.models.sampling import subsample
+from tuner.models.sampling import at_most
 from tuner.models.spaces import SEARCH_ROWS
 from tuner.models.stopping import Iterative
 from tuner.tuning.problem import Problem
@@ -88,7 +88,7 @@ class _Fitted:
 
 def core_of(model: BaseEstimator) -> BaseEstimator:
     """The estimator inside a fitted pipeline's last step."""
-    return model.estimator_ if isinstance(model, Calibrated) else model
+    return model.estimator_ if isinstance(model, Calibrated | Floored) else model
 
 
 def rounds_of(model: BaseEstimator) -> int:
@@ -146,8 +146,8 @@ class TableWork(MeanOverFolds):
             everything = np.arange(len(self._y)), _NO_ROWS
             fitted = self._fit(fit, everything, swaps=self._target.is_swapped)
         if rounds := rounds_of(fitted.model):  # the clock may have allowed fewer than were asked
-            prefix = "estimator__" * self._recipe.calibrates
-            fitted.model.set_params(**{f"{prefix}rounds": rounds})
+            name = "rounds" if core_of(fitted.model) is fitted.model else "estimator__rounds"
+            fitted.model.set_params(**{name: rounds})
         blocks = [(name, block.transformer) for name, block in fitted.blocks.items()]
         return Pipeline([("prepare", FeatureUnion(blocks)), ("model", fitted.model)])
 
@@ -159,7 +159,8 @@ class TableWork(MeanOverFolds):
         self, fit: Fit, split: Split, *, is_searching: bool = False, swaps: bool = False
     ) -> _Fitted:
         began, (whole, test) = time.monotonic(), split
-        train, y = self._at_most(whole, fit.most_rows), 1 - self._y if swaps else self._y
+        train = at_most(whole, self._target.classes, fit.most_rows, self._recipe.seed)
+        y = 1 - self._y if swaps else self._y
         blocks = self._prepared(fit.params, (train, test), y)
         X = stacked([block.train for block in blocks.values()])
         X_test = stacked([block.test for block in blocks.values()]) if len(test) else X[:0]
@@ -173,6 +174,9 @@ class TableWork(MeanOverFolds):
             standardises = self._recipe.family(fit.params).logits_grow
             model = Calibrated(model, counts / counts.sum(), standardises)
             options["sampled_from"] = counts
+        elif not self._recipe.is_legacy:
+            floor = metrics.least_prediction(self._recipe.metric, y[whole])
+            model = model if floor is None else Floored(model, floor)
         model.fit(X, y[train], **options)
         return _Fitted(model, blocks, X_test, len(train), time.monotonic() - start)
 
@@ -218,12 +222,6 @@ class TableWork(MeanOverFolds):
             return predictions, None
         chances = predictions.probabilities[np.arange(len(y)), y]
         return predictions, float(np.log(chances.clip(1e-12)).mean())
-
-    def _at_most(self, rows: Indices, size: float) -> Indices:
-        if size >= len(rows):
-            return rows
-        classes = None if self._target.labels is None else self._y[rows]
-        return rows[subsample(len(rows), classes, int(size), self._recipe.seed)]
 
 
 @contextmanager

@@ -34,5 +34,8 @@ _PLAIN = Family(
 )
 
 FAMILY = replace(
-    _PLAIN, regressor=partial(ElasticNet, precompute=True), fixed={"max_iter": 200}, plain=_PLAIN
+    _PLAIN,
+    regressor=partial(ElasticNet, alpha=0.001, precompute=True),
+    fixed={"max_iter": 200},
+    plain=_PLAIN,
 )

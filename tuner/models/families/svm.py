@@ -1,10 +1,9 @@
 """Support vector machines with an RBF kernel."""
 
-from sklearn.svm import SVC, SVR
-
 from tuner.engine.dimensions import Float
 from tuner.engine.values import Params
 from tuner.models.families.family import Dimensions, Family, Shape
+from tuner.models.support_vectors import QuickSVC, QuickSVR
 
 
 def _space(shape: Shape) -> Dimensions:
@@ -18,8 +17,8 @@ def _adapted(params: Params, shape: Shape) -> Params:
 
 
 FAMILY = Family(
-    SVC,
-    SVR,
+    QuickSVC,
+    QuickSVR,
     "scaled",
     _space,
     {"max_iter": 200_000},

@@ -37,8 +37,20 @@ def write_table(path: Path, rows: int) -> None:
     pyarrow.csv.write_csv(pa.table(table), path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
+def odd_shapes() -> dict[str, pd.DataFrame]:
+    rng = np.random.default_rng(0)
+    classes, wide = rng.integers(300, size=15_000), rng.normal(size=(4000, 3000))
+    points = rng.normal(size=(300, 20))[classes] + rng.normal(size=(len(classes), 20))
+    signal = wide[:, :10].sum(axis=1) + wide[:, 0] * wide[:, 1] + rng.normal(size=len(wide))
+    tables = {"300 classes": (points, classes), "3,000 columns": (wide, signal > 0)}
+    return {
+        name: pd.DataFrame(X.round(3)).add_prefix("x").assign(y=[f"c{label}" for label in y])
+        for name, (X, y) in tables.items()
+    }
+
+
 def measured_job(file: Path, *options: str) -> list[object]:
-    """Seconds, the peak memory of all its processes together, its trials and its warnings."""
+    """Seconds, the peak memory of all its processes together, and what came of it."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         command = [sys.executable, "-m", "tuner", "tune", str(file), "--target", "y", "--seed", "0"]
         start, peak = time.perf_counter(), 0
@@ -56,7 +68,9 @@ def measured_job(file: Path, *options: str) -> list[object]:
         output.seek(0)
         job = json.load(output)
     codes = ", ".join(warning["code"] for warning in job["warnings"])
-    return [f"{seconds:.1f}", f"{peak / 2**30:.2f}", job["trials_done"], job["status"], codes]
+    scores = [f"{job['verdict'][name]:.4f}" for name in ("tuned", "default")]
+    outcome = [job["trials_done"], job["model_rows"], *scores, job["status"], codes]
+    return [f"{seconds:.1f}", f"{peak / 2**30:.2f}", *outcome]
 
 
 def main() -> None:
@@ -64,8 +78,18 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--time", default="120")
     parser.add_argument("--bank", type=Path, help="bank_marketing.csv, to measure growth with rows")
+    parser.add_argument("--shapes", action="store_true", help="also very many classes or columns")
     options = parser.parse_args()
-    header = ["Seconds", "Peak GB", "Trials", "Status", "Warnings"]
+    header = [
+        "Seconds",
+        "Peak GB",
+        "Trials",
+        "Final rows",
+        "Tuned",
+        "Default",
+        "Status",
+        "Warnings",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "table.csv"
         write_table(file, options.rows)
@@ -81,6 +105,11 @@ def main() -> None:
         harness.print_table(
             ["--time", *header], [[options.time, *measured_job(file, "--time", options.time)]]
         )
+        for name, table in odd_shapes().items() if options.shapes else []:
+            pyarrow.csv.write_csv(pa.table(table), file)
+            harness.print_table(
+                ["--time 20", *header], [[name, *measured_job(file, "--time", "20")]]
+            )
         if options.bank:
             bank, rows = pd.read_csv(options.bank), []
             for times in (1, 10):

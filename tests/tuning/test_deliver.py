@@ -122,7 +122,7 @@ def test_a_member_that_cannot_be_fitted_is_neither_delivered_nor_judged(searched
 
 
 def test_fits_that_the_clock_cut_short_say_so_and_replace_no_whole_ones(searched, monkeypatch):
-    monkeypatch.setattr("tuner.tuning.deliver._SHORTEST_FINAL_FITS", 0)
+    monkeypatch.setattr("tuner.tuning.fitting._SHORTEST_SECONDS", 0)
 
     def deliver(earlier):
         final = FinalFits(run.library, plan, earlier=earlier)

@@ -7,7 +7,9 @@ problem.py    the result of that: columns, target and splits
 run.py        searches, on the evaluator in work.py, and then delivers
 library.py    keeps the trials' out-of-fold predictions
 selection.py  chooses the blend from those
-deliver.py    makes the final fits within the time budget, by pace.py and schedule.py
+deliver.py    delivers that within the time budget, by the next four files
+workload.py   which fits it calls for, and from each trial's pace.py how long they take
+fitting.py    makes them on as many rows as it can, in the order of schedule.py
 assembly.py   makes one model of them
 judge.py      makes the fits for the verdict
 report.py     says what came of it

@@ -57,7 +57,7 @@ class Judge:
     def __init__(self, problem: Problem, selection: Selection, default_pace: Pace) -> None:
         self._problem, self._selection, self._default_pace = problem, selection, default_pace
         self._metric, self._y, recipe = problem.recipe.metric, problem.target.y, problem.recipe
-        first = next(iter(selection.weights)).trial.params
+        first = selection.heaviest.trial.params
         self._contests = [
             _Contest(each, split, selection, recipe.untuned(first, len(split[0])))
             for each in (problem.nested if problem.setup.is_nested else [problem])
@@ -97,7 +97,8 @@ class Judge:
         results = workers.run_all(calls, timeout, on_tick)
         for k, contest in enumerate(self._contests):
             answers = [results[k, fold] for fold in range(len(contest.problem.folds))]
-            if (parts := [each for each in answers if isinstance(each, Logits)]) == answers:
+            parts = [each for each in answers if isinstance(each, Logits)]
+            if len(parts) == len(answers):
                 self._contests[k] = replace(contest, default_out_of_fold=Logits.joined(parts))
 
     def fits(self) -> dict[Hashable, FinalFit]:

@@ -110,13 +110,11 @@ class _Preparation:
         split_by = "time_column" if time else "group" if settings.group else "target"
         with blaming(split_by):
             times = _complete(inspection.times.order(time), time[0]) if time else None
-            most = sizes.most_searched()
-            parts, is_nested = self._partition(target, features, times, folds, most)
-            splits = parts.splits()
-            scored = folds
-            if not (settings.folds or is_nested):
-                scored = sizes.on(splits[-1:]).scored_folds(target, folds, len(splits[-1][1]))
-            sizes = sizes.on(splits[-scored:])
+            parts, is_nested = self._partition(
+                target, features, times, folds, sizes.most_searched()
+            )
+        splits, are_all_scored = parts.splits(), settings.folds or is_nested
+        sizes = sizes.on(splits if are_all_scored else sizes.scored_folds(target, splits))
         setup = Setup(
             target=target.name,
             task=target.task,
@@ -126,14 +124,14 @@ class _Preparation:
             kinds=kinds,
             features=features,
             folds=folds,
-            validation=_validation(folds, scored, target, settings.group, time),
+            validation=_validation(folds, sizes.folds, target, settings.group, time),
             racing=settings.racing,
             trial_timeout=settings.trial_timeout,
             is_nested=is_nested,
             doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
             blends=settings.blend and settings.model == AUTO,
             plain_families=families.plain,
-            scored_folds=None if scored == folds else scored,
+            scored_folds=None if sizes.folds == folds else sizes.folds,
             most_scored_rows=sizes.most_scored(target),
         )
         problem = Problem.of(self._table, setup, parts, self._seed)
@@ -141,11 +139,14 @@ class _Preparation:
             metrics.check_splits(metric, target.y, problem.folds)
         plan = plan_for(settings, families, sizes, self._seed)
         if plan.fidelity:
-            first = f"{sizes.first_rows():,} of the {shape.all_rows:,} rows"
-            message = f"The search begins on {first}, and takes more as the time allows."
-            self._warnings = [each for each in self._warnings if each.code != "subsample"]
-            self._warnings.append(Concern("subsample", message, []))
+            self._note_growth(sizes.first_rows())
         return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
+
+    def _note_growth(self, first_rows: int) -> None:
+        first = f"{first_rows:,} of the {len(self._frame):,} rows"
+        message = f"The search begins on {first}, and takes more as the time allows."
+        self._warnings = [each for each in self._warnings if each.code != "subsample"]
+        self._warnings.append(Concern("subsample", message, []))
 
     def _features(self, inspection: Inspection) -> list[str]:
         keep, drop, group = self._settings.keep, self._settings.drop, self._settings.group

@@ -123,13 +123,8 @@ def _to_judge_by(split: Split, target: Target, seed: int) -> Split:
     train, test = split
     size = most_scored_rows(0 if target.labels is None else len(target.labels)) // 2
     if target.labels is not None and len(test) > size:
-        size = max(
-            size,
-            len(target.y)
-            * _ROWS_OF_THE_SECOND_CLASS
-            // second_largest(target.y)
-            // len(target.labels),
-        )
+        second_share = second_largest(target.y) / len(target.y)
+        size = max(size, int(_ROWS_OF_THE_SECOND_CLASS / len(target.labels) / second_share))
     return train, at_most(test, None, size, seed)
 
 

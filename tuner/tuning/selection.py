@@ -33,6 +33,10 @@ class Selection:
         return cls({candidate: 1.0})
 
     @property
+    def heaviest(self) -> Candidate:
+        return next(iter(self.weights))
+
+    @property
     def shares(self) -> dict[Candidate, float]:
         return {each: weight / sum(self.weights.values()) for each, weight in self.weights.items()}
 
@@ -106,8 +110,8 @@ def _loss(library: Library, selection: Selection) -> float:
 
 def _beats(library: Library, blend: Selection, best: Selection) -> bool:
     """The best count of labels or of ranked pairs is partly luck, so there the loss decides."""
-    problem, (single,) = library.problem, best.weights
-    if single.trial.number not in library.outcomes:
+    problem = library.problem
+    if best.heaviest.trial.number not in library.outcomes:
         return True
     if metrics.looks_at(problem.recipe.metric) in ("labels", "ranks"):
         return _loss(library, blend) < _loss(library, best)

@@ -96,16 +96,16 @@ class Sizes:
         grows = self.can_grow and 3 * rows < self.shape.rows
         return int(float(f"{rows:.2g}")) if grows else self.shape.rows
 
-    def scored_folds(self, target: Target, folds: int, rows_in_a_fold: int) -> int:
+    def scored_folds(self, target: Target, folds: list[Split]) -> list[Split]:
         """The folds only serve to choose, so where one has rows enough, more would waste fits."""
         if not self.budget:
             return folds
-        worth = rows_in_a_fold * _row_worth(target)
-        one_fit = self._family.likely_seconds(self.shape, self.first_rows())
+        worth = len(folds[-1][1]) * _row_worth(target)
+        one_fit = self._family.likely_seconds(self.shape, self.on(folds[-1:]).first_rows())
         affordable = self.budget / _FEWEST_TRIALS / one_fit
         wanted = _SCORED_ROWS_A_SECOND * self.budget / worth
         least = _FEWEST_SCORED_ROWS / 2 / worth
-        return min(folds, math.ceil(max(least, min(wanted, affordable))))
+        return folds[-math.ceil(max(least, min(wanted, affordable))) :]
 
     def most_scored(self, target: Target) -> int:
         """In all the scored folds together."""

@@ -187,7 +187,7 @@ def summary_of(
 
 
 def _family_bests(study: StudyState) -> list[FamilyBest]:
-    """Each family's best trial, best first. A pruned trial's score is estimated."""
+    """Each family's best trial, best first. If it has no complete one, its score is estimated."""
     best, objectives, pruner = study.best, study.plan.objectives, pruner_named(study.plan.pruner)
     by_family: dict[str, list[Trial]] = {}
     for trial in study.trials:
@@ -200,7 +200,7 @@ def _family_bests(study: StudyState) -> list[FamilyBest]:
         return objectives.merit_of(trial)
 
     leaders = [
-        max(tried, key=lambda t: (merit(t), t.status == "complete")) for tried in by_family.values()
+        max(tried, key=lambda t: (t.status == "complete", merit(t))) for tried in by_family.values()
     ]
     return [
         FamilyBest(

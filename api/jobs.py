@@ -102,6 +102,12 @@ def list_trials(
     return views.trial_page(db, job, after, limit, particle)
 
 
+@router.get("/{job}/front")
+def list_front(db: Db, job: int) -> views.Page[TrialView]:
+    """The trials that no other beats in one objective without losing in another, on one page."""
+    return views.Page(items=list(map(TrialView.of, views.front(db, job))))
+
+
 @router.get("/{job}/particles")
 def list_particles(
     db: Db, job: int, limit: Limit, after: After = None

@@ -1,8 +1,12 @@
 """Routes for studies whose trials the caller evaluates."""
 
+from typing import Annotated
+
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from tuner.engine.curve import ScoreJson
+from tuner.engine.values import Json
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Request
 
@@ -10,35 +14,74 @@ from .parameters import RetryKey, Service
 
 router = APIRouter(prefix="/jobs/{job}", tags=["ask and tell"])
 
+Notes = Annotated[Json, Field(description="Anything to keep with the trial, up to 64 KiB.")]
+
 
 class Lease(BaseModel):
-    lease_seconds: float = Field(description="Tell or renew within this time to keep the trial.")
+    lease_seconds: float = Field(
+        description="Tell, report or renew within this time to keep the trial."
+    )
 
 
 class AskedTrial(TrialView, Lease):
     pass
 
 
-class Result(Request):
-    """Either a score or an error."""
+class StepScore(Request):
+    score: ScoreJson = Field(description="An object for several objectives. Null stands for NaN.")
+    step: int | None = Field(default=None, description="Unset, it is the one after the last.")
 
-    score: float | None = None
+
+class Advice(BaseModel):
+    prune: bool = Field(description="Stop the trial, and tell it as pruned.")
+
+
+class Result(Request):
+    """A score, an error, or that the trial was pruned."""
+
+    score: float | dict[str, float] | None = None
     error: str | None = Field(default=None, min_length=1)
+    pruned: bool = False
+    notes: Notes = Field(default={})
+
+
+class KnownResult(Request):
+    params: Json
+    score: ScoreJson
+    notes: Notes = Field(default={})
 
 
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
 def ask(service: Service, job: int, retry_key: RetryKey = None) -> AskedTrial | Response:
     """The next trial. It never waits."""
     trial, seconds = service.studies.ask(job, retry_key)
-    return AskedTrial(**vars(trial), lease_seconds=seconds) if trial else Response(status_code=204)
+    return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)
+
+
+@router.post("/trials/{number}/report")
+def report(service: Service, job: int, number: int, so_far: StepScore) -> Advice:
+    """A point of the trial's learning curve. Steps must rise; the last again is accepted."""
+    return Advice(prune=service.studies.report(job, number, so_far.score, so_far.step))
 
 
 @router.post("/trials/{number}/tell")
 def tell(service: Service, job: int, number: int, result: Result) -> TrialView:
     """The first result wins. The same again is accepted, and another is 409."""
-    return TrialView.of(service.studies.tell(job, number, result.score, result.error))
+    return TrialView.of(service.studies.tell(job, number, **dict(result)))
 
 
 @router.post("/trials/{number}/renew")
 def renew(service: Service, job: int, number: int) -> Lease:
     return Lease(lease_seconds=service.studies.renew(job, number))
+
+
+@router.post("/trials/{number}/release", status_code=204)
+def release(service: Service, job: int, number: int) -> None:
+    """Give an open trial back, so that the next to ask gets it."""
+    service.studies.release(job, number)
+
+
+@router.post("/trials", status_code=201)
+def add(service: Service, job: int, known: KnownResult) -> TrialView:
+    """A result from elsewhere. The same again is accepted, and another score for it is 409."""
+    return TrialView.of(service.studies.add(job, known.params, known.score, known.notes))

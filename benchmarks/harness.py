@@ -57,14 +57,14 @@ def run_all(
     when its library does.
     """
     root = Path(tuner.__file__).parent
-    loop = [root / "evaluation" / name for name in ("loop.py", "open_trials.py")]
-    sources = [*sorted(root.glob("engine/*.py")), *loop]
+    parts = ["engine", "swarm", "pruning", "evaluation", "integrations"]
+    sources = sorted(path for part in parts for path in (root / part).rglob("*.py"))
     ours = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     peers = [version(library) for library in _PEER_LIBRARIES]
     options.cache.mkdir(parents=True, exist_ok=True)
 
     def cached(method: str, task: str, seed: int) -> Any:
-        code = ours if method.startswith("swarm") else peers
+        code = ours if method.lower().startswith("swarm") else peers
         key = json.dumps([run.__name__, method, task, seed, options.budget, code])
         file = options.cache / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
         if not file.exists():
@@ -81,6 +81,14 @@ def run_all(
 def by_task_and_seed(values: Mapping[tuple[str, int], Any]) -> Array:
     tasks = list(dict.fromkeys(task for task, _ in values))
     return np.array([[v for (task, _), v in values.items() if task == name] for name in tasks])
+
+
+def surrogate_regret(scores: Array, landmarks: Sequence[Mapping[str, float]]) -> Array:
+    """Of scores by task, seed and cost: 1 at the median random setting, and 0 at the best known."""
+    best, median = (
+        np.array([task[mark] for task in landmarks])[:, None, None] for mark in ("best", "median")
+    )
+    return np.asarray(np.maximum(0, best - scores) / (best - median))
 
 
 def mean_and_error(values: Array) -> str:

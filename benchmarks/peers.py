@@ -1,32 +1,57 @@
 """The other tuners, with their best documented settings, on spaces in our JSON form."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import optuna
 from scipy import stats
 
+from tuner.engine.objectives import Direction
+
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
+_PRUNERS: dict[str, Callable[[], optuna.pruners.BasePruner]] = {
+    "": optuna.pruners.NopPruner,
+    "WilcoxonPruner": lambda: optuna.pruners.WilcoxonPruner(p_threshold=0.25),
+    "HyperbandPruner": lambda: optuna.pruners.HyperbandPruner(1, 52),
+    "SuccessiveHalvingPruner": lambda: optuna.pruners.SuccessiveHalvingPruner(1),
+    "MedianPruner": optuna.pruners.MedianPruner,
+}
 
-def optuna_study(method: str, seed: int, storage: str | None = None) -> optuna.Study:
+
+def optuna_study(
+    method: str,
+    seed: int,
+    storage: str | None = None,
+    directions: Sequence[Direction] = ("maximize",),
+) -> optuna.Study:
+    """`method` is a sampler's name, perhaps with " with " and a pruner's."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    sampler: optuna.samplers.BaseSampler
-    if method == "random":
-        sampler = optuna.samplers.RandomSampler(seed)
-    elif method == "GPSampler":
-        sampler = optuna.samplers.GPSampler(seed=seed)
-    else:
-        sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
-    is_pruned = method == "TPE with WilcoxonPruner"
-    pruner = (
-        optuna.pruners.WilcoxonPruner(p_threshold=0.25) if is_pruned else optuna.pruners.NopPruner()
-    )
+    sampler, _, pruner = method.partition(" with ")
     return optuna.create_study(
-        direction="maximize", sampler=sampler, pruner=pruner, storage=storage
+        study_name=f"seed {seed}",  # Hyperband draws its brackets from the name
+        directions=directions,
+        sampler=_sampler(sampler, seed),
+        pruner=_PRUNERS[pruner](),
+        storage=storage,
     )
+
+
+def _sampler(name: str, seed: int) -> optuna.samplers.BaseSampler:
+    if name == "random":
+        return optuna.samplers.RandomSampler(seed)
+    if name == "GPSampler":
+        return optuna.samplers.GPSampler(seed=seed)
+    if name == "NSGA-II":
+        return optuna.samplers.NSGAIISampler(population_size=10, seed=seed)
+    if name == "SwarmSampler":
+        from tuner.integrations.optuna import SwarmSampler
+
+        return SwarmSampler(seed=seed)
+    return optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
 
 
 def suggest(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:

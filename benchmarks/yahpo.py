@@ -13,6 +13,7 @@ SEEDS = {
     "swarm": 10,
     "swarm, 8 open": 10,
     "swarm, classic": 10,
+    "SwarmSampler": 10,
     "random": 10,
     "TPE": 10,
     "GPSampler": 2,
@@ -41,12 +42,10 @@ def main() -> None:
     landmarks = json.loads((options.shared / "landmarks.json").read_text())["yahpo"]
     tasks = options.tasks or list(landmarks)
     grid = harness.grid(tasks, SEEDS, options)
-    best = np.array([landmarks[task]["best"] for task in tasks])[:, None, None]
-    median = np.array([landmarks[task]["median"] for task in tasks])[:, None, None]
     regrets = {}
     for method, runs in harness.run_all(surrogate_scores, grid, options).items():
         so_far = np.maximum.accumulate(harness.by_task_and_seed(runs), axis=2)
-        regrets[method] = np.maximum(0, best - so_far) / (best - median)
+        regrets[method] = harness.surrogate_regret(so_far, [landmarks[task] for task in tasks])
     marks = [options.budget // 2, options.budget]
     harness.report_regret(regrets, tasks, marks, "trials", options.plot)
 

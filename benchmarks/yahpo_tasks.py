@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from benchmarks.harness import Array
+
+EPOCHS = 52
+_LEAST_SECONDS = 0.001
 _IMPUTER = "num.impute.selected.cpo"
 _FULL_DATA = {"trainsize": 1, "repl": 10}
 
@@ -16,7 +20,7 @@ SCENARIOS: dict[str, tuple[list[str], str, dict[str, int], int]] = {
     "lcbench": (
         ["OpenML_task_id"],
         "epoch batch_size learning_rate momentum weight_decay num_layers max_units max_dropout",
-        {"epoch": 52},
+        {"epoch": EPOCHS},
         1,
     ),
     "rbv2_rpart": (
@@ -41,6 +45,7 @@ class SurrogateTask:
         folder = shared / "yahpo" / scenario
         self._categories, numbers, fixed, self._column = SCENARIOS[scenario]
         self._numbers = numbers.split()
+        self._time_column = 0 if scenario == "lcbench" else 6
         self._fixed = {**fixed, self._categories[0]: task_id}
         self._codes = json.loads((folder / "encoding.json").read_text())
         self.space = _space(json.loads((folder / "config_space.json").read_text()), self._fixed)
@@ -49,13 +54,25 @@ class SurrogateTask:
         self._model = onnxruntime.InferenceSession(folder / "model.onnx", options)
 
     def score(self, params: dict[str, Any]) -> float:
-        values = params | self._fixed
-        codes = [self._codes[name][values.get(name, "#na#")] for name in self._categories]
-        inputs = {
-            "x_cat": np.array([codes], np.int32),
-            "x_cont": np.array([[values.get(name, 0) for name in self._numbers]], np.float32),
-        }
-        return float(self._model.run(None, inputs)[0][0, self._column])
+        return float(self._outputs([params])[0, self._column])
+
+    def curve(self, params: dict[str, Any]) -> list[float]:
+        """An lcbench network's score after each epoch."""
+        outputs = self._outputs([params | {"epoch": epoch + 1} for epoch in range(EPOCHS)])
+        return list(outputs[:, self._column].tolist())
+
+    def scores_and_times(self, settings: list[dict[str, Any]]) -> Array:
+        """For each, its score and the logarithm of its training time."""
+        outputs = self._outputs(settings)
+        times = np.maximum(outputs[:, self._time_column], _LEAST_SECONDS)
+        return np.column_stack([outputs[:, self._column], np.log(times)])
+
+    def _outputs(self, settings: list[dict[str, Any]]) -> Array:
+        rows = [self._fixed | params for params in settings]
+        codes = [[self._codes[c][row.get(c, "#na#")] for c in self._categories] for row in rows]
+        numbers = [[row.get(name, 0) for name in self._numbers] for row in rows]
+        inputs = {"x_cat": np.array(codes, np.int32), "x_cont": np.array(numbers, np.float32)}
+        return np.array(self._model.run(None, inputs)[0], float)
 
 
 @cache

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 import tuner
 from tuner import plots
+from tuner.integrations.optuna import SwarmSampler
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.verdict import Verdict
@@ -33,6 +34,7 @@ def page() -> str:
             parts += ["### Options", _fields(TuneSettings, ReadingOptions)]
         if name == "TuneResult":
             parts += ["### The fields of a verdict", _fields(Verdict)]
+    parts += _section("SwarmSampler", SwarmSampler)
     parts += ["## plots", *_described(plots)]
     for name in plots.__all__:
         parts += _member(f"plots.{name}", getattr(plots, name))
@@ -48,6 +50,7 @@ def _section(name: str, item: object) -> Iterator[str]:
     yield from _described(item)
     if inspect.isclass(item):
         for attribute, member in vars(item).items():
+            member = member.__func__ if isinstance(member, staticmethod) else member
             is_callable = inspect.isfunction(member) or isinstance(member, property)
             if is_callable and member.__doc__ and not attribute.startswith("_"):
                 yield from _member(f"{name}.{attribute}", member)

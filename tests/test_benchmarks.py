@@ -30,16 +30,18 @@ def shared(tmp_path_factory):
     (scenario / "config_space.json").write_text(
         json.dumps({"hyperparameters": [momentum], "conditions": []})
     )
-    # A surrogate whose score is the momentum.
+    # A surrogate whose score is the momentum, and whose time is the same.
+    weights = np.zeros((8, 2), np.float32)
+    weights[3] = 1
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["x_cont", "weights"], ["y"])],
         "surrogate",
         [
-            helper.make_tensor_value_info("x_cat", TensorProto.INT32, [1, 1]),
-            helper.make_tensor_value_info("x_cont", TensorProto.FLOAT, [1, 8]),
+            helper.make_tensor_value_info("x_cat", TensorProto.INT32, [None, 1]),
+            helper.make_tensor_value_info("x_cont", TensorProto.FLOAT, [None, 8]),
         ],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 2])],
-        [numpy_helper.from_array(np.eye(8, 2, -2, dtype=np.float32), "weights")],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [None, 2])],
+        [numpy_helper.from_array(weights, "weights")],
     )
     model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
     (scenario / "model.onnx").write_bytes(model.SerializeToString())
@@ -70,6 +72,14 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             "wall_time {shared} --tasks svc/digits --fit-seconds 0.01 --trials 4 --seeds 1",
             r"\| 2 \| \d.*% \|",
         ),
+        (
+            f"learning_curves {QUALITY} --budget 260 --methods swarm HYPERBAND",
+            r"\| TPE with HyperbandPruner \| 1 \| \d",
+        ),
+        (
+            f"two_objectives {QUALITY} --budget 12 --methods swarm NSGA-II",
+            r"\| swarm \| 1 \| \S+ \| -?0\.[0-2]\d\d \|",
+        ),
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
         ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
         ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+]+){5} \|"),
@@ -86,9 +96,8 @@ def test_a_benchmark_prints_its_table(command, row, shared, tmp_path, monkeypatc
     name, *words = command.format(shared=shared, tmp=tmp_path).split()
     if name == "dashboard" and not shutil.which("chromium"):
         missing("Chromium")
-    monkeypatch.setattr(
-        sys, "argv", [name, *(w.replace("WILCOXON", "TPE with WilcoxonPruner") for w in words)]
-    )
+    pruned = {"WILCOXON": "TPE with WilcoxonPruner", "HYPERBAND": "TPE with HyperbandPruner"}
+    monkeypatch.setattr(sys, "argv", [name, *(pruned.get(word, word) for word in words)])
     importlib.import_module(f"benchmarks.{name}").main()
     assert re.search(row, capsys.readouterr().out)
 

@@ -59,6 +59,7 @@ def test_the_reference_is_what_the_docstrings_say_and_its_examples_run(
     [
         ("conditional_pipeline", r"accuracy (\S+)", 0.96, 1),
         ("forest_beside_peers", r"swarm: R² (\S+)", 0.42, 1),
+        ("lightgbm_rounds", r"error (\S+) with [1-9]", 1, 1.7),  # its noise alone gives 1
         ("network_weights", r"rows (\S+)%", 93, 100),
         ("spring_design", r"weight (\S+)", 0.01266, 0.0135),  # the lightest known weighs 0.012665
         ("tune_the_swarm", r"best: (\S+)", -9, 0),

@@ -6,24 +6,21 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
 
 from tuner import saving
-from tuner.engine.objectives import Direction
-from tuner.engine.plan import Plan
+from tuner.engine.objectives import Directions
 from tuner.engine.settings import SwarmLike
 from tuner.engine.space import Space, SpaceLike
-from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import Json, plain
-from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError, TunerError
+from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError
 from tuner.evaluation.planning import as_request
-from tuner.swarm.diagnosis import Diagnosis, Finding, Round
-from tuner.threads import repeat
+from tuner.remote_state import RemoteState
+from tuner.study import Study, study_of
 
 if TYPE_CHECKING:
     from tuner.tables.frames import Frame
@@ -106,17 +103,18 @@ class Client:
         self,
         space: SpaceLike | None = None,
         *,
-        direction: Direction = "maximize",
+        direction: Directions = "maximize",
         n_trials: int | None = None,
         time_budget: float | None = None,
+        max_steps: int | None = None,
         seed: int | None = None,
         swarm: SwarmLike = None,
         name: str | None = None,
         warm_start: Sequence[Json] = (),
         lease_seconds: float | None = None,
         id: int | None = None,
-    ) -> "RemoteStudy":
-        """Start a study as `Study` does, join the one of this `name`, or open one by its `id`."""
+    ) -> Study:
+        """Start a `Study` on the service, join the one of this `name`, or open one by its `id`."""
         if (space is None) == (id is None):
             raise InputError("Give either a space or the id of a study.")
         if space is None:
@@ -125,13 +123,14 @@ class Client:
             budgets = {
                 "n_trials": n_trials,
                 "time_budget": time_budget,
+                "max_steps": max_steps,
                 "lease_seconds": lease_seconds,
             }
             search = {"space": space, "direction": direction, "seed": seed, "swarm": swarm}
             job = self._submit(
                 {**search, **budgets, "warm_start": warm_start, "name": name, "join": bool(name)}
             )
-        return RemoteStudy(self, job, Space(space or job["space"]))
+        return study_of(RemoteState(self, job, Space(space or job["space"])))
 
     def jobs(self) -> list[Json]:
         """List the jobs and studies, newest first."""
@@ -154,6 +153,10 @@ class Client:
         """List a job's trials by number."""
         by_number = {trial["number"]: trial for trial in self._items(f"/jobs/{job:d}/trials")}
         return [trial for _, trial in sorted(by_number.items())]
+
+    def front(self, job: int) -> list[Json]:
+        """List the trials that no other beats in one objective without losing in another."""
+        return self._items(f"/jobs/{job:d}/front")
 
     def particles(self, job: int) -> list[Json]:
         """List where each particle is, and the best that it has found."""
@@ -244,86 +247,6 @@ class Client:
 
     def _submit(self, request: Json) -> Json:
         return self._json("POST", "/jobs", json=plain(as_request(request)))
-
-
-class RemoteStudy:
-    """A study on a service, with the methods of `Study`. It renews the trials that it holds."""
-
-    def __init__(self, client: Client, job: Json, space: Space) -> None:
-        self.id: int = job["id"]
-        self.seed: int = job["seed"]
-        self._client, self._space = client, space
-        stored = {name: job[name] for name in ("space", "direction", "seed", "swarm")}
-        self.plan = replace(
-            Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
-        )
-        self._held: set[int] = set()
-        self._is_renewing = False
-
-    def ask(self) -> Trial | None:
-        reply = self._client.request("POST", f"/jobs/{self.id}/ask")
-        if reply.status_code == httpx.codes.NO_CONTENT:
-            return None
-        asked = reply.json()
-        self._held.add(asked["number"])
-        if not self._is_renewing:
-            self._is_renewing = True
-            repeat(asked["lease_seconds"] / 3, self._renew)
-        return self._trial(asked)
-
-    def tell(
-        self, trial: Trial | int, score: SupportsFloat | None = None, *, error: object = None
-    ) -> Trial:
-        number = trial.number if isinstance(trial, Trial) else trial
-        outcome = Outcome.told(score, error)
-        result = {"score": outcome.score, "error": outcome.error}
-        reply = self._client.request("POST", f"/jobs/{self.id}/trials/{number:d}/tell", json=result)
-        self._held.discard(number)
-        return self._trial(reply.json())
-
-    def extend(self, n_trials: int) -> None:
-        self._client.resume(self.id, n_trials=len(self.trials) + n_trials)
-
-    def diagnose(self) -> Diagnosis:
-        found = self._client.diagnosis(self.id)
-        return Diagnosis(
-            [Round(**each) for each in found["rounds"]],
-            [Finding(**each) for each in found["findings"]],
-        )
-
-    @property
-    def best(self) -> Trial | None:
-        best = self._client.job(self.id)["best"]
-        return self._trial(best) if best else None
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [self._trial(trial) for trial in self._client.trials(self.id)]
-
-    @property
-    def trials_done(self) -> int:
-        return int(self._client.job(self.id)["trials_done"])
-
-    @property
-    def stop_reason(self) -> str | None:
-        reason: str | None = self._client.job(self.id)["stop_reason"]
-        return reason
-
-    def _trial(self, described: Json) -> Trial:
-        trial = Trial(**{f.name: described[f.name] for f in fields(Trial) if f.name in described})
-        return replace(trial, params=self._space.restore(trial.params, trial.position))
-
-    def _renew(self) -> bool:
-        for number in list(self._held):
-            try:
-                self._client.request("POST", f"/jobs/{self.id}/trials/{number}/renew")
-            except (ConflictError, NotFoundError):
-                self._held.discard(number)
-            except TunerError:
-                pass  # the next beat tries again
-            except RuntimeError:  # the client is closed
-                return False
-        return True
 
 
 def _cell(value: object) -> object:

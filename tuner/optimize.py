@@ -15,7 +15,6 @@ from tuner.engine import checks
 from tuner.engine.arrays import Array
 from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
-from tuner.engine.trial import Outcome
 from tuner.engine.values import Json, Params
 from tuner.errors import InputError
 from tuner.evaluation.planning import make_plan, warn_if_unstable
@@ -276,7 +275,7 @@ class _GuidedSteps:
     def tell(self, positions: Array, merits: Array, violations: Array | None) -> Array:
         """The study has the constraints too, and so knows the position and the violation."""
         assert self._trial
-        self._study.tell(self._trial, Outcome.told(self._objectives.score(merits[0]), None))
+        self._study.tell(self._trial, self._objectives.outcome(self._objectives.score(merits[0])))
         return np.array([self._trial.velocity])
 
     def stop_rule(self) -> str | None:

@@ -2,6 +2,7 @@
 
 import html
 import math
+import sys
 import time
 from datetime import timedelta
 from typing import Self
@@ -9,13 +10,20 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from tuner.evaluation.state import StudyState
+from tuner.engine.trial import Trial
+from tuner.errors import printable
+from tuner.evaluation.interface import AskAndTell
+from tuner.evaluation.loop import Hooks, commonest_failure
+from tuner.evaluation.trainings import MOST_FIRST_FAILURES, Trainings
+from tuner.evaluation.workers import Workers
 from tuner.rounding import score_text
 
 _LOG_SECONDS = 10.0
 """Between the lines of a log, which keeps them all."""
 _NOTEBOOK_SECONDS = 0.2
 """Between updates, because Jupyter drops the output of a cell that sends too many."""
+_TRAINING_SECONDS = 0.5
+"""Between updates of a study that may be on a service, where each takes requests."""
 
 
 class ProgressBar:
@@ -29,7 +37,7 @@ class ProgressBar:
             TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
-            redirect_stdout=False,
+            redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),  # to print above the bar
             disable=not (is_shown and self._console.is_terminal) or self._console.is_jupyter,
         )
         self._task = self._bar.add_task("Starting", total=None)
@@ -62,11 +70,16 @@ class ProgressBar:
         elif self._is_shown:
             self._console.print(text, soft_wrap=True)
 
-    def update(self, study: StudyState) -> None:
+    def log(self, text: str) -> None:
+        """A line that stays."""
+        if self._is_shown:
+            self._console.print(printable(text), soft_wrap=True)
+
+    def update(self, study: AskAndTell) -> None:
         if not self._is_shown:
             return
         done, best, plan, now = study.trials_done, study.best, study.plan, time.monotonic()
-        seconds, budget = study.clock.seconds, plan.time_budget or math.inf
+        seconds, budget = study.seconds, plan.time_budget or math.inf
         self._first = self._first or (done, now)
         self._share = max(done / (plan.n_trials or math.inf), seconds / budget)
         left = budget - seconds
@@ -74,7 +87,9 @@ class ProgressBar:
             pace = (now - self._first[1]) / (done - self._first[0])
             left = min(left, pace * (plan.n_trials - done))
         parts = [f"{done}/{plan.n_trials} trials" if plan.n_trials else f"{done} trials"]
-        if best:
+        if len(plan.objectives) > 1:
+            parts.append(f"{len(study.front)} on the front")
+        elif best:
             parts.append(f"best {self._metric} {score_text(best.score)}")
         if math.isfinite(left):
             parts.append(f"{timedelta(seconds=round(max(0, left)))} left")
@@ -82,6 +97,36 @@ class ProgressBar:
         if now - self._said_at >= pause or done == plan.n_trials:
             self._said_at = now
             self.say(", ".join(parts))
+
+
+def run_trainings(
+    study: AskAndTell,
+    workers: Workers,
+    n_trials: float = math.inf,
+    timeout: float | None = None,
+    is_shown: bool = True,
+) -> str | None:
+    """Run them under a bar. If they all failed, the result says so."""
+    updated_at = -math.inf
+
+    def update() -> None:
+        nonlocal updated_at
+        if time.monotonic() > updated_at + _TRAINING_SECONDS:
+            updated_at = time.monotonic()
+            bar.update(study)
+
+    def on_trial(trial: Trial) -> None:
+        if trial.error:
+            bar.log(f"Trial {trial.number} failed. {trial.error}")
+        update()
+
+    trainings = Trainings(study, workers, n_trials, timeout, Hooks(on_trial, on_tick=update))
+    with ProgressBar(next(iter(study.plan.objectives.names), "score"), is_shown) as bar:
+        trainings.run()
+    if not (failures := trainings.first_failures):
+        return None
+    stopped = ", so no more were run" * (len(failures) >= MOST_FIRST_FAILURES)
+    return f"Every trial failed{stopped}. {commonest_failure(failures)}"
 
 
 def _as_html(share: float, text: str) -> dict[str, str]:

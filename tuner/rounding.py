@@ -17,6 +17,13 @@ def score_text(score: float | None, digits: int = _USUAL_DIGITS) -> str:
     return f"{score:.0f}" if is_large else f"{score:.{digits}g}"
 
 
+def result_text(result: float | Mapping[str, float] | None, digits: int = _USUAL_DIGITS) -> str:
+    """A score, or those of several objectives."""
+    if isinstance(result, Mapping):
+        return ", ".join(f"{name}={score_text(score)}" for name, score in result.items())
+    return score_text(result, digits)
+
+
 def digits_to_tell_apart(best_first: Iterable[float]) -> int:
     """The fewest with which the best few scores read differently, unless they are all but equal."""
     distinct = dict.fromkeys(float(f"{score:.{_MOST_DIGITS - 2}g}") for score in best_first)

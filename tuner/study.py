@@ -1,20 +1,29 @@
 """`Study`: ask and tell, for trials that the user evaluates."""
 
+import math
 import os
-from collections.abc import Sequence
-from typing import SupportsFloat, TypedDict
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypedDict
 
 import cloudpickle
 
-from tuner.engine.objectives import Direction
+from tuner.engine import checks
+from tuner.engine.objectives import Directions, ScoreLike
 from tuner.engine.plan import Penalty, Plan, Repair, StopReason
 from tuner.engine.settings import SwarmLike
 from tuner.engine.space import SpaceLike
-from tuner.engine.trial import Outcome, Trial
+from tuner.engine.trial import Trial
+from tuner.engine.trial_table import trial_table
 from tuner.engine.values import Params
+from tuner.errors import InputError
+from tuner.evaluation.interface import AskAndTell
 from tuner.evaluation.planning import make_plan, warn_if_unstable
 from tuner.evaluation.state import StudyState
 from tuner.swarm.diagnosis import Diagnosis, diagnose
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Pickled(TypedDict):
@@ -31,12 +40,14 @@ class Study:
     space : dict, or list of dicts
         Parameter names with their `Float`, `Int` or `Categorical`, or the JSON form of those. Of a
         list, each trial uses one dict.
-    direction : "maximize" or "minimize"
-        Whether higher or lower scores are better.
+    direction : "maximize" or "minimize", or a dict of them
+        Whether higher or lower scores are better. A dict names up to four objectives.
     n_trials : int, optional
         How many trials to hand out, failed ones included.
     time_budget : float, optional
         Hand out no trial later than this many seconds after the first.
+    max_steps : int, optional
+        The step at which a trial is complete. Without it, pruning goes by the steps of the best.
     seed : int, optional
         The same seed and the same order of asks and tells give the same trials.
     swarm : SwarmSettings, optional
@@ -64,13 +75,16 @@ class Study:
     2.0
     """
 
+    _state: AskAndTell
+
     def __init__(
         self,
         space: SpaceLike,
         *,
-        direction: Direction = "maximize",
+        direction: Directions = "maximize",
         n_trials: int | None = None,
         time_budget: float | None = None,
+        max_steps: int | None = None,
         seed: int | None = None,
         swarm: SwarmLike = None,
         db: str | os.PathLike[str] | None = None,
@@ -86,6 +100,7 @@ class Study:
             swarm=swarm,
             n_trials=n_trials,
             time_budget=time_budget,
+            max_steps=max_steps,
             warm_start=warm_start,
             repair=repair,
             penalty=penalty,
@@ -99,12 +114,53 @@ class Study:
         unset = {key for key, value in {"seed": seed, "swarm": swarm}.items() if value is None}
         self._state = StudyState(*open_study(db, name, plan, unset))
 
+    @staticmethod
+    def load(
+        db: str | os.PathLike[str],
+        name: str | int,
+        *,
+        repair: Repair | None = None,
+        penalty: Penalty | None = None,
+    ) -> "Study":
+        """Open a stored study by its name or its id, with its own space and settings.
+
+        Constraints are not stored. A study that has some needs them again to hand out trials.
+        """
+        from tuner.store.database import existing_database
+        from tuner.store.studies import load_study
+
+        return study_of(StudyState(*load_study(existing_database(db), name, repair, penalty)))
+
     def ask(self) -> Trial | None:
         """Get the next trial, or None when there is nothing more to hand out. It never waits."""
         return self._state.ask()
 
+    def report(self, trial: Trial | int, score: ScoreLike, step: int | None = None) -> None:
+        """Record a trial's score so far, as a point of its learning curve.
+
+        Parameters
+        ----------
+        trial : Trial or int
+            The trial, or its number.
+        score : float, or a dict with one for each objective
+            It may be NaN.
+        step : int, default the one after the last
+            Such as the epoch. Steps must rise, but need not be evenly spaced.
+        """
+        self._state.report(trial, self.plan.objectives.checked(score), step)
+
+    def should_prune(self, trial: Trial | int) -> bool:
+        """Whether a trial's reports show that it will not win, so that it should be stopped."""
+        return self._state.should_prune(trial)
+
     def tell(
-        self, trial: Trial | int, score: SupportsFloat | None = None, *, error: object = None
+        self,
+        trial: Trial | int,
+        score: ScoreLike | None = None,
+        *,
+        error: object = None,
+        pruned: bool = False,
+        notes: Mapping[str, object] | None = None,
     ) -> Trial:
         """Record a trial's result, and get the finished trial.
 
@@ -114,12 +170,76 @@ class Study:
         ----------
         trial : Trial or int
             The trial, or its number.
-        score : float, optional
+        score : float, or a dict with one for each objective, optional
             NaN and infinity count as failures.
         error : str or Exception, optional
             Why there is no score.
+        pruned : bool, default False
+            There is no score because the trial was stopped early.
+        notes : dict, optional
+            Anything to keep with the trial, up to 64 KiB as JSON. Paths and the like become text.
         """
-        return self._state.tell(trial, Outcome.told(score, error))
+        return self._state.tell(trial, self.plan.objectives.outcome(score, error, pruned, notes))
+
+    def add(
+        self, params: Params, score: ScoreLike, *, notes: Mapping[str, object] | None = None
+    ) -> Trial:
+        """Take in a result from elsewhere. It counts as a trial, and `n_trials` grows by it.
+
+        Adding the same again is harmless; another score for it raises `ConflictError`.
+        """
+        return self._state.add(params, self.plan.objectives.outcome(score, notes=notes))
+
+    def optimize(
+        self,
+        function: Callable[..., object],
+        *,
+        n_trials: int | None = None,
+        workers: int | None = None,
+        trial_timeout: float | None = None,
+        cluster: str | None = None,
+        progress: bool = True,
+    ) -> None:
+        """Run trials until the study stops. An exception in one fails that trial alone.
+
+        After Ctrl-C the finished trials are kept, and the open ones are handed out again.
+
+        Parameters
+        ----------
+        function : callable
+            Takes the parameters as keywords. It returns a score, or yields one for each step and
+            is closed if it is pruned. If it has an argument `trial`, it gets the `Trial` there,
+            and what it puts in `trial.notes` is kept.
+        n_trials : int, optional
+            Run at most so many in this call.
+        workers : int, optional
+            Run so many trials at once, each in a worker process, where a crash costs one trial.
+            Without this, a time limit or a cluster, they run in this process.
+        trial_timeout : float, optional
+            Seconds after which a trial is stopped, and fails.
+        cluster : str, optional
+            The address of a Dask scheduler. Each of its threads runs one trial at a time.
+        progress : bool, default True
+            Show a progress bar, and each failure.
+        """
+        from tuner.evaluation.training import Training, by_keywords, place_training
+        from tuner.progress import run_trainings
+
+        most = math.inf if n_trials is None else checks.whole("n_trials", n_trials, least=1)
+        size = None if workers is None else checks.whole("workers", workers, least=1)
+        timeout = None if trial_timeout is None else checks.positive("trial_timeout", trial_timeout)
+        plan = self.plan
+        training = Training(by_keywords(function, plan.space), plan.objectives, plan.max_steps)
+        placed = place_training(training, size or (1 if timeout else None), cluster)
+        if complaint := run_trainings(self._state, placed, most, timeout, is_shown=progress):
+            warnings.warn(complaint, stacklevel=2)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Get a row for each trial, with columns such as `score`, `param_lr` and `note_path`."""
+        import pandas as pd
+
+        header, rows = trial_table(self.trials)
+        return pd.DataFrame(rows, columns=header)
 
     def extend(self, n_trials: int) -> None:
         """Allow `n_trials` more than have been asked, also after the study has ended."""
@@ -127,13 +247,24 @@ class Study:
 
     def diagnose(self, *repeats: "Study") -> Diagnosis:
         """Say how the run went, and what to change. Pass runs with other seeds to compare them."""
-        bests = [best.score for study in repeats if (best := study.best) and best.score is not None]
+        leaders = [trial for study in repeats for trial in study.front]
+        bests = [trial.score for trial in leaders if trial.score is not None]
         return diagnose(self.plan, self.trials, bests)
 
     @property
     def best(self) -> Trial | None:
-        """The best complete trial, or None while there is none."""
+        """The best complete trial, or None while there is none. See also `front`."""
+        if len(self.plan.objectives) > 1:
+            raise InputError("With several objectives no one trial is the best. Use study.front.")
         return self._state.best
+
+    @property
+    def front(self) -> list[Trial]:
+        """The trials that no other beats in one objective without losing in another.
+
+        The best in the first objective comes first. With one objective, it is the best alone.
+        """
+        return self._state.front
 
     @property
     def trials(self) -> list[Trial]:
@@ -158,7 +289,7 @@ class Study:
     @property
     def seconds(self) -> float:
         """Time since the first ask. A resumed study goes on from where its clock stood."""
-        return self._state.clock.seconds
+        return self._state.seconds
 
     @property
     def seed(self) -> int:
@@ -176,7 +307,9 @@ class Study:
         return self._state.plan
 
     def __repr__(self) -> str:
-        return f"Study(trials_done={self.trials_done}, best={self.best})"
+        is_single = len(self.plan.objectives) == 1
+        found = f"best={self.best}" if is_single else f"{len(self.front)} on the front"
+        return f"Study(trials_done={self.trials_done}, {found})"
 
     def __getstate__(self) -> _Pickled:
         """A copy has the trials so far and no tie to the database."""
@@ -185,12 +318,14 @@ class Study:
         return {"plan": cloudpickle.dumps(self.plan), "trials": trials, "seconds": self.seconds}
 
     def __setstate__(self, pickled: _Pickled) -> None:
-        self._state = StudyState(cloudpickle.loads(pickled["plan"]), trials=pickled["trials"])
-        self._state.clock.catch_up(pickled["seconds"])
+        self._state = state = StudyState(
+            cloudpickle.loads(pickled["plan"]), None, pickled["trials"]
+        )
+        state.clock.catch_up(pickled["seconds"])
 
 
-def study_of(state: StudyState) -> Study:
-    """The public face of a run that the loop has made."""
+def study_of(state: AskAndTell) -> Study:
+    """The public face of a run that the loop has made, or that is on a service."""
     study = Study.__new__(Study)
     study._state = state
     return study

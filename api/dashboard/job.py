@@ -8,13 +8,11 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
-from tuner.errors import NotFoundError
 from tuner.jobs.diagnosis import job_diagnosis
-from tuner.jobs.views import JobView, job_view
+from tuner.jobs.views import JobView, job_view, trial_view
 from tuner.plots import figures, particles
-from tuner.plots.pages import report
+from tuner.plots.pages import TRAINING_FIGURES, report, training_figures
 from tuner.plots.run import Run
-from tuner.store.trials import get_trials
 from tuner.swarm.diagnosis import Finding
 
 from ..downloads import download
@@ -36,6 +34,7 @@ _WHOLE = {
     "importance": figures.importance,
     "parallel": figures.parallel,
     "spread": particles.spread,
+    **TRAINING_FIGURES,
 }
 
 Count = Annotated[int, Query(ge=0)]
@@ -49,6 +48,7 @@ def job_page(request: Request, service: Service, job: int, view: View) -> Respon
     values: Json = {
         "findings": _findings(service, job, run),
         "parameters": list(run.scales),
+        "more": training_figures(run),
         "seen": _seen(found, run),
         "digits": run.digits,
     }
@@ -82,7 +82,17 @@ def news(service: Service, job: int, done: Count, state: str, best: int) -> Json
 def figure(
     service: Service,
     job: int,
-    name: Literal["history", "timeline", "parameter", "importance", "parallel", "swarm", "spread"],
+    name: Literal[
+        "history",
+        "timeline",
+        "parameter",
+        "importance",
+        "parallel",
+        "swarm",
+        "spread",
+        "front",
+        "curves",
+    ],
     start: Count = 0,
     x: int | None = None,
     y: int | None = None,
@@ -115,9 +125,7 @@ def figure(
 @router.get("/trials/{number}")
 def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
     found = job_view(db, job)
-    for stored in get_trials(db, [(job, number)]).values():
-        return page(request, "trial.html", job=found, trial=stored.trial)
-    raise NotFoundError(f"Run {job} has no trial {number}.")
+    return page(request, "trial.html", job=found, trial=trial_view(db, job, number).as_trial())
 
 
 @router.get("/report")

@@ -127,7 +127,7 @@ def _facts(job: views.JobView, digits: int) -> dict[str, str]:
 
 def _caveat(found: list[views.JobView], is_one_table: bool) -> str | None:
     def differ(*fields: str) -> bool:
-        return any(len({getattr(job, name) for job in found}) > 1 for name in fields)
+        return any(len({str(getattr(job, name)) for job in found}) > 1 for name in fields)
 
     if differ("metric", "direction"):
         return "These scores are not comparable: the runs use different metrics."

@@ -217,3 +217,28 @@ def test_a_cookie_lets_a_browser_in_but_no_other_sites_page(sqlite):
         )
     http.post("/logout")
     assert http.get("/api/v1/jobs").status_code == 401
+
+
+def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes):
+    def train(x, trial):
+        trial.notes[MARKUP] = MARKUP
+        yield from ({MARKUP: x - 1 / step, "size": (x - 0.3) ** 2} for step in range(1, 6))
+
+    direction = {MARKUP: "maximize", "size": "minimize"}
+    study = Study({"x": Float(0, 1)}, direction=direction, n_trials=9, max_steps=5, db=sqlite)
+    study.optimize(train, progress=False)
+    Study({"x": Float(0, 1)}, db=sqlite)
+    with open_page(processes.serve(sqlite, "--workers", 0).url) as page:
+        page.goto("/compare?job=1&job=2")
+        expect(page.locator("main")).to_contain_text("not comparable")
+        page.goto("/jobs/1")
+        draw_all(page)
+        expect(page.locator("[data-figure=front] .point")).to_have_count(9)
+        expect(page.locator("[data-figure=front] .xtitle")).to_contain_text(
+            'maximize <a href="/x">'
+        )
+        expect(page.locator("[data-figure=curves] .scatterlayer .js-line")).to_have_count(9)
+        expect(page.locator("#trials tbody tr").first).to_contain_text("size=")
+        assert b'"front":' in downloaded(page, "Report").getvalue()
+        page.goto("/jobs/1/trials/0")
+        expect(page.locator("pre")).to_have_text(MARKUP)

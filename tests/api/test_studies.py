@@ -90,3 +90,38 @@ def test_swarm_settings_and_warm_starts_come_over_rest(api, new_study):
     assert (job["swarm"]["topology"], job["warnings"][0]["code"]) == ("ring", "unstable_swarm")
     assert api.post(f"{study}/ask").json()["params"] == {"x": 0.3}
     assert api.get(f"{study}/diagnosis").json() == {"rounds": [], "findings": []}
+
+
+def test_a_report_says_whether_to_prune_and_keeps_the_trial(api, new_study):
+    study = new_study(max_steps=10, lease_seconds=1)
+
+    def report(number, score, step):
+        return api.post(f"{study}/trials/{number}/report", json={"score": score, "step": step})
+
+    api.post(f"{study}/ask")
+    for step in range(1, 11):
+        time.sleep(0.12)
+        assert report(0, None if step == 2 else 1, step).json() == {"prune": False}
+    assert api.post(f"{study}/ask").json()["number"] == 1
+    assert api.get(f"{study}/trials").json()["items"][0]["curve"][:2] == [[1, 1], [2, None]]
+    api.post(f"{study}/trials/0/tell", json={"score": 1, "notes": {"path": "a.pt"}})
+    assert [report(1, 0, step).json()["prune"] for step in (1, 2, 3)] == [False, False, True]
+    assert [report(1, 0, 2).status_code, report(0, 1, 10).status_code] == [422, 409]
+    assert api.post(f"{study}/trials/1/tell", json={"pruned": True}).json()["status"] == "pruned"
+    assert [trial["notes"] for trial in api.get(f"{study}/front").json()["items"]] == [
+        {"path": "a.pt"}
+    ]
+
+
+def test_a_study_with_several_objectives_has_a_front_and_no_best(api, new_study):
+    study = new_study(direction={"a": "maximize", "b": "minimize"}, n_trials=3)
+    for number, (a, b) in enumerate([(1, 1), (0, 2), (2, 3)]):
+        api.post(f"{study}/ask")
+        assert (
+            api.post(f"{study}/trials/{number}/tell", json={"score": {"a": a}}).status_code == 422
+        )
+        api.post(f"{study}/trials/{number}/tell", json={"score": {"a": a, "b": b}})
+    job, front = api.get(study).json(), api.get(f"{study}/front").json()["items"]
+    assert (job["status"], job["best"], job["metric"]) == ("succeeded", None, "a, b")
+    assert [trial["scores"] for trial in front] == [{"a": 2, "b": 3}, {"a": 1, "b": 1}]
+    assert api.get(f"{study}/trials.csv").text.startswith("number,particle,status,score_a,score_b,")

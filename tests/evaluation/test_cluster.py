@@ -10,7 +10,7 @@ from tests.support import PENGUINS
 from tests.support.processes import tuner
 from tests.support.service import OPTIONS, stored_trials, unbroken_trials
 from tests.support.work import Bowl, loop_plan, run
-from tuner import Categorical, Float, PSOSearchCV
+from tuner import Categorical, Float, Int, PSOSearchCV, Study
 from tuner.evaluation.cluster import Cluster
 from tuner.evaluation.workers import InProcess
 
@@ -71,3 +71,23 @@ def test_losing_one_worker_and_then_all_changes_no_trial(cluster):
         Cluster(Bowl(), cluster.scheduler_address), loop_plan(space, n_trials=30), kill_workers
     ).trials
     assert trials == run(InProcess(Bowl()), loop_plan(space, n_trials=30)).trials
+
+
+def test_trainings_are_pruned_there_and_outlive_a_crash_and_a_lost_worker(cluster, tmp_path):
+    def train(n, trial):
+        for epoch in range(1, 11):
+            trial.notes["epochs"] = epoch
+            if (n, epoch) == (3, 2):
+                os.kill(os.getpid(), signal.SIGSEGV)
+            if (n, epoch) == (5, 3) and not (tmp_path / "lost").exists():
+                (tmp_path / "lost").touch()
+                os.kill(os.getppid(), signal.SIGKILL)
+            yield n - 1 / epoch**3
+
+    study = Study({"n": Int(0, 5)}, max_steps=10, seed=0, warm_start=[{"n": 5}, {"n": 4}])
+    study.optimize(train, cluster=cluster.scheduler_address, progress=False)
+    trials = {trial.params["n"]: trial for trial in study.trials}
+    assert (study.best, list(study.best.curve)) == (trials[5], list(range(1, 11)))
+    assert "SIGSEGV" in trials[3].error
+    for n in range(3):
+        assert (trials[n].status, trials[n].notes) == ("pruned", {"epochs": len(trials[n].curve)})

@@ -9,7 +9,7 @@ from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
-from tuner.rounding import digits_to_tell_apart, score_text, settings_line
+from tuner.rounding import digits_to_tell_apart, result_text, score_text, settings_line
 
 app = typer.Typer()
 
@@ -18,9 +18,10 @@ app = typer.Typer()
 def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
     """List the jobs, newest first."""
     from tuner.jobs.views import JobView, Page, job_page
+    from tuner.store.database import existing_database
 
     try:
-        page = job_page(opt.existing_database(db))
+        page = job_page(existing_database(db))
     except NotFoundError as error:
         stderr(str(error))
         page = Page[JobView](items=[])
@@ -45,16 +46,25 @@ def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
 
 
 @app.command()
-def show(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+def show(
+    job: opt.Job,
+    trial: Annotated[
+        int | None, typer.Option(help="Show this trial instead, with its curve, notes and output.")
+    ] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    from tuner.cli.summary import print_job, print_warnings
-    from tuner.jobs.views import job_view
-    from tuner.tuning.report import BESIDE_THE_SCORE
+    from tuner.cli.summary import print_job, print_trial, print_warnings
+    from tuner.jobs.views import job_view, trial_view
+    from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
 
     database, job_id = opt.open_job(db, job)
-    view = job_view(database, job_id)
+    view = job_view(database, job_id) if trial is None else trial_view(database, job_id, trial)
     if as_json:
         print_json(view)
+    elif isinstance(view, TrialView):
+        print_trial(view.as_trial())
     else:
         print_warnings(view, but=BESIDE_THE_SCORE)
         print_job(database, view, db)
@@ -83,19 +93,21 @@ def trials(
         print_json(page)
         return
     scores = [trial.score for trial in page.items if not trial.violation]
-    digits = digits_to_tell_apart(job_view(database, job_id).objectives.best_first(scores))
+    view = job_view(database, job_id)
+    digits = digits_to_tell_apart(view.objectives.best_first(scores))
     rows = (
         [
             trial.number,
             trial.particle,
             trial.state,
-            score_text(trial.score, digits),
-            len(trial.fold_scores) or None,
+            result_text(trial.scores if trial.score is None else trial.score, digits),
+            trial.curve[-1][0] if trial.curve else len(trial.fold_scores) or None,
             settings_line(trial.params) + (f"\n{trial.error}" if trial.error else ""),
         ]
         for trial in sorted(page.items, key=lambda trial: trial.number)
     )
-    print_table(["Trial", "Particle", "Status", "Score", "Folds", "Settings"], rows)
+    steps = "Steps" if view.kind == "study" else "Folds"
+    print_table(["Trial", "Particle", "Status", "Score", steps, "Settings"], rows)
 
 
 @app.command()

@@ -7,19 +7,19 @@ import sys
 
 import typer
 
-from tuner.cli import history, service, tables, tuning
+from tuner.cli import history, run, service, tables, tuning
 from tuner.cli.output import stderr
 from tuner.errors import TunerError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
-    help="Tune scikit-learn models with a guided particle swarm.",
+    help="Tune models on tables, or any training script, with a guided particle swarm.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (tuning, tables, history, service):
+for commands in (tuning, run, tables, history, service):
     app.add_typer(commands.app)
 
 

@@ -31,16 +31,8 @@ READING = "Reading the file"
 """The heading of those options in the help."""
 
 
-def existing_database(target: str) -> "Database":
-    """For commands that only look, which should leave no new file behind."""
-    from tuner.store.database import Database, sqlite_file
-
-    if (path := sqlite_file(target)) and not path.exists():
-        raise NotFoundError(f"There is no database at {path}.")
-    return Database(target)
-
-
 def open_job(target: str, job: str) -> tuple["Database", int]:
+    from tuner.store.database import existing_database
     from tuner.store.jobs import get_job, ids_named
 
     db = existing_database(target)

@@ -14,6 +14,9 @@ from tuner.cli.options import DEFAULT_DB
 from tuner.errors import printable
 from tuner.rounding import rounded
 
+INTERRUPTED = 130
+"""The exit status that shells give after Ctrl-C."""
+
 
 def _text(value: object) -> Text:
     return Text(printable(str(value)))

@@ -2,9 +2,12 @@
 
 from collections.abc import Container
 
-from tuner.cli.output import command, stderr, stdout
+from tuner.cli.output import command, print_table, stderr, stdout
+from tuner.engine.objectives import Objectives
+from tuner.engine.trial import Trial
 from tuner.jobs.diagnosis import job_diagnosis
-from tuner.jobs.views import JobView
+from tuner.jobs.views import JobView, front
+from tuner.rounding import exact_setting, result_text, score_text, settings_line
 from tuner.store.database import Database
 
 _STYLES = {"heading": "bold", "warning": "yellow", "error": "red"}
@@ -16,11 +19,50 @@ def print_warnings(job: JobView, but: Container[str] = ()) -> None:
             stderr(f"Warning: {warning.message}", "yellow")
 
 
-def print_job(database: Database, job: JobView, db: str) -> None:
+def print_paragraphs(job: JobView) -> None:
     gap = ""
     for paragraph in job.paragraphs():
         stdout(gap + paragraph.text, _STYLES.get(paragraph.tone))
         gap = "" if paragraph.tone == "heading" else "\n"
+
+
+def print_front(objectives: Objectives, trials: list[Trial]) -> None:
+    if len(objectives) > 1 and trials:
+        stdout("\nThe front, where a gain in one objective costs in another:", "bold")
+        rows = (
+            [
+                trial.number,
+                *map(score_text, (trial.scores or {}).values()),
+                settings_line(trial.params),
+            ]
+            for trial in trials
+        )
+        print_table(["Trial", *objectives.names, "Settings"], rows)
+
+
+def print_trial(trial: Trial) -> None:
+    stdout(f"Trial {trial.number}: {trial.state} {result_text(trial.result)}".strip(), "bold")
+    if trial.error:
+        stdout(trial.error, "red")
+    parts: dict[str, list[tuple[object, object]]] = {
+        "Settings": [(name, exact_setting(value)) for name, value in trial.params.items()],
+        "Folds": list(zip(trial.folds, map(score_text, trial.fold_scores), strict=True)),
+        "Steps": [(step, result_text(score)) for step, score in trial.curve.items()],
+        "Notes": [(name, note) for name, note in trial.notes.items() if name != "output"],
+    }
+    for heading, pairs in parts.items():
+        if pairs:
+            stdout(f"\n{heading}:", "bold")
+            stdout("\n".join(f"  {name}: {value}" for name, value in pairs))
+    if output := trial.notes.get("output"):
+        stdout("\nThe end of its output:", "bold")
+        stdout(str(output))
+
+
+def print_job(database: Database, job: JobView, db: str) -> None:
+    print_paragraphs(job)
+    if len(job.objectives) > 1:
+        print_front(job.objectives, front(database, job.id))
     for finding in job_diagnosis(database, job.id).findings:
         stdout(f"\n{finding.message} {finding.advice}")
     if job.kind == "table" and job.state in ("interrupted", "cancelled"):

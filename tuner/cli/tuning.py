@@ -10,7 +10,7 @@ import typer
 from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.model_options import options_from
-from tuner.cli.output import command, print_json, stderr
+from tuner.cli.output import INTERRUPTED, command, print_json, stderr
 from tuner.errors import StoreError
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from tuner.tuning.problem import Problem
 
 app = typer.Typer()
-
-_INTERRUPTED = 130
-"""The exit status that shells give after Ctrl-C."""
 
 
 @app.command()
@@ -139,7 +136,7 @@ def _run(
         stderr(f"Stopped. {job.trials_done} finished trials are kept. To go on: {go_on}")
         if job.can_finish:
             stderr(f"For a model from the best so far: {command(f'finish {job.id}', db)}")
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
     except StoreError as error:
         raise StoreError(f"{error}. The finished trials are kept. To go on: {go_on}") from None
 

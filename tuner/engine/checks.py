@@ -1,13 +1,19 @@
 """Checks on single values, with messages that name the setting."""
 
+import json
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TypeGuard
 
 import numpy as np
 
-from tuner.errors import InputError, unknown_name
+from tuner.engine.values import Json, plain
+from tuner.errors import InputError, storable, unknown_name
+
+LARGEST_NOTES = 2**16
+"""Bytes of JSON. Every process that shares a study holds all its notes."""
+_DEEPEST_NOTES = 12
 
 
 def is_number(value: object) -> TypeGuard[float]:
@@ -55,3 +61,28 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise unknown_name(name, value, choices, list_all=True)
     return value
+
+
+def notes(given: object) -> Json:
+    """A copy, as it will come back from a database."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"notes must be a dict, not {given!r}.")
+    noted: Json = plain(_noted(given or {}, _DEEPEST_NOTES))
+    if (size := len(json.dumps(noted, ensure_ascii=False).encode())) > LARGEST_NOTES:
+        raise InputError(
+            f"The notes take {size:,} bytes as JSON, and the limit is {LARGEST_NOTES:,}. "
+            "Save large results in a file, and note its path."
+        )
+    return noted
+
+
+def _noted(value: object, depth: int) -> object:
+    """Paths, dates and other objects become their text, and arrays and tensors lists."""
+    if depth < 0:
+        raise InputError(f"notes can be nested {_DEEPEST_NOTES} deep at most.")
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {storable(str(key)): _noted(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_noted(item, depth - 1) for item in value]
+    return value if isinstance(value, int | float | None) else storable(str(value))

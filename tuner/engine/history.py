@@ -1,8 +1,11 @@
 """The trials of one run. They are its whole state: the swarm is rebuilt from them."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from tuner.engine.arrays import Array
+from tuner.engine.curve import Curve
+from tuner.engine.front import Front
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 
@@ -17,29 +20,46 @@ class History:
         self.finished: list[Trial] = []
         """In the order of finishing."""
         self.open: dict[int, Trial] = {}
-        self.best: Trial | None = None
-        self._visited: set[Hashable] = set()
+        self.curves: dict[int, Curve] = {}
+        """Those of the open trials. A trial has its own only once it is finished."""
+        self.front = Front(plan.objectives)
+        self._visitors: dict[Hashable, int] = {}
         self._all_points = plan.space.all_points()
         self._unvisited: Array | None = next(self._all_points)
+
+    @property
+    def best(self) -> Trial | None:
+        return self._plan.objectives.best(self.front.trials[:1])
 
     def record(self, trial: Trial) -> None:
         """Add a trial, or its result. Recording a finished trial again changes nothing."""
         known = self.trials.get(trial.number)
-        if known is None:
-            self.points[trial.number] = self._plan.space.point(trial.position)
-            self._visited.add(self._plan.space.key(self.points[trial.number]))
-        elif known.status != "running":
+        if known and known.status != "running":
             return
+        if known is None or known.position != trial.position:
+            self.points[trial.number] = self._plan.space.point(trial.position)
+            self._visitors.setdefault(self._plan.space.key(self.points[trial.number]), trial.number)
         self.trials[trial.number] = trial
         if trial.status == "running":
             self.open[trial.number] = trial
+            self.curves.setdefault(trial.number, Curve(self._plan.objectives, trial.curve))
         else:
             self.open.pop(trial.number, None)
+            self.curves.pop(trial.number, None)
             self.finished.append(trial)
-        self.best = self._plan.objectives.best([self.best or trial, trial])
+            self.front.add(trial)
+
+    def with_curve(self, trial: Trial) -> Trial:
+        """An open trial with what it has reported so far."""
+        curve = self.curves.get(trial.number)
+        return replace(trial, curve=dict(curve.scores)) if curve and curve.scores else trial
+
+    def visitor(self, point: Array) -> Trial | None:
+        number = self._visitors.get(self._plan.space.key(point))
+        return None if number is None else self.trials[number]
 
     def has_visited(self, point: Array) -> bool:
-        return self._plan.space.key(point) in self._visited
+        return self._plan.space.key(point) in self._visitors
 
     def is_exhausted(self) -> bool:
         """Whether every point has had its trial. The search for one resumes where it stopped."""

@@ -2,18 +2,20 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+from tuner.engine.curve import StepReport
 from tuner.engine.plan import StopReason
 from tuner.engine.protocols import Snapshot, Transaction
 from tuner.engine.trial import Trial
 
 
 class MemoryStorage:
-    """The run's own history has the trials, so this holds only the budgets."""
+    """The run's own history has the trials, so this holds little but the budgets."""
 
     job_id = None
 
     def __init__(self, n_trials: int | None, time_budget: float | None) -> None:
         self.snapshot = Snapshot(n_trials, time_budget)
+        self._released: set[int] = set()
 
     def transaction(
         self, *, write: bool, from_start: bool = False
@@ -21,13 +23,21 @@ class MemoryStorage:
         return nullcontext(self)
 
     def reclaim(self) -> int | None:
-        return None
+        number = min(self._released, default=None)
+        self._released -= {number}
+        return number
 
     def add(self, trial: Trial) -> None:
         pass
 
-    def finish(self, trial: Trial) -> None:
+    def report(self, report: StepReport) -> None:
         pass
+
+    def release(self, number: int) -> None:
+        self._released.add(number)
+
+    def finish(self, trial: Trial) -> None:
+        self._released.discard(trial.number)
 
     def extend(self, n_trials: int, time_budget: float | None) -> None:
         self.snapshot = Snapshot(n_trials, time_budget)

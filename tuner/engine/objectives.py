@@ -1,14 +1,24 @@
 """Which trial is better. No other code looks at a direction."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, SupportsFloat, TypeVar, get_args
 
+from tuner.engine import checks
 from tuner.engine.arrays import Array
-from tuner.engine.trial import Trial
+from tuner.engine.trial import Outcome, Score, Trial
+from tuner.errors import InputError, storable, unknown_name
 
 Direction = Literal["maximize", "minimize"]
+Directions = Direction | Mapping[str, Direction]
+"""That of the one score, or of each objective by its name."""
+ScoreLike = SupportsFloat | Mapping[str, SupportsFloat]
+
+MOST_OBJECTIVES = 4
+"""With more, nearly every trial is on the front."""
+_LONGEST_NAME = 100
 
 Scores = TypeVar("Scores", float, Array)
 
@@ -18,16 +28,55 @@ class Objectives:
     """What a run aims at.
 
     The rest of the code compares *merits*: scores turned so that higher is better, with minus
-    infinity for a trial that cannot win.
+    infinity for a trial that cannot win. With several objectives no trial is the best, and
+    `merit` and `score` are those of the first.
     """
 
-    direction: Direction
+    direction: Directions
+
+    def __post_init__(self) -> None:
+        for direction in self._directions:
+            checks.one_of("direction", direction, get_args(Direction))
+        if not 1 <= len(self) <= MOST_OBJECTIVES:
+            raise InputError(f"A study has 1 to {MOST_OBJECTIVES} objectives, not {len(self)}.")
+        for name in self.names:
+            if not (
+                isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME
+            ):
+                raise InputError(f"An objective's name must be a short text, not {name!r}.")
+
+    def __len__(self) -> int:
+        return len(self._directions)
+
+    def __str__(self) -> str:
+        pairs = zip(self._directions, self.names or ["a score"], strict=True)
+        return " and ".join(f"{direction} {name}" for direction, name in pairs)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """None for a study's one score, unless it was given a name."""
+        return list(self.direction) if isinstance(self.direction, Mapping) else []
+
+    @cached_property
+    def _directions(self) -> list[Direction]:
+        given = self.direction
+        if isinstance(given, list | tuple):
+            raise InputError(
+                'Give each objective a name: {"accuracy": "maximize", "seconds": "minimize"}.'
+            )
+        return list(given.values()) if isinstance(given, Mapping) else [given]
 
     def merit(self, score: Scores) -> Scores:
-        return score if self.direction == "maximize" else -score
+        return score if self._directions[0] == "maximize" else -score
 
     def score(self, merit: Scores) -> Scores:
         return self.merit(merit)
+
+    def merits(self, score: Score) -> list[float]:
+        """One for each objective."""
+        values = [score[name] for name in self.names] if isinstance(score, dict) else [score]
+        pairs = zip(values, self._directions, strict=True)
+        return [value if direction == "maximize" else -value for value, direction in pairs]
 
     def merit_of(self, trial: Trial) -> float:
         """Only a complete trial that breaks no constraint can win."""
@@ -41,3 +90,50 @@ class Objectives:
     def best_first(self, scores: Iterable[float | None]) -> list[float]:
         known = [score for score in scores if score is not None]
         return sorted(known, key=lambda score: -self.merit(score))
+
+    def only(self, name: str) -> "Objectives":
+        """As if this objective were the only one. `Trial.only` goes with it."""
+        if name not in self.names:
+            raise unknown_name("objective", name, self.names)
+        return Objectives({name: self._directions[self.names.index(name)]})
+
+    def checked(self, given: object) -> Score:
+        """A user's score as one number or, for several objectives, as one for each."""
+        if not (self.names and isinstance(given, Mapping)):
+            if len(self) > 1:
+                listed = ", ".join(self.names)
+                raise InputError(f"A score must be a dict of {listed}, not {given!r}.")
+            return _number(given)
+        for name in self.names:
+            if name not in given:
+                raise InputError(f"The score lacks the objective {name!r}.")
+        for name in given.keys() - self.names:
+            raise unknown_name("objective", name, self.names, list_all=True)
+        scores = {name: _number(given[name]) for name in self.names}
+        return scores if len(self) > 1 else scores[self.names[0]]
+
+    def outcome(
+        self, score: object, error: object = None, pruned: bool = False, notes: object = None
+    ) -> Outcome:
+        """From what a user has passed to `tell`."""
+        if (score is not None) + (error is not None) + checks.flag("pruned", pruned) != 1:
+            raise InputError("Tell either a score or an error, or that the trial was pruned.")
+        told = Outcome("pruned" if pruned else "failed", notes=checks.notes(notes))
+        if score is None:
+            return told if pruned else replace(told, error=storable(str(error) or repr(error)))
+        value = self.checked(score)
+        scores = value if isinstance(value, dict) else dict.fromkeys(self.names, value)
+        for name, each in (value if isinstance(value, dict) else {"score": value}).items():
+            if not math.isfinite(each):
+                return replace(told, error=f"The {name} was {each}.")
+        alone = None if isinstance(value, dict) else value
+        return replace(told, status="complete", score=alone, scores=scores or None)
+
+
+def _number(given: object) -> float:
+    try:
+        if isinstance(given, SupportsFloat) and not isinstance(given, str):  # NumPy's text has it
+            return float(given)
+    except (TypeError, ValueError, OverflowError, RuntimeError):  # the last is PyTorch's
+        pass
+    raise InputError(f"A score must be one number, not {given!r}.")

@@ -1,13 +1,15 @@
 """Everything that decides a run's trials, and when it stops."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from tuner.engine import checks
-from tuner.engine.objectives import Direction, Objectives
+from tuner.engine.curve import LAST_STEP
+from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
 from tuner.engine.values import Json, Params, identity, plain
@@ -30,7 +32,7 @@ WINDOW = 4
 @dataclass
 class Plan:
     space: Space
-    direction: Direction
+    direction: Directions
     seed: int
     swarm: SwarmRules
     n_trials: int | None = None
@@ -49,9 +51,16 @@ class Plan:
     fidelity: str | None = None
     """With a portfolio, a parameter such as the number of rows: more is better, but takes longer.
     It is not searched. It starts at the portfolio's value, and grows as the time allows."""
+    max_steps: int | None = None
+    """The step at which a trial that reports a learning curve is complete."""
 
     def __post_init__(self) -> None:
-        checks.one_of("direction", self.direction, ["maximize", "minimize"])
+        if isinstance(self.direction, Mapping):
+            self.direction = dict(self.direction)
+        if len(self.objectives) > 1 and self.swarm.target_score is not None:
+            raise InputError("target_score is for a study with one objective.")
+        if self.max_steps is not None:
+            self.max_steps = checks.whole("max_steps", self.max_steps, least=1, most=LAST_STEP)
         self.seed = checks.whole("seed", self.seed, least=0, most=LARGEST_SEED)
         if self.n_trials is not None:
             self.n_trials = checks.whole("n_trials", self.n_trials, least=1, most=MOST_TRIALS)
@@ -67,7 +76,7 @@ class Plan:
         for params in self.warm_start:
             self.space.position(params)
 
-    @property
+    @cached_property
     def objectives(self) -> Objectives:
         return Objectives(self.direction)
 
@@ -92,6 +101,7 @@ class Plan:
             **({} if self.pruner == DEFAULT_PRUNER else {"pruner": self.pruner}),
             **({"portfolio": plain(self.portfolio)} if self.portfolio else {}),
             **({"fidelity": self.fidelity} if self.fidelity else {}),
+            **({"max_steps": self.max_steps} if self.max_steps else {}),
         }
 
     @classmethod

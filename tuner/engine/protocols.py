@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from tuner.engine.curve import StepReport
 from tuner.engine.objectives import Objectives
 from tuner.engine.plan import RuleStop, StopReason
 from tuner.engine.trial import Measurement, Outcome, Trial, TrialStatus
@@ -22,8 +23,8 @@ from tuner.engine.values import Params
 class Sampler(Protocol):
     """It is made for a plan and a history, and keeps no state that those cannot rebuild."""
 
-    def propose(self) -> Trial | None:
-        """The next trial, or None if no new parameter set can be found."""
+    def propose(self, number: int) -> Trial | None:
+        """The trial of this number, or None if no new parameter set can be found."""
 
     def stop_rule(self) -> RuleStop | None:
         """The rule that says to stop now, if one does."""
@@ -55,6 +56,8 @@ class Estimate:
     score: float
     doubt: float
     """Its variance, from 0 for a complete trial to 1 after a single step."""
+    cost: float = 1.0
+    """For a training, the share of its steps that it took."""
 
 
 class Pruner(Protocol):
@@ -99,6 +102,8 @@ class Snapshot:
     is_cancelled: bool = False
     news: Sequence[Trial] = ()
     """Trials that began or ended elsewhere, in that order, with their parameters as JSON."""
+    reports: Sequence[StepReport] = ()
+    """What the open trials have reported elsewhere, in order."""
 
 
 class Transaction(Protocol):
@@ -110,7 +115,13 @@ class Transaction(Protocol):
         """Take over an open trial whose holder is gone, and give its number."""
 
     def add(self, trial: Trial) -> None:
-        """Write a trial that has just been asked."""
+        """Write a trial that has just been asked, or whose result comes from elsewhere."""
+
+    def report(self, report: StepReport) -> None:
+        """Write a step of an open trial."""
+
+    def release(self, number: int) -> None:
+        """Give up an open trial, so that it can be reclaimed at once."""
 
     def finish(self, trial: Trial) -> None:
         """Write a trial's result."""

@@ -1,13 +1,13 @@
 """A trial: one step of one particle, and what came of it."""
 
-import math
 from dataclasses import dataclass, field, replace
-from typing import Literal, SupportsFloat
+from typing import Literal, cast
 
 from tuner.engine.values import Json, Params
-from tuner.errors import InputError, storable
 
 TrialStatus = Literal["running", "complete", "pruned", "failed"]
+Score = float | dict[str, float]
+"""One number or, with several objectives, one for each by its name."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,11 @@ class Outcome:
     seconds: float | None = None
     error: str | None = None
     details: Json | None = None
-
-    @classmethod
-    def told(cls, score: SupportsFloat | None, error: object) -> "Outcome":
-        """From what a user has passed to `tell`."""
-        if (score is None) == (error is None):
-            raise InputError("Tell either a score or an error.")
-        if score is None:
-            return cls("failed", error=storable(str(error) or repr(error)))
-        try:
-            value = score.__float__()  # float() would also take text
-        except (AttributeError, TypeError, ValueError, OverflowError):
-            raise InputError(f"A score must be one number, not {score!r}.") from None
-        if not math.isfinite(value):
-            return cls("failed", error=f"The score was {value}.")
-        return cls("complete", score=value)
+    scores: dict[str, float] | None = None
+    notes: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trial:
     """One parameter set, and what came of it. Telling its result makes a new `Trial`.
 
@@ -64,7 +51,13 @@ class Trial:
     status : {"running", "complete", "pruned", "failed"}
         A pruned trial was stopped early, because it would not win.
     score : float or None
-        Only a complete trial has one.
+        Only a complete trial has one, and only if the study has one objective.
+    scores : dict or None
+        A complete trial's score in each objective, if they have names.
+    curve : dict
+        The score that was reported at each step.
+    notes : dict
+        What was told with the result.
     error : str or None
         Why it failed.
     folds, fold_scores : list
@@ -92,17 +85,43 @@ class Trial:
     number: int
     particle: int
     params: Params
-    position: list[float] = field(repr=False)
-    velocity: list[float] = field(repr=False)
-    violation: float = field(default=0.0, repr=False)
+    position: list[float]
+    velocity: list[float]
+    violation: float = 0.0
     status: TrialStatus = "running"
     score: float | None = None
-    folds: list[int] = field(default_factory=list, repr=False)
-    fold_scores: list[float] = field(default_factory=list, repr=False)
+    folds: list[int] = field(default_factory=list)
+    fold_scores: list[float] = field(default_factory=list)
     error: str | None = None
-    seconds: float | None = field(default=None, repr=False, compare=False)
-    elapsed: float | None = field(default=None, repr=False, compare=False)
-    details: Json | None = field(default=None, repr=False, compare=False)
+    seconds: float | None = field(default=None, compare=False)
+    elapsed: float | None = field(default=None, compare=False)
+    details: Json | None = field(default=None, compare=False)
+    scores: dict[str, float] | None = None
+    curve: dict[int, Score] = field(default_factory=dict)
+    notes: Json = field(default_factory=dict, compare=False)
+
+    def __repr__(self) -> str:
+        score = f"scores={self.scores}" if isinstance(self.result, dict) else f"score={self.score}"
+        return (
+            f"Trial(number={self.number}, particle={self.particle}, params={self.params}, "
+            f"status={self.status!r}, {score}, error={self.error!r})"
+        )
+
+    def __setstate__(self, pickled: Json) -> None:
+        """One that an earlier release pickled gets the fields that it lacks."""
+        Trial.__init__(self, **pickled)
+
+    @property
+    def result(self) -> Score | None:
+        """Its score or, if the study has several objectives, its scores."""
+        return self.scores if len(self.scores or {}) > 1 else self.score
+
+    def only(self, objective: str) -> "Trial":
+        """As if one of several objectives were the only one."""
+        score, curve = self.scores[objective] if self.scores else None, self.curve
+        if isinstance(next(iter(curve.values()), None), dict):
+            curve = {step: cast(Json, scores)[objective] for step, scores in curve.items()}
+        return replace(self, score=score, curve=curve)
 
     def smoothed(self) -> "Trial":
         """With the scores that the search goes by, which are finer if the metric is a count."""

@@ -2,16 +2,19 @@
 
 Dask can neither stop a running task nor tell a fit's crash from a lost machine. So each Dask
 thread hands its fit to a one-process pool of its own, where time limits, crashes and thread counts
-are just what they are locally, and Dask's retries are left for lost machines.
+are just what they are locally, and Dask's retries are left for lost machines. A check-in comes as
+one of the scheduler's events, and its answer goes back through a queue there.
 """
 
 import multiprocessing
+import pickle
 import queue
 import time
 import uuid
 import weakref
 from collections.abc import Hashable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 
 import cloudpickle
 import distributed
@@ -21,16 +24,27 @@ from tuner.evaluation.pool import Pool
 from tuner.evaluation.workers import Call, Failure, Finished, Workers
 
 _PATIENCE_SECONDS = 30
+_ANSWER_SECONDS = 5
 
 
 class Cluster(Workers):
-    def __init__(self, work: object, address: str, memory_limit: int | None = None) -> None:
-        self._shipment = _Shipment(cloudpickle.dumps(work), memory_limit)
+    """The `memory_limit` and the `environment` are those of each `Pool`."""
+
+    def __init__(
+        self,
+        work: object,
+        address: str,
+        memory_limit: int | None = None,
+        environment: dict[str, str] | None = None,
+    ) -> None:
+        topic = f"tuner-{uuid.uuid4().hex}"
+        self._shipment = _Shipment(cloudpickle.dumps(work), memory_limit, environment, topic)
         self._address = address
         self._scattered: distributed.Future | None = None
         self._calls: dict[Hashable, Call[object]] = {}
         self._futures: dict[Hashable, distributed.Future] = {}
-        self._news: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[tuple[str, bytes] | None] = queue.SimpleQueue()
+        """A task's name and the message of its check-in, or None when one has ended."""
         self._threads, self._counted_at = 0, 0.0
         try:
             self._client = distributed.Client(
@@ -38,6 +52,7 @@ class Cluster(Workers):
             )
         except (OSError, ValueError) as error:
             raise TunerError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
+        self._client.subscribe_topic(topic, lambda event: self._news.put(event[1]))
 
     @property
     def size(self) -> int:
@@ -63,7 +78,8 @@ class Cluster(Workers):
             self._counted_at = time.monotonic()
         self._dispatch()
         with suppress(queue.Empty):
-            self._news.get(timeout=seconds)
+            if check_in := self._news.get(timeout=seconds):
+                self._answer(*check_in)
         results = []
         for key, future in list(self._futures.items()):
             if not future.done():
@@ -81,6 +97,13 @@ class Cluster(Workers):
     def close(self) -> None:
         self._client.close()
 
+    def _answer(self, name: str, message: bytes) -> None:
+        for key, future in self._futures.items():
+            if future.key == name:
+                answers = distributed.Queue(name, self._client)
+                answers.put(self.on_check_in(key, pickle.loads(message)))
+                answers.close()
+
     def _dispatch(self) -> None:
         for key in self._calls.keys() - self._futures.keys():
             if not self._threads:
@@ -96,16 +119,21 @@ class Cluster(Workers):
             self._futures[key] = future
 
 
+@dataclass(eq=False)
 class _Shipment:
     """The work as it travels and, on each Dask worker, the pools that hold it."""
 
-    def __init__(self, work: bytes, memory_limit: int | None) -> None:
-        self.work, self.memory_limit = work, memory_limit
+    work: bytes
+    memory_limit: int | None
+    environment: dict[str, str] | None
+    topic: str
+
+    def __post_init__(self) -> None:
         self.idle_pools: list[Pool] = []
         weakref.finalize(self, _close, self.idle_pools)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Shipment, (self.work, self.memory_limit)
+        return _Shipment, (self.work, self.memory_limit, self.environment, self.topic)
 
 
 def _close(pools: list[Pool]) -> None:
@@ -119,12 +147,26 @@ def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
     try:
         pool = shipment.idle_pools.pop()
     except IndexError:
-        pool = Pool(cloudpickle.loads(shipment.work), 1, shipment.memory_limit)
-    tasks = distributed.get_worker().state.tasks
+        work = cloudpickle.loads(shipment.work)
+        pool = Pool(work, 1, shipment.memory_limit, shipment.environment)
+    worker = distributed.get_worker()
+
+    def is_wanted() -> bool:
+        return name in worker.state.tasks and worker.state.tasks[name].state != "cancelled"
+
+    def pass_on(_: Hashable, message: object) -> bool:
+        with closing(distributed.Queue(name)) as answers:
+            worker.log_event(shipment.topic, (name, cloudpickle.dumps(message)))
+            while is_wanted():
+                with suppress(TimeoutError):
+                    return bool(answers.get(timeout=_ANSWER_SECONDS))
+        return False
+
+    pool.on_check_in = pass_on
     try:
         pool.start(name, call)
         while not (results := pool.collect(0.2)):
-            if name not in tasks or tasks[name].state == "cancelled":
+            if not is_wanted():
                 pool.close()
                 return None
     except BaseException:

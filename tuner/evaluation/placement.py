@@ -21,14 +21,15 @@ def place(
     size: int,
     cluster: str | None = None,
     memory_limit: int | None = None,
+    environment: dict[str, str] | None = None,
 ) -> Workers:
     """A Dask cluster if one is given, or else a pool of up to `size` local processes."""
     if cluster is None:
-        return Pool(work, min(size, most_useful), memory_limit)
+        return Pool(work, min(size, most_useful), memory_limit, environment)
     try:
         from tuner.evaluation.cluster import Cluster
     except ModuleNotFoundError:
         raise InputError(
             "A cluster needs Dask: install swarm-tuner with its [dask] extra."
         ) from None
-    return Cluster(work, cluster, memory_limit)
+    return Cluster(work, cluster, memory_limit, environment)

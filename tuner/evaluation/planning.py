@@ -4,7 +4,7 @@ import secrets
 import warnings
 from collections.abc import Sequence
 
-from tuner.engine.objectives import Direction
+from tuner.engine.objectives import Directions
 from tuner.engine.plan import DEFAULT_PRUNER, Penalty, Plan, Repair
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
@@ -20,7 +20,7 @@ def chosen_seed(given: int | None) -> int:
 def make_plan(
     space: Space | SpaceLike,
     *,
-    direction: Direction = "maximize",
+    direction: Directions = "maximize",
     seed: int | None = None,
     swarm: SwarmLike = None,
     swarm_defaults: Json | None = None,
@@ -33,6 +33,7 @@ def make_plan(
     pruner: str = DEFAULT_PRUNER,
     portfolio: Sequence[Params] = (),
     fidelity: str | None = None,
+    max_steps: int | None = None,
 ) -> Plan:
     """With all that was left open decided. Bad input raises here."""
     with blaming("swarm"):
@@ -53,6 +54,7 @@ def make_plan(
         pruner=pruner,
         portfolio=portfolio,
         fidelity=fidelity,
+        max_steps=max_steps,
     )
 
 

@@ -16,8 +16,17 @@ from multiprocessing.connection import wait
 
 from tuner.errors import TunerError
 from tuner.evaluation import shared_work
-from tuner.evaluation.worker_process import Abandon, Import, Load, Unload, WorkerProcess
-from tuner.evaluation.workers import POLL_SECONDS, Call, Failure, Finished, Workers
+from tuner.evaluation.worker_process import (
+    ONE_THREAD,
+    Abandon,
+    CheckIn,
+    GoOn,
+    Import,
+    Load,
+    Unload,
+    WorkerProcess,
+)
+from tuner.evaluation.workers import POLL_SECONDS, Call, Failure, Finished, Workers, out_of_time
 
 _RESPAWN_SECONDS = 3.0
 """How long an unwanted fit may go on before a new process is the cheaper way to be rid of it."""
@@ -41,7 +50,10 @@ class _WarmProcesses:
                 timer.cancel()
                 if process.is_alive:
                     return process
-        return self._spawner.submit(WorkerProcess).result()
+        return self.spawn(ONE_THREAD)
+
+    def spawn(self, environment: dict[str, str]) -> WorkerProcess:
+        return self._spawner.submit(WorkerProcess, environment).result()
 
     def keep(self, process: WorkerProcess) -> None:
         timer = threading.Timer(_WARM_SECONDS, self._retire, [process])
@@ -80,10 +92,20 @@ class _Slot:
 
 
 class Pool(Workers):
-    """`size` processes that each hold `work`. A fit that outgrows `memory_limit` bytes is ended."""
+    """`size` processes that each hold `work`. A fit that outgrows `memory_limit` bytes is ended.
 
-    def __init__(self, work: object, size: int, memory_limit: int | None = None) -> None:
-        self._memory_limit = memory_limit
+    With an `environment`, the processes are this pool's alone. A user's own code needs that: a warm
+    one would have its old modules, and would keep its memory on the GPU afterwards.
+    """
+
+    def __init__(
+        self,
+        work: object,
+        size: int,
+        memory_limit: int | None = None,
+        environment: dict[str, str] | None = None,
+    ) -> None:
+        self._memory_limit, self._environment = memory_limit, environment
         self._slots: list[_Slot] = []
         self._waiting: dict[Hashable, Call[object]] = {}
         self._sent_again: set[Hashable] = {None}
@@ -128,14 +150,10 @@ class Pool(Workers):
             if isinstance(slot.request, Load):
                 if slot.process.has_news:
                     self._finish_loading(slot)
-            elif slot.process.has_news:
-                answer = slot.process.receive()
-                if slot.process.died_unasked and slot.key not in self._sent_again:
-                    self._send_again(slot)
-                else:
-                    results.append((slot.key, answer))
-                slot.request, slot.deadline = None, math.inf
-            elif failure := self._overrun(slot):
+                continue
+            if slot.process.has_news:
+                results += self._receive(slot)
+            if slot.request and (failure := self._overrun(slot)):
                 results.append((slot.key, failure))
                 self._replace(slot)
         self._dispatch()
@@ -146,9 +164,9 @@ class Pool(Workers):
         for slot in slots:
             # One that is about to answer is worth a moment's wait, to keep it warm.
             if slot.request and slot.process.answers_within(deadline - time.monotonic()):
-                slot.process.receive()
-                slot.request = None
-            if slot.request is None and slot.process.is_alive:
+                is_over = not isinstance(slot.process.receive(), CheckIn)
+                slot.request = None if is_over else slot.request
+            if slot.request is None and slot.process.is_alive and self._environment is None:
                 slot.process.send(Unload())
                 _warm.keep(slot.process)
             else:
@@ -157,8 +175,22 @@ class Pool(Workers):
 
     def _add_slot(self) -> None:
         load = Load(self._folder, os.getcwd(), sys.path)
-        self._slots.append(_Slot(_warm.take(), load))
-        self._slots[-1].process.send(load)
+        process = _warm.take() if self._environment is None else _warm.spawn(self._environment)
+        self._slots.append(_Slot(process, load))
+        process.send(load)
+
+    def _receive(self, slot: _Slot) -> Finished:
+        answer = slot.process.receive()
+        if isinstance(answer, CheckIn):
+            goes_on = slot.key is not None and self.on_check_in(slot.key, answer.message)
+            slot.process.send(GoOn() if goes_on else Abandon())
+            slot.process.died_unasked = False  # it has read the call, whatever becomes of it now
+            return []
+        is_unread = slot.process.died_unasked and slot.key not in self._sent_again
+        if is_unread:
+            self._send_again(slot)
+        slot.request, slot.deadline = None, math.inf
+        return [] if is_unread else [(slot.key, answer)]
 
     def _replace(self, slot: _Slot) -> None:
         self._slots.remove(slot)
@@ -193,9 +225,9 @@ class Pool(Workers):
     def _overrun(self, slot: _Slot) -> Failure | None:
         if time.monotonic() >= slot.deadline:
             if isinstance(slot.request, Call) and (seconds := slot.request.timeout):
-                return Failure(f"The fit was stopped at its time limit of {seconds:g} s.")
+                return Failure(out_of_time(seconds))
             return Failure("The fit was no longer wanted.")
         if self._memory_limit and slot.process.memory() > self._memory_limit:
             megabytes = self._memory_limit // 2**20
-            return Failure(f"The fit was stopped at its memory limit of {megabytes} MB.")
+            return Failure(f"It was stopped at its memory limit of {megabytes} MB.")
         return None

@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tuner.engine import checks
+from tuner.engine.curve import LAST_STEP, MOST_REPORTS, StepReport, score_from_json, score_to_json
 from tuner.engine.history import History
 from tuner.engine.memory import MemoryStorage
 from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
 from tuner.engine.protocols import Sampler, Storage, Transaction
-from tuner.engine.trial import Outcome, Trial
-from tuner.errors import ConflictError, NotFoundError
+from tuner.engine.trial import Outcome, Score, Trial
+from tuner.engine.values import Params
+from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.evaluation.clock import Clock
-from tuner.pruning import pruner_named
-from tuner.swarm.niches import sampler_for
+from tuner.pruning.curves import CurvePruner
+from tuner.swarm.choice import sampler_for
+from tuner.swarm.penalty import violation_of
 from tuner.threads import one_blas_thread
 
 
@@ -45,9 +48,11 @@ class StudyState:
         """The next trial, or None when there is nothing more to hand out. It never waits."""
         with self._transaction(write=True) as transaction:
             number = None if self._is_cancelled else transaction.reclaim()
+            if number in self._history.curves and self._history.curves[number].scores:
+                self._report(transaction, StepReport(number, None))
             if number is None and self._limit_reached() is None:
                 with one_blas_thread():
-                    trial = self._sampler.propose()
+                    trial = self._sampler.propose(len(self._history.trials))
                 if trial:
                     self._record(trial)
                     transaction.add(trial)
@@ -59,26 +64,91 @@ class StudyState:
             self.clock.start()
             self._asked_at[number] = time.monotonic()
             # A copy, so that the caller may pop from its parameters.
-            trial = self._history.trials[number]
-            return replace(trial, params=dict(trial.params))
+            trial = self._history.with_curve(self._history.trials[number])
+            return replace(trial, params=dict(trial.params), curve=dict(trial.curve), notes={})
+
+    def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
+        """The latest report again is harmless. Without a step, it is the one after the last."""
+        with self._transaction(write=True) as transaction:
+            known = self._find(trial)
+            if known.status != "running":
+                raise ConflictError(_already_told(known))
+            curve, stored = self._history.curves[known.number], score_to_json(score)
+            last = None if curve.may_start_over else curve.last_step
+            step = checks.whole("step", (last or 0) + 1 if step is None else step, least=0)
+            if step == last and stored == score_to_json(curve.scores[step]):
+                return
+            if last is not None and step <= last:
+                raise InputError(
+                    f"Steps must rise, but trial {known.number} has reported step {last} "
+                    f"before this step {step}."
+                )
+            if step > (most := self.plan.max_steps or LAST_STEP):
+                raise InputError(f"Step {step} is past max_steps, which is {most}.")
+            if len(curve.scores) >= MOST_REPORTS and last is not None:
+                raise InputError(f"A trial can report {MOST_REPORTS:,} times at most.")
+            self._report(transaction, StepReport(known.number, step, score_from_json(stored)))
+
+    def should_prune(self, trial: Trial | int) -> bool:
+        with self._transaction(write=False):
+            known = self._find(trial)
+            if known.status != "running":
+                return known.status == "pruned"
+            return self._curve_pruner.should_prune(known.number)
+
+    def release(self, trial: Trial | int) -> None:
+        """Give an open trial back, so that the next to ask gets it."""
+        with self._transaction(write=True) as transaction:
+            if (known := self._find(trial)).status == "running":
+                transaction.release(known.number)
 
     def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
         """The same outcome again is harmless, and another raises `ConflictError`."""
         with self._transaction(write=True) as transaction:
             known = self._find(trial)
             if known.status != "running":
-                if (known.score, known.error) != (outcome.score, outcome.error):
-                    result = f"failed ({known.error})" if known.error else f"scored {known.score}"
-                    raise ConflictError(f"Trial {known.number} was already told: it {result}.")
-                return known
+                return _told_again(known, outcome)
             asked_at = self._asked_at.pop(known.number, None)
             if outcome.seconds is None and asked_at is not None:
                 outcome = replace(outcome, seconds=time.monotonic() - asked_at)
+            known = self._history.with_curve(known)
             finished = replace(known, **vars(outcome), elapsed=self.clock.seconds)
             self._record(finished)
             transaction.finish(finished)
             self._summarise(transaction)
             return finished
+
+    def add(self, params: Params, outcome: Outcome) -> Trial:
+        """Take in a result from elsewhere. The budget grows by it, since it was not handed out."""
+        plan = self.plan
+        position = plan.space.position(params)
+        for name in plan.space.params(position).keys() - params.keys():
+            raise InputError(f"The parameters lack {name!r}.")
+        with self._transaction(write=True) as transaction:
+            if self._is_cancelled:
+                raise ConflictError("The study was cancelled. Resume it first.")
+            if known := self._history.visitor(plan.space.point(position)):
+                if known.status == "running":
+                    raise ConflictError(f"Trial {known.number} has these parameters. Tell it.")
+                return _told_again(known, outcome)
+            number = len(self._history.trials)
+            trial = Trial(
+                number,
+                number % plan.swarm.size,
+                plan.space.restore(params, position),
+                position.tolist(),
+                velocity=[0.0] * len(position),
+                violation=violation_of(plan, params),
+                **vars(outcome),
+                elapsed=self.clock.seconds,
+            )
+            self._record(trial)
+            transaction.add(trial)
+            if plan.n_trials:
+                plan.n_trials = min(plan.n_trials + 1, MOST_TRIALS)
+                transaction.extend(plan.n_trials, plan.time_budget)
+            self._summarise(transaction)
+            return trial
 
     def extend(self, n_trials: int) -> None:
         """Allow so many trials more than have been asked. A time budget that is used up goes."""
@@ -113,16 +183,23 @@ class StudyState:
             return self._history.best
 
     @property
+    def front(self) -> list[Trial]:
+        with self._transaction(write=False):
+            return self._history.front.ranked()
+
+    @property
     def trials(self) -> list[Trial]:
         """By number."""
         with self._transaction(write=False):
-            return [trial for _, trial in sorted(self._history.trials.items())]
+            history = self._history
+            return [history.with_curve(trial) for _, trial in sorted(history.trials.items())]
 
     @property
     def trials_to_replay(self) -> list[Trial]:
         """In the order of finishing, which rebuilds the same sampler."""
         with self._transaction(write=False):
-            return [*self._history.finished, *self._history.open.values()]
+            history = self._history
+            return [*history.finished, *map(history.with_curve, history.open.values())]
 
     @property
     def trials_done(self) -> int:
@@ -135,6 +212,10 @@ class StudyState:
             return self._ended() or self._limit_reached()
 
     @property
+    def seconds(self) -> float:
+        return self.clock.seconds
+
+    @property
     def is_out_of_time(self) -> bool:
         return self.clock.seconds + self.reserved_seconds >= (self.plan.time_budget or math.inf)
 
@@ -143,7 +224,8 @@ class StudyState:
         for trial in trials:
             history.record(trial)
         self._history = history
-        self._sampler: Sampler = sampler_for(self.plan, history, pruner_named(self.plan.pruner))
+        self._sampler: Sampler = sampler_for(self.plan, history)
+        self._curve_pruner = CurvePruner(self.plan, history)
         self._is_cornered = False  # a repair has left no new point
 
     @contextmanager
@@ -158,6 +240,8 @@ class StudyState:
                 stored = transaction.snapshot
                 for trial in stored.news:
                     self._record(self._restored(trial))
+                for report in stored.reports:
+                    self._history.curves[report.number].add(report)
                 self.plan.n_trials, self.plan.time_budget = stored.n_trials, stored.time_budget
                 self.clock.catch_up(stored.seconds)
                 self._is_cancelled = stored.is_cancelled or self._is_interrupted
@@ -170,6 +254,11 @@ class StudyState:
     def _record(self, trial: Trial) -> None:
         self._is_ahead_of_storage = self._storage.job_id is not None
         self._history.record(trial)
+
+    def _report(self, transaction: Transaction, report: StepReport) -> None:
+        self._is_ahead_of_storage = self._storage.job_id is not None
+        self._history.curves[report.number].add(report)
+        transaction.report(report)
 
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else checks.whole("trial", trial)
@@ -194,9 +283,9 @@ class StudyState:
 
     def _ended(self) -> StopReason | None:
         limit = None if self._history.open else self._limit_reached()
-        if limit in (None, "cancelled") or self._history.best:
+        if limit in (None, "cancelled") or self._history.front.trials:
             return limit
-        is_scored = any(trial.score is not None for trial in self._history.finished)
+        is_scored = any(trial.status == "complete" for trial in self._history.finished)
         return "infeasible" if is_scored else "all_failed"
 
     def _summarise(self, transaction: Transaction) -> None:
@@ -204,3 +293,16 @@ class StudyState:
         if ended:
             self.clock.stop()
         transaction.summarise(len(history.finished), history.best, self.clock.seconds, ended)
+
+
+def _told_again(known: Trial, outcome: Outcome) -> Trial:
+    repeated = replace(known, **vars(outcome))
+    if repeated != known or outcome.notes not in ({}, known.notes):
+        raise ConflictError(_already_told(known))
+    return known
+
+
+def _already_told(trial: Trial) -> str:
+    ends = {"failed": f"failed ({trial.error})", "pruned": "was pruned"}
+    end = ends.get(trial.status, f"scored {trial.result}")
+    return f"Trial {trial.number} was already told: it {end}."

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import cloudpickle
 import psutil
+from joblib import cpu_count
 from joblib.externals.loky.backend.context import get_context
 
 from tuner.errors import describe
@@ -25,20 +26,25 @@ from tuner.evaluation import shared_work
 from tuner.evaluation.workers import Call, Failure, abandonment, attempt
 
 _PR_SET_PDEATHSIG = 1
-# One thread a worker, however many workers there are: the number of threads changes rounding.
-_THREAD_LIMITS = dict.fromkeys(
-    [
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "BLIS_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
-        "NUMEXPR_NUM_THREADS",
-        "LOKY_MAX_CPU_COUNT",  # what an estimator's own n_jobs=-1 counts
-    ],
-    "1",
-)
+_THREAD_LIMITS = [
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",  # what an estimator's own n_jobs=-1 counts
+]
+ONE_THREAD = dict.fromkeys(_THREAD_LIMITS, "1")
+"""For fits, however many workers there are: the number of threads changes rounding."""
+
+
+def share_of_the_cores(workers: int) -> dict[str, str]:
+    """The environment for a user's own code, in which any limit that the user has set holds."""
+    if workers == 1 or os.environ.keys() & _THREAD_LIMITS:
+        return {}
+    return dict.fromkeys(_THREAD_LIMITS, str(max(1, cpu_count() // workers)))
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,17 @@ class Abandon:
 
 
 @dataclass(frozen=True)
+class CheckIn:
+    """From a worker in mid-call, which waits for `GoOn` or `Abandon`."""
+
+    message: object
+
+
+class GoOn:
+    pass
+
+
+@dataclass(frozen=True)
 class Import:
     """Asks a worker to import a module that it will need. It does not answer."""
 
@@ -69,7 +86,7 @@ class Import:
 class WorkerProcess:
     """Linux ends it when the thread that made it ends, so make it on a lasting one."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: dict[str, str] = ONE_THREAD) -> None:
         if hasattr(signal, "pthread_sigmask"):
             # The child inherits the mask, so Ctrl-C cannot break it while it starts. Starting the
             # tracker would lift the mask, so that comes first.
@@ -78,7 +95,7 @@ class WorkerProcess:
         self.connection, theirs = multiprocessing.Pipe()
         # Unlike Python's own, loky's processes do not run the user's script again.
         self._process = get_context("loky").Process(
-            target=_serve, args=(theirs, os.getpid()), env=_THREAD_LIMITS, daemon=True
+            target=_serve, args=(theirs, os.getpid()), env=environment, daemon=True
         )
         self._process.start()
         theirs.close()
@@ -99,7 +116,7 @@ class WorkerProcess:
     def answers_within(self, seconds: float) -> bool:
         return not self._is_in_mid_message and self.connection.poll(max(0, seconds))
 
-    def send(self, request: Load | Unload | Abandon | Import | Call[object]) -> None:
+    def send(self, request: Load | Unload | Abandon | GoOn | Import | Call[object]) -> None:
         message, self._is_in_mid_message = cloudpickle.dumps(request), True
         try:
             self.connection.send_bytes(message)
@@ -119,10 +136,7 @@ class WorkerProcess:
         if message is not None:
             return pickle.loads(message)
         self._process.join()
-        code = self._process.exitcode
-        cause = signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
-        hint = ", which usually means that memory ran out" if cause == "SIGKILL" else ""
-        return Failure(f"The worker process died of {cause}{hint}.")
+        return Failure(f"The worker process died of {cause_of_exit(self._process.exitcode)}.")
 
     def memory(self) -> int:
         """Bytes of its own, without the data that all workers share."""
@@ -143,6 +157,11 @@ class WorkerProcess:
         self.connection.close()
 
 
+def cause_of_exit(code: int) -> str:
+    cause = signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
+    return cause + ", which usually means that memory ran out" * (cause == "SIGKILL")
+
+
 def _serve(connection: Connection, parent: int) -> None:
     _end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -150,6 +169,11 @@ def _serve(connection: Connection, parent: int) -> None:
     work: object = None
     abandonment.set(connection.poll)  # nothing else is sent during a call
     gc.disable()  # the first request imports scikit-learn, which leaves nothing to collect
+
+    def check_in(message: object) -> bool:
+        connection.send_bytes(cloudpickle.dumps(CheckIn(message)))
+        return isinstance(pickle.loads(connection.recv_bytes()), GoOn)
+
     while True:
         try:
             message = connection.recv_bytes()
@@ -172,7 +196,7 @@ def _serve(connection: Connection, parent: int) -> None:
                 sys.path[:] = request.import_path
                 work = shared_work.read(request.folder)
             else:
-                answer = attempt(work, request)
+                answer = attempt(work, request, check_in)
             reply = cloudpickle.dumps(answer)
         except Exception as error:  # something could not be pickled or unpickled
             reply = cloudpickle.dumps(Failure(describe(error)))

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import cloudpickle
@@ -68,11 +69,28 @@ def is_abandoned() -> bool:
     return abandonment.get()()
 
 
-def attempt(work: object, call: Call[Result]) -> Result | Failure:
+_listener: ContextVar[Callable[[object], bool]] = ContextVar("listener")
+
+
+def check_in(message: object) -> bool:
+    """Inside a call, send `Workers.on_check_in` a message, and hear whether to go on."""
+    return _listener.get()(message)
+
+
+def attempt(
+    work: object, call: Call[Result], listener: Callable[[object], bool]
+) -> Result | Failure:
+    before = _listener.set(listener)
     try:
         return call.function(work, *call.arguments)
     except Exception as error:
         return Failure(describe(error), error)
+    finally:
+        _listener.reset(before)
+
+
+def out_of_time(seconds: float) -> str:
+    return f"It was stopped at its time limit of {seconds:g} s."
 
 
 Finished = list[tuple[Any, Any]]
@@ -81,6 +99,9 @@ Finished = list[tuple[Any, Any]]
 
 class Workers(ABC):
     """Runs calls on one work object. Leaving the `with` block stops whatever still runs."""
+
+    on_check_in: Callable[[Any, Any], bool] = staticmethod(lambda key, message: True)
+    """Gets a call's key and the message of its `check_in`, and says whether it should go on."""
 
     @property
     @abstractmethod
@@ -148,7 +169,10 @@ class InProcess(Workers):
 
     def collect(self, seconds: float) -> Finished:
         calls, self._calls = self._calls, {}
-        return [(key, attempt(self._work, call)) for key, call in calls.items()]
+        return [
+            (key, attempt(self._work, call, partial(self.on_check_in, key)))
+            for key, call in calls.items()
+        ]
 
     def abandon(self, key: Hashable) -> None:
         self._calls.pop(key, None)

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from tuner.engine.trial import Outcome, Trial
+from tuner.engine.curve import ScoreJson, score_from_json
+from tuner.engine.trial import Trial
+from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, TakenOverError
 from tuner.evaluation.state import StudyState
 from tuner.jobs.limits import Limits
@@ -41,9 +43,29 @@ class RemoteStudies:
             study.storage.retry_key = retry_key
             return study.state.ask(), study.storage.lease_seconds
 
-    def tell(self, job_id: int, number: int, score: float | None, error: str | None) -> Trial:
+    def report(self, job_id: int, number: int, score: ScoreJson, step: int | None) -> bool:
+        """Whether to prune the trial. Null stands for NaN."""
         with self._using(job_id) as study:
-            return study.state.tell(min(max(number, -1), LARGEST_ID), Outcome.told(score, error))
+            state, number = study.state, _in_range(number)
+            state.report(number, state.plan.objectives.checked(score_from_json(score)), step)
+            return state.should_prune(number)
+
+    def tell(
+        self, job_id: int, number: int, score: object, error: str | None, pruned: bool, notes: Json
+    ) -> Trial:
+        with self._using(job_id) as study:
+            outcome = study.state.plan.objectives.outcome(score, error, pruned, notes)
+            return study.state.tell(_in_range(number), outcome)
+
+    def add(self, job_id: int, params: Json, score: ScoreJson, notes: Json) -> Trial:
+        with self._using(job_id) as study:
+            self._limits.check("trials", study.state.trials_done + 1)
+            outcome = study.state.plan.objectives.outcome(score_from_json(score), notes=notes)
+            return study.state.add(params, outcome)
+
+    def release(self, job_id: int, number: int) -> None:
+        with self._using(job_id) as study:
+            study.state.release(_in_range(number))
 
     def renew(self, job_id: int, number: int) -> float:
         with self._using(job_id) as study:
@@ -68,3 +90,7 @@ class RemoteStudies:
         seconds = job.settings.get("lease_seconds", DEFAULT_LEASE_SECONDS)
         storage = RemoteStorage(self._db, job_id, seconds)
         return _OpenStudy(StudyState(job.read_plan(), storage), storage)
+
+
+def _in_range(number: int) -> int:
+    return min(max(number, -1), LARGEST_ID)

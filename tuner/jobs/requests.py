@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tuner.engine.objectives import Direction
-from tuner.tuning.settings import JobSettings, Seconds, SpaceJson, TuneSettings
+from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson, TuneSettings
 
 DEFAULT_LEASE_SECONDS = 600.0
 
@@ -12,7 +12,10 @@ class StudySettings(JobSettings):
     """A study whose trials the caller evaluates."""
 
     space: SpaceJson
-    direction: Direction = "maximize"
+    direction: Direction | dict[str, Direction] = Field(
+        default="maximize", description="An object names up to four objectives."
+    )
+    max_steps: MaxSteps = None
     lease_seconds: Seconds = Field(
         default=DEFAULT_LEASE_SECONDS,
         description="How long a trial may go untold and unrenewed before it is handed out again.",

@@ -7,10 +7,12 @@ import joblib
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from tuner.engine.trial_table import trial_table
 from tuner.errors import ConflictError, InputError, describe
-from tuner.jobs.views import job_view, model_file, trial_page
+from tuner.jobs.views import job_view, model_file
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.store.database import Database
+from tuner.store.trials import list_trials
 from tuner.tables.export import to_csv
 from tuner.tables.frames import grid_of
 from tuner.tables.options import ReadingOptions
@@ -88,25 +90,11 @@ def predict(
 
 
 def trials_csv(db: Database, job_id: int) -> str:
-    trials = sorted(trial_page(db, job_id).items, key=lambda trial: trial.number)
-    names = list(dict.fromkeys(name for trial in trials for name in trial.params))
-    folds = range(max((fold + 1 for trial in trials for fold in trial.folds), default=0))
-    fixed = ["number", "particle", "state", "score", "seconds", "error", "violation"]
-    if not any(trial.violation for trial in trials):
-        fixed.remove("violation")
-    rows = (
-        [
-            *(getattr(trial, name) for name in fixed),
-            *(_cell(trial.params[name]) if name in trial.params else None for name in names),
-            *map(dict(zip(trial.folds, trial.fold_scores, strict=True)).get, folds),
-        ]
-        for trial in trials
-    )
-    header = ["status" if name == "state" else name for name in fixed]
-    return to_csv(
-        [*header, *(f"param_{name}" for name in names), *(f"fold_{k}" for k in folds)], rows
-    )
+    trials = [stored.trial for stored in list_trials(db, job_id)]
+    header, rows = trial_table(sorted(trials, key=lambda trial: trial.number))
+    return to_csv(header, ([_cell(row, column) for column in header] for row in rows))
 
 
-def _cell(value: object) -> object:
-    return "None" if value is None else value  # an empty cell means "inactive"
+def _cell(row: dict[str, object], column: str) -> object:
+    """A parameter may be None, and an empty cell would say that it was inactive."""
+    return "None" if row.get(column, "") is None else row.get(column)

@@ -49,6 +49,7 @@ def _new_study(request: StudySettings) -> NewJob:
         swarm=request.swarm,
         n_trials=request.n_trials,
         time_budget=request.time_budget,
+        max_steps=request.max_steps,
         warm_start=request.warm_start,
     )
     settings = {"lease_seconds": request.lease_seconds}

@@ -6,8 +6,11 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
+from tuner.engine.front import Front
+from tuner.engine.objectives import Objectives
+from tuner.engine.trial import Trial
 from tuner.engine.values import Json
-from tuner.errors import ConflictError
+from tuner.errors import ConflictError, NotFoundError
 from tuner.store import files
 from tuner.store.database import Database
 from tuner.store.jobs import get_job, list_jobs
@@ -50,6 +53,7 @@ class JobView(Report):
     swarm: Json
     n_trials: int | None
     time_budget: float | None
+    max_steps: int | None = None
 
     @property
     def can_finish(self) -> bool:
@@ -83,7 +87,8 @@ class JobView(Report):
     @property
     def setup(self) -> str:
         if self.kind != "table":
-            aim = f"{self.direction} {self.metric or 'a score'}"
+            objectives = self.objectives
+            aim = objectives if objectives.names else f"{self.direction} {self.metric or 'a score'}"
             return f"{self.kind.capitalize()} to {aim}, seed {self.seed}"
         return super().setup
 
@@ -123,6 +128,7 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
     return [
         JobView.model_validate(
             {
+                "metric": ", ".join(Objectives(job.plan["direction"]).names) or None,
                 **job.settings,
                 **job.plan,
                 **vars(job),
@@ -158,6 +164,19 @@ def trial_page(
     found = list_trials(db, job_id, after or 0, limit=limit and limit + 1, particle=particle)
     views = [TrialView.of(stored.trial, stored.revision) for stored in found]
     return _page(views, limit, lambda view: view.cursor)
+
+
+def trial_view(db: Database, job_id: int, number: int) -> TrialView:
+    for stored in get_trials(db, [(job_id, number)]).values():
+        return TrialView.of(stored.trial, stored.revision)
+    raise NotFoundError(f"Job {job_id} has no trial {number}.")
+
+
+def front(db: Database, job_id: int) -> list[Trial]:
+    found = Front(job_view(db, job_id).objectives)
+    for stored in list_trials(db, job_id, finished_only=True):
+        found.add(stored.trial)
+    return found.ranked()
 
 
 def particle_page(db: Database, job_id: int, after: int | None, limit: int) -> Page[ParticleView]:

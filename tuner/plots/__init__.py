@@ -1,7 +1,8 @@
 """The figures of a run, for notebooks, the dashboard and the report.
 
 Every function takes a `Study`, a remote study or a fitted `PSOSearchCV`, and gives a Plotly figure.
-In a notebook it shows itself; elsewhere, call its `show` or `write_html`.
+In a notebook it shows itself; elsewhere, call its `show` or `write_html`. Of several
+objectives, a figure shows the first unless it is given another as `objective`.
 
 Examples
 --------
@@ -16,38 +17,58 @@ Examples
 from typing import TYPE_CHECKING
 
 from tuner.engine.values import Json
-from tuner.plots import figures, particles
+from tuner.plots import figures, particles, trainings
 from tuner.plots.run import Drawable, Run
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-__all__ = ["history", "importance", "parallel", "parameter", "spread", "swarm", "timeline"]
+__all__ = [
+    "curves",
+    "front",
+    "history",
+    "importance",
+    "parallel",
+    "parameter",
+    "spread",
+    "swarm",
+    "timeline",
+]
 
 
-def history(study: Drawable) -> "Figure":
+def history(study: Drawable, objective: str | None = None) -> "Figure":
     """Each trial's score, and the best so far."""
-    return _figure(figures.history(Run.of(study)))
+    return _figure(figures.history(Run.of(study, objective)))
 
 
-def timeline(study: Drawable) -> "Figure":
+def timeline(study: Drawable, objective: str | None = None) -> "Figure":
     """The best score against time."""
-    return _figure(figures.timeline(Run.of(study)))
+    return _figure(figures.timeline(Run.of(study, objective)))
 
 
-def importance(study: Drawable) -> "Figure":
+def importance(study: Drawable, objective: str | None = None) -> "Figure":
     """Which parameters mattered."""
-    return _figure(figures.importance(Run.of(study)))
+    return _figure(figures.importance(Run.of(study, objective)))
 
 
-def parameter(study: Drawable, name: str) -> "Figure":
+def parameter(study: Drawable, name: str, objective: str | None = None) -> "Figure":
     """The score against one parameter."""
-    return _figure(figures.parameter(Run.of(study), name))
+    return _figure(figures.parameter(Run.of(study, objective), name))
 
 
-def parallel(study: Drawable) -> "Figure":
+def parallel(study: Drawable, objective: str | None = None) -> "Figure":
     """Trials as lines through all parameters."""
-    return _figure(figures.parallel(Run.of(study)))
+    return _figure(figures.parallel(Run.of(study, objective)))
+
+
+def curves(study: Drawable, objective: str | None = None) -> "Figure":
+    """The learning curves, with those that were stopped early faded."""
+    return _figure(trainings.curves(Run.of(study, objective)))
+
+
+def front(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
+    """The trials over two objectives, and which of them are on the front."""
+    return _figure(trainings.front(Run.of(study), x, y))
 
 
 def swarm(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":

@@ -172,7 +172,8 @@ def _ended(run: Run) -> Array:
 def _dots(run: Run, x: Array, start: int) -> list[Json]:
     is_drawn = np.isfinite(run.scores) & np.isfinite(x) & (np.arange(len(x)) >= start)
     is_whole = np.isfinite(run.merits)
-    other = "infeasible" if run.plan.window is None else "pruned (estimated)"
+    is_constrained = any(trial.violation for trial in run.trials)
+    other = "infeasible or pruned" if is_constrained else "pruned (estimated)"
     return [
         {
             "name": name,

@@ -1,6 +1,7 @@
 """The templates that the dashboard and the report share, and the report itself."""
 
 import re
+from collections.abc import Callable
 from importlib.resources import files
 
 import jinja2
@@ -9,13 +10,19 @@ from tuner import rounding
 from tuner.engine.values import Json
 from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.views import job_view
-from tuner.plots import figures, particles
+from tuner.plots import figures, particles, trainings
+from tuner.plots.run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.tuning.report import STOPS
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
+
+TRAINING_FIGURES: dict[str, Callable[[Run], Json]] = {
+    "front": trainings.front,
+    "curves": trainings.curves,
+}
 
 _MOST_REPORTED_TRIALS = 200
 _MOST_REPORTED_PARAMETERS = 24
@@ -29,6 +36,7 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
     environment.filters |= {
         "rounded": rounding.rounded,
         "score": rounding.score_text,
+        "result": rounding.result_text,
         "setting": rounding.exact_setting,
         "settings_line": rounding.settings_line,
         "fields_for_options": _fields_for_options,
@@ -44,6 +52,12 @@ def _fields_for_options(message: str) -> str:
     )
 
 
+def training_figures(run: Run) -> list[str]:
+    """Those of `TRAINING_FIGURES` that this run has something for."""
+    has_curves = bool(run.plan.max_steps) or any(trial.curve for trial in run.trials)
+    return ["front"] * (len(run.all_objectives) > 1) + ["curves"] * has_curves
+
+
 def report(db: Database, job_id: int) -> str:
     """One HTML file that opens offline."""
     run = StoredRuns(db).get(job_id)
@@ -57,6 +71,7 @@ def report(db: Database, job_id: int) -> str:
         "spread": particles.spread(run),
         **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
     }
+    drawn |= {name: TRAINING_FIGURES[name](run) for name in training_figures(run)}
     best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
     scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]
     return (
@@ -66,6 +81,7 @@ def report(db: Database, job_id: int) -> str:
             job=job_view(db, job_id),
             findings=job_diagnosis(db, job_id).findings,
             parameters=names,
+            more=training_figures(run),
             figures=drawn,
             trials=[trial for _, trial in best_first[:_MOST_REPORTED_TRIALS]],
             digits=run.digits,

@@ -1,19 +1,21 @@
 """A run as the figures see it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from tuner.engine.arrays import Array
+from tuner.engine.front import Front
+from tuner.engine.objectives import Objectives
 from tuner.engine.plan import Plan
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
 from tuner.plots.scales import Scale
-from tuner.pruning import pruner_named
+from tuner.pruning import estimated
 from tuner.rounding import digits_to_tell_apart
 from tuner.swarm.diagnosis import Diagnosis, diagnose
 
@@ -41,25 +43,44 @@ class Run:
     metric: str
     trials: list[Trial]
     """The finished ones, in the order of finishing, so that a run only ever grows at its end."""
+    all_objectives: Objectives
     importances: dict[str, float] | None = None
     """Kept once a figure has worked them out."""
 
     @classmethod
-    def of(cls, source: Drawable) -> "Run":
+    def of(cls, source: Drawable, objective: str | None = None) -> "Run":
         study = source.study_ if isinstance(source, _HasStudy) else source
         finished = [trial for trial in study.trials if trial.status != "running"]
-        return cls(study.plan, "score", sorted(finished, key=lambda trial: trial.elapsed or 0))
+        finished.sort(key=lambda trial: trial.elapsed or 0)
+        return cls.seen_by(objective, study.plan, "score", finished)
+
+    @classmethod
+    def seen_by(cls, objective: str | None, plan: Plan, metric: str, trials: list[Trial]) -> "Run":
+        """Of several objectives, its scores are those of the one named, or else of the first."""
+        objectives = plan.objectives
+        if not (objective or objectives.names):
+            return cls(plan, metric, trials, objectives)
+        objective = objective or objectives.names[0]
+        alone = replace(plan, direction=objectives.only(objective).direction)
+        return cls(alone, objective, [trial.only(objective) for trial in trials], objectives)
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        found = Front(self.all_objectives)
+        for trial in self.trials:
+            found.add(trial)
+        return found.ranked()
 
     @cached_property
     def scores(self) -> Array:
         """With a pruned trial's estimated from the best before it, and NaN for a failure."""
-        objectives, pruner = self.plan.objectives, pruner_named(self.plan.pruner)
+        objectives = self.plan.objectives
         scores: list[float] = []
         best: Trial | None = None
         for trial in self.trials:
             best, score = objectives.best([best or trial, trial]), trial.score
-            if trial.status == "pruned" and best:
-                score = pruner.estimate(trial, best, objectives).score
+            if estimate := estimated(trial, best, objectives, self.plan):
+                score = estimate.score
             scores.append(math.nan if score is None else score)
         return np.array(scores)
 

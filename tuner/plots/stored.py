@@ -26,6 +26,7 @@ class StoredRuns:
             if news or run is None:
                 job = get_job(self._db, job_id)
                 finished = [*(run.trials if run else []), *(new.trial for new in news)]
-                run = Run(job.read_plan(), job.settings.get("metric") or "score", finished)
+                metric = job.settings.get("metric") or "score"
+                run = Run.seen_by(None, job.read_plan(), metric, finished)
                 self._known[job_id] = news[-1].revision if news else seen, run
             return run

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from tuner.errors import InputError, StoreError
+from tuner.errors import InputError, NotFoundError, StoreError
 from tuner.store.schema import REVISION, VERSION_TABLE
 
 if TYPE_CHECKING:
@@ -149,6 +149,13 @@ class Database:
             config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
             config.set_main_option("script_location", "tuner.migrations:.")
             command.upgrade(config, "head")
+
+
+def existing_database(target: str | os.PathLike[str]) -> Database:
+    """For those who only look, and should leave no new file behind."""
+    if (path := sqlite_file(target)) and not path.exists():
+        raise NotFoundError(f"There is no database at {path}.")
+    return Database(target)
 
 
 def _is_from_ctrl_c(error: BaseException | None) -> bool:

@@ -6,9 +6,11 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
+from tuner.engine.trial import Score
 from tuner.errors import storable
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
 
@@ -24,6 +26,36 @@ class Json(sa.TypeDecorator[object]):
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> object:
         return None if value is None else json.loads(value)
+
+
+class Notes(sa.TypeDecorator[dict[str, object]]):
+    """NULL where there are none."""
+
+    impl = Json
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[str, object] | None, dialect: sa.Dialect) -> object:
+        return value or None
+
+    def process_result_value(
+        self, value: dict[str, object] | None, dialect: sa.Dialect
+    ) -> dict[str, object]:
+        return value or {}
+
+
+class Curve(sa.TypeDecorator[dict[int, Score]]):
+    """Pairs of a step and its score, or NULL."""
+
+    impl = Json
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[int, Score] | None, dialect: sa.Dialect) -> object:
+        return curve_to_json(value) if value else None
+
+    def process_result_value(
+        self, value: list[tuple[int, ScoreJson]] | None, dialect: sa.Dialect
+    ) -> dict[int, Score]:
+        return curve_from_json(value or [])
 
 
 class Text(sa.TypeDecorator[str]):
@@ -123,9 +155,24 @@ trials = sa.Table(
     sa.Column("holder", sa.Text),
     sa.Column("lease_until", sa.Double),
     sa.Column("ask_key", sa.Text),
+    sa.Column("scores", Json),
+    sa.Column("curve", Curve),  # once it has ended; until then, it is in tuner_reports
+    sa.Column("notes", Notes),
     sa.Index("ix_tuner_trials_revision", "job_id", "revision"),
     sa.Index("ix_tuner_trials_status", "job_id", "status"),
     sa.Index("ix_tuner_trials_ask_key", "job_id", "ask_key"),
+)
+
+# A row for each step of an open trial, so that a report costs the same however long its curve is.
+reports = sa.Table(
+    "tuner_reports",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("revision", sa.BigInteger, primary_key=True),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("step", sa.BigInteger),
+    sa.Column("score", Json),
+    sqlite_with_rowid=False,
 )
 
 predictions = sa.Table(

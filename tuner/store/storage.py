@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tuner.engine.curve import StepReport, score_to_json
 from tuner.engine.plan import StopReason
 from tuner.engine.protocols import Snapshot, Transaction
 from tuner.engine.trial import Outcome, Trial
@@ -16,8 +17,8 @@ from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import JobKind, JobStatus
 from tuner.store.rows import in_range, key_of
-from tuner.store.schema import Now, jobs, trials
-from tuner.store.trials import changed_trials
+from tuner.store.schema import Now, jobs, reports, trials
+from tuner.store.trials import changed_trials, new_reports
 from tuner.threads import repeat
 
 TRIAL_LEASE_SECONDS = 300.0
@@ -41,6 +42,10 @@ _LOCK_JOB = _READ_JOB.with_for_update()
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _THIS_JOB)
 _INSERT_TRIAL = trials.insert()
 _UPDATE_TRIAL = trials.update().where(trials.c.job_id == _THIS_JOB, trials.c.number == _THIS_TRIAL)
+_INSERT_REPORT = reports.insert()
+_DELETE_REPORTS = reports.delete().where(
+    reports.c.job_id == _THIS_JOB, reports.c.number == _THIS_TRIAL
+)
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
     trials.c.job_id == _THIS_JOB, trials.c.status == "running"
 )  # With an ORDER BY, SQLite would walk all the job's trials by number.
@@ -90,6 +95,7 @@ class SqlStorage:
             )
             if job.revision > (seen := 0 if from_start else self._seen):
                 snapshot.news = [new.trial for new in changed_trials(connection, self.job_id, seen)]
+                snapshot.reports = new_reports(connection, self.job_id, seen)
             transaction = _SqlTransaction(snapshot, self, connection, job)
             yield transaction
             if transaction.changes:
@@ -104,6 +110,10 @@ class SqlStorage:
             self._holder = Owner()
             repeat(TRIAL_LEASE_SECONDS / 5, self._renew_own)
         return {"holder": self._holder.token, "lease_until": now + TRIAL_LEASE_SECONDS}
+
+    def hold_longer(self, now: float) -> dict[str, object]:
+        """The columns that a report renews. Here a heartbeat does that."""
+        return {}
 
     def already_asked(self, connection: sa.Connection) -> int | None:
         """The trial that an earlier attempt at this very ask was given."""
@@ -129,7 +139,10 @@ class RemoteStorage(SqlStorage):
 
     def hold(self, now: float) -> dict[str, object]:
         key = self.retry_key and key_of("ask", self.retry_key)
-        return {"holder": None, "lease_until": now + self.lease_seconds, "ask_key": key}
+        return {"holder": None, "ask_key": key} | self.hold_longer(now)
+
+    def hold_longer(self, now: float) -> dict[str, object]:
+        return {"lease_until": now + self.lease_seconds}
 
     def already_asked(self, connection: sa.Connection) -> int | None:
         if not self.retry_key:
@@ -181,14 +194,30 @@ class _SqlTransaction:
 
     def add(self, trial: Trial) -> None:
         values = vars(trial) | {"params": plain(trial.params), "job_id": self.storage.job_id}
-        values |= self.storage.hold(self.job.now) | self._next_revision()
-        self.connection.execute(_INSERT_TRIAL, values)
+        if trial.status == "running":  # so a study's added trials are those without a lease
+            values |= self.storage.hold(self.job.now)
+        self.connection.execute(_INSERT_TRIAL, values | self._next_revision())
         if self.job.kind == "study":  # it may have ended under a smaller budget
             self.changes |= _RUNNING
 
+    def report(self, report: StepReport) -> None:
+        values = vars(report) | {
+            "score": score_to_json(report.score),
+            "job_id": self.storage.job_id,
+        }
+        self.connection.execute(_INSERT_REPORT, values | self._next_revision())
+        if renewed := self.storage.hold_longer(self.job.now):
+            self._update(report.number, renewed)
+
+    def release(self, number: int) -> None:
+        self._update(number, {"holder": None, "lease_until": 0, "ask_key": None})
+
     def finish(self, trial: Trial) -> None:
         result = {name: plain(getattr(trial, name)) for name in _RESULT}
-        self._update(trial.number, result | self._next_revision())
+        self._update(trial.number, result | {"curve": trial.curve} | self._next_revision())
+        if trial.curve:
+            this = {"job": self.storage.job_id, "trial": trial.number}
+            self.connection.execute(_DELETE_REPORTS, this)
         self.changes["crashes"] = 0
 
     def extend(self, n_trials: int, time_budget: float | None) -> None:
@@ -209,12 +238,12 @@ class _SqlTransaction:
                 "best_score": best.score,
                 "records": records,
             }
-        if self.job.status != "running":
+        if self.changes.get("status", self.job.status) != "running":
             return
         self.changes |= {"seconds": seconds, "stop_reason": ended}
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
-            error = None if best else _NO_RESULT[ended]
-            self.changes |= {"status": "succeeded" if best else "failed", "error": error}
+            error = _NO_RESULT.get(ended)
+            self.changes |= {"status": "failed" if error else "succeeded", "error": error}
 
     def _next_revision(self) -> dict[str, int]:
         self.changes["revision"] = self.job.revision + 1

@@ -1,19 +1,28 @@
 """Finding a stored study by its name, or starting it."""
 
+import ast
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import sqlalchemy as sa
 
-from tuner.engine.plan import Plan
+from tuner.engine.dimensions import Categorical
+from tuner.engine.plan import MOST_TRIALS, Penalty, Plan, Repair
 from tuner.engine.settings import SwarmRules
-from tuner.errors import ConflictError, InputError
+from tuner.engine.space import Space
+from tuner.engine.values import Json, plain
+from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.records import NewJob
-from tuner.store.rows import add_job, find_job, find_jobs, hand_over, key_of
-from tuner.store.schema import jobs
+from tuner.store.records import NewJob, StoredJob
+from tuner.store.rows import add_job, find_job, find_jobs, hand_over, in_range, key_of
+from tuner.store.schema import jobs, trials
 from tuner.store.storage import SqlStorage
+
+_MUST_MATCH = "space", "direction", "seed", "swarm", "max_steps"
+_MOST_LISTED = 12
 
 
 def open_study(
@@ -22,17 +31,46 @@ def open_study(
     """For a `Study`. One without a name is always new."""
     if name is not None and not (isinstance(name, str) and name):
         raise InputError(f"name must be text, not {name!r}.")
-    db, is_constrained = Database(target), bool(plan.repair or plan.penalty)
-    study = NewJob("study", name or "study", plan, {"is_constrained": is_constrained})
+    db = Database(target)
+    settings = {"is_constrained": bool(plan.repair or plan.penalty)}
+    study = NewJob("study", name or "study", plan, settings | _python_choices(plan.space))
     with db.exclusive() as connection:
         if name:
             plan, job_id = _find_or_add(connection, study, unset)
         else:
             job_id = add_job(connection, study)
-        was_constrained = find_job(connection, job_id).settings.get("is_constrained")
-    storage = SqlStorage(db, job_id)
-    if was_constrained and not is_constrained:
-        storage.refusal = f"Study {name!r} has constraints. Pass its repair or penalty again."
+        job = find_job(connection, job_id)
+    return plan, _storage(db, job, plan)
+
+
+def load_study(
+    db: Database, name: str | int, repair: Repair | None, penalty: Penalty | None
+) -> tuple[Plan, SqlStorage]:
+    """A study as it is stored, by its name or its id."""
+    with db.read() as connection:
+        is_study = jobs.c.kind == "study"
+        is_meant = jobs.c.id == in_range(name) if isinstance(name, int) else jobs.c.name == name
+        found = find_jobs(connection, is_study, is_meant, limit=_MOST_LISTED)
+        if not found:
+            latest = find_jobs(connection, is_study, limit=_MOST_LISTED)
+            known = ", ".join(dict.fromkeys(repr(each.name) for each in latest)) or "none"
+            raise NotFoundError(f"There is no study {name!r}. The latest are: {known}.")
+    if len(found) > 1:
+        listed = ", ".join(str(each.id) for each in found)
+        raise InputError(f"The studies {listed} are all named {name!r}. Give the id of one.")
+    [job] = found
+    plan = replace(job.read_plan(), repair=repair, penalty=penalty)
+    storage = _storage(db, job, plan)
+    for index, source in job.settings.get("python_choices", {}).items():
+        axis = plan.space.axes[int(index)]
+        assert isinstance(axis.dimension, Categorical)
+        if source is None:
+            storage.refusal = (
+                f"The choices of {axis.name!r} are Python objects, and only their names are "
+                "stored. To run more trials, pass the space to Study again."
+            )
+        else:
+            axis.dimension = replace(axis.dimension, choices=ast.literal_eval(source))
     return plan, storage
 
 
@@ -42,25 +80,57 @@ def join_study(db: Database, study: NewJob, unset: set[str]) -> int:
         return _find_or_add(connection, study, unset)[1]
 
 
+def _storage(db: Database, job: StoredJob, plan: Plan) -> SqlStorage:
+    storage = SqlStorage(db, job.id)
+    if job.settings.get("is_constrained") and not (plan.repair or plan.penalty):
+        storage.refusal = f"Study {job.name!r} has constraints. Pass its repair or penalty again."
+    return storage
+
+
+def _python_choices(space: Space) -> Json:
+    """For each axis whose choices JSON would change, as it does tuples, their literal if any."""
+    literals: dict[str, str | None] = {}
+    for index, axis in enumerate(space.axes):
+        choices = axis.dimension.choices if isinstance(axis.dimension, Categorical) else []
+        choices = [each.tolist() if isinstance(each, np.generic) else each for each in choices]
+        if repr(choices) != repr(plain(choices)):
+            literals[str(index)] = None
+            with suppress(ValueError, SyntaxError):
+                literals[str(index)] = repr(ast.literal_eval(repr(choices)))
+    return {"python_choices": literals} if literals else {}
+
+
 def _find_or_add(connection: sa.Connection, study: NewJob, unset: set[str]) -> tuple[Plan, int]:
     """The parts of the plan that are named in `unset` follow the stored study, if there is one."""
     name, plan, key = study.name, study.plan, key_of("study", study.name)
     if not (found := find_jobs(connection, jobs.c.key == key)):
         return plan, add_job(connection, study, key=key)
     job, given = find_job(connection, found[0].id, lock=True), plan.to_json()
-    for part in [part for part in ("space", "direction", "seed", "swarm") if part not in unset]:
+    for part in [part for part in _MUST_MATCH if part in given and part not in unset]:
         # As text, because True == 1 and the order of the parameters matters.
-        if json.dumps(given[part]) != json.dumps(job.plan[part]):
+        if json.dumps(given[part]) != (stored := json.dumps(job.plan.get(part))):
             raise ConflictError(
-                f"The stored study {name!r} has another {part}: {json.dumps(job.plan[part])}. "
+                f"The stored study {name!r} has another {part}: {stored}. "
                 "Pass the same to resume it, or choose a new name."
             )
-    resumed = replace(plan, seed=job.plan["seed"], swarm=SwarmRules(**job.plan["swarm"]))
+    resumed = replace(
+        plan,
+        seed=job.plan["seed"],
+        swarm=SwarmRules(**job.plan["swarm"]),
+        max_steps=job.plan.get("max_steps"),
+    )
     # A budget that is not given stays, so that a process may just look at a study or join it.
-    budgets = {"n_trials": plan.n_trials, "time_budget": plan.time_budget}
+    n_trials = plan.n_trials and min(plan.n_trials + _added(connection, job.id), MOST_TRIALS)
+    budgets = {"n_trials": n_trials, "time_budget": plan.time_budget}
     changed = {
         name: value for name, value in budgets.items() if value not in (None, getattr(job, name))
     }
     if changed:
         hand_over(connection, job, "running", **changed)
     return resumed, job.id
+
+
+def _added(connection: sa.Connection, job_id: int) -> int:
+    """How many results came from elsewhere. They were never handed out, so have no lease."""
+    counted = sa.select(sa.func.count()).select_from(trials)
+    return connection.scalar(counted.filter_by(job_id=job_id, lease_until=None)) or 0

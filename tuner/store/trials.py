@@ -1,15 +1,23 @@
 """Reading a job's trials."""
 
-from dataclasses import dataclass, fields
+from collections import defaultdict
+from dataclasses import dataclass, fields, replace
 
 import sqlalchemy as sa
 
+from tuner.engine.curve import Curve, StepReport, score_from_json
+from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
 from tuner.store.database import Database
 from tuner.store.rows import Condition, find_job, in_range
-from tuner.store.schema import trials
+from tuner.store.schema import reports, trials
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
+_NEW_REPORTS = (
+    sa.select(*reports.c["number", "step", "score"])
+    .where(reports.c.job_id == sa.bindparam("job"), reports.c.revision > sa.bindparam("after"))
+    .order_by(reports.c.revision)
+)
 _KEYS_IN_A_QUERY = 200
 """SQLite limits the depth of an expression."""
 
@@ -35,7 +43,8 @@ def list_trials(
     conditions += [trials.c.status != "running"] if finished_only else []
     with db.read() as connection:
         find_job(connection, job_id)
-        return changed_trials(connection, job_id, after, *conditions, limit=limit)
+        found = changed_trials(connection, job_id, after, *conditions, limit=limit)
+        return _with_curves(connection, job_id, found)
 
 
 def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int], StoredTrial]:
@@ -48,7 +57,8 @@ def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int
                 for job_id, number in keys[start : start + _KEYS_IN_A_QUERY]
             ]
             for job_id, revision, *values in connection.execute(query.where(sa.or_(*wanted))):
-                found[job_id, values[0]] = StoredTrial(Trial(*values), revision)
+                stored = StoredTrial(Trial(*values), revision)
+                [found[job_id, values[0]]] = _with_curves(connection, job_id, [stored])
     return found
 
 
@@ -83,4 +93,27 @@ def changed_trials(
     )
     return [
         StoredTrial(Trial(*values), revision) for revision, *values in connection.execute(query)
+    ]
+
+
+def new_reports(connection: sa.Connection, job_id: int, after: int) -> list[StepReport]:
+    """What the open trials have reported after a revision, in order."""
+    rows = connection.execute(_NEW_REPORTS, {"job": job_id, "after": after})
+    return [StepReport(number, step, score_from_json(score)) for number, step, score in rows]
+
+
+def _with_curves(
+    connection: sa.Connection, job_id: int, found: list[StoredTrial]
+) -> list[StoredTrial]:
+    if all(stored.trial.status != "running" for stored in found):
+        return found
+    objectives = Objectives(find_job(connection, job_id).plan["direction"])
+    curves: dict[int, Curve] = defaultdict(lambda: Curve(objectives, {}))
+    for report in new_reports(connection, job_id, 0):
+        curves[report.number].add(report)
+    return [
+        replace(stored, trial=replace(stored.trial, curve=curves[stored.trial.number].scores))
+        if stored.trial.number in curves
+        else stored
+        for stored in found
     ]

@@ -9,6 +9,7 @@ In the order to read them:
     particles.py   positions, velocities and personal bests, and one update; restarts and stop rules
     classic.py     the textbook algorithm, which `minimize` runs
     sampler.py     one step for each trial of a study, in `Swarm._steps`
+    pareto.py      the same for several objectives, with leaders from the front
     guide/         a Gaussian process that chooses among a particle's possible moves
 
 Beside them are `penalty.py` for constraints, `diversity.py` for the spread, and `diagnosis.py`. The

@@ -14,7 +14,6 @@ import numpy as np
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.history import History
 from tuner.engine.plan import Plan
-from tuner.engine.protocols import Pruner
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.swarm.guide.acquisition import Guide
@@ -61,8 +60,8 @@ class Niche:
 class NichedSwarm(Swarm):
     """The `Sampler` of a plan with a portfolio: that comes first, and the niches grow from it."""
 
-    def __init__(self, plan: Plan, history: History, pruner: type[Pruner]) -> None:
-        super().__init__(plan, history, pruner)
+    def __init__(self, plan: Plan, history: History) -> None:
+        super().__init__(plan, history)
         space = plan.space
         self._guide = None
         self._niches = [Niche(axes, space.is_ordered) for axes in space.axes_by_alternative]
@@ -208,8 +207,3 @@ class NichedSwarm(Swarm):
 
     def _niche_at(self, position: Array | list[float]) -> Niche:
         return self._niches[self._space.alternative_at(position)]
-
-
-def sampler_for(plan: Plan, history: History, pruner: type[Pruner]) -> Swarm:
-    has_niches = plan.portfolio and plan.swarm.allows_niches
-    return (NichedSwarm if has_niches else Swarm)(plan, history, pruner)

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tuner.engine.arrays import Array
+from tuner.engine.plan import Plan
+from tuner.engine.values import Params
 from tuner.errors import InputError
 
 _MILD_SHARE, _LAST_MILD = 0.45, 1e3
@@ -24,6 +26,10 @@ def total_violation(amounts: ArrayLike | None, rows: int) -> Array:
         raise InputError("penalty must return a number, but returned None.")
     excess = np.clip(np.nan_to_num(by_point, nan=_WORST_VIOLATION), 0, _WORST_VIOLATION)
     return np.asarray(excess.sum(axis=1))
+
+
+def violation_of(plan: Plan, params: Params) -> float:
+    return float(total_violation(plan.penalty(dict(params)), 1)[0]) if plan.penalty else 0.0
 
 
 def exchange_rate(merits: Array, violations: Array) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,15 +10,15 @@ import numpy as np
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.history import History
 from tuner.engine.plan import Plan, RuleStop
-from tuner.engine.protocols import Pruner
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.errors import InputError
+from tuner.pruning import estimated
 from tuner.swarm.guide.acquisition import Guide, Result
 from tuner.swarm.guide.candidates import MOVES, Candidates, Pull, Rate
 from tuner.swarm.particles import Particles
-from tuner.swarm.penalty import total_violation
+from tuner.swarm.penalty import violation_of
 
 _BLIND_TRIALS = 3
 """So many trials stay on their starting positions, to give the guide something to go by."""
@@ -32,13 +33,14 @@ _BREAKS_A_CONSTRAINT = -2
 class Swarm:
     """The `Sampler` of every study. Trial n is a step of particle n modulo the swarm's size."""
 
-    def __init__(self, plan: Plan, history: History, pruner: type[Pruner]) -> None:
+    def __init__(self, plan: Plan, history: History) -> None:
         self._plan, self._rules, self._space = plan, plan.swarm, plan.space
-        self._history, self._pruner = history, pruner
+        self._history = history
         self._particles = Particles(plan)
         self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
         self._best: Trial | None = None
         self._smooth_best: Trial | None = None
+        self._has_pruned_curves = False
         self._all_axes = np.ones(len(plan.space), dtype=bool)
         self._untried = [(plan.space.position(params), params) for params in self._first_params()]
 
@@ -46,10 +48,8 @@ class Swarm:
         self._catch_up()
         return self._particles.stop_rule()
 
-    def propose(self) -> Trial | None:
-        """The next trial, or None if no new parameter set can be found."""
+    def propose(self, number: int) -> Trial | None:
         self._catch_up()
-        number = len(self._history.trials)
         particle = number % self._rules.size
         # A generator for each trial makes it independent of how the run got here.
         rng = np.random.default_rng([self._plan.seed, number])
@@ -69,7 +69,7 @@ class Swarm:
                 if previous
                 else self._particles.start_velocities(1, rng)[0]
             )
-            violation = self._violation(params)
+            violation = violation_of(self._plan, params)
             return Trial(number, particle, params, position.tolist(), velocity.tolist(), violation)
         return None
 
@@ -92,28 +92,36 @@ class Swarm:
     def _learn(self, trial: Trial) -> None:
         objectives = self._plan.objectives
         self._best = objectives.best([self._best or trial, trial])
+        self._has_pruned_curves |= trial.status == "pruned" and bool(trial.curve)
+        self._update_particle(trial, self._result(trial, self._best, self._all_axes).merit)
+        if self._guide:
+            smoothed = trial.smoothed()
+            self._smooth_best = objectives.best([self._smooth_best or smoothed, smoothed])
+            result = self._result(smoothed, self._smooth_best, self._all_axes)
+            self._guide.learn(replace(result, merit=-math.inf) if self._is_lost(trial) else result)
+
+    def _update_particle(self, trial: Trial, merit: float) -> None:
         self._particles.update(
             slice(trial.particle, trial.particle + 1),
             np.array([trial.position]),
             np.array([trial.velocity]),
-            np.array([self._result(trial, self._best, self._all_axes).merit]),
+            np.array([merit]),
             np.array([trial.violation]),
             self._plan.progress(trial.number),
         )
-        if self._guide:
-            smoothed = trial.smoothed()
-            self._smooth_best = objectives.best([self._smooth_best or smoothed, smoothed])
-            self._guide.learn(self._result(smoothed, self._smooth_best, self._all_axes))
+
+    def _is_lost(self, trial: Trial) -> bool:
+        """A constraint that is known only after a trial is avoided as failures are."""
+        return bool(trial.violation) and not self._plan.penalty
 
     def _result(self, trial: Trial, best: Trial | None, axes: Mask) -> Result:
-        objectives, merit, unseen = self._plan.objectives, -math.inf, 0.0
+        objectives, merit, unseen, cost = self._plan.objectives, -math.inf, 0.0, 1.0
         if trial.score is not None:
             merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
-        elif trial.status == "pruned" and best:
-            estimate = self._pruner.estimate(trial, best, objectives)
-            merit, unseen = objectives.merit(estimate.score), estimate.doubt
+        elif estimate := estimated(trial, best, objectives, self._plan):
+            merit, unseen, cost = objectives.merit(estimate.score), estimate.doubt, estimate.cost
         point = self._history.points[trial.number][axes]
-        return Result(trial.number, point, merit, trial.violation, unseen)
+        return Result(trial.number, point, merit, trial.violation, unseen, cost)
 
     def _candidates(
         self, number: int, previous: Trial | None, rng: np.random.Generator
@@ -160,14 +168,17 @@ class Swarm:
     ) -> Iterator[Array]:
         """The swarm's own step: a draw of the velocity rule for each copy of the position `x`."""
         particles, particle = self._particles, number % self._rules.size
-        own, leading = particles.attractors(slice(particle, particle + 1))
+        own, leading = self._attractors(particle, rng)
         if rate is None:
             steps = particles.velocities(x, v, own, leading, rng, self._plan.progress(number))
             yield particles.moved(x, steps, rng)
             return
-        pull = Pull(own, leading, particles.stall, self._all_axes)
+        pull = Pull(own, leading, particles.stall, self._all_axes, not self._has_pruned_curves)
         steps = self._draws(number, x, v, pull, rng)
         yield from Candidates(self._space, particles, x, pull, rate, rng).groups(steps)
+
+    def _attractors(self, particle: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self._particles.attractors(slice(particle, particle + 1))
 
     def _draws(
         self, number: int, x: Array, v: Array, pull: Pull, rng: np.random.Generator
@@ -181,23 +192,24 @@ class Swarm:
         unlearned = self._history.finished[self._particles.results :]
         return sorted([*unlearned, *self._history.open.values()], key=lambda trial: trial.number)
 
+    def _improvement(self, number: int, waiting: list[Array]) -> Rate | None:
+        """The guide's rating of points, if there is a guide."""
+        return self._guide.rater(number, waiting) if self._guide else None
+
     def _rater(self, number: int) -> Rate | None:
-        history, particles = self._history, self._particles
-        if self._guide is None or particles.results < 2 or not particles.has_leader:
+        if self._particles.results < 2 or not self._particles.has_leader:
             return None
-        waiting = [history.points[trial.number] for trial in self._waiting()]
-        improvement = self._guide.rater(number, waiting)
+        waiting = [self._history.points[trial.number] for trial in self._waiting()]
+        if (improvement := self._improvement(number, waiting)) is None:
+            return None
 
         def rate(positions: Array) -> Array:
             ratings = improvement(self._space.points(positions))
             if self._plan.penalty is None:
                 return ratings
             # A constraint is known without a trial, so none is spent where it is broken.
-            violations = np.array([self._violation(self._space.params(p)) for p in positions])
+            moves = map(self._space.params, positions)
+            violations = np.array([violation_of(self._plan, params) for params in moves])
             return np.where(violations > 0, _BREAKS_A_CONSTRAINT - violations, ratings)
 
         return rate
-
-    def _violation(self, params: Params) -> float:
-        penalty = self._plan.penalty
-        return float(total_violation(penalty(dict(params)), 1)[0]) if penalty else 0.0

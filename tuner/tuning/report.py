@@ -1,15 +1,16 @@
 """What came of a run, as the REST API returns it and as a person reads it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from tuner.engine.objectives import Direction, Objectives
+from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
+from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
-from tuner.engine.values import Params
+from tuner.engine.values import Json, Params
 from tuner.rounding import digits_to_tell_apart, exact_setting, score_text
 from tuner.tuning.verdict import Verdict
 
@@ -44,6 +45,9 @@ class TrialView(BaseModel):
     status: TrialStatus
     params: Params
     score: float | None = Field(description="Only a complete trial has one.")
+    scores: dict[str, float] | None = Field(description="By objective, if they have names.")
+    curve: list[tuple[int, ScoreJson]] = Field(description="Each reported step and its score.")
+    notes: Json
     folds: list[int] = Field(description="The folds that counted, from 0 and in rising order.")
     fold_scores: list[float] = Field(description="The score on each of those folds.")
     seconds: float | None
@@ -61,11 +65,14 @@ class TrialView(BaseModel):
         return self.as_trial().state
 
     def as_trial(self) -> Trial:
-        return Trial(**{name: value for name, value in self if name != "cursor"})
+        values = {name: value for name, value in self if name != "cursor"}
+        values["curve"] = curve_from_json(self.curve)
+        return Trial(**values)
 
     @classmethod
-    def of(cls, trial: Trial, cursor: int | None = None) -> "TrialView":
-        return cls(**vars(trial), cursor=cursor)
+    def of(cls, trial: Trial, cursor: int | None = None, **more: object) -> Self:
+        changed = {"curve": curve_to_json(trial.curve), "cursor": cursor}
+        return cls.model_validate(vars(trial) | changed | more)
 
 
 class JobWarning(BaseModel):
@@ -137,7 +144,7 @@ class Report(Summary):
     metric: str | None = None
     features: list[str] | None = None
     validation: str | None = Field(default=None, description="How the folds are made.")
-    direction: Direction
+    direction: Directions
     seed: int
     trials_done: int
     seconds: float

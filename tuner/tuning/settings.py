@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from tuner.engine.curve import LAST_STEP
 from tuner.engine.plan import DEFAULT_PRUNER, LARGEST_SEED, MOST_TRIALS, WINDOW
 from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
@@ -19,6 +20,9 @@ _DEEPEST = 12
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
 SpaceJson = Json | list[Json]
+MaxSteps = Annotated[
+    int | None, Field(ge=1, le=LAST_STEP, description="The step at which a trial is complete.")
+]
 
 
 class Request(BaseModel):

@@ -2,4 +2,5 @@
 
 A particle draws many possible moves (`candidates`). Each is rated by its expected improvement
 (`acquisition`) under a Gaussian process (`gaussian_process`, `kernel`), and the best is taken.
+With several objectives, the improvement is that of the front (`hypervolume`).
 """

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,9 +16,9 @@ from tuner.swarm.guide.kernel import Kernel
 
 # The guide remembers only its best and its latest results, so a step's cost has a ceiling.
 _BEST_KEPT = 70
-_LATEST_KEPT = 40
-_OPEN_KEPT = 32
-_REFIT_GROWTH = 1.2
+LATEST_KEPT = 40
+OPEN_KEPT = 32
+REFIT_GROWTH = 1.2
 """The kernel is fitted again each time the results have grown by this factor."""
 _CONTENDERS = 20
 """The best so many results set the scale of a typical gap."""
@@ -33,6 +34,8 @@ _REPEAT_COST = _FAILURE_COST = 0.5
 _BOLD_TRIALS = 25
 _EXTRA_DOUBT = 0.7
 _MARGIN = 0.3
+_LOSERS_CHARGE = 0.5
+"""The share of a pruned training's steps that counts as lost. The rest teaches the guide."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Result:
     violation: float
     unseen: float
     """How much of the merit is guessed: 0 for a complete trial, 1 after a single step."""
+    cost: float = 1.0
+    """For a pruned training, the share of its steps that it took."""
 
 
 class Guide:
@@ -52,7 +57,7 @@ class Guide:
     def __init__(self, is_ordered: Mask) -> None:
         self._is_ordered = is_ordered
         self._best: list[Result] = []
-        self._latest: deque[Result] = deque(maxlen=_LATEST_KEPT)
+        self._latest: deque[Result] = deque(maxlen=LATEST_KEPT)
         self._count = 0
         self._next_refit = 0.0
         self._kernel_basis: list[Result] = []
@@ -66,7 +71,7 @@ class Guide:
         if self._count >= self._next_refit:
             # The kernel depends on these results alone, not on earlier kernels, so a resumed run
             # gets the same one from a single fit.
-            self._next_refit = self._count * _REFIT_GROWTH
+            self._next_refit = self._count * REFIT_GROWTH
             self._kernel_basis, self._kernel = self._remembered(), None
 
     def rater(self, number: int, open_points: list[Array]) -> Callable[[Array], Array]:
@@ -76,19 +81,24 @@ class Guide:
         results = self._remembered()
         sample = _sample(results)
         has_failed = np.array([result.merit == -math.inf for result in results])
-        pending = np.reshape(open_points[-_OPEN_KEPT:], (-1, len(self._is_ordered)))
+        pending = np.reshape(open_points[-OPEN_KEPT:], (-1, len(self._is_ordered)))
         posterior = Posterior(self._kernel, sample, pending, self._is_ordered)
         is_feasible = [not result.violation for result in results] + [True] * len(pending)
         boldness = min(1, _BOLD_TRIALS / number)
         # Forecasts and not scores, because the best score is partly luck.
         best = posterior.means.max(where=is_feasible, initial=sample.values.min())
         goal = best + _MARGIN * boldness
+        costs = [result.cost for result in results if result.cost < 1]
+        losers_cost = _LOSERS_CHARGE * fmean(costs) if costs else None
 
         def rate(points: Array) -> Array:
             mean, deviation, nearest = posterior(points)
-            deviation *= 1 + _EXTRA_DOUBT * boldness
-            z = (mean - goal) / deviation
-            improvement = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+            widened = deviation * (1 + _EXTRA_DOUBT * boldness)
+            z = (mean - goal) / widened
+            improvement = widened * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+            if losers_cost:
+                # For its expected cost: a long shot is cheap, and a small, safe gain is dear.
+                improvement /= losers_cost + ndtr((mean - best) / deviation)
             # Doubt alone would keep drawing trials back to a region that fails.
             return np.where(has_failed[nearest], -1.0, improvement)
 

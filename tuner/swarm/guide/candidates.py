@@ -46,10 +46,13 @@ class Pull:
 
     own: Array
     leading: Array
+    """One row or, where each move has a leader of its own, a row for each."""
     stall: int
     """How many results have come in since the leader's."""
     is_free: Mask
     """The axes on which it may move."""
+    may_scout: bool = True
+    """Where trainings are pruned, most trials lose, and the guide takes long shots by itself."""
 
 
 class Candidates:
@@ -69,14 +72,14 @@ class Candidates:
         self._x = x
         self._rate = rate
         self._rng = rng
-        self._own, self._leading, self._pull = pull.own, pull.leading, pull
+        self._own, self._leading, self._pull = pull.own, np.atleast_2d(pull.leading), pull
 
     def groups(self, steps: Array) -> Iterator[Array]:
         """Groups of positions, best first. `steps` are draws of the velocity rule."""
         stall, rng = self._pull.stall, self._rng
         if stall >= _DEFECT_AFTER and rng.random() < _DEFECT_SHARE and (axes := self._choices()):
             yield self._defecting(steps, rng.choice(axes))
-        elif stall >= _SCOUT_AFTER and rng.random() < _SCOUT_SHARE:
+        elif self._pull.may_scout and stall >= _SCOUT_AFTER and rng.random() < _SCOUT_SHARE:
             yield self._scouting()
         yield _best_first(*self._searched(steps))
 
@@ -105,7 +108,7 @@ class Candidates:
 
     def _is_active(self) -> Mask:
         """Each free axis, at the leader."""
-        is_active = self._space.point(self._leading.ravel()) != INACTIVE
+        is_active = self._space.point(self._leading[0]) != INACTIVE
         return np.asarray(is_active & self._pull.is_free)
 
     def _choices(self) -> list[int]:
@@ -120,7 +123,7 @@ class Candidates:
         leader's has had.
         """
         dimension = self._space.axes[axis].dimension
-        [taken] = dimension.snap(self._leading.ravel()[[axis]])
+        [taken] = dimension.snap(self._leading[0, [axis]])
         others = [unit for unit in dimension.grid() if unit != taken]
 
         def confine(moves: Array) -> Array:

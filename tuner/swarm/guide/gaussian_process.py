@@ -24,6 +24,12 @@ class Sample:
     values: Array
     unseen: Array
     """For each value, how much of it is guessed: 0 with every fold, 1 with one alone."""
+    favours_the_middle: bool = True
+    """A best mostly lies inside the ranges. One of several objectives is often best at an end."""
+
+    def expected(self, sites: Sites) -> Array:
+        """Before any result."""
+        return sites.expected * self.favours_the_middle
 
 
 class Posterior:
@@ -33,7 +39,7 @@ class Posterior:
     """
 
     def __init__(self, kernel: Kernel, sample: Sample, pending: Array, is_ordered: Mask) -> None:
-        self._kernel, self._is_ordered = kernel, is_ordered
+        self._kernel, self._is_ordered, self._expected = kernel, is_ordered, sample.expected
         sites = self._sites = Sites(np.concatenate([sample.points, pending]), is_ordered)
         known = self._known = len(sample.points)
         covariance = kernel.nearness(sites, sites) + kernel.trend * trend_covariance(sites, sites)
@@ -41,8 +47,9 @@ class Posterior:
         noise = np.diag(kernel.noise + kernel.unseen_noise * unseen)
         self._whiten = _inverse_cholesky(covariance + noise)
         whiten_known = self._whiten[:known, :known]
-        self._alpha = whiten_known.T @ (whiten_known @ (sample.values - sites.expected[:known]))
-        self.means: Array = sites.expected + self._alpha @ covariance[:known]
+        expected = sample.expected(sites)
+        self._alpha = whiten_known.T @ (whiten_known @ (sample.values - expected[:known]))
+        self.means: Array = expected + self._alpha @ covariance[:known]
         """At the sample's points, without their noise, and then at the pending ones."""
 
     def __call__(self, points: Array) -> tuple[Array, Array, Indices]:
@@ -53,7 +60,7 @@ class Posterior:
         covariance += kernel.trend * trend_covariance(sites, self._sites)
         white = covariance @ self._whiten.T
         variance = kernel.variance(sites) - np.einsum("ij,ij->i", white, white)
-        mean = sites.expected + covariance[:, : self._known] @ self._alpha
+        mean = self._expected(sites) + covariance[:, : self._known] @ self._alpha
         return mean, np.sqrt(np.maximum(variance, 1e-12)), nearest
 
 
@@ -65,7 +72,7 @@ class NegativeLogPosterior:
 
     def __init__(self, sample: Sample, is_ordered: Mask) -> None:
         sites = Sites(sample.points, is_ordered)
-        self._surprises, self._unseen = sample.values - sites.expected, sample.unseen
+        self._surprises, self._unseen = sample.values - sample.expected(sites), sample.unseen
         self._gaps, self._trend = squared_gaps(sites), trend_covariance(sites, sites)
         length = _LENGTH_PRIOR[0] * np.sqrt(sites.axes), _LENGTH_PRIOR[1]
         medians, self._widths = np.transpose([*[length] * sites.axes, *_VARIANCE_PRIORS])

@@ -1,0 +1,189 @@
+"""`tuner run`, on real commands."""
+
+import json
+import signal
+import sys
+from unittest import mock
+
+import httpx
+import psutil
+import pytest
+
+from tests.support import ROOT, wait_for
+from tests.support.processes import tuner
+from tuner import Client, Study
+
+X = json.dumps({"x": {"type": "float", "low": 0, "high": 1}})
+DESCENT = ["sh", ROOT / "examples" / "descent.sh", "{rate}", "{momentum}"]
+VALLEY = ["--space", ROOT / "examples" / "descent.json", "--minimize", "loss", "--max-steps", 40]
+
+
+@pytest.fixture
+def run(sqlite):
+    def run(script, *options, space=X):
+        given = ["--space", space, "--maximize", "score", "--db", sqlite, "--name", "it", *options]
+        with mock.patch("signal.signal"):  # the handlers would outlive the test
+            result = tuner("run", *given, "--", *script)
+        return result, Study.load(sqlite, "it").trials
+
+    return run
+
+
+def shell(text):
+    return ["sh", "-c", text, "sh", "{x}"]
+
+
+def have_ended(folder):
+    def has_ended(pid):
+        return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+    pids = [int(pid) for pid in (folder / "pids").read_text().split()]
+    return len(pids) if all(map(has_ended, pids)) else 0
+
+
+def test_a_script_is_tuned_and_pruned(sqlite):
+    with mock.patch("signal.signal"):
+        job = tuner(
+            "run", *VALLEY, "--trials", 30, "--seed", 0, "--db", sqlite, "--json", *DESCENT
+        ).json
+    assert (job["status"], job["metric"], job["trials_done"]) == ("succeeded", "loss", 30)
+    assert job["best"]["score"] < Study.load(sqlite, 1).trials[0].score / 100
+    assert len(job["best"]["curve"]) == 40
+    assert "pruned" in tuner("trials", 1, "--db", sqlite).stdout
+    shown = tuner("show", 1, "--trial", job["best"]["number"], "--db", sqlite).stdout
+    assert "step 40 loss=" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        (
+            "echo score=1; echo no GPU >&2; exit 3",
+            "The command ended with exit code 3. It said: no GPU",
+        ),
+        ("echo score=1; kill -SEGV $$", "The command ended with SIGSEGV."),
+        ("echo accuracy=1; echo score=1 >&2", "it printed no line such as score=0.5"),
+        ("echo score=nan", "The score was nan."),
+    ],
+)
+def test_a_failure_has_its_reason_and_its_output(run, text, error):
+    result, [trial] = run(shell(text), "--trials", 1)
+    assert result.code == 1
+    assert error in trial.error
+    assert error in result.stderr
+    assert "score=" in trial.notes["output"]
+
+
+def test_only_the_end_of_long_or_odd_output_is_kept(run):
+    odd = r"head -c 3000000 /dev/zero; printf '\n\377 score=9\r\033[1mscore=%s\033[0m' $1"
+    _, [trial] = run(shell(odd), "--trials", 1)
+    assert (trial.score, trial.curve) == (0.5, {1: 0.5})
+    assert trial.notes["output"].endswith("\nscore=0.5")
+    assert len(trial.notes["output"]) < 40_000
+
+
+def test_a_pruned_command_is_stopped_with_its_children_although_it_never_flushes(run, tmp_path):
+    program = f"""
+import os, subprocess, sys, time
+is_first = os.environ["TUNER_TRIAL"] == "0"
+if not is_first:
+    children = [subprocess.Popen(["sleep", "600"], start_new_session=own) for own in (True, False)]
+    with open({str(tmp_path / "pids")!r}, "w") as file:
+        print(os.getpid(), *(child.pid for child in children), file=file)
+for step in range(1, 11):
+    print("score=%f" % (is_first - 1 / step**3))
+time.sleep(0 if is_first else 600)
+"""
+    with mock.patch.dict("os.environ", {"PYTHONUNBUFFERED": ""}):
+        _, trials = run([sys.executable, "-c", program, "{x}"], "--trials", 2, "--max-steps", 10)
+    assert [trial.status for trial in trials] == ["complete", "pruned"]
+    assert have_ended(tmp_path) == 3
+
+
+def test_a_command_that_ignores_the_time_limit_is_killed(run, tmp_path):
+    deaf = f"trap '' TERM; echo begun; sleep 600 & echo $$ $! > {tmp_path}/pids; wait"
+    _, [trial] = run(shell(deaf), "--trials", 1, "--trial-timeout", 1)
+    assert trial.error == "It was stopped at its time limit of 1 s."
+    assert (trial.notes["output"], have_ended(tmp_path)) == ("begun", 2)
+
+
+@pytest.mark.parametrize(("lines", "score"), [("1 2 3", 3), ("1 2 3 9", 9), ("$(seq 1000)", 3)])
+def test_one_line_after_the_last_step_is_the_result(run, lines, score):
+    _, [trial] = run(
+        shell(f"for n in {lines}; do echo score=$n; done"), "--trials", 1, "--max-steps", 3
+    )
+    assert (trial.score, trial.curve) == (score, {1: 1, 2: 2, 3: 3})
+
+
+def test_two_objectives_and_no_shell(run, tmp_path):
+    hostile = f"$(touch {tmp_path}/ran); `touch {tmp_path}/ran`"
+    space = json.dumps(json.loads(X) | {"word": {"type": "categorical", "choices": [hostile]}})
+    command = ["echo", "score={x}", "size={x}", "{word}"]
+    result, trials = run(command, "--trials", 4, "--minimize", "size", space=space)
+    assert all(
+        trial.scores == dict.fromkeys(["score", "size"], trial.params["x"]) for trial in trials
+    )
+    assert "The front" in result.stdout
+    assert hostile in trials[0].notes["output"]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--maximize a -- echo {y}", "Unknown parameter in the command, 'y'"),
+        ("--maximize a -- no-such-program {x}", "Cannot run 'no-such-program'"),
+        ("--maximize a -- echo {x:d}", "cannot take 0.5"),
+        ("-- echo {x}", "--maximize or --minimize"),
+        ("--maximize a --minimize a -- echo {x}", "only once"),
+    ],
+)
+def test_a_bad_command_stores_nothing(words, message, tmp_path):
+    result = tuner("run", "--space", X, "--db", tmp_path / "new.db", *words.split())
+    assert (result.code, message in result.stderr) == (1, True), result.stderr
+    assert not (tmp_path / "new.db").exists()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_stops_the_commands_and_the_study_goes_on_later(
+    ending, run, sqlite, processes, tmp_path
+):
+    hangs = f"[ $TUNER_TRIAL -lt 2 ] || {{ echo $$ >> {tmp_path}/pids; sleep 600; }}; echo score=$1"
+    options = ["--space", X, "--maximize", "score", "--db", sqlite, "--name", "it", "--trials", 5]
+    (tmp_path / "pids").touch()
+    process = processes.forked("run", *options, "--workers", 2, "--", *shell(hangs))
+    wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 2)
+    psutil.Process(process.pid).send_signal(ending)
+    assert (process.wait(), have_ended(tmp_path)) == (130, 2)
+    assert "--name it" in process.output()
+    _, trials = run(["echo", "score={x}"])
+    assert [trial.status for trial in trials] == ["complete"] * 5
+
+
+def test_machines_share_a_study_and_the_service_never_hears_of_the_command(processes, tmp_path):
+    url = processes.serve("served.db", "--workers", 0).url
+    meets = "touch $PPID.here; until [ $(ls *.here | wc -l) = 2 ]; do sleep 0.1; done"
+    command = shell(f"{meets}; echo machine $PPID score=$1 # private")
+    words = [
+        "run",
+        "--space",
+        X,
+        "--maximize",
+        "score",
+        "--trials",
+        8,
+        "--server",
+        url,
+        "--",
+        *command,
+    ]
+    machines = [processes.forked(*words) for _ in range(2)]
+    assert [machine.wait() for machine in machines] == [0, 0], machines[0].output()
+    with Client(url) as client:
+        [job] = client.jobs()
+        outputs = [trial["notes"]["output"] for trial in client.trials(job["id"])]
+    assert (job["status"], len(outputs)) == ("succeeded", 8)
+    assert len({output.split()[1] for output in outputs}) == 2
+    assert not any(b"private" in file.read_bytes() for file in tmp_path.glob("served.db*"))
+    asked = httpx.post(f"{url}/api/v1/jobs", json={"space": json.loads(X), "command": ["ls"]})
+    assert asked.status_code == 422

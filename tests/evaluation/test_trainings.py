@@ -1,0 +1,148 @@
+"""`Study.optimize`: what becomes of a function that yields, fails, crashes or hangs."""
+
+import itertools
+import os
+import signal
+import threading
+import time
+from contextlib import nullcontext
+
+import psutil
+import pytest
+
+from tests.support import wait_for
+from tuner import Float, InputError, Int, Study
+from tuner.store.database import Database
+from tuner.store.jobs import cancel_job
+
+SPACE = {"x": Float(0, 1)}
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_pruned_function_is_closed_at_its_last_report(workers, tmp_path):
+    def train(x, trial):
+        try:
+            for epoch in range(1, 21):
+                trial.notes["epochs"] = epoch
+                yield x - 1 / epoch**2
+            trial.notes["saved"] = True
+        finally:
+            (tmp_path / str(trial.number)).touch()
+
+    study = Study(SPACE, n_trials=8, max_steps=20, seed=0)
+    study.optimize(train, workers=workers, progress=False)
+    assert {trial.status for trial in study.trials} == {"complete", "pruned"}
+    for trial in study.trials:
+        saved = {"saved": True} if trial.status == "complete" else {}
+        assert trial.notes == {"epochs": len(trial.curve), **saved}
+    assert len(list(tmp_path.iterdir())) == 8
+
+
+def test_what_a_function_may_give():
+    def returns_after_yields(x):
+        yield 1
+        return 2
+
+    def raises_in_mid_curve(x):
+        yield 1
+        raise MemoryError("on the GPU")
+
+    for function, score, steps, error in [
+        (lambda x: 3, 3, 0, None),
+        (lambda x: itertools.count(1), 5, 5, None),
+        (returns_after_yields, 2, 1, None),
+        (raises_in_mid_curve, None, 1, "MemoryError: on the GPU"),
+        (lambda x: None, None, 0, "The function gave no score. It must return one, or yield some."),
+        (lambda x: iter(["a"]), None, 0, "A score must be one number, not 'a'."),
+    ]:
+        study = Study(SPACE, max_steps=5)
+        with pytest.warns(match="Every trial failed") if error else nullcontext():
+            study.optimize(function, n_trials=1, progress=False)
+        [trial] = study.trials
+        assert (trial.score, len(trial.curve), trial.error) == (score, steps, error)
+
+
+def test_a_crash_and_a_hang_cost_one_trial_each():
+    def train(n, trial):
+        trial.notes["process"] = os.getpid()
+        yield n
+        if n == 1:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        time.sleep(600 * (n == 2))
+        while n == 3:
+            time.sleep(0.01)
+            yield 100
+
+    study = Study({"n": Int(0, 5)}, seed=0)
+    study.optimize(train, workers=2, trial_timeout=1.5, progress=False)
+    assert {trial.params["n"]: trial.error for trial in study.trials if trial.error} == {
+        1: "The worker process died of SIGSEGV.",
+        2: "It was stopped at its time limit of 1.5 s.",
+        3: "It was stopped at its time limit of 1.5 s.",
+    }
+    assert (study.best.score, study.stop_reason) == (5, "exhausted")
+    assert not any(psutil.pid_exists(trial.notes["process"]) for trial in study.trials)
+
+
+def test_a_long_trial_holds_up_no_other(tmp_path):
+    def train(x, trial):
+        (tmp_path / str(trial.number)).touch()
+        while trial.number == 0 and not (tmp_path / "11").exists():
+            time.sleep(0.01)
+        return x
+
+    study = Study(SPACE, n_trials=12)
+    study.optimize(train, workers=2, trial_timeout=60, progress=False)
+    assert {trial.status for trial in study.trials} == {"complete"}
+
+
+def test_a_broken_function_does_not_use_up_the_budget(capsys):
+    study = Study(SPACE)
+    with pytest.warns(match="no more were run.*20 of 20: ZeroDivisionError"):
+        study.optimize(lambda x: 1 / 0)
+    assert study.trials_done == 20
+    assert "Trial 0 failed. ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_a_cancel_stops_a_running_trial(sqlite):
+    def train(x):
+        cancel_job(Database(sqlite), 1)
+        time.sleep(600)
+
+    study = Study(SPACE, db=sqlite)
+    study.optimize(train, workers=1, progress=False)
+    assert (study.stop_reason, study.trials_done) == ("cancelled", 0)
+
+
+def test_a_killed_program_loses_no_finished_trial(sqlite, processes):
+    program = f"""
+import time
+from tuner import Float, Study
+study = Study({{"x": Float(0, 1)}}, n_trials=6, seed=0, db={sqlite!r}, name="killed")
+study.optimize(lambda x, trial: time.sleep(600 * (trial.number >= 3)) or x, workers=2)
+"""
+    study = Study(SPACE, seed=0, db=sqlite, name="killed")
+    process = processes.python("-c", program)
+    wait_for(lambda: len(study.trials) == 5 and study.trials_done == 3)
+    process.kill()
+    process.wait()
+    study.optimize(lambda x: x, progress=False)
+    assert [trial.status for trial in study.trials] == ["complete"] * 6
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (lambda trial: 1, {}, r"keywords \(x\)"),
+        (lambda x, y: 1, {}, "'y'"),
+        (3, {}, "needs a function"),
+        (lambda x: 1, {"workers": 0}, "workers must be at least 1"),
+        (lambda x: 1, {"trial_timeout": -1}, "above 0"),
+        (lambda x, lock=threading.Lock(): 1, {"workers": 2}, "cannot be sent"),  # noqa: B008
+    ],
+)
+def test_a_bad_call_asks_for_no_trial(function, options, message):
+    study = Study(SPACE, n_trials=2)
+    with pytest.raises(InputError, match=message):
+        study.optimize(function, **options)
+    assert study.trials == []

@@ -1,0 +1,163 @@
+"""The command that tunes another command."""
+
+import hashlib
+import json
+import secrets
+import shlex
+import signal
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from pydantic import Field
+
+from tuner.cli import options as opt
+from tuner.cli.model_options import options_from
+from tuner.cli.output import INTERRUPTED, command, print_json, stderr
+from tuner.engine.objectives import Direction
+from tuner.engine.values import Json
+from tuner.errors import InputError, TunerError
+from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tuner.jobs.views import JobView
+    from tuner.study import Study
+
+app = typer.Typer()
+
+
+class RunSettings(JobSettings):
+    space: SpaceJson = Field(description="The parameters.")
+    maximize: list[str] = Field(default=[], description="The name of a score to raise.")
+    minimize: list[str] = Field(default=[], description="The name of a score to lower.")
+    max_steps: MaxSteps = None
+    trial_timeout: Seconds | None = Field(default=None, description="Seconds for one trial.")
+
+    @property
+    def direction(self) -> dict[str, Direction]:
+        raised: dict[str, Direction] = dict.fromkeys(self.maximize, "maximize")
+        lowered: dict[str, Direction] = dict.fromkeys(self.minimize, "minimize")
+        direction = raised | lowered
+        if not direction:
+            raise InputError(
+                "Name the score that the command prints, with --maximize or --minimize."
+            )
+        if len(direction) < len(self.maximize) + len(self.minimize):
+            raise InputError("Name each objective only once.")
+        return direction
+
+    @property
+    def of_the_study(self) -> Json:
+        given = self.model_dump(exclude={"maximize", "minimize", "trial_timeout"})
+        return given | {"direction": self.direction}
+
+
+@dataclass(frozen=True)
+class _Opened:
+    study: "Study"
+    view: "Callable[[], JobView]"
+
+
+# What follows the program's name is its own, also without a `--`.
+@app.command(context_settings={"allow_interspersed_args": False})
+@options_from(RunSettings, "settings")
+def run(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(metavar="-- COMMAND...", help="In it, {name} stands for a parameter."),
+    ],
+    settings: RunSettings,
+    workers: Annotated[int, typer.Option(min=1, max=1024, help="Trials to run at once.")] = 1,
+    server: Annotated[
+        str | None, typer.Option(help="A service's URL, to share the study with other machines.")
+    ] = None,
+    db: opt.Db = opt.DEFAULT_DB,
+    as_json: opt.Json = False,
+) -> None:
+    """Tune any program that prints its score in lines such as accuracy=0.93."""
+    from tuner.cli.summary import print_front, print_paragraphs
+    from tuner.engine.space import Space
+    from tuner.evaluation.command import Command
+    from tuner.evaluation.thread_pool import ThreadPool
+    from tuner.evaluation.training import Training
+    from tuner.progress import run_trainings
+
+    program = Command(arguments, Space(settings.space), workers, settings.trial_timeout)
+    for unused in program.template.unused:
+        stderr(
+            f"Warning: The command has no {{{unused}}}, so gets it only in TUNER_PARAMS.", "yellow"
+        )
+    name = settings.name or _name(arguments, settings, is_shared=bool(server))
+    opened = _open(settings.of_the_study | {"name": name}, server, db)
+    study, plan, job = opened.study, opened.study.plan, opened.view()
+    stderr(f"Job {job.id}, {name}. {job.setup}")
+    if job.status != "running":
+        stderr(
+            f"It has {job.status}. To go on, raise its budget; to start afresh, use a new --name."
+        )
+    elif not (plan.n_trials or plan.time_budget):
+        stderr("Without --trials or --time, it runs until Ctrl-C.")
+    train = partial(program.scores, plan.objectives, plan.max_steps)
+    pool = ThreadPool(Training(train, plan.objectives, plan.max_steps), workers)
+    is_interrupted = False
+    try:
+        _stop_on_signals()
+        complaint = run_trainings(study._state, pool)
+    except KeyboardInterrupt:
+        is_interrupted, complaint = True, None
+    job = opened.view()
+    if as_json:
+        print_json(job)
+    else:
+        print_paragraphs(job)
+        print_front(plan.objectives, study.front)
+    if is_interrupted:
+        stderr(f"Stopped. To go on, run the same with --name {shlex.quote(name)} before the --.")
+        raise typer.Exit(INTERRUPTED)
+    if complaint and not server:
+        stderr(f"For a trial's output: {command(f'show {job.id} --trial NUMBER', db)}")
+    if complaint or job.status == "failed":
+        raise TunerError(complaint or job.error)
+
+
+def _name(arguments: list[str], settings: RunSettings, is_shared: bool) -> str:
+    """On a service, the same command gives the same name, so that its machines find each other."""
+    same = json.dumps([arguments, settings.space, settings.direction, settings.seed]).encode()
+    mark = hashlib.sha256(same).hexdigest()[:6] if is_shared else secrets.token_hex(3)
+    script = next((word for word in arguments[1:2] if PurePath(word).suffix), arguments[0])
+    return f"{PurePath(script).name[:50]}-{mark}"
+
+
+def _open(settings: Json, server: str | None, db: str) -> _Opened:
+    from tuner.jobs.views import JobView, job_view
+
+    if server:
+        from tuner.client import Client
+
+        client = Client(server)
+        study = client.study(**settings)
+        return _Opened(study, lambda: JobView.model_validate(client.job(study.id or 0)))
+    from tuner.store.database import Database
+    from tuner.study import Study
+
+    study = Study(**settings, db=db)
+    return _Opened(study, partial(job_view, Database(db), study.id or 0))
+
+
+def _stop_on_signals() -> None:
+    """The commands are in sessions of their own, so only this process can stop them."""
+    endings = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        endings.append(signal.SIGHUP)
+
+    def stop(*_: object) -> None:
+        for ending in endings:
+            signal.signal(ending, signal.SIG_IGN)  # a second must not cut the stopping short
+        raise KeyboardInterrupt
+
+    for ending in endings:
+        signal.signal(ending, stop)

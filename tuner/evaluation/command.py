@@ -1,0 +1,65 @@
+"""A user's command as a training, with a process for each trial."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
+from queue import SimpleQueue
+
+from tuner.engine.objectives import Objectives
+from tuner.engine.space import Space
+from tuner.engine.trial import Trial
+from tuner.engine.values import plain
+from tuner.errors import InputError, TunerError
+from tuner.evaluation.command_process import CommandProcess
+from tuner.evaluation.command_text import ScoreReader, Template
+from tuner.evaluation.worker_process import cause_of_exit, share_of_the_cores
+
+Scores = dict[str, float]
+
+
+class Command:
+    """It checks its arguments before any study is stored. Threads may share it."""
+
+    def __init__(
+        self, arguments: Sequence[str], space: Space, workers: int, timeout: float | None
+    ) -> None:
+        if os.name != "posix":
+            raise InputError("Commands need Linux or macOS. On Windows, use WSL.")
+        self.template, self._timeout = Template(arguments, space), timeout
+        program = self.template.filled(space.params([0.5] * len(space)))[0]
+        if not shutil.which(program):
+            raise InputError(f"Cannot run {program!r}: there is no executable of that name.")
+        self._environment = os.environ | share_of_the_cores(workers)
+        self._free_workers: SimpleQueue[int] = SimpleQueue()
+        for worker in range(workers):
+            self._free_workers.put(worker)
+
+    def scores(
+        self, objectives: Objectives, max_steps: int | None, trial: Trial
+    ) -> Generator[Scores, None, Scores]:
+        """Each step's, and in the end the result. Closing it stops the command."""
+        reader, steps = ScoreReader(objectives.names), 0
+        with ExitStack() as stack:
+            worker = self._free_workers.get()
+            stack.callback(self._free_workers.put, worker)
+            variables = {
+                "TUNER_TRIAL": str(trial.number),
+                "TUNER_WORKER": str(worker),
+                "TUNER_PARAMS": json.dumps(plain(trial.params)),
+            }
+            arguments = self.template.filled(trial.params)
+            process = CommandProcess(arguments, self._environment | variables)
+            stack.callback(lambda: trial.notes.update(output=process.tail))
+            stack.enter_context(closing(process))
+            for scores in filter(None, map(reader.step_in, process.lines(self._timeout))):
+                steps += 1
+                # One line after the last step may be the result. More show that it trains on.
+                if steps != (max_steps or math.inf) + 1:
+                    yield scores
+        if process.exit_code:
+            said = process.last_error and f" It said: {process.last_error}"
+            raise TunerError(f"The command ended with {cause_of_exit(process.exit_code)}.{said}")
+        return reader.result()

@@ -1,0 +1,108 @@
+"""One trial of a user's training loop, where it runs: in this process, a worker or a thread."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from tuner.engine import checks
+from tuner.engine.objectives import Objectives
+from tuner.engine.space import Space
+from tuner.engine.trial import Outcome, Score, Trial
+from tuner.engine.values import Json
+from tuner.errors import InputError, describe
+from tuner.evaluation.placement import place
+from tuner.evaluation.worker_process import share_of_the_cores
+from tuner.evaluation.workers import InProcess, Workers, check_in
+
+Train = Callable[[Trial], object]
+"""Gives a score, or an iterator with one for each step. It may write to the trial's notes."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The message with which a training checks in."""
+
+    step: int
+    score: Score
+    notes: Json
+
+
+@dataclass(frozen=True)
+class Training:
+    """The work that each worker holds."""
+
+    train: Train
+    objectives: Objectives
+    max_steps: int | None
+
+    def run(self, trial: Trial) -> Outcome:
+        try:
+            given = self.train(trial)
+            if isinstance(given, Iterator):
+                return self._follow(given, trial)
+            return self._scored(given, trial)
+        except Exception as error:
+            failed = self.objectives.outcome(None, describe(error))
+            with suppress(InputError):  # the notes may be what is wrong
+                failed = replace(failed, notes=checks.notes(trial.notes))
+            return failed
+
+    def _follow(self, scores: Iterator[object], trial: Trial) -> Outcome:
+        score: object = None
+        is_pruned, step = False, 0
+        try:
+            while not is_pruned:
+                # Also after the last step, so that the code after its loop runs.
+                latest, step = next(scores), step + 1
+                if step > (self.max_steps or step):
+                    break
+                score = self.objectives.checked(latest)
+                is_pruned = not check_in(Step(step, score, checks.notes(trial.notes)))
+        except StopIteration as end:
+            score = score if end.value is None else end.value
+        finally:
+            if isinstance(scores, Generator):
+                scores.close()
+        if is_pruned:
+            return self.objectives.outcome(None, pruned=True, notes=trial.notes)
+        return self._scored(score, trial)
+
+    def _scored(self, score: object, trial: Trial) -> Outcome:
+        if score is None:
+            raise InputError("The function gave no score. It must return one, or yield some.")
+        return self.objectives.outcome(score, notes=trial.notes)
+
+
+def by_keywords(function: Callable[..., object], space: Space) -> Train:
+    """Call it with a trial's parameters and, if it has an argument `trial`, with the trial."""
+    if not callable(function):
+        raise InputError(f"optimize needs a function, not {function!r}.")
+    wants_trial = False
+    try:
+        signature = inspect.signature(function)
+        wants_trial = "trial" in signature.parameters and "trial" not in space.names
+        signature.bind(**dict.fromkeys([*space.names, *["trial"] * wants_trial]))
+    except TypeError as error:
+        raise InputError(
+            f"The function is called with the parameters as keywords ({', '.join(space.names)}), "
+            f"but: {error}."
+        ) from None
+    except ValueError:  # compiled functions may have no signature
+        pass
+    if wants_trial:
+        return lambda trial: function(**trial.params, trial=trial)
+    return lambda trial: function(**trial.params)
+
+
+def place_training(training: Training, processes: int | None, cluster: str | None) -> Workers:
+    if not (processes or cluster):
+        return InProcess(training)
+    size = processes or 1
+    try:
+        return place(training, size, size, cluster, environment=share_of_the_cores(size))
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"The function cannot be sent to a worker: {error}. Make that object inside it."
+        ) from None

@@ -1,0 +1,1 @@
+"""The swarm inside other tools. Each needs its own extra."""

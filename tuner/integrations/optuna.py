@@ -1,0 +1,192 @@
+"""`SwarmSampler`: the guided swarm as a sampler for Optuna."""
+
+import threading
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+try:
+    import optuna
+except ModuleNotFoundError:
+    raise ModuleNotFoundError(
+        "SwarmSampler needs Optuna: install swarm-tuner with its [optuna] extra."
+    ) from None
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from tuner.engine import checks
+from tuner.engine.history import History
+from tuner.engine.objectives import Direction, Directions
+from tuner.engine.plan import LARGEST_SEED, Plan
+from tuner.engine.settings import SwarmLike, SwarmSettings
+from tuner.engine.trial import Trial
+from tuner.engine.values import Json, Params
+from tuner.evaluation.planning import chosen_seed, make_plan
+from tuner.integrations.optuna_space import SeenSpace, dimension_of
+from tuner.swarm.choice import sampler_for
+from tuner.swarm.penalty import total_violation
+from tuner.threads import one_blas_thread
+
+
+class SwarmSampler(optuna.samplers.BaseSampler):
+    """The search of `Study`, for an Optuna program. Import it from `tuner.integrations.optuna`.
+
+    It works out the space and its conditions from the trials, and keeps nothing that they cannot
+    rebuild, so any storage will do. It learns from pruned trials' curves, follows
+    `trial.set_constraint`, and takes up to four objectives.
+
+    Parameters
+    ----------
+    seed : int, optional
+        The same seed gives the same trials. Processes that share a study may share it too.
+    swarm : SwarmSettings, optional
+        How the swarm moves. Optuna decides when to stop, so the stop rules do nothing.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> from tuner.integrations.optuna import SwarmSampler
+    >>> study = optuna.create_study(sampler=SwarmSampler(seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 5) - 2) ** 2, n_trials=30)
+    >>> round(study.best_params["x"], 1)
+    2.0
+    """
+
+    def __init__(self, seed: int | None = None, *, swarm: SwarmLike = None) -> None:
+        self._seed = checks.whole("seed", chosen_seed(seed), least=0, most=LARGEST_SEED)
+        self._swarm = SwarmSettings.of(swarm)
+        self._lock = threading.Lock()
+        self._mirror: _Mirror | None = None
+
+    def __getstate__(self) -> Json:
+        return {"seed": self._seed, "swarm": self._swarm}
+
+    def __setstate__(self, pickled: Json) -> None:
+        SwarmSampler.__init__(self, **pickled)
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        with self._lock:
+            mirror = self._caught_up(study)
+            return dict(mirror.seen.distributions) if mirror else {}
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> Params:
+        with self._lock:
+            mirror = self._mirror or self._caught_up(study)
+            params = mirror.propose(trial.number) if mirror and search_space else {}
+        if params is None:  # Optuna needs a trial all the same
+            return {
+                name: self.sample_independent(study, trial, name, distribution)
+                for name, distribution in search_space.items()
+            }
+        return {
+            name: distribution.to_external_repr(params[name])
+            for name, distribution in search_space.items()
+            if name in params
+        }
+
+    def sample_independent(
+        self,
+        study: optuna.Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> object:
+        """For a parameter that no trial has had yet. The first trial is in the middle."""
+        dimension = dimension_of(param_distribution)
+        rng = np.random.default_rng(
+            [self._seed, trial.number, zlib.crc32(ascii(param_name).encode())]
+        )
+        unit = 0.5 if trial.number == 0 and dimension.is_ordered else rng.random()
+        return param_distribution.to_external_repr(dimension.value(unit))
+
+    def _caught_up(self, study: optuna.Study) -> "_Mirror | None":
+        # Under Hyperband, the study's own method would give the trials of one bracket alone.
+        trials = optuna.Study.get_trials(study, deepcopy=False)
+        identity = study.study_name, trials[0].datetime_start
+        mirror = self._mirror if self._mirror and self._mirror.identity == identity else None
+        news = [trial for trial in trials if not (mirror and trial.number in mirror.ended)]
+        if not (mirror and all(map(mirror.seen.explains, filter(_shows_the_space, news)))):
+            telling = list(filter(_shows_the_space, trials))
+            seen = SeenSpace(telling) if telling else None
+            if seen and not (mirror and mirror.seen == seen):
+                plan = make_plan(
+                    seen.space, direction=_direction(study), seed=self._seed, swarm=self._swarm
+                )
+                mirror, news = _Mirror(identity, seen, plan), trials
+        if mirror:
+            mirror.take_in(news)
+        self._mirror = mirror
+        return mirror
+
+
+class _Mirror:
+    """An Optuna study's trials as the history of a swarm, under the same numbers."""
+
+    def __init__(self, identity: Hashable, seen: SeenSpace, plan: Plan) -> None:
+        self.identity, self.seen, self._plan = identity, seen, plan
+        self.ended: set[int] = set()
+        self._history = History(plan)
+        self._sampler = sampler_for(plan, self._history)
+
+    def propose(self, number: int) -> Params | None:
+        """None once every point has been tried."""
+        with one_blas_thread():
+            trial = self._sampler.propose(number)
+        if trial:
+            self._history.record(trial)
+        return trial.params if trial else None
+
+    def take_in(self, trials: Sequence[FrozenTrial]) -> None:
+        for trial in trials:
+            is_proposed = trial.number in self._history.trials
+            if trial.state.is_finished():
+                self.ended.add(trial.number)
+            elif is_proposed or not trial.params:
+                continue
+            params = self.seen.params(trial)
+            if params or is_proposed:
+                self._history.record(self._converted(trial, params or {}))
+
+    def _converted(self, trial: FrozenTrial, params: Params) -> Trial:
+        known, size = self._history.trials, self._plan.swarm.size
+        previous = known.get(trial.number - size)
+        near = known.get(trial.number, previous)
+        position = self._plan.space.position(params, np.array(near.position) if near else None)
+        velocity = position - (previous.position if previous else position)
+        violation = float(total_violation([0, *trial.constraints.values()], 1)[0])
+        step = Trial(
+            trial.number,
+            trial.number % size,
+            params,
+            position.tolist(),
+            velocity.tolist(),
+            violation,
+        )
+        if not trial.state.is_finished():
+            return step
+        objectives = self._plan.objectives
+        if trial.state == TrialState.COMPLETE:
+            score = dict(zip(objectives.names, trial.values, strict=True))
+            step = replace(step, **vars(objectives.outcome(score)))
+        else:
+            step = replace(step, status="pruned" if trial.state == TrialState.PRUNED else "failed")
+        return replace(step, curve=dict(sorted(trial.intermediate_values.items())))
+
+
+def _shows_the_space(trial: FrozenTrial) -> bool:
+    """One that failed may have done so before it had asked for all its parameters."""
+    return bool(trial.params) and trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
+
+
+def _direction(study: optuna.Study) -> Directions:
+    words: dict[bool, Direction] = {True: "maximize", False: "minimize"}
+    return {
+        str(index): words[direction == optuna.study.StudyDirection.MAXIMIZE]
+        for index, direction in enumerate(study.directions)
+    }

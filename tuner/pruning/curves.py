@@ -1,0 +1,159 @@
+"""Pruning by learning curves: stop a training once even a hopeful forecast of its end loses.
+
+Being behind is not enough, or a low learning rate could never win. Training gains less each time
+its steps double, so the forecast carries on the gains of the last two doublings. Higher merits are
+better.
+"""
+
+import bisect
+import math
+from collections.abc import Iterator
+from statistics import median
+
+from tuner.engine.curve import Curve, Track
+from tuner.engine.front import Front
+from tuner.engine.history import History
+from tuner.engine.objectives import Objectives
+from tuner.engine.plan import Plan
+from tuner.engine.protocols import Estimate
+from tuner.engine.trial import Trial
+
+_FEWEST_REPORTS, _EARLIEST_SHARE = 3, 0.02
+"""A forecast takes so many reports, and this share of the steps."""
+_WARM_UP_SHARE = 0.1
+"""A training that has not begun to learn gets this share of the steps to do so."""
+_NOT_BEGUN = 0.05
+"""It has not while it has moved less than this share of the way that it still has to go."""
+_SMOOTHED_FROM, _SMOOTHED_SHARE = 10, 0.2
+"""From this step on, a curve's level is the mean over the latest share of its steps."""
+_FASTEST_FADING = -0.75
+"""Gains are taken to fade no faster than this power of the step."""
+_NOISE_ALLOWED, _NOISE_REPORTS = 2.0, 40
+"""A trial gets the benefit of so many standard deviations, judged by its rival's last reports."""
+_DIVERGED_AFTER = 5
+"""So many steps with NaN, where the rival had a score, show that a training will not recover."""
+
+
+class CurvePruner:
+    """A trial's rivals are those on the front, and the open trial that has come furthest."""
+
+    def __init__(self, plan: Plan, history: History) -> None:
+        self._plan, self._history = plan, history
+        self._front, self._seen = Front(plan.objectives), 0
+        """Of the trials that have a curve."""
+        self._front_curves: dict[int, Curve] = {}
+        self._longest = 0
+
+    def should_prune(self, number: int) -> bool:
+        self._catch_up()
+        curve, step = self._history.curves[number], self._history.curves[number].last_step or 0
+        for rival in self._rivals(number):
+            horizon = self._plan.max_steps or self._longest
+            pairs = zip(curve.tracks, rival.tracks, strict=True)
+            if step < horizon and all(_loses(own, other, step, horizon) for own, other in pairs):
+                return True
+        return False
+
+    def _catch_up(self) -> None:
+        for trial in self._history.finished[self._seen :]:
+            if trial.curve and trial.status == "complete":
+                self._longest = max(self._longest, next(reversed(trial.curve)))
+                if self._front.add(trial):
+                    self._front_curves = {}
+        self._seen = len(self._history.finished)
+
+    def _rivals(self, number: int) -> Iterator[Curve]:
+        for trial in self._front.trials:
+            if trial.number not in self._front_curves:
+                self._front_curves[trial.number] = Curve(self._plan.objectives, trial.curve)
+            yield self._front_curves[trial.number]
+        others = [
+            curve
+            for other, curve in self._history.curves.items()
+            if other != number
+            and curve.tracks[0].steps[-1:] == [curve.last_step]
+            and not self._history.open[other].violation
+        ]
+        if others:
+            yield max(others, key=lambda curve: curve.tracks[0].merits[-1])
+
+
+def estimate(
+    pruned: Trial, best: Trial | None, objectives: Objectives, max_steps: int | None
+) -> Estimate | None:
+    """Where its curve was heading, but behind the `best`. None if it reported no number."""
+    [own] = Curve(objectives, pruned.curve).tracks
+    [rival] = Curve(objectives, best.curve if best else {}).tracks
+    if not own.steps:
+        return None
+    step = own.steps[-1]
+    horizon = max(step + 1, max_steps or max(rival.steps[-1:], default=0))
+    merit = _level(own, step) + _coming_gain(own, horizon, most_growth=0)
+    if best and rival.steps:
+        lag = min(_level(own, step) - _level(rival, step), 0)
+        gap = merit - _level(rival, horizon) if len(own.steps) >= _FEWEST_REPORTS else lag
+        merit = objectives.merit_of(best) + min(gap, lag / 2)
+    elif best:
+        merit = min(merit, objectives.merit_of(best))
+    if not math.isfinite(merit):
+        return None
+    doubt = math.log(horizon / step) / math.log(horizon / own.steps[0])
+    return Estimate(objectives.score(merit), doubt, cost=step / horizon)
+
+
+def _loses(own: Track, rival: Track, step: int, horizon: int) -> bool:
+    latest = own.steps[-1] if own.steps else 0
+    missed = bisect.bisect(rival.steps, step) - bisect.bisect(rival.steps, latest)
+    if missed >= _DIVERGED_AFTER and step - latest >= _EARLIEST_SHARE * horizon:
+        return True
+    if min(len(own.steps), len(rival.steps)) < _FEWEST_REPORTS:
+        return False
+    level, noise, end = _level(own, latest), _noise(rival), _level(rival, horizon)
+    has_begun = abs(level - own.merits[0]) > _NOT_BEGUN * (end - level)
+    if latest < (_EARLIEST_SHARE if has_begun else _WARM_UP_SHARE) * horizon:
+        return False
+    hope = level + _NOISE_ALLOWED * noise
+    return hope < _level(rival, latest) and hope + _coming_gain(own, horizon, 1, noise) < end
+
+
+def _coming_gain(track: Track, horizon: int, most_growth: float, noise: float = 0) -> float:
+    """Its last two gains, carried on as a geometric series.
+
+    They may grow as the power `most_growth` of the step, where 1 makes a straight line. The
+    later gain is taken to be larger by the `noise`.
+    """
+    step = track.steps[-1]
+    factor = min(2, math.sqrt(step / track.steps[0]))
+    if factor == 1:
+        return 0.0
+    first, second, third = (_level(track, step / factor**back) for back in (2, 1, 0))
+    earlier, later = second - first, third - second + noise
+    if later <= 0:
+        return 0.0
+    ratio = later / earlier if earlier > 0 else math.inf
+    ratio = min(max(ratio, factor**_FASTEST_FADING), factor**most_growth)
+    terms = math.log(horizon / step, factor)
+    return float(later * (terms if ratio == 1 else ratio * (ratio**terms - 1) / (ratio - 1)))
+
+
+def _level(track: Track, step: float) -> float:
+    """Its merit at a step. Between two reports it is interpolated, and past the last it stays."""
+    step = min(step, track.steps[-1])
+    mean = track.mean(step * (1 - _SMOOTHED_SHARE), step) if step >= _SMOOTHED_FROM else None
+    if mean is not None:
+        return mean
+    after = bisect.bisect_left(track.steps, step)
+    if after == 0:
+        return track.merits[0]
+    (start, end), (low, high) = (
+        track.steps[after - 1 : after + 1],
+        track.merits[after - 1 : after + 1],
+    )
+    return low + (high - low) * math.log(step / start) / math.log(end / start)
+
+
+def _noise(track: Track) -> float:
+    """The standard deviation of one report, from how its later part zigzags."""
+    late = track.merits[max(len(track.merits) // 3, len(track.merits) - _NOISE_REPORTS) :]
+    bends = [abs(a - 2 * b + c) for a, b, c in zip(late, late[1:], late[2:], strict=False)]
+    return median(bends or [0]) / (0.6745 * math.sqrt(6))

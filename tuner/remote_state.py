@@ -1,0 +1,147 @@
+"""A study on a service, behind the `Study` that `Client.study` gives."""
+
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING
+
+import httpx
+
+from tuner.engine import checks
+from tuner.engine.curve import curve_from_json, score_to_json
+from tuner.engine.plan import Plan, StopReason
+from tuner.engine.space import Space
+from tuner.engine.trial import Outcome, Score, Trial
+from tuner.engine.values import Json, Params, plain
+from tuner.errors import ConflictError, NotFoundError, TunerError
+from tuner.threads import repeat
+
+if TYPE_CHECKING:
+    from tuner.client import Client
+
+
+class RemoteState:
+    """An `AskAndTell` that renews the trials that it holds."""
+
+    def __init__(self, client: "Client", job: Json, space: Space) -> None:
+        self.job_id: int = job["id"]
+        self._client = client
+        stored = {name: job[name] for name in ("space", "direction", "seed", "swarm", "max_steps")}
+        self.plan = replace(
+            Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
+        )
+        self._held: set[int] = set()
+        self._last_steps: dict[int, int] = {}
+        self._to_prune: set[int] = set()
+        """By the answers to their latest reports."""
+        self._is_renewing = False
+
+    def ask(self) -> Trial | None:
+        reply = self._client.request("POST", f"/jobs/{self.job_id}/ask")
+        if reply.status_code == httpx.codes.NO_CONTENT:
+            return None
+        asked = reply.json()
+        self._forget(asked["number"])
+        self._held.add(asked["number"])
+        if not self._is_renewing:
+            self._is_renewing = True
+            repeat(asked["lease_seconds"] / 3, self._renew)
+        return self._trial(asked)
+
+    def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
+        number = _number(trial)
+        # Counted here, because the service would count a retry as one more step.
+        step = self._last_steps.get(number, 0) + 1 if step is None else checks.whole("step", step)
+        advice = self._post(number, "report", {"score": score_to_json(score), "step": step}).json()
+        self._last_steps[number] = step
+        (self._to_prune.add if advice["prune"] else self._to_prune.discard)(number)
+
+    def should_prune(self, trial: Trial | int) -> bool:
+        return _number(trial) in self._to_prune
+
+    def release(self, trial: Trial | int) -> None:
+        self._forget(_number(trial))
+        self._post(_number(trial), "release")
+
+    def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
+        result = {"score": outcome.scores or outcome.score, "error": outcome.error}
+        more = {"pruned": outcome.status == "pruned", "notes": outcome.notes}
+        told = self._post(_number(trial), "tell", result | more).json()
+        self._forget(_number(trial))
+        return self._trial(told)
+
+    def add(self, params: Params, outcome: Outcome) -> Trial:
+        self.plan.space.position(params)  # here, where the choices are still the user's objects
+        failed = dict.fromkeys(self.plan.objectives.names) or None
+        score = failed if outcome.error else outcome.scores or outcome.score
+        known = {"params": plain(params), "score": score, "notes": outcome.notes}
+        reply = self._client.request("POST", f"/jobs/{self.job_id}/trials", json=known)
+        return self._trial(reply.json())
+
+    def extend(self, n_trials: int) -> None:
+        self._client.resume(self.job_id, n_trials=len(self.trials) + n_trials)
+
+    @property
+    def best(self) -> Trial | None:
+        best = self._job()["best"]
+        return self._trial(best) if best else None
+
+    @property
+    def front(self) -> list[Trial]:
+        return list(map(self._trial, self._client.front(self.job_id)))
+
+    @property
+    def trials(self) -> list[Trial]:
+        return list(map(self._trial, self._client.trials(self.job_id)))
+
+    @property
+    def trials_to_replay(self) -> list[Trial]:
+        return sorted(
+            self.trials, key=lambda trial: (trial.status == "running", trial.elapsed or 0)
+        )
+
+    @property
+    def trials_done(self) -> int:
+        return int(self._job()["trials_done"])
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        reason: StopReason | None = self._job()["stop_reason"]
+        return reason
+
+    @property
+    def seconds(self) -> float:
+        return float(self._job()["seconds"])
+
+    def _job(self) -> Json:
+        job = self._client.job(self.job_id)
+        self.plan.n_trials, self.plan.time_budget = job["n_trials"], job["time_budget"]
+        return job
+
+    def _post(self, number: int, action: str, body: Json | None = None) -> httpx.Response:
+        path = f"/jobs/{self.job_id}/trials/{number}/{action}"
+        return self._client.request("POST", path, json=body)
+
+    def _forget(self, number: int) -> None:
+        self._held.discard(number)
+        self._to_prune.discard(number)
+        self._last_steps.pop(number, None)
+
+    def _trial(self, described: Json) -> Trial:
+        trial = Trial(**{f.name: described[f.name] for f in fields(Trial) if f.name in described})
+        params = self.plan.space.restore(trial.params, trial.position)
+        return replace(trial, params=params, curve=curve_from_json(described["curve"]))
+
+    def _renew(self) -> bool:
+        for number in list(self._held):
+            try:
+                self._post(number, "renew")
+            except (ConflictError, NotFoundError):
+                self._held.discard(number)
+            except TunerError:
+                pass  # the next beat tries again
+            except RuntimeError:  # the client is closed
+                return False
+        return True
+
+
+def _number(trial: Trial | int) -> int:
+    return trial.number if isinstance(trial, Trial) else checks.whole("trial", trial)

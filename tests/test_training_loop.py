@@ -96,15 +96,21 @@ def test_bad_reports_lose_nothing(new_study):
     ]:
         with pytest.raises(InputError, match=message):
             study.report(trial, score, step)
-    with pytest.raises(NotFoundError):
-        study.report(5, 0.7)
+    foreign = Study({"y": Float(0, 1)}).ask()
+    for unknown in (
+        partial(study.report, 5, 1),
+        partial(study.should_prune, 5),
+        partial(study.tell, foreign, 1),
+    ):
+        with pytest.raises(NotFoundError):
+            unknown()
     study.report(trial, 0.75)
     assert study.trials[0].curve == {0: 0.5, 3: math.nan, 4: 0.75}
     with pytest.raises(InputError, match="either a score"):
         study.tell(trial, 0.75, pruned=True)
     told = study.tell(trial, pruned=True)
     assert (told.status, told.score, len(told.curve)) == ("pruned", None, 3)
-    assert study.tell(trial, pruned=True) == told
+    assert (study.tell(trial, pruned=True), study.should_prune(trial)) == (told, True)
     for late in (lambda: study.report(trial, 1), lambda: study.tell(trial, 1)):
         with pytest.raises(ConflictError, match="was pruned"):
             late()
@@ -226,7 +232,7 @@ def test_the_same_script_resumes_with_its_added_results(sqlite):
         study.optimize(lambda n: n, n_trials=trials, progress=False)
         return study.trials_done
 
-    assert [script(2), script(9), script(9)] == [3, 6, 6]
+    assert [script(2), script(9), script(None)] == [3, 6, 6]
 
 
 def test_load_says_what_it_cannot_do(sqlite):

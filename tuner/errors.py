@@ -56,6 +56,10 @@ def unknown_name(
     return InputError(message)
 
 
+def never_asked(number: int) -> NotFoundError:
+    return NotFoundError(f"Trial {number} was never asked of this study.")
+
+
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
     """Put the errors of a block down to one setting."""

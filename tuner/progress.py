@@ -104,6 +104,7 @@ def run_trainings(
     workers: Workers,
     n_trials: float = math.inf,
     timeout: float | None = None,
+    prunes: bool = True,
     is_shown: bool = True,
 ) -> str | None:
     """Run them under a bar. If they all failed, the result says so."""
@@ -120,7 +121,9 @@ def run_trainings(
             bar.log(f"Trial {trial.number} failed. {trial.error}")
         update()
 
-    trainings = Trainings(study, workers, n_trials, timeout, Hooks(on_trial, on_tick=update))
+    trainings = Trainings(
+        study, workers, n_trials, timeout, prunes, Hooks(on_trial, on_tick=update)
+    )
     with ProgressBar(next(iter(study.plan.objectives.names), "score"), is_shown) as bar:
         trainings.run()
     if not (failures := trainings.first_failures):

@@ -11,7 +11,7 @@ from tuner.engine.plan import Plan, StopReason
 from tuner.engine.space import Space
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Json, Params, plain
-from tuner.errors import ConflictError, NotFoundError, TunerError
+from tuner.errors import ConflictError, NotFoundError, TunerError, never_asked
 from tuner.threads import repeat
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ class RemoteState:
         self.plan = replace(
             Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
         )
-        self._held: set[int] = set()
+        self._held: dict[int, list[float]] = {}
+        """With their positions, which tell them from another study's."""
         self._last_steps: dict[int, int] = {}
         self._to_prune: set[int] = set()
         """By the answers to their latest reports."""
@@ -40,14 +41,14 @@ class RemoteState:
             return None
         asked = reply.json()
         self._forget(asked["number"])
-        self._held.add(asked["number"])
+        self._held[asked["number"]] = asked["position"]
         if not self._is_renewing:
             self._is_renewing = True
             repeat(asked["lease_seconds"] / 3, self._renew)
         return self._trial(asked)
 
     def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
-        number = _number(trial)
+        number = self._number(trial)
         # Counted here, because the service would count a retry as one more step.
         step = self._last_steps.get(number, 0) + 1 if step is None else checks.whole("step", step)
         advice = self._post(number, "report", {"score": score_to_json(score), "step": step}).json()
@@ -55,17 +56,23 @@ class RemoteState:
         (self._to_prune.add if advice["prune"] else self._to_prune.discard)(number)
 
     def should_prune(self, trial: Trial | int) -> bool:
-        return _number(trial) in self._to_prune
+        number = self._number(trial)
+        if number in self._held or number in self._last_steps:
+            return number in self._to_prune
+        for known in self.trials:
+            if known.number == number:
+                return known.status == "pruned"
+        raise never_asked(number)
 
     def release(self, trial: Trial | int) -> None:
-        self._forget(_number(trial))
-        self._post(_number(trial), "release")
+        self._forget(self._number(trial))
+        self._post(self._number(trial), "release")
 
     def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
         result = {"score": outcome.scores or outcome.score, "error": outcome.error}
         more = {"pruned": outcome.status == "pruned", "notes": outcome.notes}
-        told = self._post(_number(trial), "tell", result | more).json()
-        self._forget(_number(trial))
+        told = self._post(self._number(trial), "tell", result | more).json()
+        self._forget(self._number(trial))
         return self._trial(told)
 
     def add(self, params: Params, outcome: Outcome) -> Trial:
@@ -74,6 +81,7 @@ class RemoteState:
         score = failed if outcome.error else outcome.scores or outcome.score
         known = {"params": plain(params), "score": score, "notes": outcome.notes}
         reply = self._client.request("POST", f"/jobs/{self.job_id}/trials", json=known)
+        self._job()  # whose budget has grown
         return self._trial(reply.json())
 
     def extend(self, n_trials: int) -> None:
@@ -120,8 +128,15 @@ class RemoteState:
         path = f"/jobs/{self.job_id}/trials/{number}/{action}"
         return self._client.request("POST", path, json=body)
 
+    def _number(self, trial: Trial | int) -> int:
+        if not isinstance(trial, Trial):
+            return checks.whole("trial", trial)
+        if self._held.get(trial.number, trial.position) != trial.position:
+            raise never_asked(trial.number)
+        return trial.number
+
     def _forget(self, number: int) -> None:
-        self._held.discard(number)
+        self._held.pop(number, None)
         self._to_prune.discard(number)
         self._last_steps.pop(number, None)
 
@@ -135,13 +150,9 @@ class RemoteState:
             try:
                 self._post(number, "renew")
             except (ConflictError, NotFoundError):
-                self._held.discard(number)
+                self._held.pop(number, None)
             except TunerError:
                 pass  # the next beat tries again
             except RuntimeError:  # the client is closed
                 return False
         return True
-
-
-def _number(trial: Trial | int) -> int:
-    return trial.number if isinstance(trial, Trial) else checks.whole("trial", trial)

@@ -145,7 +145,8 @@ class Study:
         score : float, or a dict with one for each objective
             It may be NaN.
         step : int, default the one after the last
-            Such as the epoch. Steps must rise, but need not be evenly spaced.
+            Such as the epoch. Steps must rise, but need not be evenly spaced. A trial that is
+            handed out again counts from 1 again, so give the step to go on from a checkpoint.
         """
         self._state.report(trial, self.plan.objectives.checked(score), step)
 
@@ -198,6 +199,7 @@ class Study:
         workers: int | None = None,
         trial_timeout: float | None = None,
         cluster: str | None = None,
+        prune: bool = True,
         progress: bool = True,
     ) -> None:
         """Run trials until the study stops. An exception in one fails that trial alone.
@@ -211,7 +213,7 @@ class Study:
             is closed if it is pruned. If it has an argument `trial`, it gets the `Trial` there,
             and what it puts in `trial.notes` is kept.
         n_trials : int, optional
-            Run at most so many in this call.
+            Run at most so many in this call, within the study's own budget.
         workers : int, optional
             Run so many trials at once, each in a worker process, where a crash costs one trial.
             Without this, a time limit or a cluster, they run in this process.
@@ -219,6 +221,8 @@ class Study:
             Seconds after which a trial is stopped, and fails.
         cluster : str, optional
             The address of a Dask scheduler. Each of its threads runs one trial at a time.
+        prune : bool, default True
+            False runs every trial to its end.
         progress : bool, default True
             Show a progress bar, and each failure.
         """
@@ -230,9 +234,12 @@ class Study:
         timeout = None if trial_timeout is None else checks.positive("trial_timeout", trial_timeout)
         plan = self.plan
         training = Training(by_keywords(function, plan.space), plan.objectives, plan.max_steps)
+        before = self.trials_done
         placed = place_training(training, size or (1 if timeout else None), cluster)
-        if complaint := run_trainings(self._state, placed, most, timeout, is_shown=progress):
+        if complaint := run_trainings(self._state, placed, most, timeout, prune, progress):
             warnings.warn(complaint, stacklevel=2)
+        elif n_trials and self.trials_done == before and self.stop_reason == "n_trials":
+            warnings.warn("The study has no trial left. `extend` allows more.", stacklevel=2)
 
     def to_frame(self) -> "pd.DataFrame":
         """Get a row for each trial, with columns such as `score`, `param_lr` and `note_path`."""

@@ -62,7 +62,7 @@ def test_a_script_is_tuned_and_pruned(sqlite):
             "The command ended with exit code 3. It said: no GPU",
         ),
         ("echo score=1; kill -SEGV $$", "The command ended with SIGSEGV."),
-        ("echo accuracy=1; echo score=1 >&2", "it printed no line such as score=0.5"),
+        ("echo accuracy=1; echo score=1 >&2", "or went to stderr: score=1"),
         ("echo score=nan", "The score was nan."),
     ],
 )
@@ -107,12 +107,13 @@ def test_a_command_that_ignores_the_time_limit_is_killed(run, tmp_path):
     assert (trial.notes["output"], have_ended(tmp_path)) == ("begun", 2)
 
 
-@pytest.mark.parametrize(("lines", "score"), [("1 2 3", 3), ("1 2 3 9", 9), ("$(seq 1000)", 3)])
-def test_one_line_after_the_last_step_is_the_result(run, lines, score):
-    _, [trial] = run(
+@pytest.mark.parametrize(("lines", "score"), [("1 2 3", 3), ("1 2 3 8 9", 9), ("$(seq 1000)", 3)])
+def test_a_few_lines_may_follow_the_last_step(run, lines, score):
+    result, [trial] = run(
         shell(f"for n in {lines}; do echo score=$n; done"), "--trials", 1, "--max-steps", 3
     )
     assert (trial.score, trial.curve) == (score, {1: 1, 2: 2, 3: 3})
+    assert ("was stopped" in result.stderr) == ("seq" in lines)
 
 
 def test_two_objectives_and_no_shell(run, tmp_path):
@@ -144,7 +145,7 @@ def test_a_bad_command_stores_nothing(words, message, tmp_path):
     assert not (tmp_path / "new.db").exists()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_stops_the_commands_and_the_study_goes_on_later(
     ending, run, sqlite, processes, tmp_path
 ):
@@ -154,8 +155,12 @@ def test_a_signal_stops_the_commands_and_the_study_goes_on_later(
     process = processes.forked("run", *options, "--workers", 2, "--", *shell(hangs))
     wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 2)
     psutil.Process(process.pid).send_signal(ending)
-    assert (process.wait(), have_ended(tmp_path)) == (130, 2)
-    assert "--name it" in process.output()
+    if ending == signal.SIGKILL:
+        process.wait()
+        wait_for(lambda: have_ended(tmp_path) == 2)
+    else:
+        assert (process.wait(), have_ended(tmp_path)) == (130, 2)
+        assert "--name it" in process.output()
     _, trials = run(["echo", "score={x}"])
     assert [trial.status for trial in trials] == ["complete"] * 5
 
@@ -187,3 +192,13 @@ def test_machines_share_a_study_and_the_service_never_hears_of_the_command(proce
     assert not any(b"private" in file.read_bytes() for file in tmp_path.glob("served.db*"))
     asked = httpx.post(f"{url}/api/v1/jobs", json={"space": json.loads(X), "command": ["ls"]})
     assert asked.status_code == 422
+
+
+def test_a_run_takes_over_the_trial_of_a_machine_that_has_died(processes, monkeypatch):
+    url = processes.serve("served.db", "--workers", 0).url
+    options = {"direction": {"score": "maximize"}, "n_trials": 3, "name": "it", "lease_seconds": 1}
+    with Client(url) as dying:
+        dying.study(json.loads(X), **options).ask()
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    words = ["--space", X, "--maximize", "score", "--name", "it", "--server", url, "--json"]
+    assert tuner("run", *words, "echo", "score={x}").json["trials_done"] == 3

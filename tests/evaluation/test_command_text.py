@@ -48,6 +48,8 @@ def test_an_unknown_name_is_refused():
         ("loss=0.5", 0.5),
         ("epoch 3: val_loss=9 train/loss=8, loss = -1.5E-3, lr=2", -0.0015),
         ("[loss=.5]", 0.5),
+        ("loss=tensor(0.25, grad_fn=<Mean>)", 0.25),
+        ("loss=np.float64(0.5)", 0.5),
         ("loss=41s", 41),
         ("loss=0.5,7", 0.5),
         ("loss=Infinity", math.inf),
@@ -64,13 +66,14 @@ def test_any_printed_number_comes_back(number):
     assert ScoreReader(["loss"]).step_in(f"loss={number}") == {"loss": number}
 
 
-def test_a_decimal_comma_is_not_read_as_zero():
+@pytest.mark.parametrize("number", ["0,93", "1_000.5", "3/4", "1.5D-03"])
+def test_a_number_is_not_cut_short(number):
     with pytest.raises(TunerError, match="decimal point"):
-        ScoreReader(["loss"]).step_in("loss=0,93")
+        ScoreReader(["loss"]).step_in(f"loss={number}")
 
 
 def test_a_step_needs_every_objective():
     reader = ScoreReader(["a", "b"])
     steps = [reader.step_in(line) for line in ["a=1", "a=2", "b=3", "b=4 a=5", "a=6"]]
     assert steps == [None, None, {"a": 2, "b": 3}, {"a": 5, "b": 4}, None]
-    assert reader.result() == {"a": 6, "b": 4}
+    assert reader.result("") == {"a": 6, "b": 4}

@@ -1,8 +1,10 @@
 """`Study.optimize`: what becomes of a function that yields, fails, crashes or hangs."""
 
 import itertools
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import nullcontext
@@ -38,6 +40,14 @@ def test_a_pruned_function_is_closed_at_its_last_report(workers, tmp_path):
     assert len(list(tmp_path.iterdir())) == 8
 
 
+def test_pruning_can_be_switched_off_and_a_spent_study_says_so():
+    study = Study(SPACE, n_trials=8, max_steps=9, seed=0)
+    study.optimize(lambda x: iter([x] * 9), prune=False, progress=False)
+    assert [len(trial.curve) for trial in study.trials] == [9] * 8
+    with pytest.warns(match="`extend` allows more"):
+        study.optimize(lambda x: x, n_trials=5, progress=False)
+
+
 def test_what_a_function_may_give():
     def returns_after_yields(x):
         yield 1
@@ -52,6 +62,7 @@ def test_what_a_function_may_give():
         (lambda x: itertools.count(1), 5, 5, None),
         (returns_after_yields, 2, 1, None),
         (raises_in_mid_curve, None, 1, "MemoryError: on the GPU"),
+        (lambda x: sys.exit(2), None, 0, "SystemExit: 2"),
         (lambda x: None, None, 0, "The function gave no score. It must return one, or yield some."),
         (lambda x: iter(["a"]), None, 0, "A score must be one number, not 'a'."),
     ]:
@@ -82,6 +93,44 @@ def test_a_crash_and_a_hang_cost_one_trial_each():
     }
     assert (study.best.score, study.stop_reason) == (5, "exhausted")
     assert not any(psutil.pid_exists(trial.notes["process"]) for trial in study.trials)
+
+
+def test_a_training_may_start_processes_as_a_data_loader_does():
+    def train(x):
+        with multiprocessing.Pool(1) as pool:
+            return pool.apply(abs, [-3])
+
+    study = Study(SPACE)
+    study.optimize(train, n_trials=1, trial_timeout=60, progress=False)
+    assert study.best.score == 3
+
+
+def test_a_note_that_is_too_large_costs_no_result():
+    def train(x, trial):
+        trial.notes.update(weights="w" * 70_000, path="a.pt")
+        yield x
+
+    study = Study(SPACE)
+    with pytest.warns(match="'weights' was not kept"):
+        study.optimize(train, n_trials=1, progress=False)
+    assert (study.best.score, study.best.notes) == (0.5, {"path": "a.pt"})
+
+
+def test_a_trial_whose_lease_ran_out_is_not_run_twice(sqlite, tmp_path):
+    def train(x, trial):
+        with (tmp_path / "runs").open("a") as file:
+            print(trial.number, file=file)
+        if trial.number == 0:
+            Study.load(sqlite, 1)._state.release(0)
+        awaited = {0: "2", 1: "released"}.get(trial.number, "2")
+        (tmp_path / ("released" if trial.number == 0 else str(trial.number))).touch()
+        while not (tmp_path / awaited).exists():
+            time.sleep(0.01)
+        return x
+
+    study = Study(SPACE, n_trials=3, db=sqlite)
+    study.optimize(train, workers=2, trial_timeout=60, progress=False)
+    assert sorted((tmp_path / "runs").read_text().split()) == ["0", "1", "2"]
 
 
 def test_a_long_trial_holds_up_no_other(tmp_path):

@@ -47,6 +47,15 @@ def test_a_trial_gets_time_to_warm_up():
     assert pruned_at(study, late) is None
 
 
+def test_a_curve_that_is_still_speeding_up_goes_on():
+    def s_shaped(rate):
+        return {step: (1 - 0.3 * rate) / (1 + math.exp(5 - 4 * rate * step)) for step in STEPS}
+
+    study = Study(SPACE, max_steps=50)
+    assert [pruned_at(study, s_shaped(rate)) for rate in (0.5, 0.13, 0.06)] == [None] * 3
+    assert study.best.number == 2
+
+
 @given(st.lists(st.floats(-1e6, 1e6), min_size=3, max_size=30), st.floats(1e-3, 10))
 def test_a_trial_that_leads_at_every_step_is_never_pruned(scores, lead):
     study, curve = Study(SPACE, max_steps=len(scores)), dict(enumerate(scores, 1))

@@ -120,3 +120,11 @@ def test_ctrl_c_in_mid_statement_stays_ctrl_c_and_spoils_no_connection(
         db.check()
     with db.write() as connection:
         assert connection.scalar(sa.select(7)) == 7
+
+
+def test_only_a_write_that_says_so_does_not_wait_for_the_disk(sqlite):
+    database, levels = Database(sqlite), []
+    for options in ({}, {"is_durable": False}, {}):
+        with database.write(**options) as connection:
+            levels.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+    assert levels == [2, 1, 2]  # FULL and NORMAL

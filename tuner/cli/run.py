@@ -5,6 +5,7 @@ import json
 import secrets
 import shlex
 import signal
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -29,12 +30,17 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_LEASE_SECONDS = 60
+"""On a service, the trials of a machine that has died are handed out again after so long."""
+
 
 class RunSettings(JobSettings):
+    n_trials: int | None = Field(default=None, description="Trials in all, failed ones too.")
     space: SpaceJson = Field(description="The parameters.")
     maximize: list[str] = Field(default=[], description="The name of a score to raise.")
     minimize: list[str] = Field(default=[], description="The name of a score to lower.")
     max_steps: MaxSteps = None
+    prune: bool = Field(default=True, description="Stop a trial once it will not win.")
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one trial.")
 
     @property
@@ -52,7 +58,7 @@ class RunSettings(JobSettings):
 
     @property
     def of_the_study(self) -> Json:
-        given = self.model_dump(exclude={"maximize", "minimize", "trial_timeout"})
+        given = self.model_dump(exclude={"maximize", "minimize", "prune", "trial_timeout"})
         return given | {"direction": self.direction}
 
 
@@ -102,14 +108,21 @@ def run(
     elif not (plan.n_trials or plan.time_budget):
         stderr("Without --trials or --time, it runs until Ctrl-C.")
     train = partial(program.scores, plan.objectives, plan.max_steps)
-    pool = ThreadPool(Training(train, plan.objectives, plan.max_steps), workers)
+    training = Training(train, plan.objectives, plan.max_steps)
+
+    def take_turn(is_shown: bool = True) -> str | None:
+        pool = ThreadPool(training, workers)
+        return run_trainings(study._state, pool, prunes=settings.prune, is_shown=is_shown)
+
     is_interrupted = False
     try:
         _stop_on_signals()
-        complaint = run_trainings(study._state, pool)
+        complaint = take_turn() or (_wait_for_others(opened, take_turn) if server else None)
     except KeyboardInterrupt:
         is_interrupted, complaint = True, None
     job = opened.view()
+    if program.was_cut_short:
+        stderr("Warning: The command printed more than --max-steps, and was stopped.", "yellow")
     if as_json:
         print_json(job)
     else:
@@ -122,6 +135,20 @@ def run(
         stderr(f"For a trial's output: {command(f'show {job.id} --trial NUMBER', db)}")
     if complaint or job.status == "failed":
         raise TunerError(complaint or job.error)
+
+
+def _wait_for_others(opened: _Opened, take_turn: "Callable[[bool], str | None]") -> str | None:
+    """For as long as it takes to learn whether the open trials' machines are still there."""
+    if opened.view().status == "running":
+        stderr(
+            f"Other runs hold the last trials. Waiting up to {_LEASE_SECONDS} s, in case they died."
+        )
+    deadline = time.monotonic() + _LEASE_SECONDS + 2
+    while opened.view().status == "running" and time.monotonic() < deadline:
+        time.sleep(0.5)
+        if complaint := take_turn(False):
+            return complaint
+    return None
 
 
 def _name(arguments: list[str], settings: RunSettings, is_shared: bool) -> str:
@@ -139,7 +166,7 @@ def _open(settings: Json, server: str | None, db: str) -> _Opened:
         from tuner.client import Client
 
         client = Client(server)
-        study = client.study(**settings)
+        study = client.study(**settings, lease_seconds=_LEASE_SECONDS)
         return _Opened(study, lambda: JobView.model_validate(client.job(study.id or 0)))
     from tuner.store.database import Database
     from tuner.study import Study

@@ -151,7 +151,7 @@ def _report(database: "Database", job_id: int, output: Path | None, db: str, as_
     elif job.status == "succeeded":
         print_job(database, job, db)
     if job.kind == "study":
-        stderr(f"Study {job.id} is {job.status}. Its trials are evaluated by your own program.")
+        stderr(f"Study {job.id}: {job.status}. Your own program, or `tuner run --name`, runs it.")
         return
     if job.status != "succeeded":
         stderr(f"Error: Job {job.id} {job.status}. {job.error or ''}")

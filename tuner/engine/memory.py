@@ -18,7 +18,7 @@ class MemoryStorage:
         self._released: set[int] = set()
 
     def transaction(
-        self, *, write: bool, from_start: bool = False
+        self, *, write: bool, from_start: bool = False, is_durable: bool = True
     ) -> AbstractContextManager[Transaction]:
         return nullcontext(self)
 

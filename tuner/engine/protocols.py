@@ -146,6 +146,9 @@ class Storage(Protocol):
         """None if nothing outlives this process."""
 
     def transaction(
-        self, *, write: bool, from_start: bool = False
+        self, *, write: bool, from_start: bool = False, is_durable: bool = True
     ) -> AbstractContextManager[Transaction]:
-        """Its news are the trials since the last transaction or, `from_start`, all of them."""
+        """Its news are the trials since the last transaction or, `from_start`, all of them.
+
+        Unless it `is_durable`, a power cut may lose it, though a killed process does not.
+        """

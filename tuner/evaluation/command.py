@@ -19,6 +19,10 @@ from tuner.evaluation.worker_process import cause_of_exit, share_of_the_cores
 
 Scores = dict[str, float]
 
+_SPARE_LINES = 3
+"""Beside its steps, a program may print a score before it trains, and its result. Only more than
+so many further lines show that it trains on past its last step."""
+
 
 class Command:
     """It checks its arguments before any study is stored. Threads may share it."""
@@ -31,8 +35,13 @@ class Command:
         self.template, self._timeout = Template(arguments, space), timeout
         program = self.template.filled(space.params([0.5] * len(space)))[0]
         if not shutil.which(program):
-            raise InputError(f"Cannot run {program!r}: there is no executable of that name.")
+            raise InputError(
+                f"Cannot run {program!r}: there is no executable of that name. Give the program "
+                "and each argument as a word of its own, as in: -- python train.py"
+            )
         self._environment = os.environ | share_of_the_cores(workers)
+        self.was_cut_short = False
+        """Whether it has been stopped for printing too many steps."""
         self._free_workers: SimpleQueue[int] = SimpleQueue()
         for worker in range(workers):
             self._free_workers.put(worker)
@@ -56,10 +65,11 @@ class Command:
             stack.enter_context(closing(process))
             for scores in filter(None, map(reader.step_in, process.lines(self._timeout))):
                 steps += 1
-                # One line after the last step may be the result. More show that it trains on.
-                if steps != (max_steps or math.inf) + 1:
+                beyond = steps - (max_steps or math.inf)
+                self.was_cut_short |= beyond > _SPARE_LINES
+                if not 0 < beyond <= _SPARE_LINES:
                     yield scores
         if process.exit_code:
             said = process.last_error and f" It said: {process.last_error}"
             raise TunerError(f"The command ended with {cause_of_exit(process.exit_code)}.{said}")
-        return reader.result()
+        return reader.result(process.tail)

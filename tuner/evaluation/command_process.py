@@ -22,6 +22,8 @@ _LONGEST_LINE = 2**16
 _LONGEST_ERROR = 300
 _GRACE_SECONDS = 3.0
 """Between asking a command to end and killing it."""
+_GUARD = 'read _; kill -s KILL -- "-$0"'
+"""Its input ends if this process is killed, and it then ends the command's process group."""
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[a-zA-Z]")
 
 
@@ -46,6 +48,14 @@ class CommandProcess:
                 env={**environment, "TERM": "dumb"},
                 start_new_session=True,
             )
+            guard = subprocess.Popen(
+                ["sh", "-c", _GUARD, str(self._process.pid)],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            ours.enter_context(guard)
+            ours.callback(guard.kill)
             self._streams = ours.pop_all()
 
     @property

@@ -10,6 +10,9 @@ from tuner.errors import InputError, TunerError, unknown_name
 
 _WORD = r"[^\W\d][\w.-]*"
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|(?:nan|inf|infinity)\b)"
+_WRAPPER = r"(?:[\w.]+\()?"
+"""As in tensor(0.5), which is how Python prints many a score."""
+_UNREAD_REST = r"(?:[,_/]|[dD][-+])\d+"
 _ONE_OPTION = re.compile(r"(?:[^\s{}]+=)?\{[^{}]+\}")
 
 
@@ -64,16 +67,18 @@ class ScoreReader:
     def __init__(self, names: list[str]) -> None:
         self._names = names
         either = "|".join(map(re.escape, names))
-        self._pattern = re.compile(rf"(?<![\w./-])({either}) *= *((?i:{_NUMBER}))(,\d+)?")
+        self._pattern = re.compile(
+            rf"(?<![\w./-])({either}) *= *{_WRAPPER}((?i:{_NUMBER}))({_UNREAD_REST})?"
+        )
         self._latest: dict[str, float] = {}
         self._fresh: set[str] = set()
 
     def step_in(self, line: str) -> dict[str, float] | None:
         for name, number, rest in self._pattern.findall(line):
-            if rest and number.lstrip("+-").isdigit():
+            if rest and not (rest.startswith(",") and "." in number):  # that is a list
                 raise TunerError(
-                    f"The command printed {name}={number}{rest}. Print a number with a decimal "
-                    "point, and no commas."
+                    f"The command printed {name}={number}{rest}. Print a plain number, "
+                    "with a decimal point."
                 )
             self._latest[name] = float(number)
             self._fresh.add(name)
@@ -82,11 +87,18 @@ class ScoreReader:
         self._fresh.clear()
         return dict(self._latest)
 
-    def result(self) -> dict[str, float]:
+    def result(self, output: str) -> dict[str, float]:
+        """The `output` serves to point to a line that was meant as a score."""
         for name in self._names:
             if name not in self._latest:
+                near = [line for line in output.splitlines() if name.casefold() in line.casefold()]
                 raise TunerError(
                     f"The command gave no score: it printed no line such as {name}=0.5 to its "
                     "standard output."
+                    + (
+                        f" This has another form, or went to stderr: {near[-1][-200:]}"
+                        if near
+                        else ""
+                    )
                 )
         return dict(self._latest)

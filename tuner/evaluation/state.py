@@ -15,7 +15,7 @@ from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
 from tuner.engine.protocols import Sampler, Storage, Transaction
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Params
-from tuner.errors import ConflictError, InputError, NotFoundError
+from tuner.errors import ConflictError, InputError, never_asked
 from tuner.evaluation.clock import Clock
 from tuner.pruning.curves import CurvePruner
 from tuner.swarm.choice import sampler_for
@@ -69,7 +69,7 @@ class StudyState:
 
     def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
         """The latest report again is harmless. Without a step, it is the one after the last."""
-        with self._transaction(write=True) as transaction:
+        with self._transaction(write=True, is_durable=False) as transaction:
             known = self._find(trial)
             if known.status != "running":
                 raise ConflictError(_already_told(known))
@@ -90,7 +90,9 @@ class StudyState:
             self._report(transaction, StepReport(known.number, step, score_from_json(stored)))
 
     def should_prune(self, trial: Trial | int) -> bool:
-        with self._transaction(write=False):
+        """By what was known at its latest report, so that it takes no second transaction."""
+        is_open = (trial.number if isinstance(trial, Trial) else trial) in self._history.open
+        with self._lock if is_open else self._transaction(write=False):
             known = self._find(trial)
             if known.status != "running":
                 return known.status == "pruned"
@@ -229,11 +231,13 @@ class StudyState:
         self._is_cornered = False  # a repair has left no new point
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+    def _transaction(self, *, write: bool, is_durable: bool = True) -> Iterator[Transaction]:
         with self._lock:
             # After a failed commit, memory holds what the database does not: read it all again.
             starts_over = self._is_ahead_of_storage
-            with self._storage.transaction(write=write, from_start=starts_over) as transaction:
+            with self._storage.transaction(
+                write=write, from_start=starts_over, is_durable=is_durable
+            ) as transaction:
                 if starts_over:
                     self._rebuild([])
                     self._is_ahead_of_storage = False
@@ -264,7 +268,7 @@ class StudyState:
         number = trial.number if isinstance(trial, Trial) else checks.whole("trial", trial)
         known = self._history.trials.get(number)
         if known is None or (isinstance(trial, Trial) and trial.position != known.position):
-            raise NotFoundError(f"Trial {number} was never asked of this study.")
+            raise never_asked(number)
         return known
 
     def _limit_reached(self) -> StopReason | None:

@@ -2,9 +2,10 @@
 
 import inspect
 import pickle
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tuner.engine import checks
 from tuner.engine.objectives import Objectives
@@ -43,11 +44,8 @@ class Training:
             if isinstance(given, Iterator):
                 return self._follow(given, trial)
             return self._scored(given, trial)
-        except Exception as error:
-            failed = self.objectives.outcome(None, describe(error))
-            with suppress(InputError):  # the notes may be what is wrong
-                failed = replace(failed, notes=checks.notes(trial.notes))
-            return failed
+        except (Exception, SystemExit) as error:  # a script's `main` may exit
+            return self.objectives.outcome(None, describe(error), notes=_notes_that_fit(trial))
 
     def _follow(self, scores: Iterator[object], trial: Trial) -> Outcome:
         score: object = None
@@ -59,20 +57,33 @@ class Training:
                 if step > (self.max_steps or step):
                     break
                 score = self.objectives.checked(latest)
-                is_pruned = not check_in(Step(step, score, checks.notes(trial.notes)))
+                is_pruned = not check_in(Step(step, score, _notes_that_fit(trial)))
         except StopIteration as end:
             score = score if end.value is None else end.value
         finally:
             if isinstance(scores, Generator):
                 scores.close()
         if is_pruned:
-            return self.objectives.outcome(None, pruned=True, notes=trial.notes)
+            return self.objectives.outcome(None, pruned=True, notes=_notes_that_fit(trial))
         return self._scored(score, trial)
 
     def _scored(self, score: object, trial: Trial) -> Outcome:
         if score is None:
             raise InputError("The function gave no score. It must return one, or yield some.")
-        return self.objectives.outcome(score, notes=trial.notes)
+        return self.objectives.outcome(score, notes=_notes_that_fit(trial))
+
+
+def _notes_that_fit(trial: Trial) -> Json:
+    """A note that cannot be kept must not cost a training its result."""
+    with suppress(InputError):
+        return checks.notes(trial.notes)
+    kept: Json = {}
+    for name, note in trial.notes.items():
+        try:
+            kept = checks.notes(kept | {name: note})
+        except InputError as error:
+            warnings.warn(f"The note {name!r} was not kept. {error}", stacklevel=1)
+    return kept
 
 
 def by_keywords(function: Callable[..., object], space: Space) -> Train:
@@ -87,7 +98,7 @@ def by_keywords(function: Callable[..., object], space: Space) -> Train:
     except TypeError as error:
         raise InputError(
             f"The function is called with the parameters as keywords ({', '.join(space.names)}), "
-            f"but: {error}."
+            f"but: {error}. For a function that asks Optuna's trial for them, use SwarmSampler."
         ) from None
     except ValueError:  # compiled functions may have no signature
         pass

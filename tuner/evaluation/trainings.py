@@ -30,6 +30,7 @@ class Trainings:
     """They hold a `Training`."""
     n_trials: float = math.inf
     timeout: float | None = None
+    prunes: bool = True
     hooks: Hooks = field(default_factory=Hooks)
 
     def __post_init__(self) -> None:
@@ -62,7 +63,8 @@ class Trainings:
 
     def _ask(self) -> None:
         while self._is_asking and self.workers.idle > 0:
-            if trial := self.study.ask():
+            # One of our own comes back if its lease ran out, as while a laptop sleeps.
+            if (trial := self.study.ask()) and trial.number not in self._open:
                 self._open[trial.number], self._asked = None, self._asked + 1
                 training = replace(call(Training.run, trial), timeout=self.timeout)
                 self.workers.start(trial.number, training)
@@ -75,7 +77,7 @@ class Trainings:
         self._open[number] = step
         try:
             self.study.report(number, step.score, step.step)
-            return not self.study.should_prune(number)
+            return not (self.prunes and self.study.should_prune(number))
         except ConflictError:  # it was handed out again, and another process was quicker
             return False
         except InputError:  # its curve is full or another process's, but its result still counts

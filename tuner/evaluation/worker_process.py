@@ -166,6 +166,7 @@ def _serve(connection: Connection, parent: int) -> None:
     _end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     multiprocessing.current_process().daemon = False  # so that a fit may start processes too
+    multiprocessing.set_start_method(None, force=True)  # and in Python's usual way, not loky's
     work: object = None
     abandonment.set(connection.poll)  # nothing else is sent during a call
     gc.disable()  # the first request imports scikit-learn, which leaves nothing to collect

@@ -97,12 +97,15 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> object:
-        """For a parameter that no trial has had yet. The first trial is in the middle."""
+        """A parameter that no trial has had yet starts in its middle, as in a `Study`."""
         dimension = dimension_of(param_distribution)
         rng = np.random.default_rng(
             [self._seed, trial.number, zlib.crc32(ascii(param_name).encode())]
         )
-        unit = 0.5 if trial.number == 0 and dimension.is_ordered else rng.random()
+        mirror = self._mirror
+        # Trials that begin together, before any has ended, must not all be the same.
+        is_new = param_name not in mirror.seen.distributions if mirror else trial.number == 0
+        unit = 0.5 if is_new and dimension.is_ordered else rng.random()
         return param_distribution.to_external_repr(dimension.value(unit))
 
     def _caught_up(self, study: optuna.Study) -> "_Mirror | None":

@@ -8,6 +8,7 @@ better.
 import bisect
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import median
 
 from tuner.engine.curve import Curve, Track
@@ -88,7 +89,7 @@ def estimate(
         return None
     step = own.steps[-1]
     horizon = max(step + 1, max_steps or max(rival.steps[-1:], default=0))
-    merit = _level(own, step) + _coming_gain(own, horizon, most_growth=0)
+    merit = _level(own, step) + _Gains.of(own).likely(horizon)
     if best and rival.steps:
         lag = min(_level(own, step) - _level(rival, step), 0)
         gap = merit - _level(rival, horizon) if len(own.steps) >= _FEWEST_REPORTS else lag
@@ -113,27 +114,42 @@ def _loses(own: Track, rival: Track, step: int, horizon: int) -> bool:
     if latest < (_EARLIEST_SHARE if has_begun else _WARM_UP_SHARE) * horizon:
         return False
     hope = level + _NOISE_ALLOWED * noise
-    return hope < _level(rival, latest) and hope + _coming_gain(own, horizon, 1, noise) < end
+    return hope < _level(rival, latest) and hope + _Gains.of(own).at_most(horizon, noise) < end
 
 
-def _coming_gain(track: Track, horizon: int, most_growth: float, noise: float = 0) -> float:
-    """Its last two gains, carried on as a geometric series.
+@dataclass(frozen=True)
+class _Gains:
+    """A curve's last two gains, each while its step grew by the `factor`."""
 
-    They may grow as the power `most_growth` of the step, where 1 makes a straight line. The
-    later gain is taken to be larger by the `noise`.
-    """
-    step = track.steps[-1]
-    factor = min(2, math.sqrt(step / track.steps[0]))
-    if factor == 1:
-        return 0.0
-    first, second, third = (_level(track, step / factor**back) for back in (2, 1, 0))
-    earlier, later = second - first, third - second + noise
-    if later <= 0:
-        return 0.0
-    ratio = later / earlier if earlier > 0 else math.inf
-    ratio = min(max(ratio, factor**_FASTEST_FADING), factor**most_growth)
-    terms = math.log(horizon / step, factor)
-    return float(later * (terms if ratio == 1 else ratio * (ratio**terms - 1) / (ratio - 1)))
+    earlier: float
+    later: float
+    factor: float
+    step: int
+
+    @classmethod
+    def of(cls, track: Track) -> "_Gains":
+        step = track.steps[-1]
+        factor = min(2, math.sqrt(step / track.steps[0]))
+        first, second, third = (_level(track, step / factor**back) for back in (2, 1, 0))
+        return cls(second - first, third - second, factor, step)
+
+    def likely(self, horizon: int) -> float:
+        return self._carried_on(self.later, horizon, most_ratio=1)
+
+    def at_most(self, horizon: int, noise: float) -> float:
+        """Nothing bounds a curve that rises ever more steeply, as after a warm-up."""
+        if self.later - noise > self.factor * (abs(self.earlier) + noise):
+            return math.inf
+        return self._carried_on(self.later + noise, horizon, most_ratio=self.factor)
+
+    def _carried_on(self, later: float, horizon: int, most_ratio: float) -> float:
+        """As a geometric series. With the `factor` as its ratio, that is a straight line."""
+        if later <= 0 or self.factor == 1:
+            return 0.0
+        ratio = later / self.earlier if self.earlier > 0 else math.inf
+        ratio = min(max(ratio, self.factor**_FASTEST_FADING), most_ratio)
+        terms = math.log(horizon / self.step, self.factor)
+        return float(later * (terms if ratio == 1 else ratio * (ratio**terms - 1) / (ratio - 1)))
 
 
 def _level(track: Track, step: float) -> float:

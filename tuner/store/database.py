@@ -5,8 +5,9 @@ import re
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -90,17 +91,22 @@ class Database:
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one moment, and neither waits for writers nor holds them up."""
-        return self._transaction("BEGIN" if self._is_sqlite else None, snapshot=True)
+        return self._transaction(_begin_reading if self._is_sqlite else _take_a_snapshot)
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that may write. On Postgres, lock the rows that it reads first."""
+    def write(self, is_durable: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that may write. On Postgres, lock the rows that it reads first.
+
+        Unless it `is_durable`, SQLite does not wait for the disk until the next that is. Postgres
+        always does, since its clients would outlive its crash and remember what it had lost.
+        """
         if self._is_sqlite:
             # A plain BEGIN would let two writers read the same row before either has the lock.
-            with self._sqlite_writer, self._transaction("BEGIN IMMEDIATE") as connection:
+            begin = partial(_begin_writing, is_durable=is_durable)
+            with self._sqlite_writer, self._transaction(begin) as connection:
                 yield connection
         else:
-            with self._transaction(None) as connection:
+            with self._transaction(lambda connection: None) as connection:
                 yield connection
 
     @contextmanager
@@ -112,13 +118,10 @@ class Database:
             yield connection
 
     @contextmanager
-    def _transaction(self, begin: str | None, snapshot: bool = False) -> Iterator[sa.Connection]:
+    def _transaction(self, begin: Callable[[sa.Connection], object]) -> Iterator[sa.Connection]:
         try:
             with self.engine.connect() as connection:
-                if begin:
-                    connection.exec_driver_sql(begin)
-                elif snapshot:
-                    connection.execution_options(isolation_level="REPEATABLE READ")
+                begin(connection)
                 yield connection
                 try:
                     connection.commit()
@@ -156,6 +159,22 @@ def existing_database(target: str | os.PathLike[str]) -> Database:
     if (path := sqlite_file(target)) and not path.exists():
         raise NotFoundError(f"There is no database at {path}.")
     return Database(target)
+
+
+def _begin_reading(connection: sa.Connection) -> None:
+    connection.exec_driver_sql("BEGIN")
+
+
+def _take_a_snapshot(connection: sa.Connection) -> None:
+    connection.execution_options(isolation_level="REPEATABLE READ")
+
+
+def _begin_writing(connection: sa.Connection, is_durable: bool) -> None:
+    if connection.info.get("is_durable") != is_durable:
+        connection.info.pop("is_durable", None)  # Ctrl-C may strike before it is known again
+        connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
+        connection.info["is_durable"] = is_durable
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _is_from_ctrl_c(error: BaseException | None) -> bool:

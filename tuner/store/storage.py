@@ -12,7 +12,7 @@ from tuner.engine.plan import StopReason
 from tuner.engine.protocols import Snapshot, Transaction
 from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import plain
-from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError
+from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked
 from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import JobKind, JobStatus
@@ -83,8 +83,10 @@ class SqlStorage:
         self._seen = 0
 
     @contextmanager
-    def transaction(self, *, write: bool, from_start: bool = False) -> Iterator[Transaction]:
-        with self.db.write() if write else self.db.read() as connection:
+    def transaction(
+        self, *, write: bool, from_start: bool = False, is_durable: bool = True
+    ) -> Iterator[Transaction]:
+        with self.db.write(is_durable) if write else self.db.read() as connection:
             this_job = {"job": self.job_id}
             row = connection.execute(_LOCK_JOB if write else _READ_JOB, this_job).first()
             if row is None or (write and row.owner != (self._owner and self._owner.token)):
@@ -156,7 +158,7 @@ class RemoteStorage(SqlStorage):
         with self.db.write() as connection:
             status = connection.scalar(sa.select(trials.c.status).filter_by(**this))
             if status is None:
-                raise NotFoundError(f"Trial {number} was never asked of this study.")
+                raise never_asked(number)
             if status != "running":
                 raise ConflictError(f"Trial {number} was already told.")
             renewed = Now() + self.lease_seconds

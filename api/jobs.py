@@ -1,19 +1,22 @@
 """Routes for jobs, their history and their results."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import Discriminator, Tag
 
+from tuner.export.mlflow_model import zipped_for_mlflow
+from tuner.export.script import Script, copy_name, copy_of_table
 from tuner.jobs import views
 from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.requests import StudySettings, TuneRequest
-from tuner.jobs.results import trials_csv
+from tuner.jobs.results import finished_job, job_errors, load_model, trials_csv
 from tuner.jobs.resume import requeue
 from tuner.jobs.submit import submit
 from tuner.store.jobs import cancel_job, delete_job
 from tuner.store.records import LARGEST_ID
 from tuner.swarm.diagnosis import Diagnosis
+from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Budget
 
@@ -22,7 +25,7 @@ from .parameters import After, Db, Limit, RetryKey, Service
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
-_BINARY = "application/octet-stream"
+_BINARY, _PYTHON = "application/octet-stream", "text/x-python"
 
 
 def _kind(body: object) -> str:
@@ -116,9 +119,35 @@ def list_particles(
     return views.particle_page(db, job, after, limit)
 
 
+@router.get("/{job}/errors")
+def get_errors(db: Db, job: int) -> Errors:
+    """How the model errs on the verdict's rows."""
+    return job_errors(db, job)
+
+
+@router.get("/{job}/code", response_class=Response, responses={200: {"content": {_PYTHON: {}}}})
+def download_code(db: Db, job: int) -> Response:
+    """A script that trains the model again, without swarm-tuner.
+
+    Where pandas alone would misread the job's file, its `TABLE` is the file of `code/table`.
+    """
+    return download(Script.of(finished_job(db, job)).text, f"train-{job}.py", _PYTHON)
+
+
+@router.get(
+    "/{job}/code/table", response_class=Response, responses={200: {"content": {_BINARY: {}}}}
+)
+def download_training_table(db: Db, job: int) -> Response:
+    """The model's rows and columns as they were read, as Parquet."""
+    finished = finished_job(db, job)
+    return download(copy_of_table(finished), copy_name(finished), _BINARY)
+
+
 @router.get("/{job}/model", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
-def download_model(db: Db, job: int) -> Response:
-    """The best model, fitted on all rows, as a joblib file."""
+def download_model(db: Db, job: int, format: Literal["joblib", "mlflow"] = "joblib") -> Response:
+    """The best model, fitted on all rows: a joblib file, or an MLflow folder in a zip file."""
+    if format == "mlflow":
+        return download(zipped_for_mlflow(load_model(db, job)), f"model-{job}.zip", _BINARY)
     return download(views.model_file(db, job), f"model-{job}.joblib", _BINARY)
 
 

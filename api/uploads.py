@@ -87,16 +87,22 @@ def predict(
     job: int,
     body: Annotated[Upload | Rows, Depends(_rows_to_predict)],
     format: Literal["json", "csv"] = "json",
+    threshold: float | None = None,
+    interval: float | None = None,
 ) -> results.Predictions | Response:
     """Predict the rows of a file, or rows given as JSON objects.
 
-    With CSV, the notes are a JSON list in the header `Tuner-Notes`.
+    For two classes, `threshold` replaces the model's. For a regression, `interval` adds ends that
+    hold that share of the true values. With CSV, the notes are a JSON list in the header
+    `Tuner-Notes`.
     """
     if isinstance(body, Rows):
         service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
-        predicted = results.predict(service.db, job, pd.DataFrame(body.rows))
+        predicted = results.predict(service.db, job, pd.DataFrame(body.rows), threshold, interval)
     else:
-        predicted = results.predict(service.db, job, body.source(service.limits))
+        predicted = results.predict(
+            service.db, job, body.source(service.limits), threshold, interval
+        )
     if format == "csv":
         reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
         reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)

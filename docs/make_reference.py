@@ -16,7 +16,17 @@ from tuner.tuning.settings import TuneSettings
 from tuner.tuning.verdict import Verdict
 
 PAGE = Path(__file__).with_name("reference.md")
-FIRST = ["tune", "TuneResult", "PSOSearchCV", "Study", "Trial", "Float", "Int", "Categorical"]
+FIRST = [
+    "tune",
+    "TuneResult",
+    "Family",
+    "PSOSearchCV",
+    "Study",
+    "Trial",
+    "Float",
+    "Int",
+    "Categorical",
+]
 
 
 def page() -> str:

@@ -113,8 +113,8 @@ def test_the_service_benchmark_prints_its_table():
 
 def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     def printed(name, *words):
-        common = [name, str(tmp_path), "--cache", str(tmp_path / "cache")]
-        monkeypatch.setattr(sys, "argv", [*common, *words])
+        cache = [] if name == "renewal" else ["--cache", str(tmp_path / "cache")]
+        monkeypatch.setattr(sys, "argv", [name, str(tmp_path), *cache, *words])
         importlib.import_module(f"benchmarks.{name}").main()
         return capsys.readouterr().out
 
@@ -124,5 +124,6 @@ def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     (tmp_path / "tables" / "tasks.json").write_text(json.dumps(tasks))
     errors = printed("unseen_rows", "--runs", "random:1")
     assert re.search(r"\| geometric mean \| \d+\.\d+ \|", errors)
+    assert re.search(r"\| penguins \| \d", printed("renewal", "--trials", "1"))
     monkeypatch.setattr("benchmarks.portfolio._POOLS", {"svm": portfolio._POOLS["svm"]})
     assert re.search(r"\| svm \| \{'C'", printed("portfolio", "--count", "2", "--jobs", "1"))

@@ -1,6 +1,8 @@
 import math
+import runpy
 import threading
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -9,7 +11,18 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.support import PENGUINS, drive
-from tuner import Categorical, Client, ConflictError, Float, InputError, ServiceError, Study, tune
+from tests.support.tables import as_classes, shop
+from tuner import (
+    Categorical,
+    Client,
+    ConflictError,
+    Float,
+    InputError,
+    ServiceError,
+    Study,
+    plots,
+    tune,
+)
 from tuner.api.app import create_app
 from tuner.jobs.run import run_job
 from tuner.store.database import Database
@@ -110,3 +123,42 @@ def test_rows_may_hold_dates_and_durations(sqlite, processes):
     expected = tune(table, "y", db=sqlite, **options).model.predict(table)
     client = Client(processes.serve(sqlite, "--workers", 0).url)
     assert client.predict(1, table.to_dict("records"))["predictions"] == pytest.approx(expected)
+
+
+def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
+    table = shop().assign(w=[1, 2] * 200)
+    with Client(processes.serve("served.db", "--workers", 1).url) as client:
+
+        def tuned(rows, **settings):
+            return client.wait(client.tune(client.upload(rows)["id"], **settings)["id"])
+
+        first = tuned(table, target="y", weight="w", model="linear", n_trials=1)
+        assert (first["importance"][0]["column"], first["weight"]) == ("strong", "w")
+        assert plots.columns(first).data[0].x[-1] == pytest.approx(
+            first["importance"][0]["loss"], 1e-3
+        )
+        assert len(plots.residuals(client.errors(first["id"])).data[0].x) == 80
+        ends = client.predict(first["id"], table, interval=0.8)
+        assert 0.7 < table["y"].between(ends["low"], ends["high"]).mean() < 0.9
+        second = tuned(shop(seed=1).assign(w=1), from_job=first["id"])
+        assert (second["comparison"]["rows"], second["model"]) == (80, "linear")
+
+        classes = tuned(as_classes(table), target="y", model="linear", n_trials=1, threshold=0.7)
+        assert classes["threshold"] == 0.7
+        everyone = client.predict(classes["id"], table, threshold=0)
+        assert set(everyone["predictions"]) == {classes["positive_class"]}
+        for draw in (plots.confusion, plots.calibration, plots.thresholds):
+            assert draw(client.errors(classes["id"])).data
+        for job, option in [(first, {"threshold": 0.5}), (classes, {"interval": 0.9})]:
+            with pytest.raises(InputError, match="is for"):
+                client.predict(job["id"], table, **option)
+
+        client.download_code(first["id"], tmp_path / "train.py")
+        script = runpy.run_path(str(tmp_path / "train.py"))
+        model = script["train"](script["read_table"](tmp_path / script["TABLE"]))
+        assert script["predict"](model, table)["prediction"].tolist() == pytest.approx(
+            ends["predictions"], abs=1e-4
+        )
+        for _ in range(2):
+            client.download_mlflow(first["id"], tmp_path / "model.zip")
+        assert "MLmodel" in zipfile.ZipFile(tmp_path / "model.zip").namelist()

@@ -16,15 +16,18 @@ if TYPE_CHECKING:
         StoreError,
         TunerError,
     )
+    from tuner.models.families.family import Family
     from tuner.optimize import minimize
     from tuner.search.estimator import PSOSearchCV
     from tuner.study import Study
-    from tuner.table_tuning import TuneResult, tune
+    from tuner.table_tuning import tune
+    from tuner.tune_result import TuneResult
 
 __all__ = [
     "Categorical",
     "Client",
     "ConflictError",
+    "Family",
     "Float",
     "InputError",
     "Int",
@@ -55,10 +58,12 @@ _HOMES = {
         "StoreError",
         "TunerError",
     ),
+    "models.families.family": ("Family",),
     "optimize": ("minimize",),
     "search.estimator": ("PSOSearchCV",),
     "study": ("Study",),
-    "table_tuning": ("TuneResult", "tune"),
+    "table_tuning": ("tune",),
+    "tune_result": ("TuneResult",),
 }
 
 

@@ -1,6 +1,7 @@
 """`Client`: the REST API from Python."""
 
 import os
+import re
 import time
 import uuid
 import warnings
@@ -95,7 +96,7 @@ class Client:
         """Delete a table that no job uses."""
         self.request("DELETE", f"/datasets/{dataset:d}")
 
-    def tune(self, dataset: int, target: str, **settings: object) -> Json:
+    def tune(self, dataset: int, target: str | None = None, **settings: object) -> Json:
         """Submit a job. `settings` are the other fields of ``POST /jobs``."""
         return self._submit({"dataset": dataset, "target": target, **settings})
 
@@ -189,18 +190,45 @@ class Client:
         """Save the joblib file. Loading one runs its code, so take it from a service you trust."""
         saving.MODEL.save(Path(path), self.request("GET", f"/jobs/{job:d}/model").content)
 
+    def download_mlflow(self, job: int, path: File) -> None:
+        """Save the model as a zip file of an MLflow folder. The service needs MLflow."""
+        reply = self.request("GET", f"/jobs/{job:d}/model", params={"format": "mlflow"})
+        saving.MLFLOW_ZIP.save(Path(path), reply.content)
+
+    def download_code(self, job: int, path: File) -> None:
+        """Save a script that trains the model again and, if it needs one, its table beside it."""
+        saving.SCRIPT.check(Path(path))
+        reply = self.request("GET", f"/jobs/{job:d}/code")
+        if named := re.search(r"^TABLE = '(training-table-\w+\.parquet)'$", reply.text, re.M):
+            table = self.request("GET", f"/jobs/{job:d}/code/table").content
+            saving.TRAINING_TABLE.save(Path(path).with_name(named[1]), table)
+        saving.SCRIPT.save(Path(path), reply.content)
+
+    def errors(self, job: int) -> Json:
+        """Get how a job's model errs on the verdict's rows. `tuner.plots` draws it."""
+        return self._json("GET", f"/jobs/{job:d}/errors")
+
     def download_trials(self, job: int, path: File) -> None:
         """Save a job's trials as a CSV file."""
         saving.TRIALS.save(Path(path), self.request("GET", f"/jobs/{job:d}/trials.csv").content)
 
-    def predict(self, job: int, rows: "File | Frame | list[Json]", **reading: object) -> Json:
+    def predict(
+        self,
+        job: int,
+        rows: "File | Frame | list[Json]",
+        *,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **reading: object,
+    ) -> Json:
         """Predict a file, a data frame or rows as dicts. Its `notes` also come as warnings."""
         if isinstance(rows, list):
             cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
             body: Json = {"json": {"rows": plain(cells)}}
         else:
             body = _form(rows, reading)
-        predicted = self._json("POST", f"/jobs/{job:d}/predict", **body)
+        given = as_request({"threshold": threshold, "interval": interval})
+        predicted = self._json("POST", f"/jobs/{job:d}/predict", params=given, **body)
         for note in predicted["notes"]:
             warnings.warn(note, stacklevel=2)
         return predicted

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 
+SCRIPT_START = '"""Trains a model that swarm-tuner chose'
 _ENOUGH_BYTES = 2**20
 """To hold the header of a table with thousands of columns."""
 
@@ -71,11 +72,15 @@ def _header(start: bytes) -> list[str]:
 
 
 def _is_predictions(start: bytes) -> bool:
-    from_the_end = dropwhile(lambda name: name.startswith("probability_"), _header(start)[::-1])
+    added = "probability_", "prediction_low", "prediction_high"
+    from_the_end = dropwhile(lambda name: name.startswith(added), _header(start)[::-1])
     return next(from_the_end, None) == "prediction"
 
 
 MODEL = FileKind("a saved model", _is_model)
 PREDICTIONS = FileKind("a file of predictions", _is_predictions)
 TRIALS = FileKind("a file of trials", lambda start: start.startswith(b"number,particle,status,"))
+SCRIPT = FileKind("a script of `tuner code`", lambda start: start.startswith(SCRIPT_START.encode()))
+TRAINING_TABLE = FileKind("the table of such a script", lambda start: start.startswith(b"PAR1"))
+MLFLOW_ZIP = FileKind("an MLflow model", lambda start: start[:2] == b"PK" and b"MLmodel" in start)
 REPORT = FileKind("a report", lambda start: " · swarm-tuner</title>".encode() in start)

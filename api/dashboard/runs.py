@@ -10,7 +10,7 @@ from tuner.errors import InputError
 from tuner.jobs import views
 from tuner.jobs.create import stored_file
 from tuner.jobs.requests import TuneRequest
-from tuner.models.families import AUTO, FAMILY_NAMES
+from tuner.models.families import AUTO, installed_names
 from tuner.plots.figures import comparison
 from tuner.rounding import digits_to_tell_apart, rounded, score_text, setting
 from tuner.store.files import get_dataset
@@ -60,7 +60,10 @@ def upload_page(request: Request, db: Db) -> Response:
 @router.get("/new/{dataset}")
 def settings_page(request: Request, db: Db, dataset: int) -> Response:
     return page(
-        request, "new.html", dataset=views.dataset_view(db, dataset), models=[AUTO, *FAMILY_NAMES]
+        request,
+        "new.html",
+        dataset=views.dataset_view(db, dataset),
+        models=[AUTO, *installed_names()],
     )
 
 

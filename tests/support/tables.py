@@ -4,6 +4,7 @@ import io
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from tuner.evaluation.state import StudyState
@@ -30,8 +31,22 @@ def source(table, **options):
     )
 
 
-def prepared(table, **settings):
-    return prepare(read_table(source(table)), TuneSettings(**{"target": "y", "seed": 0} | settings))
+def prepared(table, own=None, **settings):
+    given = TuneSettings(**{"target": "y", "seed": 0} | settings)
+    return prepare(read_table(source(table)), given, own)
+
+
+def shop(rows=400, seed=0):
+    """`y` follows from `strong` and `kind`, a little from `weak`, and not from `noise`."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({name: rng.normal(size=rows) for name in ("strong", "weak", "noise")})
+    table["kind"] = rng.choice(["a", "b", "c"], rows)
+    signal = 2 * table["strong"] + 0.5 * table["weak"] + 2 * (table["kind"] == "a")
+    return table.assign(y=signal + rng.normal(size=rows))
+
+
+def as_classes(table, cuts=(0.7,), labels=("no", "yes")):
+    return table.assign(y=np.array(labels)[np.searchsorted(cuts, table["y"])])
 
 
 def found(table, **settings):
@@ -45,6 +60,7 @@ class Tuned:
     verdict: object
     codes: list
     blend: list
+    findings: object
 
 
 def tune(table, **settings):
@@ -55,4 +71,4 @@ def tune(table, **settings):
     assert not [trial.error for trial in study.trials if trial.error]
     delivery = run.deliver(InProcess(run.work))
     codes = [each.code for each in [*job.warnings, *delivery.warnings]]
-    return Tuned(study, delivery.model, delivery.verdict, codes, delivery.blend)
+    return Tuned(study, delivery.model, delivery.verdict, codes, delivery.blend, delivery.findings)

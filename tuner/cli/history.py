@@ -111,21 +111,6 @@ def trials(
 
 
 @app.command()
-def model(
-    job: opt.Job,
-    output: Annotated[Path, typer.Option(help="The joblib file to write.")],
-    db: opt.Db = opt.DEFAULT_DB,
-) -> None:
-    """Save a job's model as a file."""
-    from tuner.jobs.views import job_view, model_file
-
-    opt.check_output(output, saving.MODEL, db)
-    database, job_id = opt.open_job(db, job)
-    saving.MODEL.save(output, model_file(database, job_id))
-    stderr(" ".join([f"The model is in {output}.", *job_view(database, job_id).model_notes]))
-
-
-@app.command()
 def report(
     job: opt.Job,
     output: Annotated[Path | None, typer.Option(show_default="report-JOB.html")] = None,

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tuner.cli import history, run, service, tables, tuning
+from tuner.cli import export, history, run, service, tables, tuning
 from tuner.cli.output import stderr
 from tuner.errors import TunerError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (tuning, run, tables, history, service):
+for commands in (tuning, run, tables, history, export, service):
     app.add_typer(commands.app)
 
 

@@ -15,7 +15,7 @@ from tuner.errors import InputError
 
 Command = Callable[..., None]
 
-_FLAGS = {"n_trials": "trials", "time_budget": "time"}
+_FLAGS = {"n_trials": "trials", "time_budget": "time", "from_job": "from"}
 """Where an option is shorter than its field."""
 
 
@@ -27,11 +27,18 @@ def options_from(
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_model(**arguments: object) -> None:
-            given = {name: arguments.pop(name) for name in fields}
+        def with_model(context: typer.Context, **arguments: object) -> None:
+            # Only what was typed, since an earlier job may fill in the rest.
+            values = {name: arguments.pop(name) for name in fields}
+            given = {name: value for name, value in values.items() if _is_typed(context, name)}
+            arguments |= {"context": context} if wants_context else {}
             command(**arguments, **{argument: _validated(model, given)})
 
-        parameters = []
+        wants_context = "context" in inspect.signature(command).parameters
+        first = inspect.Parameter(
+            "context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context
+        )
+        parameters = [] if wants_context else [first]
         for own in inspect.signature(command).parameters.values():
             if own.name == argument:
                 required_first = sorted(fields, key=lambda name: not fields[name].is_required())
@@ -44,6 +51,11 @@ def options_from(
         return with_model
 
     return decorate
+
+
+def _is_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
 
 
 def _flag(name: str) -> str:

@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tuner.errors import InputError, NotFoundError
+from tuner.errors import InputError
 from tuner.saving import FileKind
 
 if TYPE_CHECKING:
     from tuner.store.database import Database
 
 DEFAULT_DB = "tuner.db"
-_LONGEST_ID = 20
-"""More digits are a name."""
 
 Db = Annotated[str, typer.Option(envvar="TUNER_DB", help="A path or an SQLAlchemy URL.")]
 Json = Annotated[bool, typer.Option("--json", help="Print what the REST API would return.")]
@@ -33,18 +31,10 @@ READING = "Reading the file"
 
 def open_job(target: str, job: str) -> tuple["Database", int]:
     from tuner.store.database import existing_database
-    from tuner.store.jobs import get_job, ids_named
+    from tuner.store.jobs import job_id_of
 
     db = existing_database(target)
-    if job.isdecimal() and len(job) < _LONGEST_ID:
-        return db, get_job(db, int(job)).id
-    ids = ids_named(db, job)
-    if not ids:
-        raise NotFoundError(f"There is no job {job!r}.")
-    if len(ids) > 1:
-        listed = ", ".join(map(str, ids))
-        raise InputError(f"The jobs {listed} are all named {job!r}. Give the id of one.")
-    return db, ids[0]
+    return db, job_id_of(db, job)
 
 
 def check_output(output: Path | None, kind: FileKind, db: str, *inputs: Path) -> None:

@@ -44,6 +44,13 @@ def predict(
     job: opt.Job,
     file: opt.TableFile,
     reading: ReadingOptions,
+    threshold: Annotated[
+        float | None, typer.Option(help="For two classes, replaces the model's threshold.")
+    ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(help="For a regression, add ends that hold this share of the truths: 0.9."),
+    ] = None,
     output: opt.CsvOutput = None,
     db: opt.Db = opt.DEFAULT_DB,
     as_json: opt.Json = False,
@@ -53,7 +60,8 @@ def predict(
     from tuner.tables.reading.grid import Source
 
     opt.check_output(output, saving.PREDICTIONS, db, file)
-    predicted = results.predict(*opt.open_job(db, job), Source(file.read_bytes(), reading))
+    source = Source(file.read_bytes(), reading)
+    predicted = results.predict(*opt.open_job(db, job), source, threshold, interval)
     for note in predicted.view.notes:
         stderr(f"Note: {note}", "yellow")
     if output:

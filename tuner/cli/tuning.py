@@ -42,14 +42,23 @@ def tune(
 
     prepare_place(workers, cluster, "tuner.tuning.preload")
     from tuner.jobs.create import start_here
-    from tuner.store.database import Database
+    from tuner.jobs.results import finished_job
+    from tuner.store.database import Database, existing_database
     from tuner.tables.file import TableFile
     from tuner.tables.reading.grid import Source
     from tuner.tuning.prepare import prepare
+    from tuner.tuning.renewal import inherited_reading, inherited_settings
 
     opt.check_output(output, saving.MODEL, db, file)
+    earlier = None
+    if settings.from_job is not None:
+        earlier = finished_job(existing_database(db), settings.from_job)
+        settings, reading = (
+            inherited_settings(earlier, settings),
+            inherited_reading(earlier, reading),
+        )
     table = TableFile.read(file.name, Source(file.read_bytes(), reading), settings.unused)
-    prepared = prepare(table.table, settings)
+    prepared = prepare(table.table, settings, predecessor=earlier)
     lease = start_here(Database(db), table, settings, prepared)
     _run(lease, workers, cluster, db, as_json, prepared.problem, began)
     _report(lease.db, lease.job.id, output, db, as_json)

@@ -12,6 +12,7 @@ from tuner.tables.description import TableDescription
 from tuner.tables.file import TableFile
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Source
+from tuner.tuning.finished import recorded_settings
 from tuner.tuning.prepare import Prepared
 from tuner.tuning.settings import TuneSettings
 
@@ -35,8 +36,7 @@ def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJ
         kind="table",
         name=settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
         plan=prepared.plan,
-        settings=settings.model_dump(include=set(TuneSettings.model_fields))
-        | problem.setup.model_dump(),
+        settings=recorded_settings(settings, problem.setup),
         warnings=[asdict(concern) for concern in prepared.warnings],
         split=problem.partition.to_bytes(),
     )

@@ -3,15 +3,17 @@
 import time
 from dataclasses import asdict, replace
 
-from tuner.errors import StoreError, TakenOverError, describe
+from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
 from tuner.evaluation.state import StudyState
 from tuner.jobs.create import stored_file
+from tuner.jobs.results import finished_job
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
 from tuner.store.records import JobResult
 from tuner.tuning.deliver import Earlier
-from tuner.tuning.problem import Problem, Setup
-from tuner.tuning.report import FINAL_CODES, Summary
+from tuner.tuning.problem import Problem, Rival, Setup
+from tuner.tuning.renewal import rival
+from tuner.tuning.report import DELIVERY_CODES, Summary
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.splits import Partition
 
@@ -47,11 +49,14 @@ def run_job(
         delivery = search_and_deliver(
             problem or _stored_problem(lease), study, resources, watched, began, earlier, lease
         )
-        result = JobResult(summary_of(study, delivery, before).model_dump())
+        # How the model errs is stored with the summary, but is too long for a job's view.
+        result = JobResult((job.summary or {}) | summary_of(study, delivery, before).model_dump())
         if delivery:
-            lasting = [warning for warning in job.warnings if warning["code"] not in FINAL_CODES]
+            errors = delivery.findings.errors
+            lasting = [warning for warning in job.warnings if warning["code"] not in DELIVERY_CODES]
             result = replace(
                 result,
+                summary=result.summary | {"errors": errors and errors.model_dump()},
                 model=delivery.model.to_bytes(),
                 verdict=delivery.verdict.model_dump() if delivery.verdict else None,
                 warnings=lasting + [asdict(concern) for concern in delivery.warnings],
@@ -71,4 +76,12 @@ def _stored_problem(lease: Lease) -> Problem:
     assert job.dataset_id is not None
     table = stored_file(lease.db, job.dataset_id, setup.kinds, setup.is_legacy).table
     partition = Partition.from_bytes(read_split(lease.db, job.id))
-    return Problem.of(table, setup, partition, job.plan["seed"])
+    problem = Problem.of(table, setup, partition, job.plan["seed"])
+    if earlier := job.settings.get("from_job"):
+        try:
+            problem.rival = rival(
+                finished_job(lease.db, earlier), table, problem, job.settings["group"]
+            )
+        except (NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
+            problem.rival = Rival(earlier, problem.verdict_rows[:0], None, is_gone=True)
+    return problem

@@ -133,6 +133,7 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
                 **job.plan,
                 **vars(job),
                 "blend": [],  # the settings have a switch of that name
+                "threshold": None,
                 **(job.summary or {}),
                 "dataset": job.dataset_id,
                 "interrupted": job.is_abandoned,

@@ -29,8 +29,9 @@ class _Blend(BaseEstimator):
         self.members = members
         self.weights = weights
 
-    def fit(self, X: pd.DataFrame, y: ArrayLike) -> Self:
-        return self.adopt([clone(member).fit(X, y) for member in self.members])
+    def fit(self, X: pd.DataFrame, y: ArrayLike, sample_weight: Array | None = None) -> Self:
+        options = {} if sample_weight is None else {"model__sample_weight": sample_weight}
+        return self.adopt([clone(member).fit(X, y, **options) for member in self.members])
 
     def adopt(self, fitted: list[Pipeline]) -> Self:
         """Take members that are fitted already, all on the same rows."""

@@ -8,11 +8,15 @@ import numpy as np
 from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
 from tuner.errors import unknown_name
-from tuner.models.stopping import Iterative, IterativeClassifier, IterativeRegressor, Rows, Stopper
+from tuner.models.stopping import (
+    Iterative,
+    IterativeClassifier,
+    IterativeRegressor,
+    Rows,
+    Stopper,
+    boosting_limits,
+)
 
-_MOST_ROUNDS = 3000
-_PATIENCE = 2.0
-"""In rounds times the learning rate."""
 _MOST_LEAVES = 4096
 _BINNED_CELLS, _FEWEST_BINNED = 2_000_000, 500
 """The bins come from a sample of the rows. On a wide table, they take longer than the trees."""
@@ -76,7 +80,7 @@ class _BoostedTrees(Iterative):
         self.random_state = random_state
 
     def _limits(self, rows: int) -> tuple[int, int]:
-        return _MOST_ROUNDS, max(10, round(_PATIENCE / self.learning_rate))
+        return boosting_limits(self.learning_rate)
 
     def _task_options(self) -> Params:
         raise NotImplementedError
@@ -109,7 +113,9 @@ class _BoostedTrees(Iterative):
             for column in self.categorical_features or []
             if not (rows[0][:, column] >= self.most_categories).any()
         ]
-        train = lightgbm.Dataset(*rows, categorical_feature=categories, params=options)
+        train = lightgbm.Dataset(
+            *rows[:2], weight=rows[2], categorical_feature=categories, params=options
+        )
         self.booster_ = lightgbm.Booster(options, train)
         if validation:
             self.booster_.add_valid(train.create_valid(*validation, params=options), "validation")

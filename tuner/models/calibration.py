@@ -32,9 +32,15 @@ def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
     return np.asarray(logits - logits.mean(axis=1, keepdims=True))
 
 
-def weights_for(y: Indices, rates: Array) -> Array:
-    """Row weights that undo a subsample's extra rows of rare classes."""
-    weights = (rates / np.bincount(y, minlength=len(rates)).clip(1))[y]
+def class_totals(y: Indices, classes: int, weights: Array | None = None) -> Array:
+    """Each class's rows, or their weight. One that has none counts as 1, since it does exist."""
+    totals = np.bincount(y, weights, classes)
+    return np.where(totals > 0, totals, 1.0)
+
+
+def weights_for(y: Indices, rates: Array, own: Array | None = None) -> Array:
+    """The rows' `own` weights, if any, changed to undo a subsample's extra rows of rare classes."""
+    weights = (rates / class_totals(y, len(rates), own))[y] * (1 if own is None else own)
     return np.asarray(weights / weights.mean())
 
 

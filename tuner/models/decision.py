@@ -71,11 +71,18 @@ class Decision:
 
     def predictions(self, standardised: Array) -> Predictions:
         chances = self.calibration.probabilities(standardised)
+        return Predictions(self.labels(chances), chances)
+
+    def labels(self, chances: Array) -> Indices:
         if self.threshold is None:
             weighted = chances if self.weights is None else chances * self.weights
-            return Predictions(weighted.argmax(axis=1), chances)
+            return np.asarray(weighted.argmax(axis=1))
         is_positive = chances[:, self.positive] >= self.threshold
-        return Predictions(np.where(is_positive, self.positive, 1 - self.positive), chances)
+        return np.where(is_positive, self.positive, 1 - self.positive)
+
+    def at(self, threshold: float | None) -> "Decision":
+        """With a user's threshold, if there is one."""
+        return self if threshold is None else replace(self, threshold=threshold)
 
     def swapped(self) -> "Decision":
         """For a model that numbers the two classes the other way round."""
@@ -91,7 +98,12 @@ def needs_decision(metric: str) -> bool:
 
 
 def decide(
-    metric: str, logits: Logits, y: Indices, counts: Indices, trusts_labels: bool = True
+    metric: str,
+    logits: Logits,
+    y: Indices,
+    counts: Array,
+    row_weights: Array | None = None,
+    trusts_labels: bool = True,
 ) -> Decision:
     """Calibrate, then choose the rule that serves the metric, on rows that the models never saw.
 
@@ -100,7 +112,9 @@ def decide(
     """
     rows = _some_of_each_class(y, _MOST_CELLS // len(counts) ** 2)
     standardised, y = logits.standardised[rows], y[rows]
-    weights = weights_for(y, counts / counts.sum())
+    weights = weights_for(
+        y, counts / counts.sum(), None if row_weights is None else row_weights[rows]
+    )
     own = Calibration(max(_LEAST_FIRST_SLOPE, logits.spread.scale), logits.spread.centre)
     plain = Decision.plain(own.fitted(standardised, y, weights))
     if looks_at(metric) != "labels":
@@ -131,7 +145,7 @@ def _best_threshold(goal: Goal, chances: Array, truth: Array) -> float:
     return float(_THRESHOLDS[_first_best(goal(hits, predicted, actual))])
 
 
-def _best_weights(goal: Goal, chances: Array, truth: Array, counts: Indices) -> Array:
+def _best_weights(goal: Goal, chances: Array, truth: Array, counts: Array) -> Array:
     # Too little is known of a class of a few rows to favour it.
     rarity = np.where(counts < FEWEST_ROWS_OF_A_CLASS, 1, counts.max() / counts.clip(1))
     candidates = [_shown(rarity**power) for power in _POWERS]

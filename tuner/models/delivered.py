@@ -1,6 +1,7 @@
 """The model that a job delivers. Saved files refer to these classes by name, so they stay here."""
 
 import io
+import math
 import platform
 import warnings
 from importlib.metadata import version
@@ -15,9 +16,10 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
+from tuner.engine import checks
 from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
-from tuner.models.calibration import Calibration, Spread, logits_of, weights_for
+from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
 from tuner.models.sampling import subsample
 from tuner.tables.conform import Layout, as_known
@@ -26,6 +28,13 @@ from tuner.tables.frames import Frame, grid_of
 _ROWS_FOR_A_SPREAD = 2000
 """They measure it within a few percent."""
 _LIBRARIES = ("swarm-tuner", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas")
+
+
+class ModelPipeline(Pipeline):
+    """Its feature names are those that its model gets. scikit-learn's would ask the model too."""
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Values:
+        return np.asarray(self[0].get_feature_names_out(input_features), dtype=object)
 
 
 class _TableModel(BaseEstimator):
@@ -44,8 +53,12 @@ class _TableModel(BaseEstimator):
         self.layout = layout
         self.target = target
 
-    def fit(self, X: Frame, y: ArrayLike) -> Self:
-        return self.adopt(clone(self.pipeline).fit(self.typed(X), self._encode(y)))
+    def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        options = {}
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, dtype=float)
+            options = {"model__sample_weight": weights / weights.mean()}
+        return self.adopt(clone(self.pipeline).fit(self.typed(X), self._encode(y), **options))
 
     def adopt(self, fitted: Pipeline) -> Self:
         """Take a pipeline that is fitted already."""
@@ -78,7 +91,35 @@ class _TableModel(BaseEstimator):
 
 
 class TableRegressor(RegressorMixin, _TableModel):
-    """It predicts numbers."""
+    """It predicts numbers.
+
+    Attributes
+    ----------
+    misses_ : array
+        How far off it was on the verdict's rows, in rising order. It is empty without a verdict.
+    """
+
+    misses_: Array = np.empty(0)
+
+    def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        vars(self).pop("misses_", None)  # they were another fit's
+        return super().fit(X, y, sample_weight)
+
+    def predict_interval(self, X: Frame, level: float = 0.9) -> Array:
+        """For each row a low and a high end, between which lie that share of the true values."""
+        reach = self.reach(level)
+        return np.asarray(self.predict(X)[:, None] + [-reach, reach])
+
+    def reach(self, level: float) -> float:
+        """Split conformal prediction: the miss that no more than the rest of new rows pass."""
+        if not 0 < checks.finite("interval", level) < 1:
+            raise InputError(f"interval must lie between 0 and 1, such as 0.9, not at {level!r}.")
+        if not (rows := len(self.misses_)):
+            raise InputError("Intervals come from a verdict's rows, and this model has none.")
+        if (rank := math.ceil(round((rows + 1) * level, 9))) > rows:
+            most = math.floor(1e4 * rows / (rows + 1)) / 1e4
+            raise InputError(f"The verdict's {rows} rows allow an interval of {most:g} at most.")
+        return float(self.misses_[max(rank, 1) - 1])
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
         """R², on the rows that have a target."""
@@ -117,6 +158,28 @@ class TableClassifier(ClassifierMixin, _TableModel):
                 self.class_weights_ = dict(zip(labels, decision.weights.tolist(), strict=True))
         return super().adopt(fitted)
 
+    def predict(self, X: Frame, threshold: float | None = None) -> Values:
+        """For two classes, a `threshold` replaces the model's own."""
+        if threshold is None:
+            return self.predict_typed(self.typed(X))
+        return self.labelled(self.typed(X), threshold)[0]
+
+    def codes_of(self, labels: ArrayLike) -> Indices:
+        """Each label's index among the classes, or -1."""
+        return _codes(labels, self.classes_)
+
+    def labelled(self, X: pd.DataFrame, threshold: float | None = None) -> tuple[Values, Array]:
+        """The labels and the probabilities of typed rows."""
+        decision = getattr(self.pipeline_[-1], "decision", None)
+        if threshold is not None:
+            check_threshold(threshold, len(self.classes_))
+            if decision is None:
+                raise InputError("A model of version 0.1 has no threshold. Tune it again.")
+        chances = np.asarray(self.pipeline_.predict_proba(X))
+        if decision is None:
+            return self.predict_typed(X), chances
+        return self.classes_[decision.at(threshold).labels(chances)], chances
+
     def predict_typed(self, X: pd.DataFrame) -> Values:
         return np.asarray(self.classes_[super().predict_typed(X)])
 
@@ -136,6 +199,14 @@ class TableClassifier(ClassifierMixin, _TableModel):
         if ((codes := _codes(y, self.classes_)) < 0).any():
             raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
         return codes
+
+
+def check_threshold(threshold: float, classes: int) -> None:
+    """A regression has no `classes`."""
+    if classes != 2:
+        this = f"there are {classes}" if classes else "this is a regression"
+        raise InputError(f"A threshold is for two classes, and {this}.")
+    checks.between("threshold", threshold, 0, 1)
 
 
 def _weights(y: ArrayLike, given: Array | None) -> Array:
@@ -167,18 +238,25 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         self.decision = decision
 
     def fit(
-        self, X: Array, y: Indices, sampled_from: Indices | None = None, **options: object
+        self,
+        X: Array,
+        y: Indices,
+        sample_weight: Array | None = None,
+        sampled_from: Array | None = None,
+        **options: object,
     ) -> Self:
         """If these rows are a sample, `sampled_from` counts each class's rows in the whole."""
         self.classes_ = np.arange(len(self.rates))
+        options |= {} if sample_weight is None else {"sample_weight": sample_weight}
         self.estimator_ = clone(self.estimator).fit(X, y, **options)
-        counts = np.bincount(y, minlength=len(self.rates)).clip(1)
+        counts = class_totals(y, len(self.rates), sample_weight)
         shift = np.log((counts if sampled_from is None else sampled_from) / counts)
         self.shift_, self.spread_ = shift - shift.mean(), Spread.none(len(self.rates))
         if self.standardises:
             rows = subsample(len(y), y, _ROWS_FOR_A_SPREAD, seed=0)
             logits = self.logits(X[rows]).standardised
-            self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates))
+            own = None if sample_weight is None else sample_weight[rows]
+            self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates, own))
         return self
 
     def logits(self, X: Values) -> Logits:

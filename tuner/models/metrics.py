@@ -8,6 +8,7 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -27,6 +28,8 @@ _RANKS = re.compile(r"roc_auc|average_precision")
 _RARE_SHARE = 0.4
 """A class is rare below this share of what an even split would give it."""
 
+_scorer = cache(get_scorer)
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -35,10 +38,15 @@ class Predictions:
     probabilities: Array | None = None
     """A column for every class of the table, also for those that the model never saw."""
 
-    def of(self, rows: Indices) -> "Predictions":
+    def of(self, rows: Indices | slice) -> "Predictions":
         return Predictions(
             self.values[rows], None if self.probabilities is None else self.probabilities[rows]
         )
+
+    def equals(self, other: "Predictions") -> bool:
+        if self.probabilities is None or other.probabilities is None:
+            return np.array_equal(self.values, other.values)
+        return np.array_equal(self.probabilities, other.probabilities)
 
     @classmethod
     def joined(cls, parts: list["Predictions"]) -> "Predictions":
@@ -81,30 +89,32 @@ def default_metric(task: Task, y: Values) -> str:
     return "roc_auc" if len(counts) == 2 else "balanced_accuracy"
 
 
-def score(metric: str, y: Values, predictions: Predictions) -> float:
+def score(metric: str, y: Values, predictions: Predictions, weights: Array | None = None) -> float:
     """Over all the table's classes, whichever of them these rows have. NaN if it is undefined."""
-    scorer, chances = get_scorer(metric), predictions.probabilities
-    with warnings.catch_warnings(action="ignore"):
+    scorer, chances = _scorer(metric), predictions.probabilities
+    options = {} if weights is None else {"sample_weight": weights}
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         if chances is None or looks_at(metric) == "labels":
-            return float(scorer(_Echo(2), predictions.values, y))
+            return float(scorer(_Echo(2), predictions.values, y, **options))
         n_classes = chances.shape[1]
         absent = np.setdiff1d(np.arange(n_classes), y)
         if looks_at(metric) == "ranks" and len(absent):
-            return _rank_score_of_present(metric, y, chances)
+            return _rank_score_of_present(metric, y, chances, weights)
         # A row of no weight for each absent class tells scikit-learn that it exists.
-        weights = np.r_[np.ones(len(y)), np.zeros(len(absent))]
         padded = np.r_[chances, np.full((len(absent), n_classes), 1 / n_classes)]
-        options = {"sample_weight": weights} if len(absent) else {}
+        if len(absent):
+            own = np.ones(len(y)) if weights is None else weights
+            options = {"sample_weight": np.r_[own, np.zeros(len(absent))]}
         return float(scorer(_Echo(n_classes), padded, np.r_[y, absent], **options))
 
 
-def _rank_score_of_present(metric: str, y: Values, chances: Array) -> float:
+def _rank_score_of_present(metric: str, y: Values, chances: Array, weights: Array | None) -> float:
     """A class without rows cannot be ranked, so the others are ranked among themselves."""
     present, codes = np.unique(y, return_inverse=True)
     if len(present) < 2:
         return math.nan
     among = chances[:, present] / chances[:, present].sum(axis=1, keepdims=True).clip(1e-300)
-    return score(metric, codes, Predictions(codes, among))
+    return score(metric, codes, Predictions(codes, among), weights)
 
 
 class _Echo(ClassifierMixin, BaseEstimator):
@@ -121,12 +131,13 @@ class _Echo(ClassifierMixin, BaseEstimator):
         return predictions
 
 
-def worth_of_one_row(metric: str, y: Values) -> float:
+def worth_of_one_row(metric: str, y: Values, weights: Array | None = None) -> float:
     """About how far one changed prediction moves a metric that counts. Zero for smooth ones."""
     if task_of(metric) == "regression" or re.search("log_loss|brier", metric):
         return 0.0
     counts = np.bincount(y)[np.unique(y)]
-    return 1 / (len(y) if metric == "accuracy" else len(counts) * int(counts.min()))
+    unevenness = 1 if weights is None else float(np.mean(weights**2) / weights.mean() ** 2)
+    return unevenness / (len(y) if metric == "accuracy" else len(counts) * int(counts.min()))
 
 
 def check_splits(metric: str, y: Values, splits: list[Split]) -> None:
@@ -153,21 +164,23 @@ def check_splits(metric: str, y: Values, splits: list[Split]) -> None:
             )
 
 
-def check_metric(metric: str, task: Task, y: Values) -> None:
+def check_metric(metric: str, task: Task, y: Values, weights: Array | None = None) -> None:
     """Score a guess, so that a metric that cannot apply fails now and not in every trial."""
     if task_of(metric) != task:
         raise InputError(f"The metric {metric!r} is for {task_of(metric)}, but this is {task}.")
     try:
-        _score_a_guess(metric, y, np.arange(len(y)))
+        _score_a_guess(metric, y, np.arange(len(y)), weights)
+    except TypeError:
+        raise InputError(f"The metric {metric!r} cannot take weights.") from None
     except ValueError as error:
         variants = [name for name in get_scorer_names() if name.startswith(f"{metric}_")]
         reason = f"Try {variants[0]!r}." if variants else " ".join(str(error).split())
         raise InputError(f"The metric {metric!r} does not suit this target. {reason}") from None
 
 
-def _score_a_guess(metric: str, y: Values, rows: Indices) -> float:
+def _score_a_guess(metric: str, y: Values, rows: Indices, weights: Array | None = None) -> float:
     if task_of(metric) == "regression":
-        return score(metric, y[rows], Predictions(np.full(len(rows), y.mean())))
+        return score(metric, y[rows], Predictions(np.full(len(rows), y.mean())), weights)
     rates = np.bincount(y) / len(y)
     guess = Predictions(np.arange(len(rows)) % len(rates), np.tile(rates, (len(rows), 1)))
-    return score(metric, y[rows], guess)
+    return score(metric, y[rows], guess, weights)

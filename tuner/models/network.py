@@ -34,12 +34,18 @@ def rounds_for(epochs: float, rows: int) -> int:
     return math.ceil(epochs * rows / (_batch_size(rows) * _BATCHES_IN_A_ROUND))
 
 
-def _shuffled(rows: int, count: int, rng: np.random.Generator) -> Iterator[Indices]:
-    """So many rows at a time, from one epoch after another."""
+def _shuffled(
+    rows: int, count: int, weights: Array | None, rng: np.random.Generator
+) -> Iterator[Indices]:
+    """So many rows at a time, epoch after epoch. Each comes as often as its weight says."""
     waiting = np.empty(0, dtype=np.intp)
     while True:
         while len(waiting) < count:
-            waiting = np.r_[waiting, rng.permutation(rows)]
+            epoch = rng.permutation(rows)
+            if weights is not None:
+                due = np.cumsum(weights[epoch]) / weights.mean() + rng.random()
+                epoch = rng.permutation(epoch.repeat(np.diff(due.astype(int), prepend=0)))
+            waiting = np.r_[waiting, epoch]
         yield waiting[:count]
         waiting = waiting[count:]
 
@@ -69,7 +75,7 @@ class _Network(Iterative):
         return min(_MOST_ROUNDS, rounds_for(_MOST_EPOCHS, rows)), _PATIENCE
 
     def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
-        (X, y), size = rows, _batch_size(len(rows[1]))
+        (X, y, weights), size = rows, _batch_size(len(rows[1]))
         learner = self._perceptron(
             hidden_layer_sizes=self.hidden_layer_sizes,
             activation=self.activation,
@@ -82,7 +88,7 @@ class _Network(Iterative):
         classes = {"classes": np.unique(y)} if self._perceptron is MLPClassifier else {}
         rng = np.random.default_rng(self.random_state)
         for number, some in zip(
-            stopper, _shuffled(len(y), size * _BATCHES_IN_A_ROUND, rng), strict=False
+            stopper, _shuffled(len(y), size * _BATCHES_IN_A_ROUND, weights, rng), strict=False
         ):
             learner.partial_fit(X[some], y[some], **classes)
             if number == 1:
@@ -97,10 +103,11 @@ class _Network(Iterative):
                 self.perceptron_ = average
 
     def _loss(self, perceptron: Perceptron, rows: Rows) -> float:
-        X, y = rows
+        X, y, weights = rows
         if isinstance(perceptron, MLPRegressor):
-            return math.sqrt(np.mean((perceptron.predict(X) - y) ** 2))
-        return -float(np.log(perceptron.predict_proba(X)[np.arange(len(y)), y] + 1e-7).mean())
+            return math.sqrt(np.average((perceptron.predict(X) - y) ** 2, weights=weights))
+        chances = perceptron.predict_proba(X)[np.arange(len(y)), y]
+        return -float(np.average(np.log(chances + 1e-7), weights=weights))
 
     def _output(self, X: Features) -> Array:
         predict = getattr(self.perceptron_, "predict_proba", self.perceptron_.predict)

@@ -6,8 +6,9 @@
 from collections.abc import Mapping
 
 from tuner.engine.dimensions import Categorical, Dimension, Float, Int
+from tuner.engine.space import Space
 from tuner.engine.values import Params
-from tuner.models.families.family import Family, Shape
+from tuner.models.families.family import Dimensions, Family, Shape
 
 Entry = tuple[str, Params]
 """A family and its settings."""
@@ -89,13 +90,20 @@ def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
 
 def settings_for(family: Family, shape: Shape, entry: Params) -> Params:
     """The nearest that the family's space has. A parameter that is not given is in the middle."""
-    params = family.adapted(entry, shape) if entry else {}
-    return {name: _nearest(each, params.get(name)) for name, each in family.space(shape).items()}
+    return nearest_in(family.dimensions(shape), family.adapted(entry, shape) if entry else {})
+
+
+def nearest_in(dimensions: Dimensions, params: Params) -> Params:
+    """Without those whose condition does not hold."""
+    nearest = {name: _nearest(each, params.get(name)) for name, each in dimensions.items()}
+    position = [each.unit(nearest[name]) or 0.0 for name, each in dimensions.items()]
+    return {name: nearest[name] for name in Space(dimensions).params(position)}
 
 
 def _nearest(dimension: Dimension, value: object) -> object:
     if isinstance(dimension, Float | Int) and isinstance(value, float | int):
-        return type(dimension.value(0.5))(min(max(value, dimension.low), dimension.high))
+        value = type(dimension.value(0.5))(min(max(value, dimension.low), dimension.high))
+        return dimension.value(0.5) if dimension.unit(value) is None else value
     if isinstance(dimension, Categorical) and value is not None:
         if value in dimension.choices:
             return value

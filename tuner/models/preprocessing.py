@@ -46,7 +46,10 @@ def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, se
         found["target means"] = TargetMeans(categories, classes > 0, seed)
     columns = {"numbers": _named(kinds, "number"), "dates": _named(kinds, "date")}
     if any(columns.values()):
-        first = [FunctionTransformer(as_numbers, kw_args=columns), WithinRange()]
+        first = [
+            FunctionTransformer(as_numbers, kw_args=columns, feature_names_out=number_names),
+            WithinRange(),
+        ]
         last: dict[Needs, list[BaseEstimator]] = {
             "codes": [],
             "one-hot": [Filled()],
@@ -82,7 +85,7 @@ def plain_blocks(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> Blocks:
         return make_pipeline(*first, WithinRange("float64"), imputer, *scaler)
 
     def words(*last: BaseEstimator) -> Pipeline:
-        return make_pipeline(FunctionTransformer(as_words), *last)
+        return make_pipeline(FunctionTransformer(as_words, feature_names_out="one-to-one"), *last)
 
     if needs == "codes":
         encoder = OrdinalEncoder(
@@ -95,15 +98,33 @@ def plain_blocks(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> Blocks:
     steps: list[tuple[str, Pipeline, str | list[str]]] = [
         ("categories", words(encoder), _named(kinds, "category")),
         ("numbers", numbers(), _named(kinds, "number")),
-        ("dates", numbers(FunctionTransformer(date_parts)), _named(kinds, "date")),
+        (
+            "dates",
+            numbers(FunctionTransformer(date_parts, feature_names_out=date_names)),
+            _named(kinds, "date"),
+        ),
     ]
     ngrams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None)
-    text = words(ngrams, TfidfTransformer(), TruncatedSVD(16, random_state=seed))
+    text = PlainText(words(ngrams, TfidfTransformer(), TruncatedSVD(16, random_state=seed)).steps)
     steps += [(f"text{i}", text, name) for i, name in enumerate(_named(kinds, "text"))]
     return {f"plain, {needs}": ColumnTransformer(steps)}
 
 
 # Saved models refer to all below by name.
+
+
+class PlainText(Pipeline):
+    def get_feature_names_out(self, input_features: object = None) -> Values:
+        return np.asarray(self[-1].get_feature_names_out())  # hashes have no names
+
+
+def number_names(step: FunctionTransformer, given: object) -> list[str]:
+    return [*step.kw_args["numbers"], *date_names(step, step.kw_args["dates"])]
+
+
+def date_names(step: FunctionTransformer, dates: list[str]) -> list[str]:
+    parts = "trend", "season, sine", "season, cosine", "day", "weekday", "time of day"
+    return [f"{name} ({part})" for name in dates for part in parts]
 
 
 def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:

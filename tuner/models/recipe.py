@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.values import Params
 from tuner.models.delivered import WithProbabilities
-from tuner.models.families import AUTO, family_named
+from tuner.models.families import AUTO, Families
 from tuner.models.families.family import KNOTS, Family, Task
 from tuner.models.metrics import looks_at
 from tuner.models.preprocessing import Blocks, blocks, plain_blocks
@@ -31,8 +31,7 @@ class Recipe:
     kinds: dict[str, Kind]
     classes: int
     seed: int
-    plain_families: list[str]
-    """Those that use their `plain` estimator."""
+    families: Families
     is_legacy: bool = False
     """A job of version 0.1 is fitted and scored as it was, so that its trials stay comparable."""
 
@@ -49,8 +48,7 @@ class Recipe:
         return str(params.get(FAMILY, self.model))
 
     def family(self, params: Params) -> Family:
-        family = family_named(self.family_name(params))
-        return family.plain if family.plain and self._is_plain(params) else family
+        return self.families.named(self.family_name(params))
 
     def untuned(self, best: Params, rows: int) -> Params:
         """What a sensible user would fit on so many rows without a search."""
@@ -59,7 +57,7 @@ class Recipe:
 
     def blocks(self, params: Params) -> Blocks:
         needs = self.family(params).needs
-        if self._is_plain(params):
+        if self.is_legacy or self.family_name(params) in self.families.plain:
             return plain_blocks(self.kinds, needs, self.seed)
         return blocks(self.kinds, needs, params.get(KNOTS, 0), self.classes, self.seed)
 
@@ -69,7 +67,8 @@ class Recipe:
         estimator = family.estimator(self.task)
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=self.seed ^ copy)
-        if family.needs == "codes" and (count := list(self.kinds.values()).count("category")):
+        count = list(self.kinds.values()).count("category")
+        if family.needs == "codes" and count and "categorical_features" in estimator.get_params():
             estimator.set_params(categorical_features=list(range(count)))
         scales_target = family.scales_target
         if self.is_legacy:
@@ -87,6 +86,3 @@ class Recipe:
             if (is_final or needs_them) and not hasattr(estimator, "predict_proba"):
                 return WithProbabilities(estimator)
         return estimator
-
-    def _is_plain(self, params: Params) -> bool:
-        return self.is_legacy or self.family_name(params) in self.plain_families

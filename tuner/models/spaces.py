@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tuner.engine.dimensions import Categorical
 from tuner.engine.space import Space
 from tuner.errors import InputError, unknown_name
-from tuner.models.families import AUTO, family_named
+from tuner.models.families import AUTO
 from tuner.models.families.family import KNOTS, Dimensions, Family, Task
 
 FAMILY = "model"
@@ -24,13 +24,12 @@ def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
     return Space([{FAMILY: Categorical([name]), **space} for name, space in spaces.items()])
 
 
-def needs_plain(model: str, task: Task, names: list[str]) -> bool:
+def needs_plain(model: str, family: Family, task: Task, names: list[str]) -> bool:
     """Whether only the family's `plain` estimator has the parameters that a user's space names."""
 
     def parameters(family: Family) -> set[str]:
         return set(family.estimator(task).get_params()) - _RESERVED
 
-    family = family_named(model)
     own = parameters(family) | {KNOTS}
     if own >= {*names}:
         return False

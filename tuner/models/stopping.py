@@ -10,16 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from tuner.engine.arrays import Array, Features, Values
+from tuner.engine.arrays import Array, Features, Mask, Values
 from tuner.evaluation.workers import is_abandoned
 
-Rows = tuple[Features, Values]
+Rows = tuple[Features, Values, Array | None]
+"""The columns, the target, and any weights."""
 
 ROUNDS_GROWTH = 0.4
 """The best number of rounds grows about as the rows to this power."""
 _LEAST_SHARE, _LEAST_GAIN = 3e-4, 1e-4
 """A smaller fall of the loss, as a share of it plus an amount, does not renew the patience."""
 _MOST_VALIDATION_ROWS = 10_000
+_MOST_TREES = 3000
+_TREES_PATIENCE = 2.0
+"""In rounds times the learning rate."""
+
+
+def boosting_limits(learning_rate: float) -> tuple[int, int]:
+    return _MOST_TREES, max(10, round(_TREES_PATIENCE / learning_rate))
+
+
+def _some_of(rows: Rows, which: slice | Mask) -> Rows:
+    X, y, weights = rows
+    return X[which], y[which], None if weights is None else weights[which]
 
 
 @dataclass
@@ -78,7 +91,12 @@ class Iterative(BaseEstimator):
     rounds: int | None
 
     def fit(
-        self, X: Features, y: ArrayLike, validation: Rows | None = None, deadline: float = math.inf
+        self,
+        X: Features,
+        y: ArrayLike,
+        sample_weight: Array | None = None,
+        validation: Rows | None = None,
+        deadline: float = math.inf,
     ) -> Self:
         """It also stops at the `deadline`, which is by `time.monotonic`."""
         self._learn_target(y := np.asarray(y))
@@ -89,17 +107,17 @@ class Iterative(BaseEstimator):
             raise ValueError("Give either a number of rounds or validation rows.")
         else:
             step = 1 + len(validation[1]) // _MOST_VALIDATION_ROWS
-            validation = self._encoded(validation[0][::step], validation[1][::step])
+            validation = self._encoded(_some_of(validation, slice(None, None, step)))
         most_rounds, patience = self._limits(len(y))
         stopper = Stopper(self.rounds or most_rounds, patience, deadline)
-        self._train(self._encoded(X, y), validation, stopper)
+        self._train(self._encoded((X, y, sample_weight)), validation, stopper)
         self.rounds_, self.rounds_run_ = stopper.best_round, stopper.rounds_run
         return self
 
     def _learn_target(self, y: Values) -> None:
         raise NotImplementedError
 
-    def _encoded(self, X: Features, y: Values) -> Rows:
+    def _encoded(self, rows: Rows) -> Rows:
         """The target as `_train` takes it."""
         raise NotImplementedError
 
@@ -128,11 +146,12 @@ class IterativeClassifier(ClassifierMixin, Iterative):
     def _learn_target(self, y: Values) -> None:
         self.classes_ = np.unique(y)
 
-    def _encoded(self, X: Features, y: Values) -> Rows:
+    def _encoded(self, rows: Rows) -> Rows:
         """A class that it never saw says nothing about when to stop."""
-        if not (is_known := np.isin(y, self.classes_)).all() and is_known.any():
-            X, y = X[is_known], y[is_known]
-        return X, np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
+        if not (is_known := np.isin(rows[1], self.classes_)).all() and is_known.any():
+            rows = _some_of(rows, is_known)
+        X, y, weights = rows
+        return X, np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1), weights
 
 
 class IterativeRegressor(RegressorMixin, Iterative):
@@ -142,5 +161,6 @@ class IterativeRegressor(RegressorMixin, Iterative):
     def _learn_target(self, y: Values) -> None:
         self.centre_, self.scale_ = float(y.mean()), float(y.std()) or 1.0
 
-    def _encoded(self, X: Features, y: Values) -> Rows:
-        return X, ((y - self.centre_) / self.scale_).astype("float32")
+    def _encoded(self, rows: Rows) -> Rows:
+        X, y, weights = rows
+        return X, ((y - self.centre_) / self.scale_).astype("float32"), weights

@@ -1,6 +1,7 @@
 """The figures of a run, for notebooks, the dashboard and the report.
 
-Every function takes a `Study`, a remote study or a fitted `PSOSearchCV`, and gives a Plotly figure.
+Each function gives a Plotly figure. A `study` is a `Study` or a fitted `PSOSearchCV`. A `result` is
+what `tune` gives, or else the reply of `Client.errors` or, for `columns`, of `Client.job`.
 In a notebook it shows itself; elsewhere, call its `show` or `write_html`. Of several
 objectives, a figure shows the first unless it is given another as `objective`.
 
@@ -17,21 +18,29 @@ Examples
 from typing import TYPE_CHECKING
 
 from tuner.engine.values import Json
+from tuner.errors import InputError
 from tuner.plots import figures, particles, trainings
 from tuner.plots.run import Drawable, Run
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+    from tuner.tune_result import TuneResult
+
 __all__ = [
+    "calibration",
+    "columns",
+    "confusion",
     "curves",
     "front",
     "history",
     "importance",
     "parallel",
     "parameter",
+    "residuals",
     "spread",
     "swarm",
+    "thresholds",
     "timeline",
 ]
 
@@ -79,6 +88,45 @@ def swarm(study: Drawable, x: str | None = None, y: str | None = None) -> "Figur
 def spread(study: Drawable) -> "Figure":
     """The swarm's spread and speed, round by round."""
     return _figure(particles.spread(Run.of(study)))
+
+
+def columns(result: "TuneResult | Json") -> "Figure":
+    """What drives a table's model: the score that it loses when each column is shuffled."""
+    from tuner.plots import model
+    from tuner.tuning.verdict import ColumnImportance
+
+    given = result["importance"] if isinstance(result, dict) else result.importance
+    return _figure(model.columns([ColumnImportance.model_validate(each) for each in given]))
+
+
+def confusion(result: "TuneResult | Json") -> "Figure":
+    """Which classes it takes for which."""
+    return _of_errors("confusion", result)
+
+
+def calibration(result: "TuneResult | Json") -> "Figure":
+    """Whether its probabilities come true as often as they say."""
+    return _of_errors("calibration", result)
+
+
+def thresholds(result: "TuneResult | Json") -> "Figure":
+    """Its precision and recall at each threshold."""
+    return _of_errors("thresholds", result)
+
+
+def residuals(result: "TuneResult | Json") -> "Figure":
+    """How far a regression is off, against what it predicts."""
+    return _of_errors("residuals", result)
+
+
+def _of_errors(name: str, result: "TuneResult | Json") -> "Figure":
+    # Here, so that the figures of a study load no scikit-learn.
+    from tuner.plots import model
+    from tuner.tuning.mistakes import Errors
+
+    if (given := result if isinstance(result, dict) else result.errors) is None:
+        raise InputError("This model has no verdict whose rows could show how it errs.")
+    return _figure(getattr(model, name)(Errors.model_validate(given)))
 
 
 def _figure(described: Json) -> "Figure":

@@ -9,12 +9,13 @@ import jinja2
 from tuner import rounding
 from tuner.engine.values import Json
 from tuner.jobs.diagnosis import job_diagnosis
+from tuner.jobs.results import job_errors
 from tuner.jobs.views import job_view
-from tuner.plots import figures, particles, trainings
+from tuner.plots import figures, model, particles, trainings
 from tuner.plots.run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
-from tuner.tuning.report import STOPS
+from tuner.tuning.report import DRIVERS_SHOWN, STOPS
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -41,7 +42,7 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "settings_line": rounding.settings_line,
         "fields_for_options": _fields_for_options,
     }
-    environment.globals["STOPS"] = STOPS
+    environment.globals |= {"STOPS": STOPS, "DRIVERS_SHOWN": DRIVERS_SHOWN}
     return environment
 
 
@@ -72,13 +73,19 @@ def report(db: Database, job_id: int) -> str:
         **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
     }
     drawn |= {name: TRAINING_FIGURES[name](run) for name in training_figures(run)}
+    job, of_the_model = job_view(db, job_id), {}
+    if job.importance:
+        errors = model.figures_of(job_errors(db, job_id))
+        of_the_model = {"What drives it": model.columns(job.importance), **errors}
+    drawn |= of_the_model
     best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
     scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]
     return (
         templates()
         .get_template("report.html")
         .render(
-            job=job_view(db, job_id),
+            job=job,
+            of_the_model=list(of_the_model),
             findings=job_diagnosis(db, job_id).findings,
             parameters=names,
             more=training_figures(run),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from tuner.errors import ConflictError
+from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.leases import Lease
@@ -25,6 +25,8 @@ from tuner.store.schema import jobs
 CheckRoom = Callable[[int], None]
 """Raises if so many jobs may not wait in the queue."""
 
+_LONGEST_ID = 20
+"""More digits are a name."""
 _ORDERS = {
     "started": jobs.c.id,
     "name": sa.func.lower(jobs.c.name),
@@ -55,9 +57,18 @@ def search_jobs(
         return find_jobs(connection, *matches, order=order, skip=skip, limit=limit)
 
 
-def ids_named(db: Database, name: str) -> list[int]:
+def job_id_of(db: Database, job: int | str) -> int:
+    """From its id, perhaps as text, or from a name that it alone has."""
+    if isinstance(job, int) or (job.isdecimal() and len(job) < _LONGEST_ID):
+        return get_job(db, int(job)).id
     with db.read() as connection:
-        return sorted(connection.scalars(sa.select(jobs.c.id).filter_by(name=name)))
+        ids = sorted(connection.scalars(sa.select(jobs.c.id).filter_by(name=job)))
+    if not ids:
+        raise NotFoundError(f"There is no job {job!r}.")
+    if len(ids) > 1:
+        listed = ", ".join(map(str, ids))
+        raise InputError(f"The jobs {listed} are all named {job!r}. Give the id of one.")
+    return int(ids[0])
 
 
 def succeeded_on(db: Database, dataset_id: int, limit: int) -> list[StoredJob]:

@@ -9,6 +9,7 @@ from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.durations import Clock
 from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
+from tuner.tables.drift import Range, drift, ranges_of
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Grid
 from tuner.tables.spelling import FLAGS, fold, match_column
@@ -32,6 +33,7 @@ class Layout:
     zoned: tuple[str, ...] | None = None
     is_legacy: bool = True
     """Whether it was fitted on a table as version 0.1 read it."""
+    ranges: tuple[tuple[str, Range], ...] = ()
 
     @classmethod
     def of(cls, table: Table, columns: list[str], is_legacy: bool = False) -> "Layout":
@@ -50,6 +52,7 @@ class Layout:
             mostly_filled=tuple(name for name in columns if filled[name] > 0.5),
             zoned=table.zoned,
             is_legacy=is_legacy,
+            ranges=tuple(ranges_of(frame, [name for name in columns if kinds[name] == "number"])),
         )
 
     def conform(self, grid: Grid, options: ReadingOptions | None = None) -> Table:
@@ -82,6 +85,7 @@ class Layout:
                 values[cells.name] = self._categories(cells, notes)
             else:
                 notes += self._gaps(cells.name, values[cells.name])
+        notes += filter(None, (drift(name, seen, values[name]) for name, seen in self.ranges))
         frame = pd.DataFrame({name: values[name] for name in self.kinds}, copy=False)
         return Table(frame, self.kinds, notes, notation, self.missing, clocks)
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from tuner.models.blend import ClassifierBlend, RegressorBlend
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision
-from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.delivered import ModelPipeline, TableClassifier, TableRegressor
 from tuner.tuning.library import Candidate
 from tuner.tuning.problem import Problem
 from tuner.tuning.selection import Selection
@@ -55,4 +55,4 @@ def _blend(
         blend = RegressorBlend(clone(members), weights)
     # Each member prepares the columns in its own way.
     prepare = FunctionTransformer(feature_names_out="one-to-one").fit(problem.X[:1])
-    return Pipeline([("prepare", prepare), ("model", blend.adopt(members))])
+    return ModelPipeline([("prepare", prepare), ("model", blend.adopt(members))])

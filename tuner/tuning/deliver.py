@@ -13,6 +13,7 @@ from tuner.evaluation.workers import Workers
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.tables.checks.inspection import Concern
 from tuner.tuning.assembly import assembled
+from tuner.tuning.findings import Findings, find
 from tuner.tuning.fitting import Fitter, Made
 from tuner.tuning.judge import NESTED_TRIALS, NoVerdictError
 from tuner.tuning.library import Library
@@ -49,6 +50,7 @@ class Delivery:
     rows: int
     verdict: Verdict | None = None
     warnings: list[Concern] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
 
 
 @dataclass
@@ -102,12 +104,20 @@ class FinalFits:
         if earlier.rows and is_lesser:
             return None
         delivery = self._delivery(made, trials_done)
+        held = None
         try:
             if judge.rows:
-                delivery.verdict = judge.verdict(made.results, earlier.uses + 1, workers, on_tick)
+                held, uses = judge.held_out(made.results), earlier.uses + 1
+                delivery.verdict = judge.verdict(made.results, held.whole, uses, workers, on_tick)
         except NoVerdictError as error:
             delivery.warnings.append(Concern("verdict_failed", no_verdict(str(error)), []))
-        return None if earlier.uses and not delivery.verdict else delivery
+        if earlier.uses and not delivery.verdict:
+            return None
+        delivery.findings = find(self._problem, held, workers, on_tick)
+        delivery.warnings += delivery.findings.warnings
+        if isinstance(delivery.model, TableRegressor) and delivery.findings.misses is not None:
+            delivery.model.misses_ = delivery.findings.misses
+        return delivery
 
     def _workload(self, workers: Workers, seconds: float) -> Workload:
         """Of the best selection that can be fitted in so many seconds."""

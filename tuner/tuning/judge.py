@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from tuner.engine.arrays import Indices, Split
+from tuner.engine.arrays import Array, Indices, Split, Values
 from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
@@ -18,6 +19,7 @@ from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision, Logits, decide, needs_decision
 from tuner.models.metrics import Predictions
 from tuner.models.spaces import SEARCH_ROWS
+from tuner.tuning.importance import Shuffles
 from tuner.tuning.library import Library
 from tuner.tuning.pace import FinalFit, Pace
 from tuner.tuning.problem import Problem
@@ -48,13 +50,26 @@ class _Contest:
     default_out_of_fold: Logits | None = None
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for the verdict's rows, and for a sample of them with each column shuffled."""
+
+    whole: Predictions
+    sample: Indices
+    unshuffled: Predictions
+    without: dict[str, Predictions]
+
+
 class Judge:
     """Call `prepare` once, make the `fits` on as many rows as time allows, and ask for the rest.
 
     `default_pace` is that of a trial like the default.
     """
 
-    def __init__(self, problem: Problem, selection: Selection, default_pace: Pace) -> None:
+    def __init__(
+        self, problem: Problem, selection: Selection, default_pace: Pace, shuffles: Shuffles
+    ) -> None:
+        self._shuffles, self._target = shuffles, problem.target
         self._problem, self._selection, self._default_pace = problem, selection, default_pace
         self._metric, self._y, recipe = problem.recipe.metric, problem.target.y, problem.recipe
         first = selection.heaviest.trial.params
@@ -108,7 +123,7 @@ class Judge:
             fits["default", k] = FinalFit(self._default_pace, contest.split, contest.default)
             for member in contest.selection.weights:
                 fits["tuned", k, member] = FinalFit(
-                    Pace(contest.problem, member.trial), contest.split
+                    Pace(contest.problem, member.trial), contest.split, shuffles=self._shuffles
                 )
         for other in self._problem.other_splits if self._contests else []:
             for member in self._selection.weights:
@@ -140,30 +155,50 @@ class Judge:
             )
         parts = [(answer, rows) for answer, rows in known if isinstance(answer, Logits)]
         if not parts:
-            return Decision.plain(Calibration.none(spread))
+            return Decision.plain(Calibration.none(spread)).at(problem.setup.threshold)
         logits = Logits.joined([answer for answer, _ in parts])
-        y = self._y[np.concatenate([rows for _, rows in parts])]
-        decision = decide(self._metric, logits, y, problem.target.class_counts())
+        rows = np.concatenate([rows for _, rows in parts])
+        decision = problem.target.decide(self._metric, logits, rows).at(problem.setup.threshold)
         return decision.swapped() if problem.target.is_swapped else decision
 
-    def verdict(
-        self, results: Results, uses: int, workers: Workers, on_tick: Callable[[], object]
-    ) -> Verdict:
+    def held_out(self, results: Results) -> HeldOut:
+        """What the tuned models make of the verdict's rows."""
         if self._failure:
             raise NoVerdictError(self._failure)
-        tuned, defaults, short_of = [], [], None
+        rows, whole, orders = [], [], []
         for k, contest in enumerate(self._contests):
-            answer = self._answer("tuned", k, contest.selection, results)
-            tuned += self._decided(contest, contest.selection.out_of_fold(), [answer])
+            selection, held = contest.selection, contest.split[1]
+            answers = [self._answer("tuned", k, selection, results, each) for each in (False, True)]
+            plain, shuffled = self._decided(contest, selection.out_of_fold(), answers)
+            rows.append(self._shuffles.rows(held, self._problem.target.classes))
+            whole.append(plain)
+            orders.append(
+                [shuffled.of(s) for s in gen_batches(len(shuffled.values), len(rows[-1]))]
+            )
+        unshuffled, *shuffles = (
+            Predictions.joined(list(each)) for each in zip(*orders, strict=True)
+        )
+        without = dict(zip(self._shuffles.columns, shuffles, strict=True))
+        return HeldOut(Predictions.joined(whole), np.concatenate(rows), unshuffled, without)
+
+    def verdict(
+        self,
+        results: Results,
+        tuned: Predictions,
+        uses: int,
+        workers: Workers,
+        on_tick: Callable[[], object],
+    ) -> Verdict:
+        defaults, short_of = [], None
+        for k, contest in enumerate(self._contests):
             if not isinstance(default := results["default", k], Answered):
                 raise NoVerdictError(f"the default model failed ({_reason(default)})")
             defaults += self._decided(contest, contest.default_out_of_fold, [default.answer])
             if default.rounds < contest.default.get("rounds", 0):
                 short_of = default.rounds, contest.default["rounds"]
-        splits = [contest.split for contest in self._contests]
-        rows = np.concatenate([test for _, test in splits])
+        splits, rows = [contest.split for contest in self._contests], self._problem.verdict_rows
         predictions = {
-            "tuned": Predictions.joined(tuned),
+            "tuned": tuned,
             "default": Predictions.joined(defaults),
             "dummy": self._dummy(splits),
         }
@@ -177,7 +212,9 @@ class Judge:
             scores["tuned"],
             scores["default"],
             scores["dummy"],
-            one_row=metrics.worth_of_one_row(self._metric, self._y[rows]),
+            one_row=metrics.worth_of_one_row(
+                self._metric, self._y[rows], self._target.weights_of(rows)
+            ),
             rows=len(rows),
             uses=uses,
             method="nested" if self._problem.setup.is_nested else "held_out",
@@ -213,11 +250,16 @@ class Judge:
         each = [results[name, k, member] for member in selection.weights]
         return next((result for result in each if not isinstance(result, Answered)), None)
 
-    def _answer(self, name: str, k: int, selection: Selection, results: Results) -> Answer:
+    def _answer(
+        self, name: str, k: int, selection: Selection, results: Results, is_shuffled: bool = False
+    ) -> Answer:
         if failure := self._failed(name, k, selection, results):
             raise NoVerdictError(f"the tuned model failed ({_reason(failure)})")
         each = [results[name, k, member] for member in selection.weights]
-        return selection.answer(one.answer for one in each if isinstance(one, Answered))
+        answers = (
+            one.shuffled if is_shuffled else one.answer for one in each if isinstance(one, Answered)
+        )
+        return selection.answer(filter(None, answers))
 
     def _decided(
         self, contest: _Contest, out_of_fold: Answer | None, answers: list[Answer]
@@ -225,14 +267,12 @@ class Judge:
         """A classifier's answers, under the decision that its rows out of fold call for."""
         decision = None
         if isinstance(out_of_fold, Logits):
-            counts = self._problem.target.class_counts(contest.split[0])
-            decision = decide(
-                self._metric, out_of_fold, self._y[contest.problem.scored_rows], counts
-            )
+            rows = contest.problem.scored_rows
+            decision = self._target.decide(self._metric, out_of_fold, rows, like=contest.split[0])
         return [
-            (decision or Decision.plain(Calibration.none(each.spread))).predictions(
-                each.standardised
-            )
+            (decision or Decision.plain(Calibration.none(each.spread)))
+            .at(self._problem.setup.threshold)
+            .predictions(each.standardised)
             if isinstance(each, Logits)
             else each
             for each in answers
@@ -243,8 +283,11 @@ class Judge:
         train: Indices = np.unique(np.concatenate([train for train, _ in splits]))
         n_rows = sum(len(test) for _, test in splits)
         if self._problem.target.labels is None:
-            typical = np.median if "absolute" in self._metric else np.mean
-            return Predictions(np.full(n_rows, typical(self._y[train])))
+            y, weights = self._y[train], self._target.weights_of(train)
+            typical = (
+                _median(y, weights) if "absolute" in self._metric else np.average(y, 0, weights)
+            )
+            return Predictions(np.full(n_rows, typical))
         counts = self._problem.target.class_counts(train)
         # One row stands for each class, since the rows are all alike.
         classes, spread = np.arange(len(counts)), Spread(np.log(counts / counts.sum()), 1.0)
@@ -253,20 +296,30 @@ class Judge:
         return decision.predictions(np.zeros((n_rows, len(counts))))
 
     def _other_score(self, other: OtherSplit, results: Results) -> OtherScore:
-        y, selection = np.concatenate([self._y[test] for _, test in other.splits]), self._selection
+        rows, selection = np.concatenate([test for _, test in other.splits]), self._selection
         whole = replace(self._contests[0], problem=self._problem)
         try:
             answers = [
                 self._answer(other.code, k, selection, results) for k in range(len(other.splits))
             ]
             tuned = Predictions.joined(self._decided(whole, selection.out_of_fold(), answers))
-            both = [metrics.score(self._metric, y, p) for p in (tuned, self._dummy(other.splits))]
+            both = [
+                self._target.score(self._metric, rows, p)
+                for p in (tuned, self._dummy(other.splits))
+            ]
         except (NoVerdictError, ValueError):  # such as a class that only the latest rows have
             both = [math.nan, math.nan]
         tuned_score, dummy = (score if math.isfinite(score) else None for score in both)
         return OtherScore(
-            code=other.code, column=other.column, tuned=tuned_score, dummy=dummy, rows=len(y)
+            code=other.code, column=other.column, tuned=tuned_score, dummy=dummy, rows=len(rows)
         )
+
+
+def _median(y: Values, weights: Array | None) -> float:
+    if weights is None:
+        return float(np.median(y))
+    order = np.argsort(y)
+    return float(y[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
 
 
 def _reason(failure: object) -> str:

@@ -12,11 +12,11 @@ from tuner.engine.arrays import Array, Values
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Measurement, Trial
 from tuner.models.calibration import Calibration, Spread, weights_for
-from tuner.models.decision import Logits, decide
+from tuner.models.decision import Logits
 from tuner.models.metrics import Predictions
 from tuner.threads import one_blas_thread
 from tuner.tuning.problem import Problem
-from tuner.tuning.work import Answer
+from tuner.tuning.work import Answer, joined
 
 MOST_CANDIDATES = 50
 
@@ -99,16 +99,21 @@ class Library:
         if self.problem.recipe.calibrates:
             return np.asarray(-np.log(outcomes) @ self._row_weights)
         is_absolute = "absolute" in self.problem.recipe.metric
-        return np.asarray((np.abs(outcomes) if is_absolute else outcomes**2).mean(axis=-1))
+        errors, weights = np.abs(outcomes) if is_absolute else outcomes**2, self._own_weights
+        return np.asarray(np.average(errors, axis=-1, weights=weights))
 
     @cached_property
     def _y(self) -> Values:
         return self.problem.target.y[self.problem.scored_rows]
 
     @cached_property
+    def _own_weights(self) -> Array | None:
+        return self.problem.target.weights_of(self.problem.scored_rows)
+
+    @cached_property
     def _row_weights(self) -> Array:
         counts = self.problem.target.class_counts()
-        return weights_for(self._y, counts / counts.sum()) / len(self._y)
+        return weights_for(self._y, counts / counts.sum(), self._own_weights) / len(self._y)
 
     def _enter(self, trial: Trial, content: bytes) -> None:
         """Always from the stored form, so that a resumed run has the very same numbers."""
@@ -118,9 +123,9 @@ class Library:
             Spread(stored["centre"], stored["scale"].item()),
         )
         if self.problem.recipe.calibrates:
-            logits, counts = Logits(values, spread), self.problem.target.class_counts()
+            logits, rows = Logits(values, spread), self.problem.scored_rows
             with one_blas_thread():
-                calibration = decide("neg_log_loss", logits, y, counts).calibration
+                calibration = self.problem.target.decide("neg_log_loss", logits, rows).calibration
             candidate = Candidate(trial, logits, calibration)
             outcomes = candidate.predictions(logits)[np.arange(len(y)), y].clip(1e-12)
         else:
@@ -143,12 +148,10 @@ class Library:
 
 def _packed(answers: list[object]) -> bytes:
     """Standardised, so that 32 bits are enough."""
-    if parts := [answer for answer in answers if isinstance(answer, Logits)]:
-        logits = Logits.joined(parts)
-        values, spread = logits.standardised, logits.spread
+    if isinstance(answer := joined(answers), Logits):
+        values, spread = answer.standardised, answer.spread
     else:
-        numbers = [answer for answer in answers if isinstance(answer, Predictions)]
-        values = Predictions.joined(numbers).values
+        values = answer.values
         spread = Spread(values.mean(keepdims=True), float(values.std()) or 1.0)
         values = spread.standardised(values)
     file = io.BytesIO()

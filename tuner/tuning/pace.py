@@ -7,6 +7,7 @@ from tuner.engine.arrays import Split
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.models.stopping import ROUNDS_GROWTH
+from tuner.tuning.importance import Shuffles
 from tuner.tuning.problem import Problem
 from tuner.tuning.work import FoldDetails
 
@@ -29,6 +30,11 @@ class Pace:
         self.rows = fmean(fold["rows"] for fold in self._folds)
         self.score_seconds = fmean(fold["score_seconds"] for fold in self._folds)
         """For each row."""
+        self.row_seconds = fmean(
+            fold["predict_seconds"] + fold["prepare_seconds"] / fold["rows"] / 2
+            for fold in self._folds
+        )
+        """To encode and predict one new row. Encoding takes about half of what fitting did."""
         self.stops_early = self._folds[0]["rounds"] > 0
 
     def params(self, rows: int) -> Params:
@@ -58,6 +64,7 @@ class FinalFit:
     untuned: Params | None = None
     """In place of the trial's own settings."""
     copy: int = 0
+    shuffles: Shuffles | None = None
 
     def params(self, rows: int) -> Params:
         """`rows` is the most that it may use."""
@@ -65,7 +72,8 @@ class FinalFit:
 
     def seconds(self, rows: int) -> float:
         predicted = len(self.split[1]) if self.split else 0
-        return self.pace.seconds(self.params(rows), self._rows(rows), predicted)
+        shuffling = self.shuffles.size(predicted) * self.pace.row_seconds if self.shuffles else 0
+        return self.pace.seconds(self.params(rows), self._rows(rows), predicted) + shuffling
 
     def _rows(self, most: int) -> int:
         return min(most, len(self.split[0])) if self.split else most

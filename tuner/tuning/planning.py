@@ -1,5 +1,6 @@
 """What a table's job will search: which families, in which spaces, and beginning where."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tuner.engine.dimensions import Int
@@ -7,12 +8,12 @@ from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space
 from tuner.engine.values import Params
-from tuner.errors import InputError, blaming
+from tuner.errors import InputError, blaming, describe
 from tuner.evaluation.planning import make_plan
 from tuner.models.boosted_trees import why_unavailable
-from tuner.models.families import AUTO, FAMILY_NAMES, family_named
+from tuner.models.families import AUTO, FAMILY_NAMES, Families, plugin_names
 from tuner.models.families.family import Family, Task
-from tuner.models.portfolio import portfolio
+from tuner.models.portfolio import nearest_in, portfolio
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, joined, needs_plain
 from tuner.tables.checks.inspection import Concern
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
@@ -20,28 +21,66 @@ from tuner.tuning.sizes import Sizes
 
 
 @dataclass(frozen=True)
-class Families:
-    plain: list[str]
-    """Those that use their `plain` estimator."""
-    warning: Concern | None = None
+class Lineup:
+    """The families that a job may search, as far as its task and its weights allow."""
+
+    families: Families
+    names: list[str]
+    warnings: list[Concern]
 
     @classmethod
-    def of(cls, settings: TuneSettings, task: Task) -> "Families":
-        if settings.space is not None:
-            with blaming("space"):
-                names = Space(settings.space).names
-                if settings.model == AUTO:
-                    raise InputError("A space belongs to one model, so name the model too.")
-                if needs_plain(settings.model, task, names):
-                    return cls([settings.model])
-        if settings.model in (AUTO, "boosting") and (reason := why_unavailable()):
-            message = f"{reason} Until then, boosting is scikit-learn's, which does less well."
-            return cls(["boosting"], Concern("no_lightgbm", message, []))
-        return cls([])
+    def of(cls, settings: TuneSettings, task: Task, own: Family | None) -> "Lineup":
+        families, warnings = _with_plain(settings, task, own)
+        if settings.model != AUTO:
+            with blaming("model"):
+                _check(settings.model, families.named(settings.model), task, bool(settings.weight))
+            return cls(families, [settings.model], warnings)
+        names = []
+        for name in [*FAMILY_NAMES, *plugin_names()]:
+            try:
+                family = families.named(name)
+                if (name in FAMILY_NAMES or family.joins_auto) and family.can_do(task):
+                    _check(name, family, task, bool(settings.weight))
+                    names.append(name)
+            except InputError as error:
+                warnings.append(Concern("family_left_out", f"{error} It is left out.", []))
+        return cls(families, names, warnings)
 
-    def named(self, name: str) -> Family:
-        family = family_named(name)
-        return family.plain if family.plain and name in self.plain else family
+
+def _with_plain(
+    settings: TuneSettings, task: Task, own: Family | None
+) -> tuple[Families, list[Concern]]:
+    model, names = settings.model, []
+    with blaming("space"):
+        if settings.space is not None:
+            names = Space(settings.space).names
+            if model == AUTO:
+                raise InputError("A space belongs to one model, so name the model too.")
+            family = Families(own=own).named(model)
+            if family.can_do(task) and needs_plain(model, family, task, names):
+                return Families([model]), []
+        if not (model in (AUTO, "boosting") and (reason := why_unavailable())):
+            return Families(own=own), []
+        families = Families(["boosting"])
+        for name in set(names) - families.named("boosting").estimator(task).get_params().keys():
+            raise InputError(f"The parameter {name!r} is LightGBM's. {reason}")
+    message = f"{reason} Until then, boosting is scikit-learn's, which does less well."
+    return families, [Concern("no_lightgbm", message, [])]
+
+
+def _check(name: str, family: Family, task: Task, is_weighted: bool) -> None:
+    if not family.can_do(task):
+        raise InputError(f"The model {name!r} has no estimator for {task}.")
+    try:
+        estimator = family.estimator(task)
+        estimator.get_params()
+    except Exception as error:
+        raise InputError(f"The model {name!r} cannot be made. {describe(error)}") from None
+    can_rank = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+    if task == "classification" and not can_rank:
+        raise InputError(f"The model {name!r} needs predict_proba or decision_function.")
+    if is_weighted and not family.takes_weights(task):
+        raise InputError(f"The model {name!r} cannot take weights.")
 
 
 def has_niches(settings: TuneSettings) -> bool:
@@ -49,22 +88,39 @@ def has_niches(settings: TuneSettings) -> bool:
         return settings.space is None and SwarmSettings.of(settings.swarm).rules().allows_niches
 
 
-def plan_for(settings: TuneSettings, families: Families, sizes: Sizes, seed: int) -> Plan:
-    """A user's own space has no portfolio, since nothing is known of it."""
-    firsts, fidelity = [], None
+def plan_for(
+    settings: TuneSettings, lineup: Lineup, sizes: Sizes, seed: int, inherited: list[Params]
+) -> Plan:
+    """A user's own space has no portfolio, since nothing is known of it.
+
+    The `inherited` settings are an earlier job's best, each with its family, and come first.
+    """
+    firsts, fidelity, is_auto = [], None, settings.model == AUTO
     if settings.space is None:
-        names = [settings.model]
-        if settings.model == AUTO:
-            names = [name for name in FAMILY_NAMES if sizes.suits(family_named(name))]
-        searched = {name: families.named(name) for name in names}
-        spaces = {name: family.space(sizes.shape) for name, family in searched.items()}
-        for name, params in portfolio(searched, sizes.shape):
-            firsts.append({FAMILY: name, **params} if settings.model == AUTO else params)
+        searched = {name: lineup.families.named(name) for name in lineup.names}
+        searched = {
+            name: each for name, each in searched.items() if not is_auto or sizes.suits(each)
+        }
+        spaces = {name: family.dimensions(sizes.shape) for name, family in searched.items()}
+        for name in searched.keys() - {*FAMILY_NAMES}:
+            needs_plain(name, searched[name], sizes.shape.task, list(spaces[name]))  # or it raises
+        entries = [
+            (each[FAMILY], nearest_in(spaces[each[FAMILY]], each))
+            for each in inherited
+            if each[FAMILY] in spaces
+        ]
+        for name, params in [*entries, *portfolio(searched, sizes.shape)]:
+            firsts.append({FAMILY: name, **params} if is_auto else params)
         if (rows := sizes.first_rows()) < sizes.shape.rows:
             fidelity, dimension = SEARCH_ROWS, Int(rows, sizes.shape.rows, log=True)
             spaces = {name: space | {SEARCH_ROWS: dimension} for name, space in spaces.items()}
             firsts = [params | {SEARCH_ROWS: rows} for params in firsts]
     space = joined(settings.model, spaces) if settings.space is None else Space(settings.space)
+    warm_start = [_completed(each, settings.model, space, firsts) for each in settings.warm_start]
+    for params in inherited if settings.space is not None else []:
+        with suppress(InputError):  # the space may have changed
+            space.position(own := {name: params[name] for name in space.names if name in params})
+            warm_start.append(own)
     return make_plan(
         space,
         seed=seed,
@@ -72,9 +128,7 @@ def plan_for(settings: TuneSettings, families: Families, sizes: Sizes, seed: int
         n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),
         time_budget=settings.time_budget,
         window=settings.window,
-        warm_start=[
-            _completed(each, settings.model, space, firsts) for each in settings.warm_start
-        ],
+        warm_start=warm_start,
         pruner=settings.pruner,
         portfolio=firsts,
         fidelity=fidelity,

@@ -10,14 +10,18 @@ from tuner.engine.plan import Plan
 from tuner.errors import InputError, blaming
 from tuner.evaluation.planning import chosen_seed
 from tuner.models import metrics
-from tuner.models.families import AUTO, family_named
+from tuner.models.delivered import check_threshold
+from tuner.models.families import AUTO, Families
+from tuner.models.families.family import Family
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Concern, Inspection
 from tuner.tables.options import Kind
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
-from tuner.tuning.planning import Families, has_niches, plan_for
+from tuner.tuning.finished import FinishedJob
+from tuner.tuning.planning import Lineup, has_niches, plan_for
 from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
+from tuner.tuning.renewal import check_columns, rival
 from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
 from tuner.tuning.sizes import Sizes, shape_of
 from tuner.tuning.splits import (
@@ -28,7 +32,14 @@ from tuner.tuning.splits import (
     second_largest,
     why_no_verdict,
 )
-from tuner.tuning.target import Target, TaskChoice, choose_task, read_target
+from tuner.tuning.target import (
+    Target,
+    TaskChoice,
+    check_weights,
+    choose_task,
+    read_target,
+    weighted,
+)
 from tuner.tuning.verdict import no_verdict
 
 
@@ -41,9 +52,24 @@ class Prepared:
     warnings: list[Concern]
 
 
-def prepare(table: Table, settings: TuneSettings) -> Prepared:
-    """Bad input raises here, before anything is stored or fitted."""
-    return _Preparation(table, _with_the_tables_names(settings, table)).prepared()
+def prepare(
+    table: Table,
+    settings: TuneSettings,
+    own: Family | None = None,
+    predecessor: FinishedJob | None = None,
+) -> Prepared:
+    """Bad input raises here, before anything is stored or fitted.
+
+    The settings' `model` may be the name of the user's `own` family.
+    """
+    with blaming("model"):
+        if settings.model != AUTO:
+            Families(own=own).named(settings.model)
+    if predecessor:
+        with blaming("from_job"):
+            check_columns(predecessor, table, settings)
+    named = _with_the_tables_names(settings, table)
+    return _Preparation(table, named, own, predecessor).prepared()
 
 
 def swarm_warnings(plan: Plan) -> list[Concern]:
@@ -58,46 +84,70 @@ def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings
         with blaming(field):
             return find_column(given, table.kinds, "target" if field == "target" else "column")
 
-    with blaming("model"):
-        if settings.model != AUTO:
-            family_named(settings.model)
+    if settings.target is None:
+        with blaming("target"):
+            raise InputError("Name the column to predict with --target.")
     names = {
         "target": column("target", settings.target),
         "group": settings.group and column("group", settings.group),
         "time_column": settings.time_column and column("time_column", settings.time_column),
+        "weight": settings.weight and column("weight", settings.weight),
         "drop": [column("drop", given) for given in settings.drop],
         "keep": [column("keep", given) for given in settings.keep],
     }
     if (target := names["target"]) in (names["group"], names["time_column"]):
         raise InputError(f"The target {target!r} cannot also be the group or the time column.")
+    if target == names["weight"]:
+        raise InputError(f"The target {target!r} cannot also be the weight.")
     return settings.model_copy(update=names)
 
 
 class _Preparation:
     """Each step adds what it has to warn of."""
 
-    def __init__(self, table: Table, settings: TuneSettings) -> None:
+    def __init__(
+        self,
+        table: Table,
+        settings: TuneSettings,
+        own: Family | None,
+        predecessor: FinishedJob | None,
+    ) -> None:
+        self._own, self._predecessor = own, predecessor
         self._table, self._settings, self._seed = table, settings, chosen_seed(settings.seed)
         self._warnings = [Concern("reading", note, []) for note in table.notes]
-        name = settings.target
+        name = self._name = str(settings.target)
         self._frame = labelled_rows(table, name)
         if unlabelled := len(table.frame) - len(self._frame):
             message = f"{unlabelled} of {len(table.frame)} rows have no {name!r} and were left out."
             self._warnings.append(Concern("missing_target", message, [name]))
+        if weight := settings.weight:
+            with blaming("weight"):
+                check_weights(self._frame[weight], table.kinds[weight])
+            if weightless := (self._frame[weight] == 0).sum():
+                message = f"{weightless} rows have a {weight!r} of 0 and were left out."
+                self._warnings.append(Concern("zero_weight", message, [weight]))
+            self._frame = labelled_rows(table, name, weight)
 
     def prepared(self) -> Prepared:
         settings, kinds = self._settings, self._table.kinds
-        task = _task(self._frame[settings.target], kinds[settings.target], settings)
+        task = _task(self._frame[self._name], kinds[self._name], settings)
         with blaming("target"):
-            target = read_target(self._frame[settings.target], kinds[settings.target], task.task)
+            target = read_target(self._frame[self._name], kinds[self._name], task.task)
+            target = weighted(target, self._frame[settings.weight] if settings.weight else None)
             folds = _folds(target, settings.folds or DEFAULT_FOLDS)
         with blaming("metric"):
             metric = settings.metric or metrics.default_metric(target.task, target.y)
-            metrics.check_metric(metric, target.task, target.y)
-        families = Families.of(settings, target.task)
-        self._warnings += filter(None, [task.doubt, target.rare_classes(), families.warning])
+            metrics.check_metric(metric, target.task, target.y, target.weights)
+        with blaming("threshold"):
+            if settings.threshold is not None:
+                check_threshold(
+                    settings.threshold, 0 if target.labels is None else len(target.labels)
+                )
+        lineup = Lineup.of(settings, target.task, self._own)
+        self._warnings += filter(None, [task.doubt, target.rare_classes(), *lineup.warnings])
 
-        others = {name: kind for name, kind in kinds.items() if name != target.name}
+        apart = {target.name, settings.weight} - {*settings.keep} | {target.name}
+        others = {name: kind for name, kind in kinds.items() if name not in apart}
         inspection = Inspection(self._frame, others, target.y, target.labels is not None)
         features = self._features(inspection)
         doubts = [] if settings.time_column else list(inspection.ordered_in_time())
@@ -106,7 +156,9 @@ class _Preparation:
 
         time = inspection.times.including(settings.time_column) if settings.time_column else []
         shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
-        sizes = Sizes(settings.model, shape, settings.time_budget, has_niches(settings))
+        is_auto = settings.model == AUTO
+        usual = lineup.families.named("boosting" if is_auto else settings.model)
+        sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
         split_by = "time_column" if time else "group" if settings.group else "target"
         with blaming(split_by):
             times = _complete(inspection.times.order(time), time[0]) if time else None
@@ -129,15 +181,20 @@ class _Preparation:
             trial_timeout=settings.trial_timeout,
             is_nested=is_nested,
             doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
-            blends=settings.blend and settings.model == AUTO,
-            plain_families=families.plain,
+            blends=settings.blend and is_auto,
+            plain_families=list(lineup.families.plain),
             scored_folds=None if sizes.folds == folds else sizes.folds,
             most_scored_rows=sizes.most_scored(target),
+            weight=settings.weight,
+            threshold=settings.threshold,
         )
-        problem = Problem.of(self._table, setup, parts, self._seed)
+        problem = Problem.of(self._table, setup, parts, self._seed, self._own)
         with blaming(split_by):
             metrics.check_splits(metric, target.y, problem.folds)
-        plan = plan_for(settings, families, sizes, self._seed)
+        inherited = self._predecessor.best_settings if self._predecessor else []
+        plan = plan_for(settings, lineup, sizes, self._seed, inherited)
+        if self._predecessor:
+            problem.rival = rival(self._predecessor, self._table, problem, settings.group)
         if plan.fidelity:
             self._note_growth(sizes.first_rows())
         return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
@@ -151,14 +208,12 @@ class _Preparation:
     def _features(self, inspection: Inspection) -> list[str]:
         keep, drop, group = self._settings.keep, self._settings.drop, self._settings.group
         # The model will meet groups that it has never seen, so their names can teach it nothing.
-        wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, self._settings.target}
+        wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, self._name}
         features = [name for name in self._table.kinds if name in wanted]
         left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
         if not features:
             reasons = "".join(f" {concern.message}" for concern in left_out)
-            raise InputError(
-                f"No column is left to predict {self._settings.target!r} from.{reasons}"
-            )
+            raise InputError(f"No column is left to predict {self._name!r} from.{reasons}")
         self._warnings += [*left_out, *inspection.suspicious(features)]
         return features
 

@@ -8,7 +8,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from tuner.engine.arrays import Indices, Split
-from tuner.models.families.family import Task
+from tuner.models.families import FAMILY_NAMES, Families
+from tuner.models.families.family import Family, Task
+from tuner.models.metrics import Predictions
 from tuner.models.recipe import Recipe
 from tuner.models.sampling import at_most
 from tuner.tables.checks.times import Times
@@ -17,10 +19,11 @@ from tuner.tables.options import Kind
 from tuner.tables.table import Table
 from tuner.tuning.sizes import most_scored_rows
 from tuner.tuning.splits import OtherSplit, Partition, second_largest
-from tuner.tuning.target import Target, read_target
+from tuner.tuning.target import Target, read_target, weighted
 
 _ROWS_OF_THE_SECOND_CLASS = 2000
 """Divided by the classes, so many are scored for a verdict if the held-out rows have them."""
+_ROWS_FOR_A_CORRELATION = 500
 
 
 class Setup(BaseModel):
@@ -50,6 +53,20 @@ class Setup(BaseModel):
     """If not all, the last so many."""
     most_scored_rows: int | None = None
     """In those folds together."""
+    weight: str | None = None
+    threshold: float | None = None
+    """The user's."""
+
+
+@dataclass(frozen=True)
+class Rival:
+    """An earlier job's model, by what it predicts for the verdict's rows that it never saw."""
+
+    job: int | None
+    rows: Indices
+    predictions: Predictions | None
+    """None if there are no such rows, or the model is gone."""
+    is_gone: bool = False
 
 
 @dataclass
@@ -61,11 +78,15 @@ class Problem:
     partition: Partition
     layout: Layout
     other_splits: list[OtherSplit]
+    rival: Rival | None = None
 
     @classmethod
-    def of(cls, table: Table, setup: Setup, partition: Partition, seed: int) -> "Problem":
-        frame = labelled_rows(table, setup.target)
+    def of(
+        cls, table: Table, setup: Setup, partition: Partition, seed: int, own: Family | None = None
+    ) -> "Problem":
+        frame = labelled_rows(table, setup.target, setup.weight)
         target = read_target(frame[setup.target], table.kinds[setup.target], setup.task)
+        target = weighted(target, frame[setup.weight] if setup.weight else None)
         kinds = {column: table.kinds[column] for column in setup.features}
         classes = 0 if target.labels is None else len(target.labels)
         recipe = Recipe(
@@ -75,7 +96,7 @@ class Problem:
             kinds,
             classes,
             seed,
-            setup.plain_families,
+            Families(FAMILY_NAMES if setup.is_legacy else setup.plain_families, own),
             setup.is_legacy,
         )
         other_splits = []
@@ -110,6 +131,24 @@ class Problem:
         return split and _to_judge_by(split, self.target, self.recipe.seed)
 
     @cached_property
+    def verdict_rows(self) -> Indices:
+        """It is empty if there is to be no verdict."""
+        splits = filter(None, (each.verdict_split for each in self.nested or [self]))
+        return np.concatenate([np.empty(0, np.intp), *(test for _, test in splits)])
+
+    @cached_property
+    def columns_by_promise(self) -> list[str]:
+        """Numbers by how far they go with the target in the searched rows, after all the others."""
+        rows = at_most(self.scored_rows, None, _ROWS_FOR_A_CORRELATION, self.recipe.seed)
+        names = [name for name, kind in self.recipe.kinds.items() if kind == "number"]
+        ranks = self.X.iloc[rows][names].rank(pct=True).fillna(0.5).to_numpy() - 0.5
+        y = self.target.y[rows]
+        targets = y[:, None] if self.target.labels is None else y[:, None] == np.unique(y)
+        links = np.abs(ranks.T @ (targets - targets.mean(axis=0))).sum(axis=1)
+        others = [name for name, kind in self.recipe.kinds.items() if kind != "number"]
+        return [*others, *(names[index] for index in np.argsort(-links, kind="stable"))]
+
+    @cached_property
     def nested(self) -> list["Problem"]:
         """For a nested verdict, one with each fold held out."""
         if not self.setup.is_nested:
@@ -128,8 +167,10 @@ def _to_judge_by(split: Split, target: Target, seed: int) -> Split:
     return train, at_most(test, None, size, seed)
 
 
-def labelled_rows(table: Table, target: str) -> pd.DataFrame:
+def labelled_rows(table: Table, target: str, weight: str | None = None) -> pd.DataFrame:
+    """A row of no weight is left out too, as if it were not there."""
     has_target = table.frame[target].notna()
+    has_target &= table.frame[weight] > 0 if weight else True
     return table.frame if has_target.all() else table.frame[has_target].reset_index(drop=True)
 
 

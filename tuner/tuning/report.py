@@ -12,12 +12,16 @@ from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json, Params
 from tuner.rounding import digits_to_tell_apart, exact_setting, score_text
-from tuner.tuning.verdict import Verdict
+from tuner.tuning.verdict import ColumnImportance, Comparison, Verdict
 
 Label = bool | int | float | str
 
 FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")
+"""Warnings that a delivery fell short, which finishing the job would mend."""
+
+DELIVERY_CODES = (*FINAL_CODES, "short_importance")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
+DRIVERS_SHOWN = 5
 
 BESIDE_THE_SCORE = (
     "task",
@@ -25,7 +29,7 @@ BESIDE_THE_SCORE = (
     "time_order",
     "repeated_entities",
     "no_verdict",
-    *FINAL_CODES,
+    *DELIVERY_CODES,
 )
 """Warnings that change how the score should be read."""
 
@@ -114,6 +118,10 @@ class Summary(BaseModel):
     blend: list[BlendMember] = Field(
         default=[], description="The model's members, heaviest first, if it was free to be a blend."
     )
+    importance: list[ColumnImportance] = Field(
+        default=[], description="What drives the model, on the verdict's rows. Largest loss first."
+    )
+    comparison: Comparison | None = Field(default=None, description="With `from_job`.")
 
     @property
     def labelling(self) -> str | None:
@@ -142,6 +150,8 @@ class Report(Summary):
     task_reason: str | None = Field(default=None, description="Why it is that task.")
     model: str | None = None
     metric: str | None = None
+    weight: str | None = None
+    from_job: int | None = None
     features: list[str] | None = None
     validation: str | None = Field(default=None, description="How the folds are made.")
     direction: Directions
@@ -167,9 +177,10 @@ class Report(Summary):
     @property
     def setup(self) -> str:
         why = f" (because {self.task_reason})" if self.task_reason else ""
+        weighted = f", weighted by {self.weight!r}," if self.weight else ""
         return (
             f"{(self.task or '').capitalize()} of {self.target!r}{why} with model {self.model}, "
-            f"scored by {self.metric} on {self.validation}, seed {self.seed}"
+            f"scored by {self.metric}{weighted} on {self.validation}, seed {self.seed}"
         )
 
     @property
@@ -184,8 +195,12 @@ class Report(Summary):
         ]
         if self.verdict:
             found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
+        if self.comparison:
+            found.append(Paragraph(self.comparison.sentence))
         beside = [each.message for each in self.warnings if each.code in BESIDE_THE_SCORE]
         found += [Paragraph(text, "warning") for text in [*self.model_notes, *beside]]
+        if self.importance:
+            found += [Paragraph(self.importance_heading, "heading"), self._drivers()]
         if self.blend:
             found += [Paragraph(self.blend_heading, "heading"), self._members()]
         if self.families:
@@ -222,6 +237,19 @@ class Report(Summary):
         if len(self.blend) == 1:
             return "The model is that of one trial:"
         return f"The model is a blend of {len(self.blend)} trials:"
+
+    @property
+    def importance_heading(self) -> str:
+        return f"What drives it ({self.metric} lost when a column is shuffled, and a 95% interval):"
+
+    def _drivers(self) -> Paragraph:
+        top = self.importance[:DRIVERS_SHOWN]
+        width = max(len(each.column) for each in top)
+        lines = [
+            f"  {each.column:{width}}  {each.loss:.3g}  ({each.low:.3g} to {each.high:.3g})"
+            for each in top
+        ]
+        return Paragraph("\n".join(lines))
 
     def _members(self) -> Paragraph:
         lines = [f"  {each.weight:4.0%}  {each.model} (trial {each.trial})" for each in self.blend]

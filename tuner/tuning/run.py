@@ -179,6 +179,8 @@ def summary_of(
         positive_class=getattr(delivery.model, "positive_class_", None),
         class_weights=weights and {str(label): weight for label, weight in weights.items()},
         families=families,
+        importance=delivery.findings.importance,
+        comparison=delivery.findings.comparison,
         blend=[
             BlendMember(trial=trial.number, model=trial.params[FAMILY], weight=share)
             for trial, share in delivery.blend

@@ -118,10 +118,10 @@ def _beats(library: Library, blend: Selection, best: Selection) -> bool:
 
     def score(selection: Selection) -> float:
         parts = [s * m.predictions(m.answer) for m, s in selection.shares.items() if m.answer]
-        mean, y = np.sum(parts, axis=0), problem.target.y[problem.scored_rows]
+        mean = np.sum(parts, axis=0)
         predictions = (
             Predictions(mean.argmax(axis=1), mean) if mean.ndim == 2 else Predictions(mean)
         )
-        return metrics.score(problem.recipe.metric, y, predictions)
+        return problem.target.score(problem.recipe.metric, problem.scored_rows, predictions)
 
     return score(blend) > score(best)

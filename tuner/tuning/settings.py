@@ -75,8 +75,13 @@ class JobSettings(Budget):
 class TuneSettings(JobSettings):
     """The options of `tuner tune`, the keywords of `tune` and the fields of a REST job."""
 
-    target: str = Field(description="The column to predict.")
-    model: str = Field(default=AUTO, description=f"{', '.join(FAMILY_NAMES)} or {AUTO}.")
+    target: str | None = Field(
+        default=None, description="The column to predict. Only an earlier job can stand in for it."
+    )
+    model: str = Field(
+        default=AUTO,
+        description=f"{AUTO}, {', '.join(FAMILY_NAMES)}, or another that is installed.",
+    )
     task: Task | None = Field(default=None, description="Unless it is set, the target decides.")
     metric: str | None = Field(default=None, description="The name of a scikit-learn scorer.")
     space: SpaceJson | None = Field(default=None, description="Replaces the model's own space.")
@@ -86,6 +91,14 @@ class TuneSettings(JobSettings):
         default=None, description="Rows that share this column stay together."
     )
     time_column: str | None = Field(default=None, description="Score on rows later in this column.")
+    weight: str | None = Field(default=None, description="The column that holds each row's weight.")
+    threshold: float | None = Field(
+        default=None, description="For two classes, the probability from which a row is positive."
+    )
+    from_job: str | int | None = Field(
+        default=None,
+        description="Start from this job's settings and best trials, and judge its model too.",
+    )
     verdict: bool = Field(default=True, description="Judge the model on rows that it never saw.")
     blend: bool = Field(default=True, description=f"Let {AUTO} deliver a blend of its trials.")
     folds: int | None = Field(
@@ -107,4 +120,6 @@ class TuneSettings(JobSettings):
     @property
     def unused(self) -> list[str]:
         """The columns in which a cell that cannot be read does no harm."""
-        return [name for name in self.drop if name not in (self.target, self.time_column)]
+        return [
+            name for name in self.drop if name not in (self.target, self.time_column, self.weight)
+        ]

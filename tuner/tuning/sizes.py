@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tuner.engine.arrays import Split
-from tuner.models.families import AUTO, family_named
 from tuner.models.families.family import Family, Shape
 from tuner.tables.options import Kind
 from tuner.tuning.target import Target
@@ -56,7 +55,7 @@ def _row_worth(target: Target) -> float:
     """How much a scored row tells, where 1 is for a regression or even classes."""
     if target.labels is None:
         return 1.0
-    counts = target.class_counts()
+    counts = np.bincount(target.y)
     return float(min(1, _RARE_ROW_WORTH * (1 - counts.max() / counts.sum())))
 
 
@@ -73,7 +72,9 @@ def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
 class Sizes:
     """`shape.rows` are those of a whole fold."""
 
-    model: str
+    family: Family
+    """The job's only one or, for `auto`, boosting."""
+    is_auto: bool
     shape: Shape
     budget: float | None
     can_grow: bool
@@ -86,8 +87,8 @@ class Sizes:
         rows: float = _MOST_SEARCHED
         if self.budget:
             rows = math.inf if self.can_grow else min(rows, 2 * self._affordable_rows())
-        if self.model != AUTO:
-            rows = min(rows, 2 * self._family.most_rows or math.inf)
+        if not self.is_auto:
+            rows = min(rows, 2 * self.family.most_rows or math.inf)
         return int(min(max(_FEWEST_SEARCHED, rows), self.shape.all_rows))
 
     def first_rows(self) -> int:
@@ -101,7 +102,7 @@ class Sizes:
         if not self.budget:
             return folds
         worth = len(folds[-1][1]) * _row_worth(target)
-        one_fit = self._family.likely_seconds(self.shape, self.on(folds[-1:]).first_rows())
+        one_fit = self.family.likely_seconds(self.shape, self.on(folds[-1:]).first_rows())
         affordable = self.budget / _FEWEST_TRIALS / one_fit
         wanted = _SCORED_ROWS_A_SECOND * self.budget / worth
         least = _FEWEST_SCORED_ROWS / 2 / worth
@@ -119,17 +120,15 @@ class Sizes:
         rows = self.first_rows()
         for_each_fold = (self.budget or math.inf) / _FEWEST_TRIALS / self.folds
         limit = min(fit_seconds(self.budget, rows, self.shape.all_rows), for_each_fold)
-        return family.stops_early or family.likely_seconds(self.shape, rows) <= limit
+        return (
+            family.stops_early(self.shape.task) or family.likely_seconds(self.shape, rows) <= limit
+        )
 
     def on(self, folds: list[Split]) -> "Sizes":
         rows = min(len(train) for train, _ in folds)
         return replace(self, shape=replace(self.shape, rows=rows), folds=len(folds))
 
-    @property
-    def _family(self) -> Family:
-        return family_named("boosting" if self.model == AUTO else self.model)
-
     def _affordable_rows(self) -> float:
         seconds, rows = (self.budget or math.inf) / _FIRST_FITS, self.shape.rows
-        ratio = seconds / self._family.likely_seconds(self.shape, rows)
-        return float(rows * ratio ** (1 / max(1, self._family.growth)))
+        ratio = seconds / self.family.likely_seconds(self.shape, rows)
+        return float(rows * ratio ** (1 / max(1, self.family.growth)))

@@ -1,14 +1,16 @@
 """The target column: what kind of task it sets, and its values as the models see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Values
+from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
+from tuner.models.calibration import class_totals
+from tuner.models.decision import Decision, Logits, decide
 from tuner.models.families.family import Task
-from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS
+from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score
 from tuner.tables.checks.inspection import Concern
 from tuner.tables.names import is_named_as_class
 from tuner.tables.options import Kind
@@ -17,6 +19,8 @@ _MOST_NUMBERED_CLASSES = 10
 _DOUBTFUL_COUNTS = range(5, 31)
 """So many different whole numbers may be classes as well as ratings or counts."""
 _MOST_RARE_CLASSES = 20
+_LEAST_WEIGHT = 1e-30
+"""It is still above zero in 32 bits."""
 _POSITIVE_LABELS = {"1", "true", "yes", "y", "positive"}
 
 
@@ -28,6 +32,8 @@ class Target:
     """Numbers, or for classes their index in `labels`."""
     labels: Values | None = None
     """Of two, the second is the positive class of metrics such as f1."""
+    weights: Array | None = None
+    """Each row's, with a mean of 1."""
 
     @property
     def classes(self) -> Indices | None:
@@ -38,15 +44,27 @@ class Target:
         """Whether the positive class is the first of the two in sorted order."""
         return self.labels is not None and bool(self.labels[0] > self.labels[1])
 
-    def class_counts(self, rows: Indices | slice = slice(None)) -> Indices:
-        """At least one for each class, since each is known to exist."""
+    def class_counts(self, rows: Indices | slice = slice(None)) -> Array:
+        """By their weights, if the rows have any."""
         assert self.labels is not None
-        return np.bincount(self.y[rows], minlength=len(self.labels)).clip(1)
+        return class_totals(self.y[rows], len(self.labels), self.weights_of(rows))
+
+    def weights_of(self, rows: Indices | slice) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def score(self, metric: str, rows: Indices, predictions: Predictions) -> float:
+        return score(metric, self.y[rows], predictions, self.weights_of(rows))
+
+    def decide(
+        self, metric: str, logits: Logits, rows: Indices, like: Indices | slice = slice(None)
+    ) -> Decision:
+        """From some rows' logits, for classes that are as common as in the rows `like`."""
+        return decide(metric, logits, self.y[rows], self.class_counts(like), self.weights_of(rows))
 
     def rare_classes(self) -> Concern | None:
         if self.labels is None:
             return None
-        counts = self.class_counts()
+        counts = np.bincount(self.y)
         rare = [
             f"{_show(self.labels[code])} ({counts[code]} row{'s' * int(counts[code] > 1)})"
             for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
@@ -127,6 +145,28 @@ def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
     elif len(labels) == 2 and _is_first_positive(words, counts):
         y, labels = 1 - y, labels[::-1]
     return Target(name, task, y, labels)
+
+
+def check_weights(values: pd.Series, kind: Kind) -> None:
+    name = values.name
+    if kind != "number":
+        raise InputError(f"Weights must be numbers, and {name!r} holds {kind}.")
+    if gaps := values.isna().sum():
+        raise InputError(f"{gaps} rows have no {name!r}. Give each a weight, or 0 to leave it out.")
+    if negative := (values < 0).sum():
+        raise InputError(
+            f"Weights cannot be negative, and {name!r} is in {negative} rows, as low as "
+            f"{values.min():g}."
+        )
+    if len(values) and not values.max() > 0:
+        raise InputError(f"Every weight in {name!r} is 0.")
+
+
+def weighted(target: Target, weights: pd.Series | None) -> Target:
+    if weights is None:
+        return target
+    shares = weights.to_numpy(float) / weights.max()  # so that their sum cannot overflow
+    return replace(target, weights=np.maximum(shares / shares.mean(), _LEAST_WEIGHT))
 
 
 def _check_classes(name: str, kind: Kind, labels: Values, counts: Indices) -> None:

@@ -76,17 +76,44 @@ class Verdict(BaseModel):
         return f"on {self.rows} rows that tuning never saw"
 
 
+class Comparison(BaseModel):
+    """The earlier job's model and this one, on the verdict's rows that the earlier never saw."""
+
+    job: int | None
+    rows: int
+    old: float | None = None
+    new: float | None = None
+    gain_low: float | None = Field(default=None, description="Of the 95% interval of new less old.")
+    gain_high: float | None = None
+    conclusion: Literal["switch", "keep", "either", "unknown"]
+    sentence: str
+
+
+class ColumnImportance(BaseModel):
+    column: str
+    loss: float = Field(description="How much of the score is lost when the column is shuffled.")
+    low: float = Field(description="The lower end of its 95% interval.")
+    high: float = Field(description="The upper end of its 95% interval.")
+
+
 def no_verdict(reason: str) -> str:
     return f"There is no verdict: {reason}. The search's own score is optimistic."
 
 
-def jackknife(metric: str, y: Values, predictions: metrics.Predictions, batches: Values) -> Array:
+def jackknife(
+    metric: str,
+    y: Values,
+    predictions: metrics.Predictions,
+    batches: Values,
+    weights: Array | None = None,
+) -> Array:
     """The score on all rows, followed by the scores without each batch in turn."""
     scores = []
     for left_out in [-1, *np.unique(batches)]:
         rows = np.flatnonzero(batches != left_out)
         try:
-            scores.append(metrics.score(metric, y[rows], predictions.of(rows)))
+            own = None if weights is None else weights[rows]
+            scores.append(metrics.score(metric, y[rows], predictions.of(rows), own))
         except ValueError:  # the batch held all of one class
             scores.append(math.nan)
     return np.array(scores, dtype=float)

@@ -3,9 +3,9 @@
 import math
 import time
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
@@ -14,6 +14,7 @@ from cachetools import LRUCache
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import gen_batches
 
 from tuner.engine.arrays import Array, Indices, Split, Values
 from tuner.engine.trial import Measurement
@@ -22,12 +23,14 @@ from tuner.evaluation.folds import MeanOverFolds, size_in_bytes
 from tuner.models import metrics
 from tuner.models.calibration import Calibration
 from tuner.models.decision import Decision, Logits, decide
-from tuner.models.delivered import Calibrated, Floored
+from tuner.models.delivered import Calibrated, Floored, ModelPipeline
+from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.metrics import Predictions
 from tuner.models.preprocessing import Matrix, stacked
 from tuner.models.sampling import at_most
 from tuner.models.spaces import SEARCH_ROWS
 from tuner.models.stopping import Iterative
+from tuner.tuning.importance import Shuffles, rows_of, shuffled
 from tuner.tuning.problem import Problem
 from tuner.tuning.sizes import fit_seconds
 from tuner.tuning.verdict import jackknife
@@ -37,6 +40,8 @@ Answer = Predictions | Logits
 
 _MOST_KEPT_BYTES = 256 * 2**20
 """Of preprocessed blocks that each worker keeps."""
+_SHUFFLED_AT_ONCE = 500_000
+"""Cells of the table."""
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -61,12 +66,15 @@ class Fit:
     seconds: float = math.inf
     """After so long, a model that can stop early does."""
     copy: int = 0
+    shuffles: Shuffles | None = None
 
 
 @dataclass(frozen=True)
 class Answered:
     answer: Answer
     rounds: int
+    shuffled: Answer | None = None
+    """For the rows of the fit's `shuffles`, in each of their orders."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,12 @@ class _Fitted:
     X_test: Matrix
     rows: int
     seconds: float
+
+
+def joined(answers: Sequence[object]) -> Answer:
+    if parts := [answer for answer in answers if isinstance(answer, Logits)]:
+        return Logits.joined(parts)
+    return Predictions.joined([answer for answer in answers if isinstance(answer, Predictions)])
 
 
 def core_of(model: BaseEstimator) -> BaseEstimator:
@@ -121,9 +135,9 @@ class TableWork(MeanOverFolds):
             fitted_at = time.perf_counter()
             answer = self._answer(fitted)
             answered_at = time.perf_counter()
-            predictions, smooth = self._as_delivered(answer, self._y[test])
+            predictions, smooth = self._as_delivered(answer, test)
             decided_at = time.perf_counter()
-            score = metrics.score(self._recipe.metric, self._y[test], predictions)
+            score = self._target.score(self._recipe.metric, test, predictions)
         details = FoldDetails(
             rows=fitted.rows,
             rounds=rounds_of(fitted.model),
@@ -138,7 +152,8 @@ class TableWork(MeanOverFolds):
         """Fit on one side of a split, and say what the model makes of the other."""
         with _quietly():
             fitted = self._fit(fit, split)
-            return Answered(self._answer(fitted), rounds_of(fitted.model))
+            further = fit.shuffles and self._answer_shuffled(fitted, fit.shuffles, split[1])
+            return Answered(self._answer(fitted), rounds_of(fitted.model), further)
 
     def refit(self, fit: Fit) -> Pipeline:
         """The pipeline to deliver, which numbers the classes in the order of their labels."""
@@ -149,11 +164,13 @@ class TableWork(MeanOverFolds):
             name = "rounds" if core_of(fitted.model) is fitted.model else "estimator__rounds"
             fitted.model.set_params(**{name: rounds})
         blocks = [(name, block.transformer) for name, block in fitted.blocks.items()]
-        return Pipeline([("prepare", FeatureUnion(blocks)), ("model", fitted.model)])
+        prepare = FeatureUnion(blocks, verbose_feature_names_out=False)
+        return ModelPipeline([("prepare", prepare), ("model", fitted.model)])
 
     def jackknife(self, rows: Indices, predictions: Predictions) -> Array:
         batches = self.problem.partition.batches_of(rows)
-        return jackknife(self._recipe.metric, self._y[rows], predictions, batches)
+        weights = self._target.weights_of(rows)
+        return jackknife(self._recipe.metric, self._y[rows], predictions, batches, weights)
 
     def _fit(
         self, fit: Fit, split: Split, *, is_searching: bool = False, swaps: bool = False
@@ -166,9 +183,13 @@ class TableWork(MeanOverFolds):
         X_test = stacked([block.test for block in blocks.values()]) if len(test) else X[:0]
         model = self._recipe.estimator(fit.params, fit.copy, is_final=not is_searching)
         start, options = time.monotonic(), dict[str, object]()
+        if self._target.weights is not None:
+            options["sample_weight"] = self._target.weights[train]
         if isinstance(model, Iterative):
             options["deadline"] = max(began + fit.seconds, start + fit.seconds / 2)
-            options["validation"] = (X_test, y[test]) if is_searching else None
+            options["validation"] = (
+                (X_test, y[test], self._target.weights_of(test)) if is_searching else None
+            )
         if self._recipe.calibrates:
             counts = self._target.class_counts(whole)[:: -1 if swaps else 1]
             standardises = self._recipe.family(fit.params).logits_grow
@@ -205,7 +226,27 @@ class TableWork(MeanOverFolds):
         chances[:, model.classes_] = model.predict_proba(X)
         return Predictions(model.predict(X), chances)
 
-    def _as_delivered(self, answer: Answer, y: Values) -> tuple[Predictions, float | None]:
+    def _answer_shuffled(self, fitted: _Fitted, shuffles: Shuffles, held: Indices) -> Answer:
+        X = self.problem.X.iloc[shuffles.rows(held, self._target.classes)]
+        orders, answers = list(shuffles.orders(len(X))), []
+        # Text is slow to encode, and a block of it has one column, so its rows are shuffled after.
+        texts = {
+            name: (block.transformer.column, block.transformer.transform(X))
+            for name, block in fitted.blocks.items()
+            if isinstance(block.transformer, NGrams | Topics)
+        }
+        for some in gen_batches(len(orders), max(1, _SHUFFLED_AT_ONCE // X.size)):
+            copies = shuffled(X, orders[some])
+            parts = [
+                texts[name][1][rows_of(texts[name][0], orders[some])]
+                if name in texts
+                else block.transformer.transform(copies)
+                for name, block in fitted.blocks.items()
+            ]
+            answers.append(self._answer(replace(fitted, X_test=stacked(parts))))
+        return joined(answers)
+
+    def _as_delivered(self, answer: Answer, rows: Indices) -> tuple[Predictions, float | None]:
         """A fold's calibrated predictions and, if the metric counts labels, minus the log loss.
 
         The fold's own rows calibrate them. That is a slope and the classes' shares, and the
@@ -213,15 +254,16 @@ class TableWork(MeanOverFolds):
         """
         if isinstance(answer, Predictions):
             return answer, None
-        metric, counts = self._recipe.metric, np.bincount(y, minlength=self._recipe.classes)
+        metric, y, weights = self._recipe.metric, self._y[rows], self._target.weights_of(rows)
+        counts = np.bincount(y, weights, self._recipe.classes).astype(float)
         decision = Decision.plain(Calibration.none(answer.spread))
         if metrics.looks_at(metric) != "ranks":
-            decision = decide(metric, answer, y, counts, trusts_labels=False)
+            decision = decide(metric, answer, y, counts, weights, trusts_labels=False)
         predictions = decision.predictions(answer.standardised)
         if metrics.looks_at(metric) != "labels" or predictions.probabilities is None:
             return predictions, None
         chances = predictions.probabilities[np.arange(len(y)), y]
-        return predictions, float(np.log(chances.clip(1e-12)).mean())
+        return predictions, float(np.average(np.log(chances.clip(1e-12)), weights=weights))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 
 from tuner.engine.trial import Trial
+from tuner.tuning.importance import Shuffles
 from tuner.tuning.judge import Judge
 from tuner.tuning.library import Candidate
 from tuner.tuning.pace import FinalFit, Pace
@@ -19,6 +20,8 @@ FEWEST_ROUNDS, _FEWEST_ROUNDS_IN_A_BLEND = 0.4, 0.75
 to do without them than without some rows, or without a member."""
 _DEFAULTS_SHARE = 0.15
 """A default that would take more of the budget is stopped there, if time is short."""
+_IMPORTANCE_SHARE, _LEAST_FOR_IMPORTANCE = 0.04, 0.4
+"""Of the budget, and in seconds."""
 _CLOSING_SECONDS, _SAVING_SHARE = 0.5, 0.08
 """To store a model and report on it: always, and as a share of the time that its fits took."""
 _CALIBRATION_SECONDS = 1.5e-6
@@ -44,7 +47,14 @@ class Workload:
         self.selection, self.all_rows = selection, len(problem.X)
         self._problem, self._budget, self._workers = problem, budget, workers
         self._paces = {member: Pace(problem, member.trial) for member in selection.weights}
-        self.judge = Judge(problem, selection, Pace(problem, self._like_default(first_trials)))
+        default_pace = Pace(problem, self._like_default(first_trials))
+        self.shuffles = Shuffles.within(
+            max(_IMPORTANCE_SHARE * budget, _LEAST_FOR_IMPORTANCE) * workers,
+            problem,
+            contests=len(problem.nested) or 1,
+            row_seconds=sum(pace.row_seconds for pace in self._paces.values()) or 1e-6,
+        )
+        self.judge = Judge(problem, selection, default_pace, self.shuffles)
 
     @property
     def searched_rows(self) -> float:
@@ -88,6 +98,7 @@ class Workload:
         cells = (len(problem.scored_rows) + self.judge.rows) * problem.recipe.classes
         one_score = min(pace.score_seconds for pace in paces) * self.judge.rows
         scoring = wall_seconds([SCORINGS * one_score] * 3, self._workers)
+        scoring += self.shuffles.scoring_seconds / self._workers if self.judge.rows else 0
         fitting = sum(self.duration(FinalFit(pace, None), rows, hurry) for pace in paces)
         saving = _SAVING_SHARE * min(fitting, self._budget)
         return _CLOSING_SECONDS + _CALIBRATION_SECONDS * cells + scoring + saving

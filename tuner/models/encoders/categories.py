@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from tuner.engine.arrays import Array, Features, Indices, Values
+from tuner.models.encoders import Encoder
 
 MOST_ONE_HOT = 40
 """So that the width stays bounded."""
@@ -32,7 +32,7 @@ def _factorized(column: pd.Series) -> tuple[Indices, list[str]]:
     return np.where(codes < 0, len(words), codes), [*np.asarray(words).tolist(), ""]
 
 
-class _ByRank(TransformerMixin, BaseEstimator):
+class _ByRank(Encoder):
     """Knows each category by its rank in the training rows, with 0 for the commonest."""
 
     def __init__(self, columns: list[str]) -> None:
@@ -58,6 +58,9 @@ class Codes(_ByRank):
         ranks = np.column_stack([self._ranks(X, name) for name in self.columns])
         return np.where((ranks == _UNSEEN) | (ranks >= MOST_CODES), np.nan, ranks).astype("float32")
 
+    def _names(self, given: list[str]) -> list[str]:
+        return self.columns
+
 
 class OneHot(_ByRank):
     """A column for each of the commonest categories."""
@@ -68,6 +71,10 @@ class OneHot(_ByRank):
             for name, ranks in self.ranks_.items()
         ]
         return np.hstack(parts, dtype="float32")
+
+    def _names(self, given: list[str]) -> list[str]:
+        commonest = {name: list(ranks)[:MOST_ONE_HOT] for name, ranks in self.ranks_.items()}
+        return [f"{name}={word}" for name, words in commonest.items() for word in words]
 
 
 class TargetMeans(_ByRank):
@@ -108,6 +115,10 @@ class TargetMeans(_ByRank):
     def transform(self, X: pd.DataFrame) -> Features:
         parts = [means[self._ranks(X, name)] for name, means in self.means_.items()]
         return np.hstack([np.empty((len(X), 0)), *parts], dtype="float32")
+
+    def _names(self, given: list[str]) -> list[str]:
+        widths = {name: means.shape[1] for name, means in self.means_.items()}
+        return [f"{name} (target mean {k})" for name, width in widths.items() for k in range(width)]
 
     def _standardised(self, y: Values) -> Array:
         targets = y[:, None]

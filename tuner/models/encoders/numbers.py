@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from tuner.engine.arrays import Array, Features, Values
+from tuner.models.encoders import Encoder
 
 _ROWS_FOR_A_QUANTILE = 1000
 _NARROW = 1e-3  # of its size, a spread that 32 bits would resolve into too few steps
@@ -33,7 +33,7 @@ def _typical_size(columns: Values) -> Values:
     return np.asarray(np.nan_to_num(typical, nan=1))
 
 
-class WithinRange(TransformerMixin, BaseEstimator):
+class WithinRange(Encoder):
     """Brings each column's typical size to about 1, and its largest values within 32 bits.
 
     Trees compute in 32 bits, and take values within 1e-7 of each other as equal. Scaling by a power
@@ -58,7 +58,7 @@ class WithinRange(TransformerMixin, BaseEstimator):
         return np.asarray(scaled.clip(-_LARGEST, _LARGEST, out=scaled), dtype=self.dtype)
 
 
-class Filled(TransformerMixin, BaseEstimator):
+class Filled(Encoder):
     """A gap gets its column's median, and a column with gaps gets another that marks them."""
 
     def fit(self, X: Features, y: object = None) -> Self:
@@ -70,8 +70,14 @@ class Filled(TransformerMixin, BaseEstimator):
         is_gap = np.isnan(X)
         return np.hstack([np.where(is_gap, self.medians_, X), is_gap[:, self.has_gaps_]])
 
+    def _names(self, given: list[str]) -> list[str]:
+        return [
+            *given,
+            *(f"{given[column]} is missing" for column in np.flatnonzero(self.has_gaps_)),
+        ]
 
-class Tamed(TransformerMixin, BaseEstimator):
+
+class Tamed(Encoder):
     """Standardises each column after drawing in its long tails, which would else be all it says."""
 
     def fit(self, X: Features, y: object = None) -> Self:
@@ -93,7 +99,7 @@ class Tamed(TransformerMixin, BaseEstimator):
         return np.asarray(np.arcsinh(distances.clip(-_LARGEST, _LARGEST)))
 
 
-class Splines(TransformerMixin, BaseEstimator):
+class Splines(Encoder):
     """Linear splines: each new column rises from -1/2 to 1/2 between two knots of an old one.
 
     The knots are quantiles of the different values, so that a column which is mostly zero still
@@ -120,3 +126,6 @@ class Splines(TransformerMixin, BaseEstimator):
         ramps /= self.highs_ - self.lows_
         ramps -= 0.5
         return np.asarray(ramps)
+
+    def _names(self, given: list[str]) -> list[str]:
+        return [f"{given[column]} (spline {k})" for k, column in enumerate(self.columns_)]

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from tuner.engine.arrays import Features
+from tuner.models.encoders import Encoder
 
 _LONGEST_NGRAM, _LONGEST_TEXT = 4, 1000
 _HASH_BITS = 20
@@ -48,7 +48,7 @@ def _some(X: pd.DataFrame, most: int) -> pd.DataFrame:
     return X.iloc[:: 1 + len(X) // most]
 
 
-class NGrams(TransformerMixin, BaseEstimator):
+class NGrams(Encoder):
     """Sparse TF-IDF of the `most` commonest n-grams."""
 
     def __init__(self, column: str, most: int) -> None:
@@ -67,6 +67,9 @@ class NGrams(TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> sparse.csr_matrix:
         return sparse.vstack(list(self.batches(X)), format="csr")
 
+    def _names(self, given: list[str]) -> list[str]:
+        return [f"{self.column} (n-gram {hashed})" for hashed in self.hashes_]
+
     def batches(self, X: pd.DataFrame) -> Iterator[sparse.csr_matrix]:
         for counts in _counts(X[self.column]):
             batch = counts[:, self.hashes_]
@@ -74,7 +77,7 @@ class NGrams(TransformerMixin, BaseEstimator):
             yield normalize(batch, copy=False) * np.float32(_ROW_LENGTH)
 
 
-class Topics(TransformerMixin, BaseEstimator):
+class Topics(Encoder):
     """The main directions in which the n-grams vary, for models that need few, dense columns."""
 
     def __init__(self, column: str, seed: int) -> None:
@@ -91,3 +94,6 @@ class Topics(TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> Features:
         parts = [batch @ self.directions_ for batch in self.ngrams_.batches(X)]
         return np.vstack(parts, dtype="float32")
+
+    def _names(self, given: list[str]) -> list[str]:
+        return [f"{self.column} (topic {k})" for k in range(self.directions_.shape[1])]

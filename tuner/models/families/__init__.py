@@ -2,11 +2,17 @@
 
 To add one, write a module here that defines `FAMILY`, and list it in `FAMILY_NAMES`. It is then
 offered as `--model NAME`, tried by `auto`, and tested with the others. `tree.py` is an example.
+Other packages add theirs through the entry-point group `tuner.families`.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 
-from tuner.errors import unknown_name
+from tuner.errors import InputError, describe, unknown_name
 from tuner.models.families.family import Family
 
 AUTO = "auto"
@@ -20,11 +26,53 @@ FAMILY_NAMES = (
     "boosting",
     "mlp",
 )
+OPTIONAL_NAMES = "xgboost", "catboost"
+"""Each is named after the package that it needs, and is used only when it is asked for."""
 
 
+def plugin_names() -> list[str]:
+    """One that has a name of ours is passed over, so that a stored job keeps its meaning."""
+    names = {each.name for each in entry_points(group="tuner.families")}
+    return sorted(names - {AUTO, *FAMILY_NAMES, *OPTIONAL_NAMES})
+
+
+def installed_names() -> list[str]:
+    return [*FAMILY_NAMES, *filter(find_spec, OPTIONAL_NAMES), *plugin_names()]
+
+
+@cache
 def family_named(name: str) -> Family:
     """It is imported on first use, so that the command line starts without scikit-learn."""
-    if name not in FAMILY_NAMES:
-        raise unknown_name("model", name, [AUTO, *FAMILY_NAMES])
-    family: Family = import_module(f"{__name__}.{name}").FAMILY
-    return family
+    if name in OPTIONAL_NAMES and not find_spec(name):
+        raise InputError(f"The model {name!r} needs its package: pip install {name}")
+    if name in (*FAMILY_NAMES, *OPTIONAL_NAMES):
+        family: Family = import_module(f"{__name__}.{name}").FAMILY
+        return family
+    if name not in plugin_names():
+        raise unknown_name("model", name, [AUTO, *installed_names()])
+    entry = entry_points(group="tuner.families")[name]
+    try:
+        loaded = entry.load()
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"The model {name!r} cannot be loaded from {entry.value}. {describe(error)}"
+        ) from None
+    if not isinstance(loaded, Family):
+        raise InputError(f"The model {name!r} must be a tuner.Family, and {entry.value} is not.")
+    return loaded
+
+
+@dataclass(frozen=True)
+class Families:
+    """A job's families by name."""
+
+    plain: Collection[str] = ()
+    """Those that use their `plain` estimator."""
+    own: Family | None = None
+    """One that the user has passed directly."""
+
+    def named(self, name: str) -> Family:
+        if self.own and name == self.own.name:
+            return self.own
+        family = family_named(name)
+        return family.plain if family.plain and name in self.plain else family

@@ -48,6 +48,7 @@ _PLAIN = Family(
     # It would stop by a random split, which ignores groups and time and fails on a rare class.
     {"early_stopping": False},
     _untuned,
+    scales_target=True,
     seconds=0.3,
     class_cost=1,
 )
@@ -59,7 +60,6 @@ FAMILY = Family(
     _space,
     {"largest_step": 5.0},
     lambda task, rows: _untuned(task, rows) | {"rounds": 100, "largest_step": 0.0},
-    scales_target=False,
     seconds=0.15,
     growth=0.8,
     class_cost=0.7,

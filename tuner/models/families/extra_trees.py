@@ -16,6 +16,7 @@ FAMILY = Family(
     "one-hot",
     _space,
     adapted=with_few_nodes,
+    scales_target=True,
     most_rows=20_000,
     seconds=0.6,
     growth=1.1,

@@ -1,15 +1,20 @@
 """What a model family must say of itself."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
+from tuner.engine import checks
 from tuner.engine.dimensions import Categorical, Dimension, Int
+from tuner.engine.space import Space
 from tuner.engine.values import Params
+from tuner.errors import InputError
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
+
+    Maker: TypeAlias = Callable[..., BaseEstimator] | BaseEstimator
 
 Task = Literal["classification", "regression"]
 Dimensions = dict[str, Dimension]
@@ -50,19 +55,49 @@ class Shape:
 
 @dataclass(frozen=True)
 class Family:
-    """A scikit-learn classifier and regressor, and the space in which to tune them."""
+    """A scikit-learn classifier and regressor, and the space in which to tune them.
 
-    classifier: "Callable[..., BaseEstimator]"
-    regressor: "Callable[..., BaseEstimator]"
-    needs: Needs
-    space: Callable[[Shape], Dimensions]
-    """Centre each range on a good guess."""
+    Pass one to `tune` as its `model`, or list it under the entry-point group `tuner.families`.
+
+    Parameters
+    ----------
+    classifier, regressor : class or unfitted estimator, optional
+        At least one. A classifier needs `predict_proba` or `decision_function`.
+    needs : {"one-hot", "scaled", "linear", "codes"}, default "one-hot"
+        The form of its numbers. All but "codes" have categories one-hot and gaps filled; "scaled"
+        and "linear" are standardised, and in "linear" text stays sparse.
+    space : dict, or a function that gives one
+        As for `Study`. The search starts in the middle of each range. A function gets the table's
+        `task`, `rows`, `columns` and `classes`, as one object.
+    fixed : dict, optional
+        Parameters that every trial gets.
+    name : str, default "custom"
+        For reports, where it is passed directly.
+    joins_auto : bool, default False
+        For an entry point, whether the model `auto` tries it too, and may blend it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> from tuner import Family, Float, tune
+    >>> ridge = Family(RidgeClassifier, needs="scaled", space={"alpha": Float(0.01, 100, log=True)})
+    >>> result = tune("examples/penguins.csv", "sex", model=ridge, n_trials=3, progress=False)
+    >>> list(result.best.params)
+    ['alpha']
+    """
+
+    classifier: "Maker | None" = None
+    regressor: "Maker | None" = None
+    needs: Needs = "one-hot"
+    space: Mapping[str, object] | Callable[[Shape], Mapping[str, object]] = field(
+        default_factory=dict
+    )
     fixed: Params = field(default_factory=dict)
     untuned: Callable[[Task, int], Params] = lambda task, rows: {}
     """For a fit on so many rows, where the library's defaults would be a straw man."""
     adapted: Callable[[Params, Shape], Params] = lambda params, shape: params
     """The portfolio's settings for one table, where what is good depends on its shape."""
-    scales_target: bool = True
+    scales_target: bool = False
     """Whether its ranges or tolerances presume a target with unit variance."""
     logits_grow: bool = False
     """Whether the same settings make it much surer of itself when it has more rows."""
@@ -79,13 +114,42 @@ class Family:
     plain: "Family | None" = None
     """scikit-learn's own estimator, where the family has another. It serves a space that names its
     parameters, the jobs of version 0.1, and a machine on which the other does not load."""
+    name: str = "custom"
+    joins_auto: bool = False
+
+    def __post_init__(self) -> None:
+        checks.one_of("needs", self.needs, get_args(Needs))
+        if self.classifier is None and self.regressor is None:
+            raise InputError("A family needs a classifier, a regressor or both.")
+
+    def can_do(self, task: Task) -> bool:
+        return self._maker(task) is not None
+
+    def dimensions(self, shape: Shape) -> Dimensions:
+        given = self.space(shape) if callable(self.space) else self.space
+        return {str(axis.name): axis.dimension for axis in Space(given).axes}
 
     def estimator(self, task: Task) -> "BaseEstimator":
-        return (self.classifier if task == "classification" else self.regressor)(**self.fixed)
+        from sklearn.base import clone
 
-    @property
-    def stops_early(self) -> bool:
-        return "rounds" in self.estimator("regression").get_params()
+        maker = self._maker(task)
+        assert maker is not None
+        if isinstance(maker, type) or not hasattr(maker, "fit"):
+            return maker(**self.fixed)
+        return clone(maker).set_params(**self.fixed)
+
+    def takes_weights(self, task: Task) -> bool:
+        from sklearn.utils.validation import has_fit_parameter
+
+        return bool(has_fit_parameter(self.estimator(task), "sample_weight"))
+
+    def stops_early(self, task: Task) -> bool:
+        from tuner.models.stopping import Iterative
+
+        return isinstance(self.estimator(task), Iterative)
+
+    def _maker(self, task: Task) -> "Maker | None":
+        return self.classifier if task == "classification" else self.regressor
 
     def likely_seconds(self, shape: Shape, rows: float) -> float:
         """A guess for before any fit has been timed."""

@@ -20,6 +20,7 @@ FAMILY = Family(
     "one-hot",
     _space,
     adapted=with_few_nodes,
+    scales_target=True,
     most_rows=20_000,
     seconds=1.5,
     growth=1.2,

@@ -19,7 +19,6 @@ FAMILY = Family(
     KNeighborsRegressor,
     "scaled",
     _space,
-    scales_target=False,
     most_rows=10_000,
     growth=2,
 )

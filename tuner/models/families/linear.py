@@ -28,6 +28,7 @@ _PLAIN = Family(
     _space,
     {"max_iter": 1000},
     _untuned,
+    scales_target=True,
     logits_grow=True,
     seconds=0.04,
     class_cost=0.07,

@@ -30,9 +30,8 @@ FAMILY = Family(
     "scaled",
     _space,
     untuned=_untuned,
-    scales_target=False,
     seconds=0.4,
     growth=0.5,
     copies=8,
-    plain=Family(MLPClassifier, MLPRegressor, "scaled", _space, seconds=3),
+    plain=Family(MLPClassifier, MLPRegressor, "scaled", _space, scales_target=True, seconds=3),
 )

@@ -23,6 +23,7 @@ FAMILY = Family(
     _space,
     {"max_iter": 200_000},
     adapted=_adapted,
+    scales_target=True,
     logits_grow=True,
     most_rows=5000,
     seconds=0.8,

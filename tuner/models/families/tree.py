@@ -16,5 +16,11 @@ def _space(shape: Shape) -> Dimensions:
 
 
 FAMILY = Family(
-    DecisionTreeClassifier, DecisionTreeRegressor, "one-hot", _space, seconds=0.03, growth=1.2
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    "one-hot",
+    _space,
+    scales_target=True,
+    seconds=0.03,
+    growth=1.2,
 )

@@ -54,11 +54,16 @@ def split(source: Source) -> Grid:
     return grid
 
 
-def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
+def encoding_of(content: bytes, named: str | None) -> str:
     evidence = content if b"\0" in content else content.translate(_CONTROLS_AS_SPACES)
     encoding = named or _detect_encoding(evidence, max_bytes=len(content) or 1)["encoding"]
     if encoding is None:
         raise InputError("The file is not a table. Save it as CSV, xlsx or Parquet.")
+    return encoding
+
+
+def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
+    encoding = encoding_of(content, named)
     try:
         text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").rstrip(_END_OF_FILE)
     except (LookupError, ValueError) as error:

@@ -1,0 +1,106 @@
+"""The script of `tuner code` gives the job's model where swarm-tuner is not there."""
+
+import runpy
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.processes import tuner
+from tests.support.tables import as_classes, shop
+from tuner import tune
+from tuner.models.families import FAMILY_NAMES, OPTIONAL_NAMES
+
+HOSTILE = '"""\' + __import__("os").system("touch ran") + \' {{ 7*7 }} \\'
+ALONE = """
+import runpy, sys
+class Absent:
+    def find_spec(name, *_):
+        if name in ("tuner", "pyarrow", "pydantic", "chardet", "jinja2"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+sys.argv = ["train.py", "--predict", "new.csv", "--output", "predicted.csv"]
+runpy.run_path("train.py", run_name="__main__")
+"""
+
+
+def rich(rows, seed=0):
+    rng, table = np.random.default_rng(seed), shop(rows, seed)
+    table.loc[::7, "weak"] = np.nan
+    table[HOSTILE] = [f"s{each}" for each in rng.integers(20, size=rows)]
+    table["remark"] = [f"a long remark on visit {each}" for each in rng.integers(10**6, size=rows)]
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 900, rows), "D")
+    return table.assign(w=rng.integers(0, 4, rows))
+
+
+def retrained(result, folder, path):
+    """What the script predicts for its own table, in this process."""
+    result.save_code(folder / "train.py")
+    script = runpy.run_path(str(folder / "train.py"))
+    table = script["read_table"](folder / script["TABLE"])
+    assert (script["TABLE"] == path.name) if path else script["TABLE"].endswith(".parquet")
+    return script["predict"](script["train"](table), table)["prediction"].to_numpy()
+
+
+def test_a_weighted_blend_runs_without_us(tmp_path, sqlite, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    as_classes(rich(400), labels=("z", "a")).to_csv("old.csv", index=False)
+    rich(50, seed=1).drop(columns=["y", "w"]).to_csv("new.csv", index=False)
+    options = {"keep": ["remark"], "weight": "w", "metric": "f1", "verdict": False, "seed": 0}
+    result = tune("old.csv", "y", n_trials=4, db=sqlite, workers=1, progress=False, **options)
+    assert len(result.blend) > 1
+    assert tuner("code", 1, "--output", "train.py", "--db", sqlite).code == 0
+    assert tuner("code", 1, "--db", sqlite).stdout == (tmp_path / "train.py").read_text()
+    subprocess.run([sys.executable, "-c", ALONE], check=True)
+    predicted, new = pd.read_csv("predicted.csv"), pd.read_csv("new.csv")
+    assert predicted["prediction"].tolist() == result.model.predict(new).tolist()
+    assert predicted.iloc[:, 1:].to_numpy() == pytest.approx(
+        result.model.predict_proba(new), abs=1e-4
+    )
+    assert not (tmp_path / "ran").exists()
+    lint = [sys.executable, *"-m ruff check --isolated --no-cache --select F train.py".split()]
+    assert subprocess.run(lint).returncode == 0
+    assert "not a script" in tuner("code", 1, "--output", "old.csv", "--db", sqlite).stderr
+
+
+@pytest.mark.parametrize("model", [*FAMILY_NAMES, *OPTIONAL_NAMES])
+def test_every_family_comes_out_the_same(model, tmp_path):
+    table = shop(150).assign(y=lambda rows: rows["y"].abs())
+    options = {"n_trials": 1, "folds": 2, "verdict": False, "metric": "neg_mean_squared_log_error"}
+    result = tune(table, "y", model=model, workers=1, progress=False, seed=0, **options)
+    assert retrained(result, tmp_path, None) == pytest.approx(result.model.predict(table), 1e-4)
+
+
+def german(table, path):
+    table = table.assign(day=table["day"].dt.strftime("%d.%m.%Y"), weak=table["weak"].round(3))
+    text = table.rename(columns={"kind": "Größe"}).to_csv(
+        index=False, sep=";", decimal=",", na_rep="n/a"
+    )
+    path.write_bytes(("Übersicht für März\n\n" + text.replace(";b;", "; B ;", 1)).encode("cp1252"))
+
+
+def with_totals(table, path):
+    path.write_text(table.to_csv(index=False) + "Total" + "," * (table.shape[1] - 1) + "\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "is_read"),
+    [
+        ("t.csv", german, True),
+        ("t.xlsx", lambda table, path: table.to_excel(path, index=False), True),
+        ("t.parquet", lambda table, path: table.set_index("kind").to_parquet(path), True),
+        ("t.csv", with_totals, False),
+    ],
+)
+def test_a_file_is_read_alike_or_else_copied(name, save, is_read, tmp_path):
+    table = rich(100).drop(columns=["remark", HOSTILE])
+    save(table, tmp_path / name)
+    result = tune(
+        tmp_path / name, "y", model="linear", n_trials=1, verdict=False, workers=1, progress=False
+    )
+    expected = result.model.predict_typed(result._finished().frame)
+    assert retrained(result, tmp_path, tmp_path / name if is_read else None) == pytest.approx(
+        expected, 1e-4
+    )

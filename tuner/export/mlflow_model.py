@@ -1,0 +1,119 @@
+"""A model as an MLflow folder. It has a copy of this package, so it needs only libraries."""
+
+import io
+import os
+import pickle
+import shutil
+import tempfile
+import warnings
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+import tuner
+from tuner.errors import InputError
+from tuner.models.delivered import TableClassifier, TableRegressor
+
+Model = TableClassifier | TableRegressor
+
+_LIBRARIES = "cloudpickle joblib numpy pandas pyarrow pydantic scikit-learn scipy".split()
+"""What our own code imports to predict."""
+_MARK = "loader_module: tuner.export.mlflow_model"
+
+
+def save_for_mlflow(model: Model, folder: Path) -> None:
+    """Whole or not at all, and only in place of an empty folder or one of the same kind."""
+    folder = folder.resolve()
+    manifest = folder / "MLmodel"
+    is_ours = manifest.is_file() and _MARK in manifest.read_text(errors="replace")
+    if folder.exists() and not (is_ours or (folder.is_dir() and not any(folder.iterdir()))):
+        raise InputError(
+            f"The output would overwrite {folder}, which is not an MLflow model of swarm-tuner's. "
+            "Choose another name, or remove it first."
+        )
+    if not folder.parent.is_dir():
+        raise InputError(f"The output must be in an existing folder, not {folder}.")
+    with tempfile.TemporaryDirectory(prefix=".tuner-", dir=folder.parent) as scratch:
+        made = _written(model, Path(scratch))
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        made.rename(folder)
+
+
+def zipped_for_mlflow(model: Model) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        made = _written(model, Path(scratch))
+        return Path(shutil.make_archive(str(made), "zip", made)).read_bytes()
+
+
+def _written(model: Model, scratch: Path) -> Path:
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    try:
+        import mlflow.pyfunc
+        from mlflow.models import ModelSignature
+        from mlflow.types import ColSpec, Schema
+    except ModuleNotFoundError:
+        raise InputError(
+            "That format needs MLflow: install swarm-tuner with its [mlflow] extra."
+        ) from None
+    inputs = [
+        ColSpec("double" if kind == "number" else "string", name, required=False)
+        for name, kind in model.layout.kinds.items()
+    ]
+    outputs = [ColSpec(kind, name) for name, kind in _outputs(model).items()]
+    code = shutil.copytree(
+        Path(tuner.__file__).parent, scratch / "tuner", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (scratch / "model.joblib").write_bytes(model.to_bytes())
+    with warnings.catch_warnings(action="ignore"):  # it asks for an example, which would be data
+        mlflow.pyfunc.save_model(
+            str(scratch / "model"),
+            loader_module=__name__,
+            data_path=str(scratch / "model.joblib"),
+            code_paths=[str(code)],
+            signature=ModelSignature(Schema(inputs), Schema(outputs)),
+            pip_requirements=_requirements(model),
+        )
+    return scratch / "model"
+
+
+def _outputs(model: Model) -> dict[str, str]:
+    if isinstance(model, TableRegressor):
+        return {"prediction": "double"}
+    label = {"b": "boolean", "i": "long", "f": "double"}.get(model.classes_.dtype.kind, "string")
+    return {"prediction": label} | {f"probability_{each}": "double" for each in model.classes_}
+
+
+def _requirements(model: Model) -> list[str]:
+    """With the packages of the classes that the model holds."""
+    modules: set[str] = set()
+
+    class Noting(pickle.Pickler):
+        def reducer_override(self, item: object) -> object:
+            modules.add(type(item).__module__.partition(".")[0])
+            return NotImplemented
+
+    Noting(io.BytesIO()).dump(model)
+    packages = packages_distributions()
+    held = {packages[name][0] for name in modules - {"tuner"} if name in packages}
+    return [f"{name}=={version(name)}" for name in sorted({*_LIBRARIES, *held})]
+
+
+class _Served:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A column that a request leaves out is refused, though its cells may be null."""
+        model, typed = self._model, self._model.typed(rows)
+        if isinstance(model, TableRegressor):
+            return pd.DataFrame({"prediction": model.predict_typed(typed)})
+        labels, chances = model.labelled(typed)
+        return pd.DataFrame(dict(zip(_outputs(model), [labels, *chances.T], strict=True)))
+
+
+def _load_pyfunc(path: str) -> _Served:
+    """MLflow calls this by its name."""
+    return _Served(joblib.load(path))

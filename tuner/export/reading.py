@@ -1,0 +1,103 @@
+"""Finding out how pandas alone gets a job's table from its file, by trying and comparing."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tuner.engine.arrays import Mask
+from tuner.export import plain_reading as plain
+from tuner.tables.file import TableFile
+from tuner.tables.options import Kind
+from tuner.tables.reading import delimited, parquet, workbook
+from tuner.tables.table import read_grid
+
+_READERS: dict[Kind, list[plain.Reader]] = {
+    "number": [plain.numbers, plain.numbers_with_signs, plain.numbers_with_commas, plain.durations],
+    "date": [plain.dates, plain.day_first_dates],
+    "category": [plain.words],
+    "text": [plain.words],
+}
+_MOST_SPECIAL_CELLS = 50
+"""Different ones in a column. More would show that its reader does not understand it."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    function: Callable[..., pd.DataFrame]
+    options: dict[str, object]
+    columns: dict[str, plain.Reader]
+    special: dict[str, dict[str, object]]
+
+
+def reading_of(file: TableFile, names: list[str]) -> Reading | None:
+    """One that gives these columns as they were read for the job, if there is one."""
+    for function, options in _calls(file):
+        with suppress(ValueError, LookupError, TypeError), warnings.catch_warnings(action="ignore"):
+            raw = plain.tidied(function(io.BytesIO(file.source.content), **options))
+            if len(raw) == len(file.table.frame):
+                found = {name: _column(raw[name], file, name) for name in names}
+                columns = {name: reader for name, (reader, _) in found.items()}
+                special = {name: cells for name, (_, cells) in found.items() if cells}
+                return Reading(function, options, columns, special)
+    return None
+
+
+def reading_of_a_copy(file: TableFile, names: list[str]) -> Reading:
+    """For the typed table as Parquet."""
+    columns = {name: _READERS[file.table.kinds[name]][0] for name in names}
+    return Reading(pd.read_parquet, {}, columns, {})
+
+
+def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[str, object]]]:
+    content, given = file.source.content, file.source.options
+    if parquet.recognises(content):
+        yield pd.read_parquet, {}
+        return
+    grid = read_grid(file.source)
+    for skipped in dict.fromkeys([0, max(0, int(grid.lines[0]) - 2)]):
+        options: dict[str, object] = {"dtype": "str", "keep_default_na": False}
+        options |= {"skiprows": skipped} if skipped else {}
+        if workbook.recognises(content):
+            yield pd.read_excel, {"sheet_name": given.sheet or 0, **options}
+        else:
+            encoding = delimited.encoding_of(content, given.encoding)
+            encoding = "utf-8" if encoding == "ascii" else encoding
+            layout = {"sep": grid.separator, "skipinitialspace": True, "encoding": encoding}
+            yield pd.read_csv, layout | options
+
+
+def _column(cells: pd.Series, file: TableFile, name: str) -> tuple[plain.Reader, dict[str, object]]:
+    """The reader that gets most of it right, with the cells that it does not. Else a ValueError."""
+    wanted, best = file.table.frame[name], None
+    for reader in _READERS[file.table.kinds[name]]:
+        is_wrong = _differ(reader(cells), wanted)
+        if best is None or is_wrong.sum() < best[1].sum():
+            best = reader, is_wrong
+        if not is_wrong.any():
+            return reader, {}
+    assert best
+    reader, is_wrong = best
+    pairs = zip(plain.words(cells)[is_wrong], wanted[is_wrong], strict=True)
+    special = {text: _literal(value) for text, value in pairs}
+    read = plain.typed(cells.to_frame(name), {name: reader}, {name: special})[name]
+    if len(special) > _MOST_SPECIAL_CELLS or _differ(read, wanted).any():
+        raise ValueError(f"pandas reads {name!r} otherwise.")
+    return reader, special
+
+
+def _literal(value: object) -> object:
+    if pd.isna(value):  # type: ignore[call-overload]
+        return None
+    return value if isinstance(value, float) else str(value)
+
+
+def _differ(read: pd.Series, wanted: pd.Series) -> Mask:
+    if wanted.dtype.kind == "f":  # parsers may differ in the last bit
+        return np.asarray(~np.isclose(read, wanted, rtol=1e-13, atol=0, equal_nan=True))
+    wanted = wanted.astype(read.dtype)
+    return np.asarray((read != wanted) & (read.notna() | wanted.notna()))

@@ -1,0 +1,121 @@
+"""A script that trains a job's model again, with pandas, scikit-learn and the model's library."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from tuner import saving
+from tuner.export import plain_reading
+from tuner.export.reading import Reading, reading_of, reading_of_a_copy
+from tuner.export.source import Source
+from tuner.models.delivered import TableClassifier
+from tuner.tables.file import FRAME_NAME
+from tuner.tuning.finished import FinishedJob
+
+_COPY_NAME = "training-table-{}.parquet"
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    needs_its_table: bool
+    """Whether it reads a copy, because the job's file is a frame or pandas would misread it."""
+    _job: FinishedJob
+
+    @classmethod
+    def of(cls, job: FinishedJob) -> "Script":
+        names = _columns(job)
+        reading = reading_of(job.file, names) if job.file.name != FRAME_NAME else None
+        file_name = job.file.name if reading else copy_name(job)
+        text = _written(job, reading or reading_of_a_copy(job.file, names), file_name)
+        return cls(text, reading is None, job)
+
+    def save(self, path: Path) -> Path | None:
+        """Gives the path of the table, if it needs one beside it."""
+        saving.SCRIPT.check(path)
+        table = path.with_name(copy_name(self._job)) if self.needs_its_table else None
+        if table:
+            saving.TRAINING_TABLE.save(table, copy_of_table(self._job))
+        saving.SCRIPT.save(path, self.text.encode())
+        return table
+
+
+def _columns(job: FinishedJob) -> list[str]:
+    setup = job.setup
+    return list(dict.fromkeys([*setup.features, setup.target, *filter(None, [setup.weight])]))
+
+
+def copy_of_table(job: FinishedJob) -> bytes:
+    return job.frame[_columns(job)].to_parquet(index=False)
+
+
+def copy_name(job: FinishedJob) -> str:
+    """By its content, so that one job's copy never replaces another's."""
+    digest = pd.util.hash_pandas_object(job.frame[_columns(job)], index=False).to_numpy().sum()
+    return _COPY_NAME.format(f"{int(digest):016x}"[:8])
+
+
+def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
+    """Users' text gets in only through `expression`, as a literal."""
+    source, model, setup = Source(), job.model, job.setup
+    for line in ("import argparse", "import numpy as np", "import pandas as pd"):
+        source.add_import(line)
+    for function in (plain_reading.typed, plain_reading.tidied):
+        source.name_of(function)
+    classes = None
+    if isinstance(model, TableClassifier):
+        values = np.asarray(job.frame[setup.target].drop_duplicates().tolist(), dtype=object)
+        by_code = dict(zip(model.codes_of(values).tolist(), values.tolist(), strict=True))
+        classes = {by_code[code]: label for code, label in enumerate(model.classes_.tolist())}
+    literals = {
+        "table": file_name,
+        "target": setup.target,
+        "weight": setup.weight,
+        "features": setup.features,
+        "classes": classes,
+        "columns": reading.columns,
+        "special": reading.special,
+        "options": reading.options,
+    }
+    values_in = {name: source.expression(value) for name, value in literals.items()}
+    pipeline = _model_lines(source, model.pipeline)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tuner.export", "."),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template("train.py.jinja").render(
+        **values_in,
+        start=saving.SCRIPT_START,
+        versions=", ".join(
+            f"{name} {version}"
+            for name, version in model.versions_.items()
+            if name != "swarm-tuner"
+        ),
+        is_subsampled=(job.summary.model_rows or 0) < len(job.frame),
+        is_classifier=classes is not None,
+        is_weighted=bool(setup.weight),
+        read=reading.function.__name__,
+        pipeline=pipeline,
+        imports=source.imports(),
+        definitions=source.definitions(),
+    )
+
+
+def _model_lines(source: Source, pipeline: Pipeline) -> str:
+    """Each block of columns and each member of a blend gets a name, so that little is nested."""
+    members = getattr(pipeline[-1], "members", [])
+    blocks: dict[str, list[object]] = {}
+    for each in members or [pipeline]:
+        for name, block in each[0].transformer_list if isinstance(each[0], FeatureUnion) else []:
+            blocks.setdefault(re.sub(r"\W+", "_", name) + "_step", []).append(block)
+    lines = [source.assignment(name, same, indent=4) for name, same in blocks.items()]
+    for number, member in enumerate(members, 1):
+        lines += ["", source.assignment(f"model_{number}", [member[-1]], indent=4)]
+        lines.append(source.assignment(f"member_{number}", [member], indent=4))
+    return "\n".join([*lines, "", f"    return {source.expression(pipeline, indent=4)}"])

@@ -1,0 +1,118 @@
+"""The figures of a table's model: what drives it, and how it errs on the verdict's rows."""
+
+from collections.abc import Callable, Sequence
+
+from tuner.plots.scales import text
+from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, short, titled
+from tuner.tuning.mistakes import Errors
+from tuner.tuning.verdict import ColumnImportance
+
+_MOST_COLUMNS = 15
+_UNIT = {"range": [-0.02, 1.02]}
+
+
+def columns(importance: Sequence[ColumnImportance]) -> Figure:
+    if not (top := importance[:_MOST_COLUMNS][::-1]):
+        return message("Without a verdict, there are no unseen rows to measure it on.")
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": short((each.loss for each in top), 4),
+        "y": list(range(len(top))),
+        "error_x": {
+            "array": short((each.high - each.loss for each in top), 3),
+            "arrayminus": short((each.loss - each.low for each in top), 3),
+            "color": GREY,
+        },
+        "marker": {"color": BLUE},
+        "hovertemplate": "%{x}<extra></extra>",
+    }
+    y = {"tickvals": bars["y"], "ticktext": [f"{text(each.column)} " for each in top]}
+    return figure([bars], titled("score lost when shuffled"), y | {"showgrid": False})
+
+
+def confusion(errors: Errors) -> Figure:
+    if errors.confusion is None:
+        return message("A confusion matrix is for classes.")
+    rows, places = errors.confusion.rows, list(range(len(errors.confusion.classes)))
+    cells = {
+        "type": "heatmap",
+        # Coloured by the share of its true class, so that a rare class shows too.
+        "z": [short((count / (sum(row) or 1) for count in row), 3) for row in rows],
+        "text": [[f"{count:g}" for count in row] for row in rows],
+        "texttemplate": "%{text}",
+        "colorscale": [[0, "rgba(43,131,186,0.05)"], [1, BLUE]],
+        "zmin": 0,
+        "zmax": 1,
+        "showscale": False,
+        "hovertemplate": "%{text} rows, %{z:.0%} of the class<extra></extra>",
+    }
+    axis = {
+        "tickvals": places,
+        "ticktext": list(map(text, errors.confusion.classes)),
+        "showgrid": False,
+    }
+    return figure(
+        [cells], titled("predicted") | axis, titled("true") | axis | {"autorange": "reversed"}
+    )
+
+
+def calibration(errors: Errors) -> Figure:
+    if not errors.calibration:
+        return message("Calibration is for classes.")
+    ideal = {"name": "ideal", "mode": "lines", "x": [0, 1], "y": [0, 1]}
+    bins = {
+        "name": "the model",
+        "mode": "lines+markers",
+        "x": short((each.probability for each in errors.calibration), 3),
+        "y": short((each.observed for each in errors.calibration), 3),
+        "text": [str(each.rows) for each in errors.calibration],
+        "line": {"color": BLUE},
+        "hovertemplate": "%{x} given, %{y} seen in %{text} rows<extra></extra>",
+    }
+    traces = [ideal | {"line": {"color": GREY, "dash": "dot"}}, bins]
+    return figure(
+        traces, titled("probability given") | _UNIT, titled("share that came true") | _UNIT
+    )
+
+
+def thresholds(errors: Errors) -> Figure:
+    if not errors.cuts:
+        return message("A threshold is for two classes.")
+    traces = [
+        {
+            "name": name,
+            "mode": "lines",
+            "x": [cut.threshold for cut in errors.cuts],
+            "y": short((getattr(cut, name) for cut in errors.cuts), 3),
+            "line": {"color": colour, "dash": dash},
+        }
+        for name, colour, dash in [("precision", BLUE, "solid"), ("recall", ORANGE, "dash")]
+    ]
+    return figure(traces, titled("threshold") | _UNIT, _UNIT, hovermode="x")
+
+
+def residuals(errors: Errors) -> Figure:
+    if not errors.residuals:
+        return message("Residuals are for a regression.")
+    predicted, misses = zip(*errors.residuals, strict=True)
+    dots = {
+        "mode": "markers",
+        "x": short(predicted),
+        "y": short(misses),
+        "marker": {"color": BLUE, "size": 6, "opacity": 0.5},
+        "hovertemplate": "%{x}, off by %{y}<extra></extra>",
+    }
+    y = titled("true less predicted") | {"zeroline": True, "zerolinecolor": GREY}
+    return figure([dots], titled("predicted"), y)
+
+
+def figures_of(errors: Errors) -> dict[str, Figure]:
+    """Those that suit the task, by their titles."""
+    suited: list[tuple[str, Callable[[Errors], Figure], object]] = [
+        ("Confusion", confusion, errors.confusion),
+        ("Calibration", calibration, errors.calibration),
+        ("Precision and recall", thresholds, errors.cuts),
+        ("Residuals", residuals, errors.residuals),
+    ]
+    return {title: draw(errors) for title, draw, has_data in suited if has_data}

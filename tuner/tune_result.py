@@ -1,0 +1,146 @@
+"""What `tune` gives."""
+
+import html
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tuner.engine.trial import Trial
+from tuner.engine.values import Json
+from tuner.errors import printable
+from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.study import Study
+from tuner.tables.file import TableFile
+from tuner.tables.reading.grid import Source
+from tuner.tuning.finished import FinishedJob
+from tuner.tuning.mistakes import Errors
+from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, JobWarning, Paragraph, Report
+from tuner.tuning.verdict import ColumnImportance, Comparison, Verdict
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a result came from. The file is read again when it is needed, to save memory."""
+
+    name: str
+    source: Source
+    settings: Json
+
+
+@dataclass(repr=False)
+class TuneResult:
+    """What `tune` gives. It prints as a summary, in a terminal and in a notebook.
+
+    Attributes
+    ----------
+    model
+        The blend, or the best settings, fitted on all rows. Its `predict`, `predict_proba` and
+        `score` take a data frame of the raw columns, and `joblib.dump` saves it.
+    verdict : Verdict or None
+        Scores on rows that tuning never saw: `tuned`, `default` and `dummy`, with `gain_low`,
+        `gain_high`, `conclusion` and a `sentence`.
+    best : Trial
+        The best trial, with its `params` and the search's own `score`.
+    blend : list
+        With `auto`, the model's members. Each has a `trial`, a `model` and a `weight`.
+    importance : list
+        What drives the model, largest first. Each has a `column`, the `loss` of score when that is
+        shuffled, and the `low` and `high` of its 95% interval.
+    errors : object or None
+        How it errs on the verdict's rows, for `tuner.plots`.
+    comparison : object or None
+        With `from_job`: the `old` and the `new` score, a `conclusion` and a `sentence`.
+    warnings : list
+        What the checks found. Each has a `code`, a `message` and `columns`.
+    study : Study
+        Every trial, for `tuner.plots` and `diagnose`. With a database, `study.id` is the job's id.
+
+    Examples
+    --------
+    >>> from tuner import tune
+    >>> result = tune("examples/penguins.csv", "sex", model="tree", n_trials=3, progress=False)
+    >>> [warning.code for warning in result.warnings], len(result.study.trials)
+    (['missing_target'], 3)
+    """
+
+    model: TableClassifier | TableRegressor
+    study: Study
+    errors: Errors | None
+    _report: Report = field(compare=False)
+    _origin: Origin = field(compare=False)
+
+    def save_code(self, path: str | os.PathLike[str]) -> None:
+        """Write a script that trains the model again. A frame's rows are saved beside it."""
+        from tuner.export.script import Script
+
+        Script.of(self._finished()).save(Path(path))
+
+    def save_mlflow(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model as a folder that MLflow can serve."""
+        from tuner.export.mlflow_model import save_for_mlflow
+
+        save_for_mlflow(self.model, Path(folder))
+
+    @property
+    def importance(self) -> list[ColumnImportance]:
+        return self._report.importance
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self._report.comparison
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self._report.verdict
+
+    @property
+    def best(self) -> Trial:
+        assert self.study.best
+        return self.study.best
+
+    @property
+    def blend(self) -> list[BlendMember]:
+        return self._report.blend
+
+    @property
+    def warnings(self) -> list[JobWarning]:
+        return [
+            each.model_copy(update={"message": in_python_terms(each.message)})
+            for each in self._report.warnings
+        ]
+
+    def __repr__(self) -> str:
+        ends = {"heading": "\n"}
+        parts = [each.text + ends.get(each.tone, "\n\n") for each in self._paragraphs()]
+        return printable("".join(parts).rstrip())
+
+    def _repr_html_(self) -> str:
+        styles = {
+            "heading": "font-weight: bold; margin: 1em 0 0",
+            "warning": "border-left: 3px solid #E69F00; padding-left: 0.6em; margin: 0.6em 0",
+        }
+        return "".join(
+            f'<pre style="white-space: pre-wrap; {styles.get(each.tone, "margin: 0.6em 0")}">'
+            f"{html.escape(each.text)}</pre>"
+            for each in self._paragraphs()
+        )
+
+    def _finished(self) -> FinishedJob:
+        origin = self._origin
+        file = TableFile.read(origin.name, origin.source, kinds=origin.settings["kinds"])
+        trials = self.study.trials
+        return FinishedJob(self.study.id, file, origin.settings, self._report, self.model, trials)
+
+    def _paragraphs(self) -> list[Paragraph]:
+        others = [w.message for w in self._report.warnings if w.code not in BESIDE_THE_SCORE]
+        return [
+            Paragraph(in_python_terms(each.text), each.tone) if each.tone == "warning" else each
+            for each in [*self._report.paragraphs(), *(Paragraph(m, "warning") for m in others)]
+        ]
+
+
+def in_python_terms(message: str) -> str:
+    """Messages name the command line's options. Here the keywords have the same names."""
+    message = re.sub(r"(?<!\S)--(task|decimal|dates) ([a-z][a-z-]+)", r'\1="\2"', message)
+    return re.sub(r"(?<!\S)--([a-z][a-z-]+)", lambda m: f"`{m[1].replace('-', '_')}`", message)

@@ -1,0 +1,51 @@
+"""A table's job that has its model, whether a database or a `TuneResult` holds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tuner.engine.objectives import Objectives
+from tuner.engine.trial import Trial
+from tuner.engine.values import Json, Params
+from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.spaces import FAMILY
+from tuner.tables.file import TableFile
+from tuner.tuning.problem import Setup, labelled_rows
+from tuner.tuning.report import Summary
+from tuner.tuning.settings import TuneSettings
+
+_BEST_INHERITED = 3
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    id: int | None
+    file: TableFile
+    settings: Json
+    """What it was asked for, with its `Setup`."""
+    summary: Summary
+    model: TableClassifier | TableRegressor
+    trials: Sequence[Trial]
+
+    @property
+    def setup(self) -> Setup:
+        return Setup.model_validate(self.settings)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The rows that its model could learn from."""
+        return labelled_rows(self.file.table, self.setup.target, self.setup.weight)
+
+    @property
+    def best_settings(self) -> list[Params]:
+        """Those of its blend's members and of its best trials, each with its family."""
+        merit_of, by_number = Objectives("maximize").merit_of, {t.number: t for t in self.trials}
+        complete = [trial for trial in self.trials if trial.status == "complete"]
+        best = sorted(complete, key=lambda trial: -merit_of(trial))[:_BEST_INHERITED]
+        numbers = [*(member.trial for member in self.summary.blend), *(t.number for t in best)]
+        return [{FAMILY: self.setup.model} | by_number[n].params for n in dict.fromkeys(numbers)]
+
+
+def recorded_settings(settings: TuneSettings, setup: Setup) -> Json:
+    return settings.model_dump(include=set(TuneSettings.model_fields)) | setup.model_dump()

@@ -139,7 +139,9 @@ class _Work(TableWork):
                 (fitted.model.predict(X) - y[rows]) / y.std() for X, rows in pairs
             ], fitted.seconds
         logits: list[Logits] = [fitted.model.logits(each) for each in inputs]
-        calibration = decide("neg_log_loss", logits[0], y[scored[0]], np.bincount(y)).calibration
+        calibration = decide(
+            "neg_log_loss", logits[0], y[scored[0]], np.bincount(y).astype(float)
+        ).calibration
         return [
             calibration.probabilities(each.standardised)[np.arange(len(rows)), y[rows]].clip(1e-12)
             for each, rows in zip(logits, scored, strict=True)

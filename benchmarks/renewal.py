@@ -38,8 +38,8 @@ def main() -> None:
     tasks, few = json.loads((folder / "tasks.json").read_text()), math.ceil(options.trials / 4)
     ratios, coverage = {}, []
     for name in options.tasks or tasks:
-        target, table = tasks[name]["target"], pd.read_csv(folder / f"{name}.csv").convert_dtypes()
-        table = table.dropna(subset=target).drop(columns=tasks[name].get("drop", []))
+        target, table = tasks[name]["target"], pd.read_csv(folder / f"{name}.csv")
+        table = table.dropna(subset=target)
         if name in _IN_TIME_ORDER:
             table = table[:: 1 + len(table) // options.rows]
         else:

@@ -75,7 +75,9 @@ def _member(name: str, member: object) -> Iterator[str]:
 def _signature(item: object) -> str:
     """Without the annotations, since the tables below it give the types in words."""
     assert callable(item)
-    parameters = inspect.signature(item).parameters.values()
+    parameters = list(inspect.signature(item).parameters.values())
+    if item is tuner.Family:  # the others are for the built-in families
+        parameters = [each for each in parameters if _type_in(inspect.getdoc(item), each.name)]
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
     return str(inspect.Signature(bare))
 
@@ -102,7 +104,7 @@ def _described(item: object) -> Iterator[str]:
 
 def _type_in(docstring: str, name: str) -> str:
     """As it was written. The parser takes out "optional" and the default."""
-    written = re.search(rf"^{re.escape(name)} : (.*)", docstring, re.MULTILINE)
+    written = re.search(rf"^(?:\w+, )*{re.escape(name)}(?:, \w+)* : (.*)", docstring, re.MULTILINE)
     return written[1] if written else ""
 
 

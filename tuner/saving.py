@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 
-SCRIPT_START = '"""Trains a model that swarm-tuner chose'
+_CHECKSUM = "\n# By this checksum, swarm-tuner will not overwrite the file once it is edited: "
 _ENOUGH_BYTES = 2**20
 """To hold the header of a table with thousands of columns."""
 
@@ -64,6 +64,15 @@ def _is_model(start: bytes) -> bool:
         return False
 
 
+def signed(script: str) -> str:
+    return f"{script}{_CHECKSUM}{zlib.crc32(script.encode()):08x}\n"
+
+
+def _is_unedited(start: bytes) -> bool:
+    text = start.decode(errors="replace")
+    return text == signed(text.rpartition(_CHECKSUM)[0])
+
+
 def _header(start: bytes) -> list[str]:
     try:
         return next(csv.reader(start.decode(errors="replace").splitlines()))
@@ -80,7 +89,7 @@ def _is_predictions(start: bytes) -> bool:
 MODEL = FileKind("a saved model", _is_model)
 PREDICTIONS = FileKind("a file of predictions", _is_predictions)
 TRIALS = FileKind("a file of trials", lambda start: start.startswith(b"number,particle,status,"))
-SCRIPT = FileKind("a script of `tuner code`", lambda start: start.startswith(SCRIPT_START.encode()))
+SCRIPT = FileKind("an unedited script of `tuner code`", _is_unedited)
 TRAINING_TABLE = FileKind("the table of such a script", lambda start: start.startswith(b"PAR1"))
 MLFLOW_ZIP = FileKind("an MLflow model", lambda start: start[:2] == b"PK" and b"MLmodel" in start)
 REPORT = FileKind("a report", lambda start: " · swarm-tuner</title>".encode() in start)

@@ -1,5 +1,6 @@
 """`tune`: from a data frame or a file to a model and its verdict."""
 
+import hashlib
 import os
 import sys
 import time
@@ -102,8 +103,10 @@ def tune(
     began = time.monotonic()
     with _errors_in_python_terms():
         size = None if workers is None else checks.whole("workers", workers, least=1)
-        own = _own_family(options)
-        earlier = _earlier(options.pop("from_job", None), db)
+        before = options.pop("from_job", None)
+        if isinstance(before, TuneResult) and before._origin.family:
+            options.setdefault("model", before._origin.family)
+        own, earlier = _own_family(options), _earlier(before, db)
         settings, reading = _parsed({"target": target, **options})
         if earlier:
             settings = inherited_settings(earlier, settings)
@@ -115,7 +118,8 @@ def tune(
     for warning in prepared.warnings if progress else []:
         print(f"Warning: {printable(in_python_terms(warning.message))}", file=sys.stderr)
     resources = Resources(size, cluster)
-    origin = Origin(name, file.source, recorded_settings(settings, prepared.problem.setup))
+    recorded = recorded_settings(settings, prepared.problem.setup)
+    origin = Origin(name, file.source, recorded, own, _digest(db))
     with ProgressBar(prepared.problem.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)
         if db is None:
@@ -188,11 +192,17 @@ def _own_family(options: dict[str, object]) -> Family | None:
     return family
 
 
+def _digest(db: str | os.PathLike[str] | None) -> str | None:
+    """Tells databases apart, and does not keep a password."""
+    return None if db is None else hashlib.sha256(os.fsencode(db)).hexdigest()
+
+
 def _earlier(job: object, db: str | os.PathLike[str] | None) -> FinishedJob | None:
     if job is None:
         return None
-    if isinstance(job, TuneResult):  # its id may be one of another database
-        return replace(job._finished(), id=None)
+    if isinstance(job, TuneResult):
+        finished = job._finished()
+        return finished if job._origin.db == _digest(db) else replace(finished, id=None)
     if db is None or not isinstance(job, int | str):
         raise InputError("from_job takes an earlier result or, with `db`, a job's id or name.")
     from tuner.jobs.results import finished_job
@@ -209,6 +219,8 @@ def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
         raise unknown_name("option", name, known, list_all=True)
     if not isinstance(given["target"], str | int | None):
         raise InputError("The target must be the name of one of the table's columns.")
+    if not isinstance(given.get("weight"), str | int | None):
+        raise InputError("weight must be the name of the column that holds the weights.")
     given = as_request(given)
     for name in ("drop", "keep", "missing", "category", "number"):
         if name in given:

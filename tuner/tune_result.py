@@ -10,6 +10,7 @@ from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import printable
 from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.families.family import Family
 from tuner.study import Study
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
@@ -26,6 +27,8 @@ class Origin:
     name: str
     source: Source
     settings: Json
+    family: Family | None
+    db: str | None
 
 
 @dataclass(repr=False)

@@ -1,5 +1,6 @@
 """The MLflow folder, served by MLflow itself."""
 
+import importlib
 import json
 import os
 import re
@@ -71,3 +72,16 @@ open("used", "w")
     assert served["prediction"].tolist() == result.model.predict(rows).tolist()
     assert served.iloc[:, 1:].to_numpy() == pytest.approx(result.model.predict_proba(rows))
     assert (tmp_path / "used").exists()
+    (tmp_path / "served" / "notes.txt").touch()
+    assert tuner(*saving, tmp_path / "served").code == 1
+
+
+def test_it_takes_a_frame_as_pandas_reads_it(tmp_path, monkeypatch):
+    penguins = pd.read_csv(PENGUINS).assign(is_late=lambda rows: rows["year"] > 2007)
+    options = {"model": "linear", "n_trials": 1, "verdict": False, "progress": False}
+    result = tune(penguins, "body_mass_g", workers=1, **options)
+    result.save_mlflow(tmp_path / "model")
+    monkeypatch.setattr(sys, "path", [*sys.path])  # MLflow adds the folder's code to it
+    served = importlib.import_module("mlflow.pyfunc").load_model(str(tmp_path / "model"))
+    predicted = served.predict(penguins[:5])["prediction"]
+    assert predicted.tolist() == pytest.approx(result.model.predict(penguins[:5]))

@@ -62,7 +62,26 @@ def test_a_weighted_blend_runs_without_us(tmp_path, sqlite, monkeypatch):
     assert not (tmp_path / "ran").exists()
     lint = [sys.executable, *"-m ruff check --isolated --no-cache --select F train.py".split()]
     assert subprocess.run(lint).returncode == 0
-    assert "not a script" in tuner("code", 1, "--output", "old.csv", "--db", sqlite).stderr
+    assert tuner("code", 1, "--output", "train.py", "--db", sqlite).code == 0
+    (tmp_path / "train.py").write_text("# Mine.\n" + (tmp_path / "train.py").read_text())
+    for mine in ("old.csv", "train.py"):
+        assert "not an unedited script" in tuner("code", 1, "--output", mine, "--db", sqlite).stderr
+
+
+def test_the_script_keeps_rows_and_files_and_names_new_categories(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    options = {"model": "linear", "n_trials": 1, "verdict": False, "progress": False}
+    tune(shop(50), "y", workers=1, **options).save_code("train.py")
+    (tmp_path / "new.csv").write_text("strong,weak,noise,kind\n1,1,1,a\n,,,\n1,1,1,z\n")
+    main = runpy.run_path("train.py")["main"]
+    monkeypatch.setattr(sys, "argv", ["train.py", "--predict", "new.csv"])
+    with pytest.warns(match=r"'kind' has categories that the model never saw: \['z'\]"):
+        main()
+    assert len(capsys.readouterr().out.split()) == 1 + 3
+    sys.argv += ["--output", "new.csv"]
+    with pytest.raises(SystemExit):
+        main()
+    assert (tmp_path / "new.csv").read_text().startswith("strong")
 
 
 @pytest.mark.parametrize("model", [*FAMILY_NAMES, *OPTIONAL_NAMES])

@@ -2,10 +2,11 @@
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 from tests.support.processes import tuner
 from tests.support.tables import as_classes, shop
-from tuner import InputError, tune
+from tuner import Family, Float, InputError, tune
 
 QUIET = {"workers": 1, "progress": False}
 
@@ -47,9 +48,34 @@ def test_it_says_to_stay_when_the_new_model_is_worse(earlier):
 
 def test_rows_that_the_earlier_model_saw_are_never_scored_however_they_are_saved(earlier, tmp_path):
     again = shop(500).sample(frac=1, random_state=0).rename(columns=str.upper)
-    again.to_csv(tmp_path / "again.csv", index=False, sep=";", decimal=",", float_format="%.14g")
+    again["WEAK"] += 0.5  # as if corrected
+    again.to_csv(tmp_path / "again.csv", index=False, sep=";", decimal=",", float_format="%.3f")
     comparison = tune(tmp_path / "again.csv", from_job=earlier, n_trials=1, **QUIET).comparison
     assert (comparison.conclusion, comparison.rows, comparison.old) == ("unknown", 0, None)
+
+
+def test_rows_of_few_values_are_told_apart_by_their_other_columns():
+    def month(seed):
+        rows = shop(seed=seed)
+        return rows[["kind", "y"]].assign(high=rows["strong"] > 0, order=rows.index + 400 * seed)
+
+    old = tune(month(0), "y", model="linear", n_trials=1, drop=["order"], **QUIET)
+    rows = [tune(month(seed), from_job=old, **QUIET).comparison.rows for seed in (0, 1)]
+    assert rows[0] == 0 < 40 < rows[1]
+
+
+def test_columns_and_families_that_only_the_earlier_job_had():
+    ridge = Family(regressor=Ridge, space={"alpha": Float(0.1, 1)})
+    old = tune(
+        shop().assign(w=2), "y", model=ridge, weight="w", drop=["noise"], n_trials=1, **QUIET
+    )
+    new = shop(seed=1).drop(columns="noise")
+    with pytest.raises(InputError, match="lacks 'w', the earlier job's weight"):
+        tune(new, from_job=old, **QUIET)
+    for table in (new, new.assign(w=new["y"].abs())):
+        model = tune(table, from_job=old, weight="", **QUIET).model
+        assert model.feature_names_in_.tolist() == ["strong", "weak", "kind"]
+        assert isinstance(model.pipeline_[-1], Ridge)
 
 
 def test_a_class_that_is_new_counts_against_the_earlier_model():
@@ -81,9 +107,13 @@ def test_a_blend_is_renewed_from_the_command_line_and_outlives_the_earlier_job(
 
     monkeypatch.setattr("signal.signal", lambda *_: None)
     for month in (0, 1):
-        as_classes(shop(seed=month)).assign(w=2).to_csv(tmp_path / f"{month}.csv", index=False)
+        as_classes(shop(seed=month)).assign(w=2, shop=range(400 * month, 400 * month + 400)).to_csv(
+            tmp_path / f"{month}.csv", index=False
+        )
     old = run(
-        "tune", tmp_path / "0.csv", *"--target y --weight w --trials 4 --name may --seed 0".split()
+        "tune",
+        tmp_path / "0.csv",
+        *"--target y --weight w --group SHOP --trials 4 --name may --seed 0".split(),
     )
     members = [
         tuner("show", 1, "--trial", m["trial"], "--db", db, "--json").json for m in old["blend"]

@@ -44,7 +44,7 @@ def test_the_blend_and_the_verdict_are_weighted_and_knn_is_named():
     assert min(tuned.verdict.tuned, tuned.verdict.default) > 0.7
     assert "knn" not in {trial.params["model"] for trial in tuned.study.trials}
     messages = [each.message for each in prepared(two_stories(), weight="w").warnings]
-    assert "The model 'knn' cannot take weights. It is left out." in messages
+    assert any("'knn' cannot take weights" in each and "left out" in each for each in messages)
 
 
 def test_probabilities_and_the_dummy_follow_the_weights():
@@ -70,8 +70,8 @@ def test_the_unit_of_the_weights_and_rows_of_none_change_nothing():
 @pytest.mark.parametrize(
     ("weights", "settings", "message"),
     [
-        ([1, -2], {}, "cannot be negative.*200 rows, as low as -2"),
-        ([1, math.nan], {}, "200 rows have no 'w'"),
+        ([1, -2], {}, "cannot be negative.*200, down to -2"),
+        ([1, math.nan], {}, "no 'w': 200"),
         ([0, 0], {}, "Every weight"),
         (["low", "high"], {}, "must be numbers"),
         ([1, 2], {"model": "knn"}, "'knn' cannot take weights"),

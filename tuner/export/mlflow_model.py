@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
+from types import NotImplementedType
 
 import joblib
 import pandas as pd
@@ -15,11 +16,13 @@ import pandas as pd
 import tuner
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.tables.spelling import FLAGS, fold
 
 Model = TableClassifier | TableRegressor
 
 _LIBRARIES = "cloudpickle joblib numpy pandas pyarrow pydantic scikit-learn scipy".split()
 """What our own code imports to predict."""
+_OUR_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
 _MARK = "loader_module: tuner.export.mlflow_model"
 
 
@@ -28,9 +31,10 @@ def save_for_mlflow(model: Model, folder: Path) -> None:
     folder = folder.resolve()
     manifest = folder / "MLmodel"
     is_ours = manifest.is_file() and _MARK in manifest.read_text(errors="replace")
-    if folder.exists() and not (is_ours or (folder.is_dir() and not any(folder.iterdir()))):
+    others = {each.name for each in folder.glob("*")} - (_OUR_FILES if is_ours else set())
+    if others or folder.is_file():
         raise InputError(
-            f"The output would overwrite {folder}, which is not an MLflow model of swarm-tuner's. "
+            f"The output would overwrite {folder}, which is not an MLflow model of ours alone. "
             "Choose another name, or remove it first."
         )
     if not folder.parent.is_dir():
@@ -54,13 +58,15 @@ def _written(model: Model, scratch: Path) -> Path:
         import mlflow.pyfunc
         from mlflow.models import ModelSignature
         from mlflow.types import ColSpec, Schema
+        from mlflow.types.schema import AnyType
     except ModuleNotFoundError:
         raise InputError(
             "That format needs MLflow: install swarm-tuner with its [mlflow] extra."
         ) from None
+    requirements = _requirements(model)
+    # MLflow lets a cell be null only in a column that is optional.
     inputs = [
-        ColSpec("double" if kind == "number" else "string", name, required=False)
-        for name, kind in model.layout.kinds.items()
+        ColSpec(kind or AnyType(), name, required=False) for name, kind in _inputs(model).items()
     ]
     outputs = [ColSpec(kind, name) for name, kind in _outputs(model).items()]
     code = shutil.copytree(
@@ -74,9 +80,22 @@ def _written(model: Model, scratch: Path) -> Path:
             data_path=str(scratch / "model.joblib"),
             code_paths=[str(code)],
             signature=ModelSignature(Schema(inputs), Schema(outputs)),
-            pip_requirements=_requirements(model),
+            pip_requirements=requirements,
         )
     return scratch / "model"
+
+
+def _inputs(model: Model) -> dict[str, str | None]:
+    """None where frames differ: pandas reads whole numbers as integers, unless one is missing."""
+    layout = model.layout
+    types: dict[str, str | None] = dict.fromkeys(layout.kinds)
+    for name, seen in layout.ranges:
+        is_decimal = any(value % 1 for value in seen) and name not in dict(layout.durations)
+        types[name] = "double" if is_decimal else None
+    for name, known in layout.categories.items():
+        has_words = any(each[:1].isalpha() and fold(each) not in FLAGS for each in known)
+        types[name] = "string" if has_words else None
+    return types | {name: "string" for name, kind in layout.kinds.items() if kind == "text"}
 
 
 def _outputs(model: Model) -> dict[str, str]:
@@ -91,9 +110,13 @@ def _requirements(model: Model) -> list[str]:
     modules: set[str] = set()
 
     class Noting(pickle.Pickler):
-        def reducer_override(self, item: object) -> object:
+        def reducer_override(self, item: object) -> NotImplementedType:
+            if isinstance(item, type) and (
+                item.__module__ == "__main__" or "<" in item.__qualname__
+            ):
+                raise InputError(f"MLflow cannot import {item.__name__}. Define it in a package.")
             modules.add(type(item).__module__.partition(".")[0])
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
 
     Noting(io.BytesIO()).dump(model)
     packages = packages_distributions()
@@ -107,7 +130,12 @@ class _Served:
 
     def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A column that a request leaves out is refused, though its cells may be null."""
-        model, typed = self._model, self._model.typed(rows)
+        try:
+            model, typed = self._model, self._model.typed(rows)
+        except InputError as error:  # MLflow's server passes on only its own kind
+            from mlflow.exceptions import MlflowException
+
+            raise MlflowException.invalid_parameter_value(str(error)) from None
         if isinstance(model, TableRegressor):
             return pd.DataFrame({"prediction": model.predict_typed(typed)})
         labels, chances = model.labelled(typed)

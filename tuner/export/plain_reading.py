@@ -13,6 +13,8 @@ def typed(
     """Each column as its reader takes it, but for the `special` cells, which are looked up."""
     found = {}
     for name, reader in columns.items():
+        if name not in table:
+            raise ValueError(f"The table lacks the column {name!r}.")
         found[name] = values = reader(table[name])
         if name in special:
             texts = words(table[name])
@@ -22,10 +24,19 @@ def typed(
 
 
 def tidied(table: pd.DataFrame) -> pd.DataFrame:
-    """With a named index as columns, and without empty rows or spaces around the names."""
+    """With a named index as columns, and without spaces around the names."""
     table = table.reset_index(drop=not any(table.index.names))
     table.columns = pd.Index([" ".join(str(name).split()) for name in table.columns])
-    return table[(table.notna() & (table != "")).any(axis=1)].reset_index(drop=True)
+    return table
+
+
+def read_any(path: str) -> pd.DataFrame:
+    """A Parquet file, a workbook or a plain CSV file."""
+    if str(path).endswith(".parquet"):
+        return pd.read_parquet(path)
+    if str(path).endswith(".xlsx"):
+        return pd.read_excel(path, dtype="str")
+    return pd.read_csv(path, dtype="str")
 
 
 def words(cells: pd.Series) -> pd.Series:

@@ -39,6 +39,7 @@ def reading_of(file: TableFile, names: list[str]) -> Reading | None:
     for function, options in _calls(file):
         with suppress(ValueError, LookupError, TypeError), warnings.catch_warnings(action="ignore"):
             raw = plain.tidied(function(io.BytesIO(file.source.content), **options))
+            raw = raw[(raw.notna() & (raw != "")).any(axis=1)].reset_index(drop=True)
             if len(raw) == len(file.table.frame):
                 found = {name: _column(raw[name], file, name) for name in names}
                 columns = {name: reader for name, (reader, _) in found.items()}
@@ -50,7 +51,7 @@ def reading_of(file: TableFile, names: list[str]) -> Reading | None:
 def reading_of_a_copy(file: TableFile, names: list[str]) -> Reading:
     """For the typed table as Parquet."""
     columns = {name: _READERS[file.table.kinds[name]][0] for name in names}
-    return Reading(pd.read_parquet, {}, columns, {})
+    return Reading(plain.read_any, {}, columns, {})
 
 
 def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[str, object]]]:
@@ -91,7 +92,7 @@ def _column(cells: pd.Series, file: TableFile, name: str) -> tuple[plain.Reader,
 
 
 def _literal(value: object) -> object:
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return None
     return value if isinstance(value, float) else str(value)
 

@@ -33,7 +33,7 @@ class Script:
         reading = reading_of(job.file, names) if job.file.name != FRAME_NAME else None
         file_name = job.file.name if reading else copy_name(job)
         text = _written(job, reading or reading_of_a_copy(job.file, names), file_name)
-        return cls(text, reading is None, job)
+        return cls(saving.signed(text), reading is None, job)
 
     def save(self, path: Path) -> Path | None:
         """Gives the path of the table, if it needs one beside it."""
@@ -63,7 +63,13 @@ def copy_name(job: FinishedJob) -> str:
 def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
     """Users' text gets in only through `expression`, as a literal."""
     source, model, setup = Source(), job.model, job.setup
-    for line in ("import argparse", "import numpy as np", "import pandas as pd"):
+    for line in (
+        "import argparse",
+        "import os",
+        "import warnings",
+        "import numpy as np",
+        "import pandas as pd",
+    ):
         source.add_import(line)
     for function in (plain_reading.typed, plain_reading.tidied):
         source.name_of(function)
@@ -77,12 +83,14 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
         "target": setup.target,
         "weight": setup.weight,
         "features": setup.features,
+        "categories": list(model.layout.categories),
         "classes": classes,
         "columns": reading.columns,
         "special": reading.special,
         "options": reading.options,
     }
     values_in = {name: source.expression(value) for name, value in literals.items()}
+    read = source.name_of(reading.function)
     pipeline = _model_lines(source, model.pipeline)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tuner.export", "."),
@@ -91,7 +99,6 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
     )
     return environment.get_template("train.py.jinja").render(
         **values_in,
-        start=saving.SCRIPT_START,
         versions=", ".join(
             f"{name} {version}"
             for name, version in model.versions_.items()
@@ -100,7 +107,7 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
         is_subsampled=(job.summary.model_rows or 0) < len(job.frame),
         is_classifier=classes is not None,
         is_weighted=bool(setup.weight),
-        read=reading.function.__name__,
+        read=read,
         pipeline=pipeline,
         imports=source.imports(),
         definitions=source.definitions(),

@@ -88,7 +88,7 @@ class Source:
 
     def definitions(self) -> str:
         """Each module's after those of the modules that it uses."""
-        parts, taken = [], set[str]()
+        parts, taken = list[str](), set[str]()
         for name in dict.fromkeys(each for start in self._used for each in self._in_order(start)):
             text = _module(name).source_of(self._used[name])
             for repeated in sorted(self._used[name] & taken):  # private, such as _MOST_ROWS

@@ -92,7 +92,9 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
 
 def job_errors(db: Database, job_id: int) -> Errors:
     if not (stored := (get_job(db, job_id).summary or {}).get("errors")):
-        raise ConflictError(f"Job {job_id} has no verdict whose rows could show how it errs.")
+        raise ConflictError(
+            f"Job {job_id} has no verdict that shows how its model errs. Tune it with one."
+        )
     return Errors.model_validate(stored)
 
 

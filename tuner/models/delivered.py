@@ -102,7 +102,7 @@ class TableRegressor(RegressorMixin, _TableModel):
     misses_: Array = np.empty(0)
 
     def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        vars(self).pop("misses_", None)  # they were another fit's
+        self.misses_ = np.empty(0)  # they were another fit's
         return super().fit(X, y, sample_weight)
 
     def predict_interval(self, X: Frame, level: float = 0.9) -> Array:
@@ -115,7 +115,9 @@ class TableRegressor(RegressorMixin, _TableModel):
         if not 0 < checks.finite("interval", level) < 1:
             raise InputError(f"interval must lie between 0 and 1, such as 0.9, not at {level!r}.")
         if not (rows := len(self.misses_)):
-            raise InputError("Intervals come from a verdict's rows, and this model has none.")
+            raise InputError(
+                "Intervals need a verdict's misses, and this model has none. Tune it again."
+            )
         if (rank := math.ceil(round((rows + 1) * level, 9))) > rows:
             most = math.floor(1e4 * rows / (rows + 1)) / 1e4
             raise InputError(f"The verdict's {rows} rows allow an interval of {most:g} at most.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from tuner.engine.values import Json
 from tuner.plots.scales import text
 from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, short, titled
 from tuner.tuning.mistakes import Errors
@@ -70,7 +71,7 @@ def calibration(errors: Errors) -> Figure:
         "line": {"color": BLUE},
         "hovertemplate": "%{x} given, %{y} seen in %{text} rows<extra></extra>",
     }
-    traces = [ideal | {"line": {"color": GREY, "dash": "dot"}}, bins]
+    traces: list[Json] = [ideal | {"line": {"color": GREY, "dash": "dot"}}, bins]
     return figure(
         traces, titled("probability given") | _UNIT, titled("share that came true") | _UNIT
     )

@@ -39,7 +39,7 @@ def find(
 ) -> Findings:
     rival = problem.rival
     if held is None:
-        return Findings(comparison=rival and _not_compared(rival, "this job has no verdict"))
+        return Findings(comparison=_not_compared(rival, "it has no verdict") if rival else None)
     rows, target, columns = problem.verdict_rows, problem.target, list(held.without)
     shares = [columns[start :: workers.size] for start in range(min(workers.size, len(columns)))]
     calls = {
@@ -57,7 +57,7 @@ def find(
     if len(importance) < (width := problem.X.shape[1]):
         message = f"Importance was measured for {len(importance):,} of the {width:,} columns."
         if len(columns) < width:
-            message += " To save time, it left out the numbers that go least with the target."
+            message += " To save time, it left out the numbers least correlated with the target."
         found.warnings.append(Concern("short_importance", message, []))
     return found
 
@@ -73,7 +73,10 @@ def _compared(problem: Problem, rival: Rival, whole: Predictions) -> Comparison:
     if rival.is_gone:
         return _not_compared(rival, "that is deleted, or no longer loads")
     if rival.predictions is None or len(rows) < _FEWEST_UNSEEN_ROWS:
-        return _not_compared(rival, f"only {len(rows)} of the verdict's rows are new to it")
+        return _not_compared(
+            rival,
+            f"that takes {_FEWEST_UNSEEN_ROWS} held-out rows that it never saw, not {len(rows)}",
+        )
     ours, work = whole.of(np.flatnonzero(np.isin(problem.verdict_rows, rows))), TableWork(problem)
     new, old = work.jackknife(rows, ours), work.jackknife(rows, rival.predictions)
     one_row = metrics.worth_of_one_row(

@@ -75,7 +75,9 @@ def _confusion(target: Target, y: Indices, predicted: Indices, weights: Array) -
     place = np.full(len(target.labels), len(classes) - 1)
     place[shown] = range(len(shown))
     cells = np.bincount(place[y] * len(classes) + place[predicted], weights, len(classes) ** 2)
-    return Confusion(classes=classes, rows=cells.reshape(len(classes), -1).round(2).tolist())
+    return Confusion(
+        classes=classes, rows=cells.astype(float).reshape(len(classes), -1).round(2).tolist()
+    )
 
 
 def _calibration(chance: Array, is_true: Array, weights: Array) -> list[CalibrationBin]:

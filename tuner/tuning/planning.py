@@ -70,7 +70,8 @@ def _with_plain(
 
 def _check(name: str, family: Family, task: Task, is_weighted: bool) -> None:
     if not family.can_do(task):
-        raise InputError(f"The model {name!r} has no estimator for {task}.")
+        kind = "classifier" if task == "classification" else "regressor"
+        raise InputError(f"The model {name!r} has no estimator for {task}, its `{kind}`.")
     try:
         estimator = family.estimator(task)
         estimator.get_params()
@@ -80,7 +81,7 @@ def _check(name: str, family: Family, task: Task, is_weighted: bool) -> None:
     if task == "classification" and not can_rank:
         raise InputError(f"The model {name!r} needs predict_proba or decision_function.")
     if is_weighted and not family.takes_weights(task):
-        raise InputError(f"The model {name!r} cannot take weights.")
+        raise InputError(f"The model {name!r} cannot take weights: its fit has no sample_weight.")
 
 
 def has_niches(settings: TuneSettings) -> bool:

@@ -1,6 +1,6 @@
 """Checking a table and a job's settings, and deciding all that they leave open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ def prepare(
             Families(own=own).named(settings.model)
     if predecessor:
         with blaming("from_job"):
-            check_columns(predecessor, table, settings)
+            settings = check_columns(predecessor, table, settings)
     named = _with_the_tables_names(settings, table)
     return _Preparation(table, named, own, predecessor).prepared()
 
@@ -86,7 +86,7 @@ def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings
 
     if settings.target is None:
         with blaming("target"):
-            raise InputError("Name the column to predict with --target.")
+            raise InputError("Name the target, which is the column to predict.")
     names = {
         "target": column("target", settings.target),
         "group": settings.group and column("group", settings.group),
@@ -131,6 +131,8 @@ class _Preparation:
     def prepared(self) -> Prepared:
         settings, kinds = self._settings, self._table.kinds
         task = _task(self._frame[self._name], kinds[self._name], settings)
+        if self._predecessor:
+            task = replace(task, reason="the earlier job was")
         with blaming("target"):
             target = read_target(self._frame[self._name], kinds[self._name], task.task)
             target = weighted(target, self._frame[settings.weight] if settings.weight else None)
@@ -185,7 +187,7 @@ class _Preparation:
             plain_families=list(lineup.families.plain),
             scored_folds=None if sizes.folds == folds else sizes.folds,
             most_scored_rows=sizes.most_scored(target),
-            weight=settings.weight,
+            weight=settings.weight or None,
             threshold=settings.threshold,
         )
         problem = Problem.of(self._table, setup, parts, self._seed, self._own)

@@ -6,12 +6,13 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Values
+from tuner.engine.arrays import Indices, Mask
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier
 from tuner.models.metrics import Predictions
 from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.overlap import is_in
 from tuner.tables.spelling import match_column
 from tuner.tables.table import Table
 from tuner.tuning.finished import FinishedJob
@@ -20,6 +21,7 @@ from tuner.tuning.settings import DEFAULT_FOLDS, Budget, TuneSettings
 
 Settings = TypeVar("Settings", bound=TuneSettings)
 
+_MOSTLY_REPEATS = 0.5
 _LEAST_CHANCE = 1e-6
 """For a class that the earlier model does not know."""
 
@@ -27,6 +29,7 @@ _LEAST_CHANCE = 1e-6
 def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
     """What is not given is as it was."""
     own: Json = given.model_dump(exclude_unset=True)
+    own = {name: value for name, value in own.items() if (name, value) != ("target", None)}
     passed_over = {"name", "warm_start", "from_job"}
     if own.keys() & Budget.model_fields:
         passed_over |= {*Budget.model_fields}
@@ -38,11 +41,11 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
         passed_over.add("folds")
     names = (TuneSettings.model_fields.keys() & earlier.settings.keys()) - passed_over
     values = {name: earlier.settings[name] for name in names}
-    for name in {"drop", "keep"} & own.keys():
-        other = own.get("keep" if name == "drop" else "drop", [])
-        own[name] = [*(each for each in values.get(name, []) if each not in other), *own[name]]
-    if "keep" in own and "drop" not in own:
-        values["drop"] = [name for name in values.get("drop", []) if name not in own["keep"]]
+    weight = earlier.setup.weight
+    unused = [weight] if weight and own.get("weight", weight) != weight else []  # not a new feature
+    drop, keep = own.get("drop", []), own.get("keep", [])
+    own["drop"] = [*(n for n in [*values.get("drop", []), *unused] if n not in keep), *drop]
+    own["keep"] = [*(name for name in values.get("keep", []) if name not in drop), *keep]
     return type(given).model_validate(values | own | {"from_job": earlier.id})
 
 
@@ -52,7 +55,8 @@ def inherited_reading(earlier: FinishedJob, given: ReadingOptions) -> ReadingOpt
     return ReadingOptions(**before | given.model_dump(exclude_defaults=True))
 
 
-def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) -> None:
+def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) -> TuneSettings:
+    """Gives the settings without those columns to drop that only the earlier table had."""
     setup = earlier.setup
     if match_column(settings.target or "", [setup.target]) is None:
         raise InputError(f"The earlier job predicts {setup.target!r}, not {settings.target!r}.")
@@ -73,20 +77,31 @@ def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) ->
             raise InputError(
                 f"Column {name!r} was read as {was} for the earlier job, and is {kind} here."
             )
+    for option in ("weight", "group", "time_column"):
+        column = getattr(settings, option)
+        if (
+            column
+            and column == earlier.settings.get(option)
+            and not match_column(column, table.kinds)
+        ):
+            raise InputError(
+                f"The table lacks {column!r}, the earlier job's {option}. To do without, give "
+                f"--{option.replace('_', '-')} as empty text."
+            )
+    is_gone = {
+        n: match_column(n, setup.kinds) and not match_column(n, table.kinds) for n in settings.drop
+    }
+    return settings.model_copy(update={"drop": [name for name in is_gone if not is_gone[name]]})
 
 
 def rival(earlier: FinishedJob, table: Table, problem: Problem, group: str | None) -> Rival:
-    """A row is unseen if none of the earlier table had its values, or its group."""
     model, rows = earlier.model, problem.verdict_rows
     if not len(rows):
         return Rival(earlier.id, rows, None)
     frame = labelled_rows(table, problem.setup.target, problem.setup.weight).iloc[rows]
-    old, names = earlier.frame, list(model.layout.kinds)
     with warnings.catch_warnings(action="ignore"):  # of new categories and the like
         typed = model.typed(frame)
-    is_unseen = ~np.isin(_hashes(typed), _hashes(old[names]))
-    if group and (old_group := match_column(group, old.columns)):
-        is_unseen &= ~np.isin(_hashes(frame[[group]]), _hashes(old[[old_group]]))
+    is_unseen = ~_is_seen(earlier, table, frame, typed, group)
     if not is_unseen.any():
         return Rival(earlier.id, rows[:0], None)
     if isinstance(model, TableClassifier):
@@ -99,18 +114,23 @@ def _form(kind: Kind) -> Kind:
     return "category" if kind == "text" else kind
 
 
-def _hashes(frame: pd.DataFrame) -> Values:
-    """Of each row. Numbers count to 32 bits, since a file that is saved again may round them."""
-    with np.errstate(over="ignore"):
-        columns = {
-            name: column.astype("float32") + 0 if column.dtype.kind == "f" else column
-            for name, column in frame.items()
-        }
-    alike = {
-        name: column.astype("datetime64[us]") if column.dtype.kind == "M" else column
-        for name, column in columns.items()
-    }
-    return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
+def _is_seen(
+    earlier: FinishedJob, table: Table, rows: pd.DataFrame, typed: pd.DataFrame, group: str | None
+) -> Mask:
+    """By its values, or by its group."""
+    old, kinds = earlier.frame, earlier.setup.kinds
+    now = {name: match_column(name, table.kinds) for name in kinds}
+    shared = {n: m for n, m in now.items() if m and _form(kinds[n]) == _form(table.kinds[m])}
+    new = pd.DataFrame({name: rows[match].array for name, match in shared.items()})
+    new[list(typed)] = typed.reset_index(drop=True)
+    # Other columns, such as row numbers, may change. They count only if nothing else is left.
+    names = list(typed)
+    if old[names].duplicated().mean() > _MOSTLY_REPEATS:
+        names = list(shared)
+    is_seen = is_in(new[names], old[names])
+    if group and (name := match_column(group, shared)):
+        is_seen |= is_in(new[[name]], old[[name]])
+    return is_seen
 
 
 def _classified(model: TableClassifier, typed: pd.DataFrame, problem: Problem) -> Predictions:

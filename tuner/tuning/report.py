@@ -235,7 +235,8 @@ class Report(Summary):
     @property
     def blend_heading(self) -> str:
         if len(self.blend) == 1:
-            return "The model is that of one trial:"
+            is_best = self.best is None or self.blend[0].trial == self.best.number
+            return f"The model is that of one trial{'' if is_best else ', chosen by its loss'}:"
         return f"The model is a blend of {len(self.blend)} trials:"
 
     @property

@@ -150,12 +150,14 @@ def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
 def check_weights(values: pd.Series, kind: Kind) -> None:
     name = values.name
     if kind != "number":
-        raise InputError(f"Weights must be numbers, and {name!r} holds {kind}.")
+        raise InputError(f"Weights must be numbers, and {name!r} is of the kind {kind}.")
     if gaps := values.isna().sum():
-        raise InputError(f"{gaps} rows have no {name!r}. Give each a weight, or 0 to leave it out.")
+        raise InputError(
+            f"Rows with no {name!r}: {gaps}. Give each a weight, or 0 to leave it out."
+        )
     if negative := (values < 0).sum():
         raise InputError(
-            f"Weights cannot be negative, and {name!r} is in {negative} rows, as low as "
+            f"Weights cannot be negative. Rows where {name!r} is: {negative}, down to "
             f"{values.min():g}."
         )
     if len(values) and not values.max() > 0:

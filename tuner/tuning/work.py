@@ -152,7 +152,9 @@ class TableWork(MeanOverFolds):
         """Fit on one side of a split, and say what the model makes of the other."""
         with _quietly():
             fitted = self._fit(fit, split)
-            further = fit.shuffles and self._answer_shuffled(fitted, fit.shuffles, split[1])
+            further = (
+                self._answer_shuffled(fitted, fit.shuffles, split[1]) if fit.shuffles else None
+            )
             return Answered(self._answer(fitted), rounds_of(fitted.model), further)
 
     def refit(self, fit: Fit) -> Pipeline:

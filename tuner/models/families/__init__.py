@@ -55,7 +55,7 @@ def family_named(name: str) -> Family:
         loaded = entry.load()
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"The model {name!r} cannot be loaded from {entry.value}. {describe(error)}"
+            f"The model {name!r} cannot be loaded from {entry.value} ({describe(error)})."
         ) from None
     if not isinstance(loaded, Family):
         raise InputError(f"The model {name!r} must be a tuner.Family, and {entry.value} is not.")

@@ -6,6 +6,7 @@ import secrets
 import shlex
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -23,8 +24,6 @@ from tuner.errors import InputError, TunerError
 from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from tuner.jobs.views import JobView
     from tuner.study import Study
 
@@ -65,7 +64,7 @@ class RunSettings(JobSettings):
 @dataclass(frozen=True)
 class _Opened:
     study: "Study"
-    view: "Callable[[], JobView]"
+    view: Callable[[], "JobView"]
 
 
 # What follows the program's name is its own, also without a `--`.
@@ -137,7 +136,7 @@ def run(
         raise TunerError(complaint or job.error)
 
 
-def _wait_for_others(opened: _Opened, take_turn: "Callable[[bool], str | None]") -> str | None:
+def _wait_for_others(opened: _Opened, take_turn: Callable[[bool], str | None]) -> str | None:
     """For as long as it takes to learn whether the open trials' machines are still there."""
     if opened.view().status == "running":
         stderr(

@@ -74,15 +74,12 @@ def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[
 
 def _column(cells: pd.Series, file: TableFile, name: str) -> tuple[plain.Reader, dict[str, object]]:
     """The reader that gets most of it right, with the cells that it does not. Else a ValueError."""
-    wanted, best = file.table.frame[name], None
+    wanted, tried = file.table.frame[name], []
     for reader in _READERS[file.table.kinds[name]]:
-        is_wrong = _differ(reader(cells), wanted)
-        if best is None or is_wrong.sum() < best[1].sum():
-            best = reader, is_wrong
-        if not is_wrong.any():
+        if not (is_wrong := _differ(reader(cells), wanted)).any():
             return reader, {}
-    assert best
-    reader, is_wrong = best
+        tried.append((reader, is_wrong))
+    reader, is_wrong = min(tried, key=lambda pair: int(pair[1].sum()))
     pairs = zip(plain.words(cells)[is_wrong], wanted[is_wrong], strict=True)
     special = {text: _literal(value) for text, value in pairs}
     read = plain.typed(cells.to_frame(name), {name: reader}, {name: special})[name]

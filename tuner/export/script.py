@@ -17,8 +17,6 @@ from tuner.models.delivered import TableClassifier
 from tuner.tables.file import FRAME_NAME
 from tuner.tuning.finished import FinishedJob
 
-_COPY_NAME = "training-table-{}.parquet"
-
 
 @dataclass(frozen=True)
 class Script:
@@ -57,7 +55,7 @@ def copy_of_table(job: FinishedJob) -> bytes:
 def copy_name(job: FinishedJob) -> str:
     """By its content, so that one job's copy never replaces another's."""
     digest = pd.util.hash_pandas_object(job.frame[_columns(job)], index=False).to_numpy().sum()
-    return _COPY_NAME.format(f"{int(digest):016x}"[:8])
+    return f"training-table-{int(digest) % 2**32:08x}.parquet"
 
 
 def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:

@@ -11,7 +11,7 @@ deliver.py    delivers that within the time budget, by the next four files
 workload.py   which fits it calls for, and from each trial's pace.py how long they take
 fitting.py    makes them on as many rows as it can, in the order of schedule.py
 assembly.py   makes one model of them
-judge.py      makes the fits for the verdict
+judge.py      makes the fits for the verdict, with contest_calls.py and dummy.py
 findings.py   what else its rows show: importance.py, mistakes.py, and a comparison
 renewal.py    starts from an earlier job, which is a finished.py
 report.py     says what came of it

@@ -51,7 +51,9 @@ def find(
     importance.sort(key=lambda each: (-each.loss, each.column))
     found = Findings(importance, Errors.of(target, rows, held.whole))
     if target.labels is None:
-        found.misses = misses(target.y[rows], held.whole.values)
+        # Where shuffled rows flatter the model, its intervals go by the split that does not.
+        scored = [(rows, held.whole), *held.elsewhere]
+        found.misses = max((misses(target.y[some], p.values) for some, p in scored), key=np.mean)
     if rival:
         found.comparison = _compared(problem, rival, held.whole)
     if len(importance) < (width := problem.X.shape[1]):

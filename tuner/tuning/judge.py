@@ -2,28 +2,27 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from tuner.engine.arrays import Array, Indices, Split, Values
+from tuner.engine.arrays import Indices, Split
 from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
-from tuner.evaluation import loop
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import Failure, InProcess, Workers, call
+from tuner.evaluation.workers import Failure, Workers, call
 from tuner.models import metrics
 from tuner.models.calibration import Calibration, Spread
-from tuner.models.decision import Decision, Logits, decide, needs_decision
+from tuner.models.decision import Decision, Logits, needs_decision
 from tuner.models.metrics import Predictions
-from tuner.models.spaces import SEARCH_ROWS
+from tuner.tuning.contest_calls import default_on_fold, nested_search
+from tuner.tuning.dummy import dummy
 from tuner.tuning.importance import Shuffles
-from tuner.tuning.library import Library
 from tuner.tuning.pace import FinalFit, Pace
 from tuner.tuning.problem import Problem
-from tuner.tuning.selection import Selection, select
+from tuner.tuning.selection import Selection
 from tuner.tuning.splits import OtherSplit
 from tuner.tuning.verdict import OtherScore, Verdict, judge
 from tuner.tuning.work import Answer, Answered, TableWork
@@ -58,6 +57,8 @@ class HeldOut:
     sample: Indices
     unshuffled: Predictions
     without: dict[str, Predictions]
+    elsewhere: list[tuple[Indices, Predictions]]
+    """For the rows of each split that a warning asks for."""
 
 
 class Judge:
@@ -105,7 +106,7 @@ class Judge:
             return
         rows = round(self._default_pace.rows)
         calls = {
-            (k, fold): call(_default_on_fold, k, contest.default, fold, rows)
+            (k, fold): call(default_on_fold, k, contest.default, fold, rows)
             for k, contest in enumerate(self._contests)
             for fold in range(len(contest.problem.folds))
         }
@@ -179,7 +180,12 @@ class Judge:
             Predictions.joined(list(each)) for each in zip(*orders, strict=True)
         )
         without = dict(zip(self._shuffles.columns, shuffles, strict=True))
-        return HeldOut(Predictions.joined(whole), np.concatenate(rows), unshuffled, without)
+        elsewhere = []
+        for other in self._problem.other_splits:
+            with suppress(NoVerdictError):
+                elsewhere.append((other.rows, self._on_other(other, results)))
+        sample = np.concatenate(rows)
+        return HeldOut(Predictions.joined(whole), sample, unshuffled, without, elsewhere)
 
     def verdict(
         self,
@@ -200,7 +206,7 @@ class Judge:
         predictions = {
             "tuned": tuned,
             "default": Predictions.joined(defaults),
-            "dummy": self._dummy(splits),
+            "dummy": dummy(self._problem, splits),
         }
         calls = {name: call(TableWork.jackknife, rows, each) for name, each in predictions.items()}
         scores = {}
@@ -236,7 +242,7 @@ class Judge:
         self, plan: Plan, workers: Workers, timeout: float | None, on_tick: Callable[[], object]
     ) -> None:
         """Each fold is held out in turn from a shorter search of its own."""
-        searches = {k: call(_nested_search, k, plan) for k in range(len(self._contests))}
+        searches = {k: call(nested_search, k, plan) for k in range(len(self._contests))}
         found, lengths = workers.run_all(searches, timeout, on_tick), []
         for k, contest in enumerate(self._contests):
             if isinstance(result := found[k], Failure):
@@ -278,70 +284,33 @@ class Judge:
             for each in answers
         ]
 
-    def _dummy(self, splits: list[Split]) -> Predictions:
-        """The best that can be done while ignoring every column."""
-        train: Indices = np.unique(np.concatenate([train for train, _ in splits]))
-        n_rows = sum(len(test) for _, test in splits)
-        if self._problem.target.labels is None:
-            y, weights = self._y[train], self._target.weights_of(train)
-            typical = (
-                _median(y, weights) if "absolute" in self._metric else np.average(y, 0, weights)
-            )
-            return Predictions(np.full(n_rows, typical))
-        counts = self._problem.target.class_counts(train)
-        # One row stands for each class, since the rows are all alike.
-        classes, spread = np.arange(len(counts)), Spread(np.log(counts / counts.sum()), 1.0)
-        nothing = Logits(np.zeros((len(counts), len(counts))), spread)
-        decision = decide(self._metric, nothing, classes, counts)
-        return decision.predictions(np.zeros((n_rows, len(counts))))
+    def _on_other(self, other: OtherSplit, results: Results) -> Predictions:
+        selection, whole = self._selection, replace(self._contests[0], problem=self._problem)
+        answers = [
+            self._answer(other.code, k, selection, results) for k in range(len(other.splits))
+        ]
+        return Predictions.joined(self._decided(whole, selection.out_of_fold(), answers))
 
     def _other_score(self, other: OtherSplit, results: Results) -> OtherScore:
-        rows, selection = np.concatenate([test for _, test in other.splits]), self._selection
-        whole = replace(self._contests[0], problem=self._problem)
+        rows = other.rows
         try:
-            answers = [
-                self._answer(other.code, k, selection, results) for k in range(len(other.splits))
-            ]
-            tuned = Predictions.joined(self._decided(whole, selection.out_of_fold(), answers))
+            tuned = self._on_other(other, results)
             both = [
                 self._target.score(self._metric, rows, p)
-                for p in (tuned, self._dummy(other.splits))
+                for p in (tuned, dummy(self._problem, other.splits))
             ]
         except (NoVerdictError, ValueError):  # such as a class that only the latest rows have
             both = [math.nan, math.nan]
-        tuned_score, dummy = (score if math.isfinite(score) else None for score in both)
+        tuned_score, dummy_score = (score if math.isfinite(score) else None for score in both)
         return OtherScore(
-            code=other.code, column=other.column, tuned=tuned_score, dummy=dummy, rows=len(rows)
+            code=other.code,
+            column=other.column,
+            tuned=tuned_score,
+            dummy=dummy_score,
+            rows=len(rows),
         )
-
-
-def _median(y: Values, weights: Array | None) -> float:
-    if weights is None:
-        return float(np.median(y))
-    order = np.argsort(y)
-    return float(y[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
 
 
 def _reason(failure: object) -> str:
     assert isinstance(failure, Failure)
     return failure.reason
-
-
-def _work_of(work: TableWork, contest: int) -> TableWork:
-    problem = work.problem
-    return TableWork(problem.nested[contest], work.time_budget) if problem.setup.is_nested else work
-
-
-def _default_on_fold(work: TableWork, contest: int, params: Params, fold: int, rows: int) -> object:
-    limit = {SEARCH_ROWS: rows} if work.time_budget else {}
-    return _work_of(work, contest).measure(params | limit, fold).output
-
-
-def _nested_search(outer: TableWork, contest: int, plan: Plan) -> tuple[Selection, int]:
-    """What a search would deliver from the rows of one contest, and how many trials it had."""
-    study, work = StudyState(plan), _work_of(outer, contest)
-    library, prunes = Library(work.problem, plan.objectives), work.problem.setup.racing
-    loop.run(study, work, InProcess(work), prunes=prunes, hooks=loop.Hooks(on_complete=library.add))
-    if study.best is None:
-        raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
-    return select(library), study.trials_done

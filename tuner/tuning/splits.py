@@ -103,6 +103,11 @@ class OtherSplit:
     column: str
     splits: list[Split]
 
+    @property
+    def rows(self) -> Indices:
+        """Those that are scored."""
+        return np.concatenate([test for _, test in self.splits])
+
     @classmethod
     def in_time(cls, column: str, times: pd.Series) -> Self:
         dated = np.flatnonzero(times.notna())

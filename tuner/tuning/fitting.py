@@ -128,7 +128,8 @@ class Fitter:
 
     def _planned(self, fit: FinalFit, rows: int) -> Planned:
         def within(seconds: float) -> Call[object]:
-            asked = Fit(fit.params(rows), rows, seconds, fit.copy, fit.shuffles)
+            fitting = max(seconds - fit.shuffling, seconds / 2)
+            asked = Fit(fit.params(rows), rows, fitting, fit.copy, fit.shuffles)
             made: Call[object] = call(TableWork.refit, asked)
             if fit.split:
                 made = call(TableWork.answer, asked, fit.split)

@@ -72,8 +72,14 @@ class FinalFit:
 
     def seconds(self, rows: int) -> float:
         predicted = len(self.split[1]) if self.split else 0
-        shuffling = self.shuffles.size(predicted) * self.pace.row_seconds if self.shuffles else 0
-        return self.pace.seconds(self.params(rows), self._rows(rows), predicted) + shuffling
+        return self.pace.seconds(self.params(rows), self._rows(rows), predicted) + self.shuffling
+
+    @property
+    def shuffling(self) -> float:
+        """The seconds that follow the fit, to measure the columns' importance."""
+        if not (self.shuffles and self.split):
+            return 0.0
+        return self.shuffles.size(len(self.split[1])) * self.pace.row_seconds
 
     def _rows(self, most: int) -> int:
         return min(most, len(self.split[0])) if self.split else most

@@ -122,9 +122,9 @@ def _is_seen(
     now = {name: match_column(name, table.kinds) for name in kinds}
     shared = {n: m for n, m in now.items() if m and _form(kinds[n]) == _form(table.kinds[m])}
     new = pd.DataFrame({name: rows[match].array for name, match in shared.items()})
-    new[list(typed)] = typed.reset_index(drop=True)
+    new[list(typed.columns)] = typed.reset_index(drop=True)
     # Other columns, such as row numbers, may change. They count only if nothing else is left.
-    names = list(typed)
+    names = list(typed.columns)
     if old[names].duplicated().mean() > _MOSTLY_REPEATS:
         names = list(shared)
     is_seen = is_in(new[names], old[names])

@@ -227,13 +227,14 @@ def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes)
     direction = {MARKUP: "maximize", "size": "minimize"}
     study = Study({"x": Float(0, 1)}, direction=direction, n_trials=9, max_steps=5, db=sqlite)
     study.optimize(train, progress=False)
+    complete = sum(trial.state == "complete" for trial in study.trials)
     Study({"x": Float(0, 1)}, db=sqlite)
     with open_page(processes.serve(sqlite, "--workers", 0).url) as page:
         page.goto("/compare?job=1&job=2")
         expect(page.locator("main")).to_contain_text("not comparable")
         page.goto("/jobs/1")
         draw_all(page)
-        expect(page.locator("[data-figure=front] .point")).to_have_count(9)
+        expect(page.locator("[data-figure=front] .point")).to_have_count(complete)
         expect(page.locator("[data-figure=front] .xtitle")).to_contain_text(
             'maximize <a href="/x">'
         )

@@ -24,7 +24,8 @@ KINDS = [BoostedRegressor, BoostedClassifier, NetworkRegressor, NetworkClassifie
 
 def fitted(kind, values, deadline=np.inf, **params):
     y = np.digitize(values, [-0.5, 0.5]) if "Classifier" in kind.__name__ else values
-    return kind(**params).fit(X[:600], y[:600], (X[600:], y[600:]), deadline)
+    validation = (X[600:], y[600:], None)
+    return kind(**params).fit(X[:600], y[:600], validation=validation, deadline=deadline)
 
 
 @pytest.mark.parametrize("kind", KINDS)

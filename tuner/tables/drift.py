@@ -11,13 +11,14 @@ Range = tuple[float, float, float, float]
 _SAMPLED_ROWS = 5000
 _FAR = 0.5
 """Beyond the range by this share of its width."""
-_FEWEST_FOR_A_SHIFT = 20
+_FEWEST_VALUES = 20
+"""Fewer show neither what a column's range is nor that it has moved."""
 
 
 def ranges_of(frame: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Range]]:
     for name in names:
         values = frame[name].to_numpy(float)
-        if len(known := values[~np.isnan(values)]):
+        if len(known := values[~np.isnan(values)]) >= _FEWEST_VALUES:
             usual = np.sort(known[:: 1 + len(known) // _SAMPLED_ROWS])
             low, high = usual[len(usual) // 100], usual[-1 - len(usual) // 100]
             yield name, (float(known.min()), float(low), float(high), float(known.max()))
@@ -33,7 +34,7 @@ def drift(name: str, seen: Range, column: pd.Series) -> str | None:
             f"in {len(far):,} of {len(values):,} rows, such as {far[0]:.6g}."
         )
     unusual, known = ((values < low) | (values > high)).sum(), (~np.isnan(values)).sum()
-    if known >= _FEWEST_FOR_A_SHIFT and unusual > known / 2:
+    if known >= _FEWEST_VALUES and unusual > known / 2:
         return (
             f"Column {name!r} has moved: {unusual:,} of {known:,} rows are outside {low:.6g} to "
             f"{high:.6g}, where 98% were in training."

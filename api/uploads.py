@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 
-from tuner.jobs import results, views
+from tuner.jobs import predicting, results, views
 from tuner.jobs.create import new_dataset
 from tuner.jobs.limits import Limits
 from tuner.store.files import upload_dataset as store_upload
@@ -78,7 +78,7 @@ async def _rows_to_predict(request: Request) -> Upload | Rows:
 @router.post(
     "/jobs/{job}/predict",
     tags=["jobs"],
-    response_model=results.Predictions,
+    response_model=predicting.Predictions,
     responses={200: {"content": {"text/csv": {}}}},
     openapi_extra={"requestBody": _EITHER_BODY},
 )
@@ -89,20 +89,19 @@ def predict(
     format: Literal["json", "csv"] = "json",
     threshold: float | None = None,
     interval: float | None = None,
-) -> results.Predictions | Response:
+) -> predicting.Predictions | Response:
     """Predict the rows of a file, or rows given as JSON objects.
 
     For two classes, `threshold` replaces the model's. For a regression, `interval` adds ends that
     hold that share of the true values. With CSV, the notes are a JSON list in the header
     `Tuner-Notes`.
     """
+    loaded = results.loaded_model(service.db, job)
     if isinstance(body, Rows):
         service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
-        predicted = results.predict(service.db, job, pd.DataFrame(body.rows), threshold, interval)
+        predicted = predicting.predict(loaded, pd.DataFrame(body.rows), threshold, interval)
     else:
-        predicted = results.predict(
-            service.db, job, body.source(service.limits), threshold, interval
-        )
+        predicted = predicting.predict(loaded, body.source(service.limits), threshold, interval)
     if format == "csv":
         reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
         reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)

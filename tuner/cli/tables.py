@@ -56,12 +56,13 @@ def predict(
     as_json: opt.Json = False,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
-    from tuner.jobs import results
+    from tuner.jobs import predicting, results
     from tuner.tables.reading.grid import Source
 
     opt.check_output(output, saving.PREDICTIONS, db, file)
     source = Source(file.read_bytes(), reading)
-    predicted = results.predict(*opt.open_job(db, job), source, threshold, interval)
+    loaded = results.loaded_model(*opt.open_job(db, job))
+    predicted = predicting.predict(loaded, source, threshold, interval)
     for note in predicted.view.notes:
         stderr(f"Note: {note}", "yellow")
     if output:

@@ -78,7 +78,9 @@ class Recipe:
         estimator.set_params(**{name: params[name] for name in own})
         if self.task == "regression" and scales_target:
             # A prediction may come in 32 bits, which are too few for the target's own scale.
-            widened = FunctionTransformer(inverse_func=np.float64, check_inverse=False)
+            widened = FunctionTransformer(
+                inverse_func=np.asarray, inv_kw_args={"dtype": "float64"}, check_inverse=False
+            )
             scaling = make_pipeline(StandardScaler(), widened)
             return TransformedTargetRegressor(estimator, transformer=scaling)
         if self.is_legacy and self.task == "classification":

@@ -14,5 +14,5 @@ RUN pip install --no-cache-dir "/source[dask]" && rm -r /source
 USER tuner
 WORKDIR /home/tuner
 EXPOSE 8000
-# Serving beyond loopback needs TUNER_TOKEN.
+# Serving beyond loopback needs TUNER_TOKEN or a key.
 CMD ["tuner", "serve", "--host", "0.0.0.0"]

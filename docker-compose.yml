@@ -1,10 +1,24 @@
 # Set POSTGRES_PASSWORD and TUNER_TOKEN, in the environment or in a file named .env.
 # More workers: docker compose up --detach --scale worker=4
 
-x-database: &database
+x-environment: &environment
   TUNER_DB: postgresql://tuner@postgres/tuner
   # Apart from the URL, so that it may hold any character.
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+  # Each limit is passed on if it is set.
+  TUNER_MAX_UPLOAD_MB:
+  TUNER_MAX_ROWS:
+  TUNER_MAX_COLUMNS:
+  TUNER_MAX_CELLS:
+  TUNER_MAX_UNPACKED_MB:
+  TUNER_MAX_PARAMETERS:
+  TUNER_MAX_CHOICES:
+  TUNER_MAX_TRIALS:
+  TUNER_MAX_PAGE_SIZE:
+  TUNER_MAX_QUEUED_JOBS:
+  TUNER_MAX_FIT_SECONDS:
+  TUNER_MAX_FIT_MB:
+  TUNER_MAX_LOADED_MB:
 
 x-tuner: &tuner
   build: .
@@ -33,7 +47,7 @@ services:
     <<: *tuner
     command: ["tuner", "serve", "--host", "0.0.0.0", "--port", "8000", "--workers", "0"]
     environment:
-      <<: *database
+      <<: *environment
       TUNER_TOKEN: ${TUNER_TOKEN:?Set TUNER_TOKEN}
     ports:
       - "${TUNER_LISTEN:-127.0.0.1:8000}:8000"
@@ -45,7 +59,7 @@ services:
   worker:
     <<: *tuner
     command: ["tuner", "worker"]
-    environment: *database
+    environment: *environment
     healthcheck:
       test: ["CMD", "python", "-c", "import os, psycopg; psycopg.connect(os.environ['TUNER_DB']).close()"]
       interval: 30s

@@ -8,15 +8,17 @@ from fastapi.security import HTTPBearer
 from starlette.types import Lifespan
 
 from tuner.jobs.limits import Limits
+from tuner.jobs.loading import LoadedModels
 from tuner.jobs.remote import RemoteStudies
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 
-from . import datasets, jobs, monitoring, studies, uploads
-from .dashboard import job, login, rendering, runs
+from . import datasets, jobs, keys, models, monitoring, studies, uploads
+from .dashboard import compare, job, lists, login, new_run, rendering, runs
+from .guards import guard
 from .parameters import ServiceState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
-from .security import Gate
+from .security import Access, Gate
 
 
 def create_app(
@@ -31,22 +33,27 @@ def create_app(
         version=version("swarm-tuner"),
         lifespan=lifespan,
         responses=DOCUMENTED,
+        docs_url=None,  # the dashboard has its own, which needs no other host
         redoc_url=None,
+        servers=[{"url": "."}],  # beside the specification, under whatever prefix
     )
-    app.state.service = ServiceState(db, token, limits, RemoteStudies(db, limits), StoredRuns(db))
+    access, loaded = Access(db, token), LoadedModels(db, limits.loaded_mb * 2**20)
+    app.state.service = ServiceState(
+        db, access, limits, RemoteStudies(db, limits), StoredRuns(db), loaded
+    )
     app.add_middleware(GZipMiddleware, minimum_size=1500, compresslevel=1)
     app.add_middleware(BodyLimit, upload_mb=limits.upload_mb)
-    app.add_middleware(Gate, token=token)
+    app.add_middleware(Gate, access=access)
     app.add_middleware(monitoring.Stopwatch)
     handle_errors(app)
-    # The gate checks the token. This only tells readers of the specification to send one.
-    documented = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for routes in (studies, jobs, datasets, uploads):
+    # The gate checks the key. The bearer only tells readers of the specification to send one.
+    checks = [Depends(HTTPBearer(auto_error=False)), Depends(guard)]
+    for routes in (uploads, studies, jobs, datasets, models, keys):
         largest = limits.upload_mb * 2**20 if routes is uploads else None
         app.include_router(
-            routes.router, prefix="/api/v1", dependencies=documented, max_body_size=largest
+            routes.router, prefix="/api/v1", dependencies=checks, max_body_size=largest
         )
     app.include_router(monitoring.router)
-    for pages in (runs, job, login, rendering):
+    for pages in (runs, compare, new_run, job, lists, login, rendering):
         app.include_router(pages.router, include_in_schema=False)
     return app

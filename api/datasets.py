@@ -1,9 +1,13 @@
 """Routes for tables."""
 
-from fastapi import APIRouter
+from typing import Annotated
 
-from tuner.jobs import views
+from fastapi import APIRouter, Depends
+
+from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
+from tuner.jobs.views import Page
 from tuner.store.files import delete_dataset
+from tuner.store.records import DatasetFilter
 
 from .parameters import After, Db, Limit
 
@@ -11,14 +15,16 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
 @router.get("")
-def list_datasets(db: Db, limit: Limit, after: After = None) -> views.Page[views.DatasetView]:
-    """Newest first."""
-    return views.dataset_page(db, after, limit)
+def list_datasets(
+    db: Db, wanted: Annotated[DatasetFilter, Depends()], limit: Limit, after: After = None
+) -> Page[DatasetView]:
+    """Newest first. `name` matches any part, whatever its case, accents and spaces."""
+    return dataset_page(db, wanted, after, limit)
 
 
 @router.get("/{dataset}")
-def get_dataset(db: Db, dataset: int) -> views.DatasetView:
-    return views.dataset_view(db, dataset)
+def get_dataset(db: Db, dataset: int) -> DatasetView:
+    return dataset_view(db, dataset)
 
 
 @router.delete("/{dataset}", status_code=204)

@@ -2,26 +2,29 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import Discriminator, Tag
 
+from tuner.engine.trial import TrialStatus
 from tuner.export.mlflow_model import zipped_for_mlflow
 from tuner.export.script import Script, copy_name, copy_of_table
 from tuner.jobs import views
 from tuner.jobs.diagnosis import job_diagnosis
+from tuner.jobs.loading import load_model
 from tuner.jobs.requests import StudySettings, TuneRequest
-from tuner.jobs.results import finished_job, job_errors, load_model, trials_csv
+from tuner.jobs.results import finished_job, job_errors, trials_csv
 from tuner.jobs.resume import requeue
 from tuner.jobs.submit import submit
+from tuner.plots.pages import report
 from tuner.store.jobs import cancel_job, delete_job
-from tuner.store.records import LARGEST_ID
+from tuner.store.records import LARGEST_ID, JobFilter
 from tuner.swarm.diagnosis import Diagnosis
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Budget
 
 from .downloads import download
-from .parameters import After, Db, Limit, RetryKey, Service
+from .parameters import After, Caller, Db, Limit, RetryKey, Service
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -42,15 +45,21 @@ JobRequest = Annotated[
 
 
 @router.post("", status_code=201)
-def create_job(service: Service, request: JobRequest, retry_key: RetryKey = None) -> views.JobView:
+def create_job(
+    service: Service, caller: Caller, request: JobRequest, retry_key: RetryKey
+) -> views.JobView:
     """Tune a model on a dataset, or start a study that the caller evaluates."""
-    return views.job_view(service.db, submit(service.db, request, service.limits, retry_key))
+    return views.job_view(
+        service.db, submit(service.db, request, service.limits, caller, retry_key)
+    )
 
 
 @router.get("")
-def list_jobs(db: Db, limit: Limit, after: After = None) -> views.Page[views.JobView]:
-    """Newest first."""
-    return views.job_page(db, after, limit)
+def list_jobs(
+    db: Db, wanted: Annotated[JobFilter, Depends()], limit: Limit, after: After = None
+) -> views.Page[views.JobView]:
+    """Newest first. `name` matches any part, whatever its case, accents and spaces."""
+    return views.job_page(db, wanted, after, limit)
 
 
 @router.get("/{job}")
@@ -60,12 +69,12 @@ def get_job(db: Db, job: int) -> views.JobView:
 
 @router.delete("/{job}", status_code=204)
 def remove_job(db: Db, job: int) -> None:
-    """Delete a job with its trials and its model, stopping it if it runs."""
+    """Delete a job with its trials and its model, stopping it if it runs. Refused if published."""
     delete_job(db, job)
 
 
 @router.post("/{job}/cancel")
-def cancel(db: Db, job: int, retry_key: RetryKey = None) -> views.JobView:
+def cancel(db: Db, job: int, retry_key: RetryKey) -> views.JobView:
     """Stop a job and keep its finished trials."""
     cancel_job(db, job, retry_key)
     return views.job_view(db, job)
@@ -73,7 +82,7 @@ def cancel(db: Db, job: int, retry_key: RetryKey = None) -> views.JobView:
 
 @router.post("/{job}/resume")
 def resume(
-    service: Service, job: int, budget: Budget | None = None, retry_key: RetryKey = None
+    service: Service, job: int, retry_key: RetryKey, budget: Budget | None = None
 ) -> views.JobView:
     """Go on from the last finished trial, perhaps with a larger budget."""
     requeue(service.db, job, budget or Budget(), service.limits, retry_key)
@@ -81,7 +90,7 @@ def resume(
 
 
 @router.post("/{job}/finish")
-def finish(service: Service, job: int, retry_key: RetryKey = None) -> views.JobView:
+def finish(service: Service, job: int, retry_key: RetryKey) -> views.JobView:
     """Run no more trials, and make the model and the verdict from the best so far, on all rows."""
     requeue(service.db, job, None, service.limits, retry_key)
     return views.job_view(service.db, job)
@@ -100,9 +109,15 @@ def list_trials(
     limit: Limit,
     after: After = None,
     particle: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
+    status: TrialStatus | None = None,
 ) -> views.Page[TrialView]:
     """In the order of their last change: a trial that was listed as running comes again."""
-    return views.trial_page(db, job, after, limit, particle)
+    return views.trial_page(db, job, after, limit, particle, status)
+
+
+@router.get("/{job}/trials/{number}")
+def get_trial(db: Db, job: int, number: int) -> TrialView:
+    return views.trial_view(db, job, number)
 
 
 @router.get("/{job}/front")
@@ -156,3 +171,11 @@ def download_model(db: Db, job: int, format: Literal["joblib", "mlflow"] = "jobl
 )
 def download_trials(db: Db, job: int) -> Response:
     return download(trials_csv(db, job), f"trials-{job}.csv", "text/csv")
+
+
+@router.get(
+    "/{job}/report", response_class=Response, responses={200: {"content": {"text/html": {}}}}
+)
+def download_report(db: Db, job: int) -> Response:
+    """The result and the figures as one file that opens offline."""
+    return download(report(db, job), f"report-{job}.html", "text/html")

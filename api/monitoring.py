@@ -21,7 +21,7 @@ _REQUESTS = Histogram("tuner_request_seconds", "Time to answer a request.", ["ro
 
 @router.get("/healthz")
 def health(db: Db) -> dict[str, str]:
-    """Whether the service can reach its database. It needs no token."""
+    """Whether the service can reach its database. It needs no key."""
     db.check()
     return {"status": "ok"}
 

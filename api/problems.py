@@ -11,12 +11,12 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.engine.values import Json
-from tuner.errors import ConflictError, NotFoundError, StoreError, TunerError
+from tuner.errors import ConflictError, ForbiddenError, NotFoundError, StoreError, TunerError
 
 from .dashboard.rendering import page
 
 _LONGEST_DETAIL = 2000
-_STATUSES = {NotFoundError: 404, ConflictError: 409, StoreError: 503}
+_STATUSES = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, StoreError: 503}
 
 
 class Problem(BaseModel):
@@ -26,7 +26,7 @@ class Problem(BaseModel):
 
 DOCUMENTED: dict[int | str, Json] = {
     "4XX": {"model": Problem, "description": "The request was refused and changed nothing."},
-    503: {"model": Problem, "description": "The database is down. Try again."},
+    503: {"model": Problem, "description": "The database is down or full. Try again."},
 }
 
 
@@ -38,10 +38,21 @@ def problem(
     return Response(body, status, headers, media_type="application/json")
 
 
-def wants_page(request: Request) -> bool:
-    """Whether a browser is on its way to a page of the dashboard."""
-    is_page = request.method == "GET" and not request.scope["path"].startswith("/api/")
-    return is_page and "text/html" in request.headers.get("accept", "")
+def is_browsing(request: Request) -> bool:
+    """Whether a person is following a link, and would see the reply."""
+    return request.method == "GET" and "text/html" in request.headers.get("accept", "")
+
+
+def refuse(
+    request: Request,
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    field: str | None = None,
+) -> Response:
+    if is_browsing(request):
+        return page(request, "problem.html", status, detail=detail)
+    return problem(status, detail, {"Retry-After": "2"} if status == 503 else headers, field)
 
 
 class BodyLimit:
@@ -67,22 +78,10 @@ class BodyLimit:
 
 
 def handle_errors(app: FastAPI) -> None:
-    def refuse(
-        request: Request,
-        status: int,
-        detail: str,
-        headers: Mapping[str, str] | None = None,
-        field: str | None = None,
-    ) -> Response:
-        if wants_page(request):
-            return page(request, "problem.html", status, detail=detail)
-        return problem(status, detail, headers, field)
-
     @app.exception_handler(TunerError)
     async def ours(request: Request, error: TunerError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
-        headers = {"Retry-After": "2"} if status == 503 else None
-        return refuse(request, status, str(error), headers=headers, field=error.field)
+        return refuse(request, status, str(error), field=error.field)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -1,16 +1,28 @@
-"""Who gets in: whoever has the token or, without one, only programs on this machine."""
+"""Who gets in: whoever has a key or, until there is one, only programs on this machine."""
 
 import ipaddress
-from urllib.parse import urlencode, urlsplit
+import re
+from urllib.parse import quote, urlencode, urlsplit
 
+from fastapi.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .problems import problem, wants_page
-from .sessions import COOKIE, is_session, is_token
+from tuner.access import ANYONE, TOKEN_HOLDER, Person
+from tuner.errors import StoreError
+from tuner.store.database import Database
+from tuner.store.keys import Sessions, has_had_keys, holder_of
 
-_READS = ("GET", "HEAD", "OPTIONS")
+from .dashboard.rendering import root_of
+from .problems import is_browsing, problem, refuse
+
+COOKIE = "tuner_session"
+READS = ("GET", "HEAD", "OPTIONS")
+
+_OPEN = ("/healthz", "/login", "/logout")
+_PREDICT = re.compile(r"/api/v1/(jobs|models)/[^/]+/predict")
+_DOWNLOAD = re.compile(r"(?:/api/v1)?(/jobs/\d+)/(?:model|code|script|report|trials\.csv).*")
 
 
 def is_loopback(host: str) -> bool:
@@ -20,46 +32,91 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def changes_something(request: Request) -> bool:
+    is_prediction = request.method == "POST" and _PREDICT.fullmatch(request.scope["path"])
+    return request.method not in READS and not is_prediction
+
+
+class Access:
+    """It asks the database at every request, so that a new or revoked key counts at once."""
+
+    def __init__(self, db: Database, token: str | None) -> None:
+        self._db, self.sessions = db, Sessions(db, token)
+        self._is_locked = token is not None
+
+    def is_locked(self) -> bool:
+        self._is_locked = self._is_locked or has_had_keys(self._db)
+        return self._is_locked
+
+    def person(self, request: Request) -> Person | None:
+        if not self.is_locked():
+            return ANYONE
+        token, cookie = _bearer(request), request.cookies.get(COOKIE)
+        if token is None:
+            return self.sessions.person(cookie) if cookie else None
+        return TOKEN_HOLDER if self.sessions.is_service_token(token) else holder_of(self._db, token)
+
+
 class Gate:
     """Middleware, so that it answers before any body is read and no route can forget it."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
+        refusal = await self._refusal(Request(scope)) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, request: Request) -> Response | None:
-        path, token = request.scope["path"], self._token
-        if token is None:
-            # A web page can give its own name this machine's address, but cannot change the header.
-            if not is_loopback(_host_name(request.headers.get("host", ""))):
-                return problem(
-                    403, "Without TUNER_TOKEN, the Host header must be a loopback address."
-                )
-        elif path == "/healthz" or _bears(request, token):
-            return None
-        elif path != "/login" and not is_session(request.cookies.get(COOKIE, ""), token):
-            if wants_page(request):
-                return RedirectResponse(f"/login?{urlencode({'then': path})}", 303)
-            message = "Send the service's token as 'Authorization: Bearer ...'."
-            return problem(401, message, {"WWW-Authenticate": "Bearer"})
-        if request.method not in _READS and _is_cross_site(request):
+    async def _refusal(self, request: Request) -> Response | None:
+        person = None
+        if request.scope["path"] not in _OPEN:
+            try:
+                person = await run_in_threadpool(self._access.person, request)
+            except StoreError as error:
+                return refuse(request, 503, str(error))
+            if person is None:
+                return _ask_for_a_key(request)
+            request.state.person = person
+            if person is ANYONE and not _is_from_this_machine(request):
+                return problem(403, _ONLY_LOOPBACK)
+            if not person.may_write and changes_something(request):
+                return problem(403, "A viewer's key can only read and predict.")
+        # A page cannot send a key that it does not have, so only its cookie needs this guard.
+        has_key = person not in (None, ANYONE) and _bearer(request) is not None
+        if request.method not in READS and not has_key and _is_cross_site(request):
             return problem(403, "Another site's page may not write to this service.")
         return None
 
 
-def _bears(request: Request, token: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return is_token(given.encode("latin-1"), token) and scheme.lower() == "bearer"
+_ONLY_LOOPBACK = (
+    "Without a key or TUNER_TOKEN, the caller and the Host header must be on a loopback address."
+)
 
 
-def _host_name(host: str) -> str:
+def _ask_for_a_key(request: Request) -> Response:
+    if not is_browsing(request):
+        message = "Send a valid key's token as 'Authorization: Bearer ...'."
+        return problem(401, message, {"WWW-Authenticate": "Bearer"})
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    download = _DOWNLOAD.fullmatch(path)  # a download would leave the login on the screen
+    then = download[1] if download else quote(path) + "?" * bool(query) + query
+    return RedirectResponse(f"{root_of(request)}login?{urlencode({'then': then})}", 303)
+
+
+def _bearer(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    is_bearer = scheme.lower() == "bearer"
+    return token.encode("latin-1").decode(errors="replace").strip() if is_bearer else None
+
+
+def _is_from_this_machine(request: Request) -> bool:
+    """A web page can give its own name this machine's address, but cannot change `Host`."""
     try:
-        return urlsplit(f"//{host}").hostname or ""
+        host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
     except ValueError:
-        return ""
+        return False
+    callers = request.headers.get("x-forwarded-for", "").replace(",", " ").split()
+    return all(map(is_loopback, [host, *callers]))
 
 
 def _is_cross_site(request: Request) -> bool:

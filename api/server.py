@@ -17,23 +17,27 @@ from tuner.jobs.queue import QueueWorker
 from tuner.store.database import Database
 
 from .app import create_app
-from .security import is_loopback
+from .dashboard.rendering import warm_up
+from .security import Access, is_loopback
 
 _GRACE_SECONDS = 10
 
 
 def serve(target: str, host: str, port: int, worker: QueueWorker | None) -> None:
     token = os.environ.get("TUNER_TOKEN", "").strip() or None
-    if token is None and not is_loopback(host):
-        raise InputError(f"Other machines could reach {host!r}. Set TUNER_TOKEN to serve there.")
-    limits = Limits.from_environment()
+    limits, db = Limits.from_environment(), Database(target)
+    if not (is_loopback(host) or Access(db, token).is_locked()):
+        raise InputError(
+            f"Other machines could reach {host!r}. Set TUNER_TOKEN, or make a key with "
+            "`tuner keys add NAME --role admin`, to serve there."
+        )
     listener = _listen(host, port)
-    db = Database(target)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         logging.getLogger("tuner").info("Serving %s at http://%s", db.label, address)
+        threading.Thread(target=warm_up, daemon=True).start()
         if worker is None:
             yield
             return

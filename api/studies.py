@@ -52,7 +52,7 @@ class KnownResult(Request):
 
 
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
-def ask(service: Service, job: int, retry_key: RetryKey = None) -> AskedTrial | Response:
+def ask(service: Service, job: int, retry_key: RetryKey) -> AskedTrial | Response:
     """The next trial. It never waits."""
     trial, seconds = service.studies.ask(job, retry_key)
     return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import pandas as pd
@@ -10,9 +12,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 
-from tuner.jobs import predicting, results, views
+from tuner.jobs import predicting
 from tuner.jobs.create import new_dataset
+from tuner.jobs.datasets import DatasetView, dataset_view
 from tuner.jobs.limits import Limits
+from tuner.store.files import lend_dataset
 from tuner.store.files import upload_dataset as store_upload
 from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
@@ -20,7 +24,7 @@ from tuner.tables.reading.grid import Source
 from tuner.tuning.settings import Request as JsonRequest
 
 from .downloads import download
-from .parameters import RetryKey, Service
+from .parameters import Caller, RetryKey, Service
 
 router = APIRouter()
 
@@ -31,21 +35,29 @@ class Upload(ReadingOptions):
     file: UploadFile
 
     def source(self, limits: Limits) -> Source:
-        reading = ReadingOptions(**self.model_dump(exclude={"file"}))
+        reading = ReadingOptions(**self.model_dump(include=set(ReadingOptions.model_fields)))
         return Source(self.file.file.read(), reading, limits.check_size)
 
 
-UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
+class DatasetUpload(Upload):
+    unused: list[str] = Field(
+        default=[], description="Columns in which a cell that cannot be read does no harm."
+    )
+    temporary: bool = Field(default=False, description="Delete it with its last job.")
+
+
+UploadForm = Annotated[DatasetUpload, Form(media_type="multipart/form-data")]
 
 
 @router.post("/datasets", status_code=201, tags=["datasets"])
 def upload_dataset(
-    service: Service, form: UploadForm, retry_key: RetryKey = None
-) -> views.DatasetView:
+    service: Service, caller: Caller, form: UploadForm, retry_key: RetryKey
+) -> DatasetView:
     """Store a table. The reply shows how its columns were read."""
-    name = (form.file.filename or "table")[:200]
-    file = TableFile.read(name, form.source(service.limits))
-    return views.dataset_view(service.db, store_upload(service.db, new_dataset(file), retry_key))
+    db, name = service.db, (form.file.filename or "table")[:200]
+    new = new_dataset(TableFile.read(name, form.source(service.limits), form.unused), caller.name)
+    stored = lend_dataset(db, new) if form.temporary else store_upload(db, new, retry_key)
+    return dataset_view(db, stored)
 
 
 class Rows(JsonRequest):
@@ -75,20 +87,25 @@ async def _rows_to_predict(request: Request) -> Upload | Rows:
         ) from None
 
 
-@router.post(
-    "/jobs/{job}/predict",
-    tags=["jobs"],
+@dataclass
+class PredictionRequest:
+    body: Annotated[Upload | Rows, Depends(_rows_to_predict)]
+    format: Literal["json", "csv"] = "json"
+    threshold: float | None = None
+    interval: float | None = None
+
+
+_prediction_route = partial(
+    router.post,
     response_model=predicting.Predictions,
     responses={200: {"content": {"text/csv": {}}}},
     openapi_extra={"requestBody": _EITHER_BODY},
 )
+
+
+@_prediction_route("/jobs/{job}/predict", tags=["jobs"])
 def predict(
-    service: Service,
-    job: int,
-    body: Annotated[Upload | Rows, Depends(_rows_to_predict)],
-    format: Literal["json", "csv"] = "json",
-    threshold: float | None = None,
-    interval: float | None = None,
+    service: Service, job: int, asked: Annotated[PredictionRequest, Depends()]
 ) -> predicting.Predictions | Response:
     """Predict the rows of a file, or rows given as JSON objects.
 
@@ -96,14 +113,28 @@ def predict(
     hold that share of the true values. With CSV, the notes are a JSON list in the header
     `Tuner-Notes`.
     """
-    loaded = results.loaded_model(service.db, job)
+    return _predict(service, service.models.of_job(job), asked, f"predictions-{job}.csv")
+
+
+@_prediction_route("/models/{name}/predict", tags=["published models"])
+def predict_published(
+    service: Service, name: str, asked: Annotated[PredictionRequest, Depends()]
+) -> predicting.Predictions | Response:
+    """As a job's `predict`, with the model that the name stands for."""
+    return _predict(service, service.models.published_as(name), asked, "predictions.csv")
+
+
+def _predict(
+    service: Service, loaded: predicting.LoadedModel, asked: PredictionRequest, file_name: str
+) -> predicting.Predictions | Response:
+    body, threshold, interval = asked.body, asked.threshold, asked.interval
     if isinstance(body, Rows):
         service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
         predicted = predicting.predict(loaded, pd.DataFrame(body.rows), threshold, interval)
     else:
         predicted = predicting.predict(loaded, body.source(service.limits), threshold, interval)
-    if format == "csv":
-        reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
+    if asked.format == "csv":
+        reply = download(predicted.to_csv(), file_name, "text/csv")
         reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)
         return reply
     return predicted.view

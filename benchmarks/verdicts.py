@@ -17,9 +17,9 @@ from tuner.tables.table import read_table
 from tuner.tuning.prepare import prepare
 from tuner.tuning.problem import Problem
 from tuner.tuning.run import Run
+from tuner.tuning.scores import Verdict
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
-from tuner.tuning.verdict import Verdict
 
 _TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
 

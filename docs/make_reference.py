@@ -12,8 +12,8 @@ import tuner
 from tuner import plots
 from tuner.integrations.optuna import SwarmSampler
 from tuner.tables.options import ReadingOptions
+from tuner.tuning.scores import Verdict
 from tuner.tuning.settings import TuneSettings
-from tuner.tuning.verdict import Verdict
 
 PAGE = Path(__file__).with_name("reference.md")
 FIRST = [

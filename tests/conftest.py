@@ -30,6 +30,12 @@ def _one_thread():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_service_of_the_developers(monkeypatch):
+    for name in ("TUNER_URL", "TUNER_TOKEN", "TUNER_DB"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     server = Postgres(find_programs() or missing("Postgres"))

@@ -17,7 +17,7 @@ from tests.support.processes import tuner
 from tests.support.service import stored_trials, trials_of
 from tuner import Float, InputError, Int, plots, tune
 from tuner.api.app import create_app
-from tuner.jobs.results import load_model
+from tuner.jobs.loading import load_model
 from tuner.jobs.run import run_job
 from tuner.progress import ProgressBar
 from tuner.store.database import Database

@@ -14,12 +14,14 @@ import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
 
 from tuner import saving
+from tuner.access import check_name
 from tuner.engine.objectives import Directions
 from tuner.engine.settings import SwarmLike
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json, plain
-from tuner.errors import ConflictError, InputError, NotFoundError, ServiceError
+from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, ServiceError
 from tuner.evaluation.planning import as_request
+from tuner.export.files import ScriptFiles
 from tuner.remote_state import RemoteState
 from tuner.study import Study, study_of
 
@@ -30,6 +32,7 @@ File = str | os.PathLike[str]
 
 _ERRORS = {
     400: InputError,
+    403: ForbiddenError,
     404: NotFoundError,
     409: ConflictError,
     413: InputError,
@@ -49,10 +52,10 @@ class Client:
 
     Parameters
     ----------
-    url : str
+    url : str, default TUNER_URL
         Such as ``http://127.0.0.1:8000``.
     token : str, default TUNER_TOKEN
-        The service's token, if it has one.
+        That of your key, if the service has any.
     retry_seconds : float
         How long to keep trying while the service or its database is down. No retry makes a second
         dataset, job, trial or result, or acts on a job twice.
@@ -67,12 +70,20 @@ class Client:
     'succeeded'
     """
 
-    def __init__(self, url: str, token: str | None = None, *, retry_seconds: float = 60) -> None:
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 60
+    ) -> None:
+        url = url or os.environ.get("TUNER_URL", "")
+        if not url.lower().startswith(("http://", "https://")):
+            raise InputError("Give the service's address as http://HOST:PORT or https://HOST.")
         token = (token or os.environ.get("TUNER_TOKEN", "")).strip()
         headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
         timeout = httpx.Timeout(600, connect=10)
-        self._http = httpx.Client(base_url=url, headers=httpx.Headers(headers), timeout=timeout)  # type: ignore[arg-type]
-        self._retry_seconds = retry_seconds
+        try:
+            self._http = httpx.Client(base_url=url, headers=httpx.Headers(headers), timeout=timeout)  # type: ignore[arg-type]
+        except httpx.InvalidURL as error:
+            raise InputError(f"The service's address cannot be read: {error}.") from None
+        self.retry_seconds = retry_seconds
 
     def __enter__(self) -> Self:
         return self
@@ -84,9 +95,9 @@ class Client:
         """Store a table from a file or a data frame. `reading` takes a file's reading options."""
         return self._json("POST", "/datasets", **_form(file, reading))
 
-    def datasets(self) -> list[Json]:
-        """List the stored tables, newest first."""
-        return self._items("/datasets")
+    def datasets(self, *, uploaded_by: str | None = None, name: str | None = None) -> list[Json]:
+        """List the stored tables, newest first. `name` matches any part of theirs."""
+        return self._items("/datasets", uploaded_by=uploaded_by, name=name)
 
     def dataset(self, dataset: int) -> Json:
         """Get how a stored table was read."""
@@ -133,9 +144,18 @@ class Client:
             )
         return study_of(RemoteState(self, job, Space(space or job["space"])))
 
-    def jobs(self) -> list[Json]:
-        """List the jobs and studies, newest first."""
-        return self._items("/jobs")
+    def jobs(
+        self,
+        *,
+        status: str | None = None,
+        started_by: str | None = None,
+        dataset: int | None = None,
+        name: str | None = None,
+    ) -> list[Json]:
+        """List the jobs and studies, newest first. `name` matches any part of theirs."""
+        return self._items(
+            "/jobs", status=status, started_by=started_by, dataset=dataset, name=name
+        )
 
     def job(self, job: int) -> Json:
         """Get a job with its status, best trial, warnings and verdict."""
@@ -198,11 +218,7 @@ class Client:
     def download_code(self, job: int, path: File) -> None:
         """Save a script that trains the model again and, if it needs one, its table beside it."""
         saving.SCRIPT.check(Path(path))
-        reply = self.request("GET", f"/jobs/{job:d}/code")
-        if named := re.search(r"^TABLE = '(training-table-\w+\.parquet)'$", reply.text, re.M):
-            table = self.request("GET", f"/jobs/{job:d}/code/table").content
-            saving.TRAINING_TABLE.save(Path(path).with_name(named[1]), table)
-        saving.SCRIPT.save(Path(path), reply.content)
+        script_files(self, job).save(Path(path))
 
     def errors(self, job: int) -> Json:
         """Get how a job's model errs on the verdict's rows. `tuner.plots` draws it."""
@@ -214,24 +230,56 @@ class Client:
 
     def predict(
         self,
-        job: int,
+        job: int | str,
         rows: "File | Frame | list[Json]",
         *,
         threshold: float | None = None,
         interval: float | None = None,
         **reading: object,
     ) -> Json:
-        """Predict a file, a data frame or rows as dicts. Its `notes` also come as warnings."""
+        """Predict a file, a frame or rows as dicts, with a job's model or a published name's.
+
+        The reply's `notes` also come as warnings.
+        """
         if isinstance(rows, list):
             cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
             body: Json = {"json": {"rows": plain(cells)}}
         else:
             body = _form(rows, reading)
         given = as_request({"threshold": threshold, "interval": interval})
-        predicted = self._json("POST", f"/jobs/{job:d}/predict", params=given, **body)
+        predicted = self._json("POST", f"{path_of_model(job)}/predict", params=given, **body)
         for note in predicted["notes"]:
             warnings.warn(note, stacklevel=2)
         return predicted
+
+    def publish(self, job: int, name: str) -> Json:
+        """Let a name stand for a job's model as it is now."""
+        return self._json("PUT", path_of_model(name), json={"job": job})
+
+    def models(self) -> list[Json]:
+        """List the published names, each with its job and its history."""
+        return self._items("/models")
+
+    def rollback(self, name: str) -> Json:
+        """Let a name stand for the model that it stood for before."""
+        return self._json("POST", f"{path_of_model(name)}/rollback")
+
+    def unpublish(self, name: str) -> None:
+        """Remove a name and its history."""
+        self.request("DELETE", path_of_model(name))
+
+    def add_key(self, name: str, role: str = "member") -> Json:
+        """Make a key, as an admin. Its `token` is in this reply alone."""
+        return self._json("POST", "/keys", json={"name": name, "role": role})
+
+    def keys(self) -> list[Json]:
+        """List the keys, as an admin."""
+        return self._items("/keys")
+
+    def revoke_key(self, name: str) -> None:
+        """End a key and its sessions, as an admin."""
+        check_name(name)
+        self.request("DELETE", f"/keys/{name}")
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Any call under /api/v1, with retries, and with a refusal raised as an error."""
@@ -239,7 +287,7 @@ class Client:
         for attempt in Retrying(
             retry=retry_if_exception_type(_PassingTroubleError),
             wait=wait_exponential(_FIRST_PAUSE, max=_LONGEST_PAUSE),
-            stop=stop_before_delay(self._retry_seconds),
+            stop=stop_before_delay(self.retry_seconds),
             reraise=True,
         ):
             with attempt:
@@ -265,16 +313,32 @@ class Client:
     def _json(self, method: str, path: str, **options: Any) -> Json:
         return dict(self.request(method, path, **options).json())
 
-    def _items(self, path: str) -> list[Json]:
-        page = self._json("GET", path)
+    def _items(self, path: str, **filters: object) -> list[Json]:
+        query = as_request(filters)
+        page = self._json("GET", path, params=query)
         items: list[Json] = page["items"]
         while page["next"] is not None:
-            page = self._json("GET", path, params={"after": page["next"]})
+            page = self._json("GET", path, params=query | {"after": page["next"]})
             items += page["items"]
         return items
 
     def _submit(self, request: Json) -> Json:
         return self._json("POST", "/jobs", json=plain(as_request(request)))
+
+
+def script_files(client: Client, job: int) -> ScriptFiles:
+    text = client.request("GET", f"/jobs/{job:d}/code").text
+    if not (named := re.search(r"^TABLE = '(training-table-\w+\.parquet)'$", text, re.M)):
+        return ScriptFiles(text, None)
+    return ScriptFiles(text, (named[1], client.request("GET", f"/jobs/{job:d}/code/table").content))
+
+
+def path_of_model(model: int | str) -> str:
+    """Of a job by its id, or of a published model by its name."""
+    if not isinstance(model, str):
+        return f"/jobs/{model:d}"
+    check_name(model)
+    return f"/models/{model}"
 
 
 def _cell(value: object) -> object:

@@ -24,6 +24,10 @@ class NotFoundError(TunerError, LookupError):
     """There is no such job, dataset, trial or model."""
 
 
+class NoDatabaseError(NotFoundError):
+    """There is no file at that path."""
+
+
 class ConflictError(TunerError, ValueError):
     """The request contradicts what is already recorded."""
 
@@ -38,6 +42,10 @@ class StoreError(TunerError):
 
 class ServiceError(TunerError):
     """The service cannot be reached, or does not let this client in."""
+
+
+class ForbiddenError(ServiceError):
+    """The caller's key may not do this."""
 
 
 def unknown_name(

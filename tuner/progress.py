@@ -4,6 +4,7 @@ import html
 import math
 import sys
 import time
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
 
@@ -16,7 +17,7 @@ from tuner.evaluation.interface import AskAndTell
 from tuner.evaluation.loop import Hooks, commonest_failure
 from tuner.evaluation.trainings import MOST_FIRST_FAILURES, Trainings
 from tuner.evaluation.workers import Workers
-from tuner.rounding import score_text
+from tuner.rounding import counted, score_text
 
 _LOG_SECONDS = 10.0
 """Between the lines of a log, which keeps them all."""
@@ -24,6 +25,16 @@ _NOTEBOOK_SECONDS = 0.2
 """Between updates, because Jupyter drops the output of a cell that sends too many."""
 _TRAINING_SECONDS = 0.5
 """Between updates of a study that may be on a service, where each takes requests."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    trials_done: int
+    n_trials: int | None
+    seconds: float
+    time_budget: float | None
+    best: float | None
+    remark: str | None
 
 
 class ProgressBar:
@@ -45,7 +56,7 @@ class ProgressBar:
         self._share = 0.0
         self._first: tuple[int, float] | None = None
         """The trials done, and the time, at the first update."""
-        self._said_at = -math.inf
+        self._said_at, self._said_of = -math.inf, -1
 
     def __enter__(self) -> Self:
         if self._is_shown and self._console.is_jupyter:  # rich would need ipywidgets there
@@ -76,26 +87,32 @@ class ProgressBar:
             self._console.print(printable(text), soft_wrap=True)
 
     def update(self, study: AskAndTell) -> None:
-        if not self._is_shown:
-            return
-        done, best, plan, now = study.trials_done, study.best, study.plan, time.monotonic()
-        seconds, budget = study.seconds, plan.time_budget or math.inf
+        if self._is_shown:
+            plan, best = study.plan, study.best
+            front = f"{len(study.front)} on the front" if len(plan.objectives) > 1 else None
+            done = study.trials_done, plan.n_trials, study.seconds, plan.time_budget
+            self.show(Standing(*done, best.score if best and not front else None, front))
+
+    def show(self, standing: Standing) -> None:
+        done, n_trials, now = standing.trials_done, standing.n_trials, time.monotonic()
+        budget = standing.time_budget or math.inf
         self._first = self._first or (done, now)
-        self._share = max(done / (plan.n_trials or math.inf), seconds / budget)
-        left = budget - seconds
-        if plan.n_trials and done > self._first[0]:
+        self._share = max(done / (n_trials or math.inf), standing.seconds / budget)
+        left = budget - standing.seconds
+        if n_trials and done > self._first[0]:
             pace = (now - self._first[1]) / (done - self._first[0])
-            left = min(left, pace * (plan.n_trials - done))
-        parts = [f"{done}/{plan.n_trials} trials" if plan.n_trials else f"{done} trials"]
-        if len(plan.objectives) > 1:
-            parts.append(f"{len(study.front)} on the front")
-        elif best:
-            parts.append(f"best {self._metric} {score_text(best.score)}")
+            left = min(left, pace * (n_trials - done))
+        parts = [f"{done}/{counted(n_trials, 'trial')}" if n_trials else counted(done, "trial")]
+        if standing.best is not None:
+            parts.append(f"best {self._metric} {score_text(standing.best)}")
+        if standing.remark:
+            parts.append(printable(standing.remark))
         if math.isfinite(left):
             parts.append(f"{timedelta(seconds=round(max(0, left)))} left")
         pause = _NOTEBOOK_SECONDS if self._cell else _LOG_SECONDS if self._bar.disable else 0
-        if now - self._said_at >= pause or done == plan.n_trials:
-            self._said_at = now
+        is_last = done == n_trials and done != self._said_of
+        if now - self._said_at >= pause or is_last:
+            self._said_at, self._said_of = now, done
             self.say(", ".join(parts))
 
 

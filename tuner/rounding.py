@@ -54,3 +54,7 @@ def exact_setting(value: object) -> str:
 
 def settings_line(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={setting(value)}" for name, value in params.items())
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"

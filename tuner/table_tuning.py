@@ -27,7 +27,7 @@ from tuner.tables.reading.grid import Source
 from tuner.tune_result import Origin, TuneResult, in_python_terms
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import Prepared, prepare
-from tuner.tuning.renewal import inherited_reading, inherited_settings
+from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.report import JobWarning, Report, TrialView
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
@@ -110,7 +110,7 @@ def tune(
         settings, reading = _parsed({"target": target, **options})
         if earlier:
             settings = inherited_settings(earlier, settings)
-            reading = inherited_reading(earlier, reading)
+            reading = earlier.file.source.options.for_a_later_file(reading)
         prepare_place(size, cluster, "tuner.tuning.preload")
         name, content = name_and_content(table)
         file = TableFile.read(name, Source(content, reading), settings.unused)
@@ -162,22 +162,24 @@ def _stored(
 ) -> TuneResult:
     # Here, so that SQLAlchemy loads only for those who ask for a database.
     from tuner.jobs.create import start_here
-    from tuner.jobs.results import job_errors, load_model
+    from tuner.jobs.loading import load_model
+    from tuner.jobs.results import stored_errors
     from tuner.jobs.run import run_job
     from tuner.jobs.views import job_view
     from tuner.store.database import Database
 
     lease = start_here(Database(db), file, settings, prepared)
     try:
-        study = run_job(lease, resources, listener, prepared.problem, began)
+        ending = run_job(lease, resources, listener, prepared.problem, began)
+        ending.store()
     except KeyboardInterrupt:
         lease.release("cancelled")
         raise
     job = job_view(lease.db, lease.job.id)
     if job.status == "failed":
         raise TunerError(job.error)
-    errors = job_errors(lease.db, job.id) if job.verdict else None
-    return TuneResult(load_model(lease.db, job.id), study_of(study), errors, job, origin)
+    errors = stored_errors(lease.db, job.id)
+    return TuneResult(load_model(lease.db, job.id), study_of(ending.study), errors, job, origin)
 
 
 def _own_family(options: dict[str, object]) -> Family | None:

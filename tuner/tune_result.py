@@ -17,7 +17,7 @@ from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, JobWarning, Paragraph, Report
-from tuner.tuning.verdict import ColumnImportance, Comparison, Verdict
+from tuner.tuning.scores import ColumnImportance, Comparison, Verdict
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class TuneResult:
         """Write a script that trains the model again. A frame's rows are saved beside it."""
         from tuner.export.script import Script
 
-        Script.of(self._finished()).save(Path(path))
+        Script.of(self._finished()).files().save(Path(path))
 
     def save_mlflow(self, folder: str | os.PathLike[str]) -> None:
         """Write the model as a folder that MLflow can serve."""

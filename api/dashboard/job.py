@@ -1,23 +1,33 @@
 """One run's page, and what it asks for while it is open."""
 
+import io
+import zipfile
+import zlib
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
+from markupsafe import Markup
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
+from tuner.export.script import Script
 from tuner.jobs.diagnosis import job_diagnosis
+from tuner.jobs.results import finished_job, stored_errors
 from tuner.jobs.views import JobView, job_view, trial_view
-from tuner.plots import figures, particles
-from tuner.plots.pages import TRAINING_FIGURES, report, training_figures
+from tuner.plots import figures, particles, trainings
+from tuner.plots.pages import model_figures, training_figures
 from tuner.plots.run import Run
+from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Finding
+from tuner.tuning.mistakes import Errors
 
 from ..downloads import download
-from ..parameters import Db, Service, ServiceState
-from .rendering import TableView, macros, page
+from ..parameters import Caller, Db, Service, ServiceState
+from .rendering import macros, page
+from .table_view import TableView, View
 
 router = APIRouter(prefix="/jobs/{job}")
 
@@ -34,48 +44,51 @@ _WHOLE = {
     "importance": figures.importance,
     "parallel": figures.parallel,
     "spread": particles.spread,
-    **TRAINING_FIGURES,
+    "front": trainings.front,
 }
 
 Count = Annotated[int, Query(ge=0)]
-View = Annotated[TableView, Depends()]
 
 
 @router.get("")
 def job_page(request: Request, service: Service, job: int, view: View) -> Response:
     found, run = job_view(service.db, job), service.runs.get(job)
-    trials, has_more = _table(run, view)
-    values: Json = {
-        "findings": _findings(service, job, run),
-        "parameters": list(run.scales),
-        "more": training_figures(run),
-        "seen": _seen(found, run),
-        "digits": run.digits,
-    }
     return page(
-        request, "job.html", job=found, view=view, trials=trials, has_more=has_more, **values
+        request,
+        "job.html",
+        job=found,
+        findings=_findings(service, job, run),
+        model=_of_the_model(service, found),
+        table=_table(found, run, view),
+        parameters=list(run.scales),
+        more=training_figures(run),
+        seen=_seen(found, run),
     )
 
 
 @router.get("/table")
 def table(service: Service, job: int, view: View) -> Response:
-    found, run = job_view(service.db, job), service.runs.get(job)
-    return HTMLResponse(macros("job_parts.html").table(found, view, *_table(run, view), run.digits))
+    return HTMLResponse(_table(job_view(service.db, job), service.runs.get(job), view))
 
 
 @router.get("/news")
-def news(service: Service, job: int, done: Count, state: str, best: int) -> Json:
+def news(
+    service: Service, me: Caller, job: int, done: Count, state: str, best: int, rest: str = ""
+) -> Json:
     """The parts of the page that differ from what the caller has seen."""
     found, run, parts = job_view(service.db, job), service.runs.get(job), macros("job_parts.html")
     now, changed = _seen(found, run), {}
-    if now != {"done": done, "state": state, "best": best}:
+    if now != {"done": done, "state": state, "best": best, "rest": rest}:
         changed["progress"] = parts.progress(found)
-    if now["state"] != state or (now["done"] != done and state not in ("queued", "running")):
-        changed["actions"] = parts.actions(found)
+    has_ended_again = now["done"] != done and state not in ("queued", "running")
+    if (now["state"], now["rest"]) != (state, rest) or has_ended_again:
+        changed["actions"] = parts.actions(found, me)
+        changed["model"] = parts.model(found, _of_the_model(service, found), me)
     if "actions" in changed or now["best"] != best or (now["done"] and not done):
         changed["result"] = parts.result(found, _findings(service, job, run))
     rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1], run.digits).strip()
-    return {"since": done, "seen": now, "parts": changed, "rows": rows}
+    more = training_figures(run) if rows else []
+    return {"since": done, "seen": now, "parts": changed, "rows": rows, "more": more}
 
 
 @router.get("/figures/{name}")
@@ -115,6 +128,10 @@ def figure(
             "figure": figures.parameter(run, pair[0] or "", start),
             "grows": bool(run.records),
         }
+    elif name == "curves":
+        running = [each.trial for each in list_trials(service.db, job, status="running")]
+        seen = [trial.only(run.metric) if run.all_objectives.names else trial for trial in running]
+        reply |= {"figure": trainings.curves(run, seen), "is_live": True}
     elif name in _GROWING:
         reply |= {"figure": _GROWING[name](run, start), "grows": bool(run.records)}
     else:
@@ -124,20 +141,54 @@ def figure(
 
 @router.get("/trials/{number}")
 def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
-    found = job_view(db, job)
-    return page(request, "trial.html", job=found, trial=trial_view(db, job, number).as_trial())
+    found, trial = job_view(db, job), trial_view(db, job, number).as_trial()
+    curves = {
+        name: trainings.curve_of(trial.only(name) if name else trial, name or "score")
+        for name in (found.objectives.names or [""] if trial.curve else [])
+    }
+    return page(request, "trial.html", job=found, trial=trial, curves=curves)
 
 
-@router.get("/report")
-def download_report(db: Db, job: int) -> Response:
-    return download(report(db, job), f"report-{job}.html", "text/html")
+@router.get("/script")
+def download_script(db: Db, job: int) -> Response:
+    """Zipped with the table that it reads, if pandas would misread the job's own file."""
+    script, name = Script.of(finished_job(db, job)).files(), f"train-{job}"
+    if script.table is None:
+        return download(script.text, f"{name}.py", "text/x-python")
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr(f"{name}.py", script.text)
+        archive.writestr(*script.table)
+    return download(content.getvalue(), f"{name}.zip", "application/zip")
 
 
 def _seen(job: JobView, run: Run) -> Json:
+    rest = [each for each in (job.place, job.error, job.published_as) if each]
     return {
         "done": len(run.trials),
         "state": job.state,
         "best": job.best.number if job.best else -1,
+        "rest": str(zlib.crc32(ascii(rest).encode())) if rest else "",
+    }
+
+
+def _of_the_model(service: ServiceState, job: JobView) -> Json:
+    errors = stored_errors(service.db, job.id) if job.verdict else None
+    return {
+        "figures": model_figures(job, errors),
+        "cuts": _effects(errors) if errors else None,
+        "has_mlflow": find_spec("mlflow") is not None,
+    }
+
+
+def _effects(errors: Errors) -> Json | None:
+    """What the threshold's slider needs to say what each of its places would do."""
+    if not (errors.cuts and errors.confusion):
+        return None
+    rows = sum(map(sum, errors.confusion.rows))
+    return {
+        "cuts": [(cut.threshold, cut.precision, cut.recall) for cut in errors.cuts],
+        "rows": rows,
+        "positives": rows * errors.cuts[0].precision,  # from 0 on, every row is called positive
     }
 
 
@@ -145,8 +196,8 @@ def _findings(service: ServiceState, job: int, run: Run) -> list[Finding]:
     return job_diagnosis(service.db, job, run.trials).findings
 
 
-def _table(run: Run, view: TableView) -> tuple[list[Trial], bool]:
-    view.sort = view.sort if view.sort in _KEYS else "number"
+def _table(job: JobView, run: Run, view: TableView) -> Markup:
+    view = view.of(f"jobs/{job.id}", tuple(_KEYS))
     key, is_descending = _KEYS[view.sort], view.descending
     # Those without a value come last, either way.
     ordered = sorted(
@@ -155,4 +206,5 @@ def _table(run: Run, view: TableView) -> tuple[list[Trial], bool]:
         reverse=is_descending,
     )
     end = view.page * _TRIALS_ON_A_PAGE
-    return ordered[end - _TRIALS_ON_A_PAGE : end], len(ordered) > end
+    shown, has_more = ordered[end - _TRIALS_ON_A_PAGE : end], len(ordered) > end
+    return Markup(macros("job_parts.html").table(job, view, shown, has_more, run.digits))

@@ -1,16 +1,20 @@
-"""Trading the token for a cookie."""
+"""Trading a key's token for a session."""
 
-import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from .. import sessions
+from tuner.store.keys import SESSION_SECONDS
+
 from ..parameters import Service
+from ..security import COOKIE
 from .rendering import page
 
 router = APIRouter()
+
+_UNDER_THIS_PREFIX = None
+"""A cookie without a path holds for the login's folder, and no other program on the host."""
 
 
 @router.get("/login")
@@ -25,26 +29,27 @@ def log_in(
     token: Annotated[str, Form()] = "",
     then: Annotated[str, Form()] = "/",
 ) -> Response:
-    if service.token and not sessions.is_token(token.encode(errors="replace"), service.token):
-        return page(request, "login.html", 401, then=then, is_wrong=True)
-    is_ours = re.fullmatch(r"/(?:\w[\w/?=&]*)?", then, re.ASCII)  # never on to another site
-    reply = RedirectResponse(then if is_ours else "/", 303)
-    if service.token:
+    reply = RedirectResponse("./" + then.lstrip("/"), 303)  # relative, so never to another site
+    if service.access.is_locked():
+        if not (cookie := service.access.sessions.begin(token.strip())):
+            return page(request, "login.html", 401, then=then, is_wrong=True)
         is_secure = request.headers.get("origin", "").startswith("https:")
-        value = sessions.new_session(service.token)
         reply.set_cookie(
-            sessions.COOKIE,
-            value,
-            sessions.SECONDS,
+            COOKIE,
+            cookie,
+            SESSION_SECONDS,
+            path=_UNDER_THIS_PREFIX,
             httponly=True,
             samesite="lax",
-            secure=is_secure,
+            secure=is_secure or request.url.scheme == "https",
         )
     return reply
 
 
 @router.post("/logout")
-def log_out() -> Response:
-    reply = RedirectResponse("/login", 303)
-    reply.delete_cookie(sessions.COOKIE)
+def log_out(request: Request, service: Service) -> Response:
+    if cookie := request.cookies.get(COOKIE):
+        service.access.sessions.end(cookie)
+    reply = RedirectResponse("./login", 303)
+    reply.set_cookie(COOKIE, max_age=0, path=_UNDER_THIS_PREFIX)
     return reply

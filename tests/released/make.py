@@ -24,6 +24,7 @@ import warnings
 from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -193,13 +194,15 @@ def contents(http, folder):
 def go_on(http, target):
     """Resume everything that can be resumed."""
     from tuner import Study
-    from tuner.cli.main import app
+    from tuner.cli.main import main
 
     jobs = {job["name"]: job for job in http.get("/jobs").json()["items"]}
     for job in jobs.values():
         if job["kind"] == "table":
             words = ["resume", job["id"], "--trials", MORE_TRIALS, "--workers", 1, "--db", target]
-            app(list(map(str, words)), standalone_mode=False)
+            argv = mock.patch.object(sys, "argv", ["tuner", *map(str, words)])
+            with argv, suppress(SystemExit):  # what came of it is in the database
+                main()
     drive(Study(SPACE, db=target, name="study"), 4)
     for _ in range(4):
         tell_next(http, jobs["remote"]["id"])

@@ -13,7 +13,7 @@ from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
 from tuner.store.database import Database, database_url
-from tuner.store.records import NewDataset
+from tuner.store.records import DatasetFilter, NewDataset
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(db):
@@ -41,7 +41,7 @@ def test_a_failed_transaction_leaves_nothing(db):
 
     with pytest.raises(KeyboardInterrupt):
         add_and_fail()
-    assert files.list_datasets(database, None, 10) == []
+    assert files.list_datasets(database, DatasetFilter(), 10) == []
 
 
 def test_a_file_of_several_parts_comes_back_whole(db):

@@ -7,9 +7,13 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
+
+from tests.support import missing, wait_for
 
 
 def find_programs():
@@ -20,6 +24,11 @@ def find_programs():
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Postgres:
@@ -45,10 +54,44 @@ class Postgres:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    @contextmanager
+    def frozen(self):
+        """The kernel still takes connections and bytes for it, but nothing answers."""
+        server = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        server.suspend()
+        children = server.children()
+        try:
+            for child in children:
+                with suppress(psutil.NoSuchProcess):
+                    child.suspend()
+            yield
+        finally:
+            for process in [*children, server]:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    @contextmanager
+    def bounced(self, url):
+        """The same database through PgBouncer, with one server connection for all its clients."""
+        program, port = shutil.which("pgbouncer") or missing("PgBouncer"), free_port()
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port} user=tuner\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        command = [program, "--quiet", "pgbouncer.ini"]
+        with subprocess.Popen(command, user=self._user, cwd=self._folder) as bouncer:
+            try:
+                wait_for(lambda: is_listening(port))
+                yield url.replace(f":{self._port}/", f":{port}/")
+            finally:
+                bouncer.kill()
+
+    def new_database(self, encoding=None):
         name = f"test_{secrets.token_hex(6)}"
+        options = f"TEMPLATE template0 LOCALE 'C' ENCODING '{encoding}'"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options if encoding else ''}")
         return self._url(name)
 
     def _url(self, database):

@@ -8,6 +8,7 @@ import typer
 
 from tuner import saving
 from tuner.cli import options as opt
+from tuner.cli.backend import open_backend
 from tuner.cli.output import stderr
 from tuner.errors import InputError
 
@@ -24,42 +25,38 @@ def model(
     job: opt.Job,
     output: Annotated[Path, typer.Option(help="The joblib file, or MLflow's folder, to write.")],
     format: ModelFormat = ModelFormat.JOBLIB,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
 ) -> None:
     """Save a job's model."""
-    from tuner.jobs.views import job_view, model_file
-
+    backend = open_backend(db, server)
     if format == ModelFormat.JOBLIB:
-        opt.check_output(output, saving.MODEL, db)
-    database, job_id = opt.open_job(db, job)
+        backend.check_output(output, saving.MODEL)
+    job_id = backend.job_id(job)
     if format == ModelFormat.JOBLIB:
-        saving.MODEL.save(output, model_file(database, job_id))
+        saving.MODEL.save(output, backend.model(job_id))
     else:
-        from tuner.export.mlflow_model import save_for_mlflow
-        from tuner.jobs.results import load_model
-
-        save_for_mlflow(load_model(database, job_id), output)
-    stderr(" ".join([f"The model is in {output}.", *job_view(database, job_id).model_notes]))
+        backend.save_for_mlflow(job_id, output)
+    stderr(" ".join([f"The model is in {output}.", *backend.job(job_id).model_notes]))
 
 
 @app.command()
 def code(
     job: opt.Job,
     output: Annotated[Path | None, typer.Option(help="The Python file to write.")] = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
 ) -> None:
     """Write a script that trains a job's model again, without swarm-tuner."""
-    from tuner.export.script import Script
-    from tuner.jobs.results import finished_job
-
-    opt.check_output(output, saving.SCRIPT, db)
-    script = Script.of(finished_job(*opt.open_job(db, job)))
+    backend = open_backend(db, server)
+    backend.check_output(output, saving.SCRIPT)
+    script = backend.script(backend.job_id(job))
     if output:
         table = script.save(output)
         stderr(f"The script is in {output}.")
         if table:
             stderr(f"pandas alone would misread the job's file, so the script reads {table}.")
-    elif script.needs_its_table:
+    elif script.table:
         raise InputError(
             "pandas alone would misread the job's file. Give --output, and a table that it can "
             "read is written beside the script."

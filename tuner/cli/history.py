@@ -7,38 +7,52 @@ import typer
 
 from tuner import saving
 from tuner.cli import options as opt
-from tuner.cli.output import print_json, print_table, stderr, stdout
-from tuner.errors import NotFoundError
+from tuner.cli.backend import open_backend
+from tuner.cli.output import local_time, print_json, print_table, stderr, stdout
+from tuner.cli.summary import print_job, print_trial, print_warnings
+from tuner.errors import NoDatabaseError
+from tuner.jobs.views import JobView, Page
 from tuner.rounding import digits_to_tell_apart, result_text, score_text, settings_line
+from tuner.store.records import JobFilter, JobStatus
+from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
 
 app = typer.Typer()
 
 
 @app.command()
-def jobs(db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+def jobs(
+    status: Annotated[JobStatus | None, typer.Option(help="Only those of this status.")] = None,
+    started_by: Annotated[str | None, typer.Option(help="Only those of this key.")] = None,
+    dataset: Annotated[
+        int | None, typer.Option(help="Only those on this table, by its id.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Only those whose name holds this.")] = None,
+    db: opt.Db = None,
+    server: opt.Server = None,
+    as_json: opt.Json = False,
+) -> None:
     """List the jobs, newest first."""
-    from tuner.jobs.views import JobView, Page, job_page
-    from tuner.store.database import existing_database
-
+    wanted = JobFilter(status, started_by, dataset, name)
     try:
-        page = job_page(existing_database(db))
-    except NotFoundError as error:
+        page = open_backend(db, server).jobs(wanted)
+    except NoDatabaseError as error:
         stderr(str(error))
         page = Page[JobView](items=[])
     if as_json:
         print_json(page)
     elif not page.items:
-        stderr("No jobs yet. Start one with: tuner tune FILE --target COLUMN")
+        first = "No jobs yet. Start one with: tuner tune FILE --target COLUMN"
+        stderr(first if wanted == JobFilter() else "No job matches.")
     else:
         rows = (
             [
                 job.id,
                 job.name,
-                job.state,
+                f"{job.state}, place {job.place}" if job.place else job.state,
                 f"{job.trials_done}/{job.n_trials}" if job.n_trials else job.trials_done,
                 job.metric,
                 job.best and score_text(job.best.score, job.digits),
-                f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+                local_time(job.created_at) + (f" by {job.started_by}" if job.started_by else ""),
             ]
             for job in page.items
         )
@@ -51,49 +65,45 @@ def show(
     trial: Annotated[
         int | None, typer.Option(help="Show this trial instead, with its curve, notes and output.")
     ] = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    from tuner.cli.summary import print_job, print_trial, print_warnings
-    from tuner.jobs.views import job_view, trial_view
-    from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
-
-    database, job_id = opt.open_job(db, job)
-    view = job_view(database, job_id) if trial is None else trial_view(database, job_id, trial)
+    backend = open_backend(db, server)
+    job_id = backend.job_id(job)
+    view = backend.job(job_id) if trial is None else backend.trial(job_id, trial)
     if as_json:
         print_json(view)
     elif isinstance(view, TrialView):
         print_trial(view.as_trial())
     else:
         print_warnings(view, but=BESIDE_THE_SCORE)
-        print_job(database, view, db)
+        print_job(backend, view)
 
 
 @app.command()
 def trials(
     job: opt.Job,
     output: opt.CsvOutput = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """List a job's trials."""
-    from tuner.jobs.views import job_view, trial_page
-
+    backend = open_backend(db, server)
+    backend.check_output(output, saving.TRIALS)
+    job_id = backend.job_id(job)
     if output:
-        from tuner.jobs.results import trials_csv
-
-        opt.check_output(output, saving.TRIALS, db)
-        saving.TRIALS.save(output, trials_csv(*opt.open_job(db, job)).encode())
+        saving.TRIALS.save(output, backend.trials_csv(job_id))
         stderr(f"The trials are in {output}.")
         return
-    database, job_id = opt.open_job(db, job)
-    page = trial_page(database, job_id)
+    page = backend.trials(job_id)
     if as_json:
         print_json(page)
         return
     scores = [trial.score for trial in page.items if not trial.violation]
-    view = job_view(database, job_id)
+    view = backend.job(job_id)
     digits = digits_to_tell_apart(view.objectives.best_first(scores))
     rows = (
         [
@@ -114,36 +124,37 @@ def trials(
 def report(
     job: opt.Job,
     output: Annotated[Path | None, typer.Option(show_default="report-JOB.html")] = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
 ) -> None:
     """Write a job's result and figures as one HTML file that opens offline."""
-    from tuner.plots import pages
-
-    database, job_id = opt.open_job(db, job)
+    backend = open_backend(db, server)
+    job_id = backend.job_id(job)
     output = output or Path(f"report-{job_id}.html")
-    opt.check_output(output, saving.REPORT, db)
-    saving.REPORT.save(output, pages.report(database, job_id).encode())
+    backend.check_output(output, saving.REPORT)
+    saving.REPORT.save(output, backend.report(job_id))
     stdout(str(output))
 
 
 @app.command()
-def cancel(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+def cancel(
+    job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
+) -> None:
     """Stop a job wherever it runs, and keep its finished trials."""
-    from tuner.jobs.views import job_view
-    from tuner.store.jobs import cancel_job
-
-    database, job_id = opt.open_job(db, job)
-    cancel_job(database, job_id)
+    backend = open_backend(db, server)
+    job_id = backend.job_id(job)
+    backend.cancel(job_id)
     stderr(f"Job {job_id} is cancelled.")
     if as_json:
-        print_json(job_view(database, job_id))
+        print_json(backend.job(job_id))
 
 
 @app.command()
-def delete(job: opt.Job, db: opt.Db = opt.DEFAULT_DB, as_json: opt.Json = False) -> None:
+def delete(
+    job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
+) -> None:
     """Delete a job with its trials and its model, stopping it if it runs."""
-    from tuner.store.jobs import delete_job
-
-    database, job_id = opt.open_job(db, job)
-    delete_job(database, job_id)
+    backend = open_backend(db, server)
+    job_id = backend.job_id(job)
+    backend.delete(job_id)
     stderr(f"Job {job_id} is deleted.")

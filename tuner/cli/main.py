@@ -4,23 +4,37 @@ import atexit
 import gc
 import io
 import sys
+from importlib import import_module
 
 import typer
 
-from tuner.cli import export, history, run, service, tables, tuning
-from tuner.cli.output import stderr
 from tuner.errors import TunerError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_COMMANDS = {
+    "tuning": ("tune", "resume", "finish"),
+    "run": ("run",),
+    "tables": ("inspect", "predict"),
+    "history": ("jobs", "show", "trials", "report", "cancel", "delete"),
+    "export": ("model", "code"),
+    "publishing": ("publish", "rollback", "unpublish", "models"),
+    "keys": ("keys",),
+    "service": ("serve", "worker"),
+}
+"""By their module, so that a command starts without loading what only others need."""
 
-app = typer.Typer(
-    help="Tune models on tables, or any training script, with a guided particle swarm.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for commands in (tuning, run, tables, history, export, service):
-    app.add_typer(commands.app)
+
+def app_for(command: str = "") -> typer.Typer:
+    """With every command, unless this names one."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def tuner() -> None:
+        """Tune models on tables, or any training script, with a guided particle swarm."""
+
+    for module in [name for name, own in _COMMANDS.items() if command in own] or _COMMANDS:
+        app.add_typer(import_module(f"tuner.cli.{module}").app)
+    return app
 
 
 def main() -> None:
@@ -30,8 +44,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label the terminal cannot encode
     try:
-        app(prog_name="tuner")
+        app_for(*sys.argv[1:2])(prog_name="tuner")
     except (TunerError, OSError) as error:
+        from tuner.cli.output import stderr
+
         is_file = isinstance(error, OSError) and error.filename
         stderr(f"Error: {error.strerror}: {error.filename}" if is_file else f"Error: {error}")  # type: ignore[union-attr]
         sys.exit(1)

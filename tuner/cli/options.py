@@ -1,19 +1,21 @@
 """Options and arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from tuner.errors import InputError
-from tuner.saving import FileKind
-
-if TYPE_CHECKING:
-    from tuner.store.database import Database
-
-DEFAULT_DB = "tuner.db"
-
-Db = Annotated[str, typer.Option(envvar="TUNER_DB", help="A path or an SQLAlchemy URL.")]
+Db = Annotated[
+    str | None,
+    typer.Option(help="A path or an SQLAlchemy URL.", show_default="TUNER_DB, or tuner.db"),
+]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        help="A service's URL, in place of a database. TUNER_TOKEN holds your key.",
+        show_default="TUNER_URL",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print what the REST API would return.")]
 Job = Annotated[str, typer.Argument(help="A job's id, or its name.")]
 Workers = Annotated[
@@ -27,23 +29,3 @@ ModelOutput = Annotated[Path | None, typer.Option(help="Write the model to this 
 
 READING = "Reading the file"
 """The heading of those options in the help."""
-
-
-def open_job(target: str, job: str) -> tuple["Database", int]:
-    from tuner.store.database import existing_database
-    from tuner.store.jobs import job_id_of
-
-    db = existing_database(target)
-    return db, job_id_of(db, job)
-
-
-def check_output(output: Path | None, kind: FileKind, db: str, *inputs: Path) -> None:
-    """Refuse now, and not after the run, a file that cannot be written or must not be."""
-    from tuner.store.database import sqlite_file
-
-    if output is None:
-        return
-    for precious in filter(None, [sqlite_file(db), *inputs]):
-        if output.resolve() == precious.resolve():
-            raise InputError(f"--output would overwrite {precious}.")
-    kind.check(output)

@@ -1,8 +1,8 @@
 """Printing. Users' text is never read as markup, and cannot send codes to the terminal."""
 
 import json
-import shlex
 from collections.abc import Iterable
+from datetime import datetime
 
 from pydantic import BaseModel
 from rich import box
@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tuner.cli.options import DEFAULT_DB
 from tuner.errors import printable
 from tuner.rounding import rounded
 
@@ -30,6 +29,10 @@ def stderr(text: str, style: str | None = None) -> None:
     Console(stderr=True).print(_text(text), style=style, soft_wrap=True)
 
 
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
 def print_json(view: BaseModel) -> None:
     print(json.dumps(view.model_dump(mode="json"), indent=2))
 
@@ -44,12 +47,3 @@ def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     if not console.is_terminal:
         console.width = 1000  # a pipe gets whole lines
     console.print(table)
-
-
-def command(words: str, db: str) -> str:
-    """A command for the user to copy. It never repeats a URL, which may hold a password."""
-    if db == DEFAULT_DB:
-        return f"tuner {words}"
-    return (
-        f"tuner {words} --db {'YOUR_DATABASE_URL' if '@' in db or '?' in db else shlex.quote(db)}"
-    )

@@ -16,8 +16,10 @@ import typer
 from pydantic import Field
 
 from tuner.cli import options as opt
+from tuner.cli.backend import Backend, open_backend
+from tuner.cli.local import Local
 from tuner.cli.model_options import options_from
-from tuner.cli.output import INTERRUPTED, command, print_json, stderr
+from tuner.cli.output import INTERRUPTED, print_json, stderr
 from tuner.engine.objectives import Direction
 from tuner.engine.values import Json
 from tuner.errors import InputError, TunerError
@@ -77,10 +79,8 @@ def run(
     ],
     settings: RunSettings,
     workers: Annotated[int, typer.Option(min=1, max=1024, help="Trials to run at once.")] = 1,
-    server: Annotated[
-        str | None, typer.Option(help="A service's URL, to share the study with other machines.")
-    ] = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Tune any program that prints its score in lines such as accuracy=0.93."""
@@ -96,8 +96,10 @@ def run(
         stderr(
             f"Warning: The command has no {{{unused}}}, so gets it only in TUNER_PARAMS.", "yellow"
         )
-    name = settings.name or _name(arguments, settings, is_shared=bool(server))
-    opened = _open(settings.of_the_study | {"name": name}, server, db)
+    backend = open_backend(db, server)
+    is_shared = not isinstance(backend, Local)
+    name = settings.name or _name(arguments, settings, is_shared)
+    opened = _open(settings.of_the_study | {"name": name}, backend)
     study, plan, job = opened.study, opened.study.plan, opened.view()
     stderr(f"Job {job.id}, {name}. {job.setup}")
     if job.status != "running":
@@ -116,7 +118,7 @@ def run(
     is_interrupted = False
     try:
         _stop_on_signals()
-        complaint = take_turn() or (_wait_for_others(opened, take_turn) if server else None)
+        complaint = take_turn() or (_wait_for_others(opened, take_turn) if is_shared else None)
     except KeyboardInterrupt:
         is_interrupted, complaint = True, None
     job = opened.view()
@@ -130,8 +132,8 @@ def run(
     if is_interrupted:
         stderr(f"Stopped. To go on, run the same with --name {shlex.quote(name)} before the --.")
         raise typer.Exit(INTERRUPTED)
-    if complaint and not server:
-        stderr(f"For a trial's output: {command(f'show {job.id} --trial NUMBER', db)}")
+    if complaint:
+        stderr(f"For a trial's output: {backend.command(f'show {job.id} --trial NUMBER')}")
     if complaint or job.status == "failed":
         raise TunerError(complaint or job.error)
 
@@ -158,20 +160,17 @@ def _name(arguments: list[str], settings: RunSettings, is_shared: bool) -> str:
     return f"{PurePath(script).name[:50]}-{mark}"
 
 
-def _open(settings: Json, server: str | None, db: str) -> _Opened:
-    from tuner.jobs.views import JobView, job_view
-
-    if server:
-        from tuner.client import Client
-
-        client = Client(server)
-        study = client.study(**settings, lease_seconds=_LEASE_SECONDS)
-        return _Opened(study, lambda: JobView.model_validate(client.job(study.id or 0)))
-    from tuner.store.database import Database
+def _open(settings: Json, backend: Backend) -> _Opened:
+    from tuner.cli.remote import Remote
     from tuner.study import Study
 
-    study = Study(**settings, db=db)
-    return _Opened(study, partial(job_view, Database(db), study.id or 0))
+    if isinstance(backend, Remote):
+        backend.be_patient()
+        study = backend.client.study(**settings, lease_seconds=_LEASE_SECONDS)
+    else:
+        assert isinstance(backend, Local)
+        study = Study(**settings, db=backend.target)
+    return _Opened(study, partial(backend.job, study.id or 0))
 
 
 def _stop_on_signals() -> None:

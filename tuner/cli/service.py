@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tuner.cli import options as opt
+from tuner.cli.backend import database_target
 
 if TYPE_CHECKING:
     from tuner.jobs.queue import QueueWorker
@@ -24,19 +25,19 @@ def serve(
             min=0, help="Worker processes; 0 runs no jobs.", show_default="one for each core"
         ),
     ] = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
 ) -> None:
     """Serve the REST API and the dashboard, and run the jobs that are submitted to them."""
     from tuner.api import serve
 
     _start_logging()
-    serve(db, host, port, None if workers == 0 else _queue_worker(db, workers, None))
+    serve(
+        database_target(db), host, port, None if workers == 0 else _queue_worker(db, workers, None)
+    )
 
 
 @app.command()
-def worker(
-    workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db = opt.DEFAULT_DB
-) -> None:
+def worker(workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db = None) -> None:
     """Run the jobs that are submitted to a service on the same database."""
     _start_logging()
     queue = _queue_worker(db, workers, cluster)
@@ -45,7 +46,7 @@ def worker(
     queue.work()
 
 
-def _queue_worker(db: str, workers: int | None, cluster: str | None) -> "QueueWorker":
+def _queue_worker(db: str | None, workers: int | None, cluster: str | None) -> "QueueWorker":
     from tuner.jobs.limits import Limits
     from tuner.jobs.queue import QueueWorker
     from tuner.tuning.run import Resources
@@ -54,7 +55,7 @@ def _queue_worker(db: str, workers: int | None, cluster: str | None) -> "QueueWo
     resources = Resources(
         workers, cluster, limits.fit_seconds, limits.fit_mb * 2**20, limits.trials
     )
-    return QueueWorker(db, resources)
+    return QueueWorker(database_target(db), resources)
 
 
 def _start_logging() -> None:

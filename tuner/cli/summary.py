@@ -2,13 +2,12 @@
 
 from collections.abc import Container
 
-from tuner.cli.output import command, print_table, stderr, stdout
+from tuner.cli.backend import Backend
+from tuner.cli.output import print_table, stderr, stdout
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
-from tuner.jobs.diagnosis import job_diagnosis
-from tuner.jobs.views import JobView, front
+from tuner.jobs.views import JobView
 from tuner.rounding import exact_setting, result_text, score_text, settings_line
-from tuner.store.database import Database
 
 _STYLES = {"heading": "bold", "warning": "yellow", "error": "red"}
 
@@ -59,13 +58,15 @@ def print_trial(trial: Trial) -> None:
         stdout(str(output))
 
 
-def print_job(database: Database, job: JobView, db: str) -> None:
+def print_job(backend: Backend, job: JobView) -> None:
     print_paragraphs(job)
     if len(job.objectives) > 1:
-        print_front(job.objectives, front(database, job.id))
-    for finding in job_diagnosis(database, job.id).findings:
+        print_front(job.objectives, backend.front(job.id))
+    for finding in backend.findings(job.id):
         stdout(f"\n{finding.message} {finding.advice}")
     if job.kind == "table" and job.state in ("interrupted", "cancelled"):
-        stdout(f"\nTo go on: {command(f'resume {job.id}', db)}")
+        stdout(f"\nTo go on: {backend.command(f'resume {job.id}')}")
     if job.can_finish:
-        stdout(f"For a model from the best trial and all rows: {command(f'finish {job.id}', db)}")
+        stdout(
+            f"For a model from the best trial and all rows: {backend.command(f'finish {job.id}')}"
+        )

@@ -7,6 +7,7 @@ import typer
 
 from tuner import saving
 from tuner.cli import options as opt
+from tuner.cli.backend import open_backend
 from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.tables.options import ReadingOptions
@@ -52,16 +53,19 @@ def predict(
         typer.Option(help="For a regression, add ends that hold this share of the truths: 0.9."),
     ] = None,
     output: opt.CsvOutput = None,
-    db: opt.Db = opt.DEFAULT_DB,
+    db: opt.Db = None,
+    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
-    from tuner.jobs import predicting, results
+    from tuner.jobs import predicting
+    from tuner.jobs.loading import LoadedModels
     from tuner.tables.reading.grid import Source
 
-    opt.check_output(output, saving.PREDICTIONS, db, file)
+    backend = open_backend(db, server)
+    backend.check_output(output, saving.PREDICTIONS, file)
     source = Source(file.read_bytes(), reading)
-    loaded = results.loaded_model(*opt.open_job(db, job))
+    loaded = LoadedModels(backend.db, 1).of_job(backend.job_id(job))
     predicted = predicting.predict(loaded, source, threshold, interval)
     for note in predicted.view.notes:
         stderr(f"Note: {note}", "yellow")

@@ -35,6 +35,8 @@ class Hooks:
     """Called for the step that fails a trial, before the trial is told."""
     on_tick: Callable[[], object] = lambda: None
     """Called several times a second."""
+    pauses: Callable[[], bool] = lambda: False
+    """While it is true, no further trial is begun, so the run ends with those that are open."""
 
 
 def run(
@@ -120,7 +122,8 @@ class _Loop:
             trial = self.study.tell(ended.trial, outcome)
             self._learn(trial)
             self.hooks.on_trial(trial)
-            self._ask()
+            if not self.hooks.pauses():
+                self._ask()
 
     def _learn(self, trial: Trial) -> None:
         if trial.status == "complete":

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import tempfile
 import warnings
+from functools import partial
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from types import NotImplementedType
@@ -15,6 +16,7 @@ import pandas as pd
 
 import tuner
 from tuner.errors import InputError
+from tuner.export.files import save_mlflow_folder
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.tables.spelling import FLAGS, fold
 
@@ -22,28 +24,10 @@ Model = TableClassifier | TableRegressor
 
 _LIBRARIES = "cloudpickle joblib numpy pandas pyarrow pydantic scikit-learn scipy".split()
 """What our own code imports to predict."""
-_OUR_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
-_MARK = "loader_module: tuner.export.mlflow_model"
 
 
 def save_for_mlflow(model: Model, folder: Path) -> None:
-    """Whole or not at all, and only in place of an empty folder or one of the same kind."""
-    folder = folder.resolve()
-    manifest = folder / "MLmodel"
-    is_ours = manifest.is_file() and _MARK in manifest.read_text(errors="replace")
-    others = {each.name for each in folder.glob("*")} - (_OUR_FILES if is_ours else set())
-    if others or folder.is_file():
-        raise InputError(
-            f"The output would overwrite {folder}, which is not an MLflow model of ours alone. "
-            "Choose another name, or remove it first."
-        )
-    if not folder.parent.is_dir():
-        raise InputError(f"The output must be in an existing folder, not {folder}.")
-    with tempfile.TemporaryDirectory(prefix=".tuner-", dir=folder.parent) as scratch:
-        made = _written(model, Path(scratch))
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        made.rename(folder)
+    save_mlflow_folder(folder, partial(_written, model))
 
 
 def zipped_for_mlflow(model: Model) -> bytes:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import jinja2
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from tuner import saving
 from tuner.export import plain_reading
+from tuner.export.files import ScriptFiles
 from tuner.export.reading import Reading, reading_of, reading_of_a_copy
 from tuner.export.source import Source
 from tuner.models.delivered import TableClassifier
@@ -33,14 +33,9 @@ class Script:
         text = _written(job, reading or reading_of_a_copy(job.file, names), file_name)
         return cls(saving.signed(text), reading is None, job)
 
-    def save(self, path: Path) -> Path | None:
-        """Gives the path of the table, if it needs one beside it."""
-        saving.SCRIPT.check(path)
-        table = path.with_name(copy_name(self._job)) if self.needs_its_table else None
-        if table:
-            saving.TRAINING_TABLE.save(table, copy_of_table(self._job))
-        saving.SCRIPT.save(path, self.text.encode())
-        return table
+    def files(self) -> ScriptFiles:
+        table = (copy_name(self._job), copy_of_table(self._job)) if self.needs_its_table else None
+        return ScriptFiles(self.text, table)
 
 
 def _columns(job: FinishedJob) -> list[str]:

@@ -17,9 +17,10 @@ from tuner.tuning.prepare import Prepared
 from tuner.tuning.settings import TuneSettings
 
 
-def new_dataset(file: TableFile) -> NewDataset:
+def new_dataset(file: TableFile, uploaded_by: str | None = None) -> NewDataset:
     description = TableDescription.of(file.name, file.table).model_dump(exclude={"name"})
-    return NewDataset(file.name, file.source.content, file.source.options.model_dump(), description)
+    reading = file.source.options.model_dump()
+    return NewDataset(file.name, file.source.content, reading, description, uploaded_by)
 
 
 def stored_file(
@@ -39,6 +40,7 @@ def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJ
         settings=recorded_settings(settings, problem.setup),
         warnings=[asdict(concern) for concern in prepared.warnings],
         split=problem.partition.to_bytes(),
+        priority=settings.priority,
     )
 
 

@@ -29,6 +29,7 @@ class Limits(BaseSettings):
     queued_jobs: PositiveInt = 1000
     fit_seconds: PositiveInt = 6 * 3600
     fit_mb: PositiveInt = 32_768
+    loaded_mb: PositiveInt = 2048
 
     @classmethod
     def from_environment(cls) -> Self:

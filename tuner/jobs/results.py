@@ -1,15 +1,9 @@
 """Putting a job to use: its model, and its trials as a file."""
 
-import io
-
-import joblib
-
 from tuner.engine.trial_table import trial_table
-from tuner.errors import ConflictError, describe
+from tuner.errors import ConflictError
 from tuner.jobs.create import stored_file
-from tuner.jobs.predicting import LoadedModel
-from tuner.jobs.views import job_view, model_file
-from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.jobs.loading import load_model
 from tuner.store.database import Database
 from tuner.store.jobs import get_job, job_id_of
 from tuner.store.trials import list_trials
@@ -18,24 +12,6 @@ from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.problem import Setup
 from tuner.tuning.report import Summary
-
-
-def load_model(db: Database, job_id: int) -> TableClassifier | TableRegressor:
-    content = model_file(db, job_id)
-    try:
-        # A pickle, but only our own workers write these.
-        model: TableClassifier | TableRegressor = joblib.load(io.BytesIO(content))
-    except Exception as error:
-        reason = f"Its model does not load with the libraries installed here ({describe(error)})."
-        raise ConflictError(
-            f"{reason} Resume job {job_id} with one more trial to fit it again."
-        ) from None
-    return model
-
-
-def loaded_model(db: Database, job_id: int) -> LoadedModel:
-    model, job = load_model(db, job_id), job_view(db, job_id)
-    return LoadedModel(model, job.model_notes, job.threshold, job.positive_class)
 
 
 def finished_job(db: Database, job: int | str) -> FinishedJob:
@@ -54,12 +30,17 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
     )
 
 
+def stored_errors(db: Database, job_id: int) -> Errors | None:
+    stored = (get_job(db, job_id).summary or {}).get("errors")
+    return Errors.model_validate(stored) if stored else None
+
+
 def job_errors(db: Database, job_id: int) -> Errors:
-    if not (stored := (get_job(db, job_id).summary or {}).get("errors")):
+    if not (errors := stored_errors(db, job_id)):
         raise ConflictError(
             f"Job {job_id} has no verdict that shows how its model errs. Tune it with one."
         )
-    return Errors.model_validate(stored)
+    return errors
 
 
 def trials_csv(db: Database, job_id: int) -> str:

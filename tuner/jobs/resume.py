@@ -8,7 +8,7 @@ from tuner.jobs.limits import Limits
 from tuner.store.database import Database
 from tuner.store.jobs import locked_job
 from tuner.store.leases import Lease
-from tuner.store.records import Budgets, StoredJob
+from tuner.store.records import NO_RESULT, Budgets, StoredJob
 from tuner.tuning.report import FINAL_CODES
 from tuner.tuning.settings import Budget
 
@@ -69,6 +69,11 @@ def _raised(job: StoredJob, asked: Budget) -> Budgets | None:
     if job.kind == "search":
         raise ConflictError(f"Job {job.id} is a PSOSearchCV. Run its program again to resume it.")
     if asked.n_trials in (None, job.n_trials) and asked.time_budget in (None, job.time_budget):
+        if job.status == "failed" and job.stop_reason in NO_RESULT:
+            raise ConflictError(
+                f"Job {job.id} has used its budget. {NO_RESULT[job.stop_reason]} To go on, mend "
+                "the cause and raise the budget."
+            )
         return None
     if job.stop_reason in _FINAL_STOPS:
         raise ConflictError(

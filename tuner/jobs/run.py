@@ -1,7 +1,7 @@
 """Running a stored job from wherever it stands to its end."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
 from tuner.evaluation.state import StudyState
@@ -9,13 +9,28 @@ from tuner.jobs.create import stored_file
 from tuner.jobs.results import finished_job
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
-from tuner.store.records import JobResult
+from tuner.store.records import JobResult, JobStatus
 from tuner.tuning.deliver import Earlier
 from tuner.tuning.problem import Problem, Rival, Setup
 from tuner.tuning.renewal import rival
 from tuner.tuning.report import DELIVERY_CODES, Summary
-from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
+from tuner.tuning.run import Listener, PausedError, Resources, search_and_deliver, summary_of
 from tuner.tuning.splits import Partition
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What came of a run. It is apart from the storing, which can then be tried again."""
+
+    lease: Lease
+    study: StudyState
+    status: JobStatus
+    result: JobResult | None = None
+    error: str | None = None
+
+    def store(self) -> None:
+        self.lease.release(self.status, self.result, error=self.error)
+        self.study.detach()
 
 
 def run_job(
@@ -24,8 +39,8 @@ def run_job(
     listener: Listener,
     problem: Problem | None = None,
     began: float | None = None,
-) -> StudyState:
-    """End the job as succeeded or failed, unless its lease or the database is lost.
+) -> Ending:
+    """Run it until it succeeds, fails or pauses, unless its lease or the database is lost.
 
     A caller that has just prepared the job passes its `problem`, and when the user `began` to wait.
     """
@@ -49,6 +64,7 @@ def run_job(
         delivery = search_and_deliver(
             problem or _stored_problem(lease), study, resources, watched, began, earlier, lease
         )
+        is_cancelled = study.stop_reason == "cancelled"
         # How the model errs is stored with the summary, but is too long for a job's view.
         result = JobResult((job.summary or {}) | summary_of(study, delivery, before).model_dump())
         if delivery:
@@ -63,12 +79,11 @@ def run_job(
             )
     except (TakenOverError, StoreError):
         raise
+    except PausedError:
+        return Ending(lease, study, "queued")
     except Exception as error:
-        lease.release("failed", error=describe(error))
-    else:
-        lease.release("cancelled" if study.stop_reason == "cancelled" else "succeeded", result)
-    study.detach()
-    return study
+        return Ending(lease, study, "failed", error=describe(error))
+    return Ending(lease, study, "cancelled" if is_cancelled else "succeeded", result)
 
 
 def _stored_problem(lease: Lease) -> Problem:

@@ -1,8 +1,9 @@
 """Storing the jobs that come to the service, within its limits and each only once."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from tuner.access import Person
 from tuner.errors import InputError, blaming
 from tuner.evaluation.planning import make_plan
 from tuner.jobs.create import new_job, stored_file
@@ -18,7 +19,11 @@ from tuner.tuning.renewal import inherited_settings
 
 
 def submit(
-    db: Database, request: TuneRequest | StudySettings, limits: Limits, retry_key: str | None = None
+    db: Database,
+    request: TuneRequest | StudySettings,
+    limits: Limits,
+    person: Person,
+    retry_key: str | None = None,
 ) -> int:
     """A request that comes again with the same `retry_key` gets the job that it got before."""
     submission = Submission(retry_key, json.dumps(request.model_dump(), sort_keys=True))
@@ -37,13 +42,15 @@ def submit(
         file = stored_file(db, request.dataset)
         job = new_job(file, request, prepare(file.table, request, predecessor=earlier))
         limits.check_plan(job.plan)
+        job = replace(job, started_by=person.name)
         return submission.enqueue(db, job, request.dataset, limits.check_room)
-    study = _new_study(request)
+    study = replace(_new_study(request), started_by=person.name)
     limits.check_plan(study.plan)
     if not request.join:
         return submission.add_study(db, study)
     given = {"seed": request.seed, "swarm": request.swarm}
-    return join_study(db, study, unset={name for name, value in given.items() if value is None})
+    unset = {name for name, value in given.items() if value is None}
+    return join_study(db, study, unset, person)
 
 
 def _new_study(request: StudySettings) -> NewJob:

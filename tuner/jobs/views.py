@@ -1,22 +1,23 @@
 """What the REST API returns and `--json` prints."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
 from tuner.engine.front import Front
 from tuner.engine.objectives import Objectives
-from tuner.engine.trial import Trial
+from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store import files
 from tuner.store.database import Database
 from tuner.store.jobs import get_job, list_jobs
-from tuner.store.records import JobKind, JobStatus, StoredDataset, StoredJob
+from tuner.store.records import NO_RESULT, JobFilter, JobKind, JobStatus, StoredJob
+from tuner.store.releases import published_names
 from tuner.store.trials import get_trials, list_trials, particle_steps
-from tuner.tables.description import TableDescription
+from tuner.store.turns import places
 from tuner.tuning.report import FINAL_CODES, Paragraph, Report, TrialView
 
 Item = TypeVar("Item")
@@ -25,11 +26,6 @@ Item = TypeVar("Item")
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next: int | None = Field(default=None, description="Pass it as `after`. Null on the last page.")
-
-
-class DatasetView(TableDescription):
-    id: int
-    created_at: datetime
 
 
 class ParticleView(BaseModel):
@@ -48,6 +44,10 @@ class JobView(Report):
     interrupted: bool = Field(description="It is marked as running, but its process is gone.")
     error: str | None
     created_at: datetime
+    started_by: str | None = Field(description="The name of the key.")
+    priority: int
+    place: int | None = Field(description="In the queue, from 1, while it waits there.")
+    published_as: list[str] = Field(description="The names that stand for a model of its.")
     dataset: int | None
     space: Json | list[Json]
     swarm: Json
@@ -62,6 +62,17 @@ class JobView(Report):
             return False
         is_short = any(warning.code in FINAL_CODES for warning in self.warnings)
         return is_short or self.model_trial != self.best.number
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether it has budget left to go on with."""
+        is_stopped = self.state in ("interrupted", "cancelled", "failed")
+        return is_stopped and self.kind != "search" and self.stop_reason not in NO_RESULT
+
+    @property
+    def can_extend(self) -> bool:
+        is_spent = self.status == "succeeded" and self.stop_reason in ("n_trials", "time_budget")
+        return is_spent and self.kind != "search"
 
     @property
     def state(self) -> str:
@@ -93,30 +104,25 @@ class JobView(Report):
         return super().setup
 
     def paragraphs(self) -> list[Paragraph]:
-        heading, (first, *rest) = f"Job {self.id}, {self.name}: {self.state}", super().paragraphs()
+        facts = [
+            self.state,
+            self.place and f"place {self.place} in the queue",
+            self.started_by and f"started by {self.started_by}",
+            self.published_as and f"published as {', '.join(self.published_as)}",
+        ]
+        heading = f"Job {self.id}, {self.name}: {'; '.join(str(fact) for fact in facts if fact)}"
+        first, *rest = super().paragraphs()
         error = [Paragraph(self.error, "error")] if self.error else []
         return [Paragraph(heading, "heading"), first, *error, *rest]
 
 
-def _page(items: list[Item], limit: int | None, cursor: Callable[[Item], int | None]) -> Page[Item]:
+def page_of(
+    items: list[Item], limit: int | None, cursor: Callable[[Item], int | None]
+) -> Page[Item]:
     """`items` has one more than `limit` if there is another page."""
     if limit is None or len(items) <= limit:
         return Page(items=items)
     return Page(items=items[:limit], next=cursor(items[limit - 1]))
-
-
-def _dataset(stored: StoredDataset) -> DatasetView:
-    created_at = datetime.fromtimestamp(stored.created_at, UTC)
-    return DatasetView(id=stored.id, name=stored.name, created_at=created_at, **stored.description)
-
-
-def dataset_view(db: Database, dataset_id: int) -> DatasetView:
-    return _dataset(files.get_dataset(db, dataset_id))
-
-
-def dataset_page(db: Database, after: int | None, limit: int) -> Page[DatasetView]:
-    views = [_dataset(stored) for stored in files.list_datasets(db, after, limit + 1)]
-    return _page(views, limit, lambda view: view.id)
 
 
 def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
@@ -125,6 +131,8 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
         job_id: TrialView.of(best.trial, best.revision)
         for (job_id, _), best in get_trials(db, keys).items()
     }
+    waiting = places(db) if any(job.status == "queued" for job in jobs) else {}
+    names = published_names(db) if any(job.kind == "table" for job in jobs) else {}
     return [
         JobView.model_validate(
             {
@@ -138,6 +146,8 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
                 "dataset": job.dataset_id,
                 "interrupted": job.is_abandoned,
                 "best": bests.get(job.id),
+                "place": waiting.get(job.id) if job.status == "queued" else None,
+                "published_as": names.get(job.id, []),
             }
         )
         for job in jobs
@@ -148,10 +158,12 @@ def job_view(db: Database, job_id: int) -> JobView:
     return job_views(db, [get_job(db, job_id)])[0]
 
 
-def job_page(db: Database, after: int | None = None, limit: int | None = None) -> Page[JobView]:
+def job_page(
+    db: Database, wanted: JobFilter, after: int | None = None, limit: int | None = None
+) -> Page[JobView]:
     """Newest first."""
-    views = job_views(db, list_jobs(db, after, limit and limit + 1))
-    return _page(views, limit, lambda view: view.id)
+    views = job_views(db, list_jobs(db, wanted, limit and limit + 1, after))
+    return page_of(views, limit, lambda view: view.id)
 
 
 def trial_page(
@@ -160,11 +172,14 @@ def trial_page(
     after: int | None = None,
     limit: int | None = None,
     particle: int | None = None,
+    status: TrialStatus | None = None,
 ) -> Page[TrialView]:
     """In the order of their last change, so that a follower misses no result."""
-    found = list_trials(db, job_id, after or 0, limit=limit and limit + 1, particle=particle)
+    found = list_trials(
+        db, job_id, after or 0, limit=limit and limit + 1, particle=particle, status=status
+    )
     views = [TrialView.of(stored.trial, stored.revision) for stored in found]
-    return _page(views, limit, lambda view: view.cursor)
+    return page_of(views, limit, lambda view: view.cursor)
 
 
 def trial_view(db: Database, job_id: int, number: int) -> TrialView:
@@ -200,7 +215,7 @@ def particle_page(db: Database, job_id: int, after: int | None, limit: int) -> P
         for particle, (last, best) in sorted(ends.items())
         if last.number in found  # an open trial may have been dropped meanwhile
     ]
-    return _page(views, limit, lambda view: view.particle)
+    return page_of(views, limit, lambda view: view.particle)
 
 
 def model_file(db: Database, job_id: int) -> bytes:

@@ -184,3 +184,13 @@ def _score_a_guess(metric: str, y: Values, rows: Indices, weights: Array | None 
     rates = np.bincount(y) / len(y)
     guess = Predictions(np.arange(len(rows)) % len(rates), np.tile(rates, (len(rows), 1)))
     return score(metric, y[rows], guess, weights)
+
+
+def usual_metrics(task: Task, y: Values) -> list[str]:
+    """Those to offer someone who does not know the scorers' names."""
+    if task == "regression":
+        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+    common = ["accuracy", "balanced_accuracy", "neg_log_loss", "matthews_corrcoef"]
+    if np.max(y) > 1:
+        return [*common, "f1_macro", "roc_auc_ovr"]
+    return [*common, "roc_auc", "average_precision", "f1", "precision", "recall"]

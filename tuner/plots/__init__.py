@@ -93,7 +93,7 @@ def spread(study: Drawable) -> "Figure":
 def columns(result: "TuneResult | Json") -> "Figure":
     """What drives a table's model: the score that it loses when each column is shuffled."""
     from tuner.plots import model
-    from tuner.tuning.verdict import ColumnImportance
+    from tuner.tuning.scores import ColumnImportance
 
     given = result["importance"] if isinstance(result, dict) else result.importance
     return _figure(model.columns([ColumnImportance.model_validate(each) for each in given]))

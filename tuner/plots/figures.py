@@ -144,7 +144,7 @@ def parallel(run: Run) -> Figure:
 
 
 def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:
-    dashes = ["solid", "dash", "dot"]
+    dashes = ["solid", "dash", "dot", "dashdot", "longdash"]
     traces = [
         _best_line(run, _ended(run), 0)
         | {
@@ -152,7 +152,7 @@ def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:
             "line": {
                 "shape": "hv",
                 "color": SERIES[i % len(SERIES)],
-                "dash": dashes[i % 3],
+                "dash": dashes[i % len(dashes)],
                 "width": 2.5,
             },
         }

@@ -6,7 +6,7 @@ from tuner.engine.values import Json
 from tuner.plots.scales import text
 from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, short, titled
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.verdict import ColumnImportance
+from tuner.tuning.scores import ColumnImportance
 
 _MOST_COLUMNS = 15
 _UNIT = {"range": [-0.02, 1.02]}

@@ -9,18 +9,19 @@ import jinja2
 from tuner import rounding
 from tuner.engine.values import Json
 from tuner.jobs.diagnosis import job_diagnosis
-from tuner.jobs.results import job_errors
-from tuner.jobs.views import job_view
+from tuner.jobs.results import stored_errors
+from tuner.jobs.views import JobView, job_view
 from tuner.plots import figures, model, particles, trainings
 from tuner.plots.run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
-from tuner.tuning.report import DRIVERS_SHOWN, STOPS
+from tuner.tuning.mistakes import Errors
+from tuner.tuning.report import STOPS
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 
-TRAINING_FIGURES: dict[str, Callable[[Run], Json]] = {
+_TRAINING_FIGURES: dict[str, Callable[[Run], Json]] = {
     "front": trainings.front,
     "curves": trainings.curves,
 }
@@ -35,6 +36,7 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
+        "counted": rounding.counted,
         "rounded": rounding.rounded,
         "score": rounding.score_text,
         "result": rounding.result_text,
@@ -42,7 +44,7 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "settings_line": rounding.settings_line,
         "fields_for_options": _fields_for_options,
     }
-    environment.globals |= {"STOPS": STOPS, "DRIVERS_SHOWN": DRIVERS_SHOWN}
+    environment.globals |= {"STOPS": STOPS}
     return environment
 
 
@@ -54,9 +56,15 @@ def _fields_for_options(message: str) -> str:
 
 
 def training_figures(run: Run) -> list[str]:
-    """Those of `TRAINING_FIGURES` that this run has something for."""
+    """Those of `_TRAINING_FIGURES` that this run has something for."""
     has_curves = bool(run.plan.max_steps) or any(trial.curve for trial in run.trials)
     return ["front"] * (len(run.all_objectives) > 1) + ["curves"] * has_curves
+
+
+def model_figures(job: JobView, errors: Errors | None) -> dict[str, Json]:
+    """What drives a table's model and how it errs, by their titles."""
+    drivers = {"What drives it": model.columns(job.importance)} if job.importance else {}
+    return drivers | (model.figures_of(errors) if errors else {})
 
 
 def report(db: Database, job_id: int) -> str:
@@ -72,12 +80,8 @@ def report(db: Database, job_id: int) -> str:
         "spread": particles.spread(run),
         **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
     }
-    drawn |= {name: TRAINING_FIGURES[name](run) for name in training_figures(run)}
-    job, of_the_model = job_view(db, job_id), {}
-    if job.importance:
-        errors = model.figures_of(job_errors(db, job_id))
-        of_the_model = {"What drives it": model.columns(job.importance), **errors}
-    drawn |= of_the_model
+    drawn |= {name: _TRAINING_FIGURES[name](run) for name in training_figures(run)}
+    job = job_view(db, job_id)
     best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
     scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]
     return (
@@ -85,7 +89,7 @@ def report(db: Database, job_id: int) -> str:
         .get_template("report.html")
         .render(
             job=job,
-            of_the_model=list(of_the_model),
+            of_the_model=model_figures(job, stored_errors(db, job_id)),
             findings=job_diagnosis(db, job_id).findings,
             parameters=names,
             more=training_figures(run),

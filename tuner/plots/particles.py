@@ -80,6 +80,8 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
                 size=13,
                 line={"width": 1.5},
             ),
+            dots("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
+            dots("failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10),
             dots(
                 "best",
                 [row for row in run.records if row < end][-1:],
@@ -87,8 +89,6 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
                 symbol="star",
                 size=24,
             ),
-            dots("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
-            dots("failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10),
         ]
         return {"name": str(end), "data": traces}
 

@@ -15,6 +15,7 @@ PINK = "#CC79A7"
 RED = "#D55E00"
 SKY = "#56B4E9"
 SERIES = [BLUE, ORANGE, GREEN, PINK, RED, SKY]
+SERIES += ["#8E6BD8", "#999933", "#A8683F", "#D62E6E", "#44CCBB", "#7D8794"]  # for many runs
 GREY = "#8A919C"
 
 _GRID = "rgba(138,145,156,0.2)"

@@ -1,6 +1,7 @@
 """The figures of a training loop: learning curves, and the front of several objectives."""
 
 import math
+from collections.abc import Sequence
 from typing import cast
 
 from tuner.engine.trial import Trial
@@ -8,23 +9,30 @@ from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.plots.run import Run
 from tuner.plots.scales import text
-from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, short, titled
+from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, figure, message, short, titled
 
 _MOST_CURVES, _MOST_POINTS = 200, 100
 
 
-def curves(run: Run) -> Figure:
-    """The best, and the latest of the others."""
+def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
+    """The best, the latest of the others, and any that are still `running`."""
     best = [run.trials[row] for row in run.records[-1:]]
     others = [trial for trial in run.trials if trial.curve and trial not in best][-_MOST_CURVES:]
-    if not any(trial.curve for trial in [*best, *others]):
-        return message("No finished trial has reported a step.")
+    if not any(trial.curve for trial in [*best, *others, *running]):
+        return message("No trial has reported a step.")
     traces = [
         _lines("stopped early", [t for t in others if t.status != "complete"], GREY, 1, 0.5),
         _lines("complete", [t for t in others if t.status == "complete"], BLUE, 1.3, 0.7),
         _lines("best", best, ORANGE, 3, 1),
     ]
+    if running := [trial for trial in running if trial.curve][:_MOST_CURVES]:
+        traces.append(_lines("running", running, GREEN, 2, 1))
     return figure(traces, titled("step"), titled(text(run.metric, 40)), showlegend=True)
+
+
+def curve_of(trial: Trial, metric: str) -> Figure:
+    line = _lines(f"trial {trial.number}", [trial], BLUE, 2, 1) | {"mode": "lines+markers"}
+    return figure([line], titled("step"), titled(text(metric, 40)), showlegend=False)
 
 
 def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
@@ -58,7 +66,7 @@ def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
     return figure(traces, across, up, showlegend=True)
 
 
-def _lines(name: str, trials: list[Trial], colour: str, width: float, opacity: float) -> Json:
+def _lines(name: str, trials: Sequence[Trial], colour: str, width: float, opacity: float) -> Json:
     """One trace with gaps, which draws far quicker than one for each trial."""
     points: list[tuple[int | None, float, int]] = []
     for trial in trials:

@@ -18,6 +18,7 @@ from tuner.evaluation.placement import place
 from tuner.evaluation.state import StudyState
 from tuner.evaluation.workers import Failure, InProcess, Workers
 from tuner.progress import ProgressBar
+from tuner.rounding import counted
 from tuner.search.fingerprint import fingerprint
 from tuner.search.work import SearchWork, UsageError
 
@@ -85,7 +86,7 @@ def _run(
         if study.best is None:
             raise
         study.interrupt()
-        message = f"Interrupted after {study.trials_done} trials; keeping the best of them."
+        message = f"Interrupted after {counted(study.trials_done, 'trial')}; keeping the best."
         warnings.warn(message, stacklevel=5)
     return next(iter(causes), None)
 

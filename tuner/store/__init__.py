@@ -1,5 +1,5 @@
 """All the SQL, the same on SQLite and Postgres.
 
-Callers pass a `Database` to the functions of `jobs`, `trials`, `files`, `leases` and `studies`, and
-get the dataclasses of `records`. Tables (`schema`) and connections (`rows`) stay in here.
+Callers pass a `Database` to the functions of the other modules, and get the dataclasses of
+`records`. Tables (`schema`) and connections (`rows`, `sqlite`, `postgres`) stay in here.
 """

@@ -2,33 +2,27 @@
 
 import os
 import re
-import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import sqlalchemy as sa
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from tuner.errors import InputError, NotFoundError, StoreError
+from tuner.errors import InputError, NoDatabaseError, StoreError
 from tuner.store.schema import REVISION, VERSION_TABLE
+from tuner.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    import psycopg
+    from tuner.store.postgres import Postgres
 
-_BUSY_SECONDS = 120
-"""How long a writer waits for SQLite's lock, which a large upload holds for a while."""
-_EXCLUSIVE_LOCK = 0x74756E6572  # "tuner"
 _migration_lock = threading.Lock()  # Alembic keeps its context in module globals
-_creation_lock = threading.Lock()  # closing a file drops every lock that this process has on it
 _QUERY = re.compile(r"\?\w+=(?![^&]*@[^&@]*/)")  # but not within a password, before the host
 _NOT_A_PATH = re.compile(r"(?i)\bpassword\s*=|^postgres[\w+]*:")
-_engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
+_backends: "weakref.WeakSet[Sqlite | Postgres]" = weakref.WeakSet()
 
 
 def database_url(target: str | os.PathLike[str]) -> sa.URL:
@@ -71,17 +65,10 @@ class Database:
     """An open database with the newest schema. Its transactions are for this package alone."""
 
     def __init__(self, target: str | os.PathLike[str]) -> None:
-        url = database_url(target)
-        self._is_sqlite = url.get_backend_name() == "sqlite"
-        # Built from parts, because a URL's query may hold a password too.
-        self.label = (
-            url.database if self._is_sqlite else f"{url.database} on {url.host or 'localhost'}"
-        )
-        self.engine = _sqlite_engine(url) if self._is_sqlite else _postgres_engine(url)
-        _engines.add(self.engine)
+        self._backend = _backend(database_url(target))
+        self.label, self.engine = self._backend.label, self._backend.engine
+        _backends.add(self._backend)
         weakref.finalize(self, self.engine.dispose)
-        # SQLite's writers poll for its lock. Those of one process can queue here instead.
-        self._sqlite_writer = threading.Lock()
         self._migrate()
 
     def check(self) -> None:
@@ -91,37 +78,26 @@ class Database:
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one moment, and neither waits for writers nor holds them up."""
-        return self._transaction(_begin_reading if self._is_sqlite else _take_a_snapshot)
+        return self._transaction(write=False)
 
-    @contextmanager
-    def write(self, is_durable: bool = True) -> Iterator[sa.Connection]:
+    def write(self, is_durable: bool = True) -> AbstractContextManager[sa.Connection]:
         """A transaction that may write. On Postgres, lock the rows that it reads first.
 
-        Unless it `is_durable`, SQLite does not wait for the disk until the next that is. Postgres
-        always does, since its clients would outlive its crash and remember what it had lost.
+        Unless it `is_durable`, SQLite does not wait for the disk until the next that is.
         """
-        if self._is_sqlite:
-            # A plain BEGIN would let two writers read the same row before either has the lock.
-            begin = partial(_begin_writing, is_durable=is_durable)
-            with self._sqlite_writer, self._transaction(begin) as connection:
-                yield connection
-        else:
-            with self._transaction(lambda connection: None) as connection:
-                yield connection
+        return self._transaction(write=True, is_durable=is_durable)
 
     @contextmanager
     def exclusive(self) -> Iterator[sa.Connection]:
         """A write that no other exclusive one overlaps, for "find it or else create it"."""
         with self.write() as connection:
-            if not self._is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_EXCLUSIVE_LOCK)))
+            self._backend.exclude_others(connection)
             yield connection
 
     @contextmanager
-    def _transaction(self, begin: Callable[[sa.Connection], object]) -> Iterator[sa.Connection]:
+    def _transaction(self, *, write: bool, is_durable: bool = True) -> Iterator[sa.Connection]:
         try:
-            with self.engine.connect() as connection:
-                begin(connection)
+            with self._backend.begin(write=write, is_durable=is_durable) as connection:
                 yield connection
                 try:
                     connection.commit()
@@ -157,24 +133,16 @@ class Database:
 def existing_database(target: str | os.PathLike[str]) -> Database:
     """For those who only look, and should leave no new file behind."""
     if (path := sqlite_file(target)) and not path.exists():
-        raise NotFoundError(f"There is no database at {path}.")
+        raise NoDatabaseError(f"There is no database at {path}.")
     return Database(target)
 
 
-def _begin_reading(connection: sa.Connection) -> None:
-    connection.exec_driver_sql("BEGIN")
+def _backend(url: sa.URL) -> "Sqlite | Postgres":
+    if url.get_backend_name() == "sqlite":
+        return Sqlite(url)
+    from tuner.store.postgres import Postgres  # its driver takes a while to load
 
-
-def _take_a_snapshot(connection: sa.Connection) -> None:
-    connection.execution_options(isolation_level="REPEATABLE READ")
-
-
-def _begin_writing(connection: sa.Connection, is_durable: bool) -> None:
-    if connection.info.get("is_durable") != is_durable:
-        connection.info.pop("is_durable", None)  # Ctrl-C may strike before it is known again
-        connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
-        connection.info["is_durable"] = is_durable
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    return Postgres(url)
 
 
 def _is_from_ctrl_c(error: BaseException | None) -> bool:
@@ -190,47 +158,9 @@ def _stored_revision(connection: sa.Connection) -> str | None:
     return connection.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
 
 
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    url = url.update_query_dict({"connect_timeout": "10", **url.query})
-    engine = sa.create_engine(url, pool_pre_ping=True, pool_size=10, max_overflow=10)
-
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: "psycopg.Connection", _: object) -> None:
-        # A frozen process must not keep a job's row locked against the worker that takes over.
-        connection.execute("SET idle_in_transaction_session_timeout = '30s'")
-        connection.commit()
-
-    return engine
-
-
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    # It will hold users' tables, and SQLite gives its journals the same permissions. Where it
-    # exists or cannot be made, opening it tells the rest.
-    with _creation_lock, suppress(OSError):
-        Path(url.database or "").resolve().touch(0o600, exist_ok=False)
-    options = {"timeout": _BUSY_SECONDS, "isolation_level": None}  # we send BEGIN ourselves
-    engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
-
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        # The switch to WAL ignores the busy timeout.
-        patience, pause = stop_after_delay(_BUSY_SECONDS), wait_fixed(0.01)
-        retrying = Retrying(
-            stop=patience, wait=pause, retry=retry_if_exception(_is_busy), reraise=True
-        )
-        retrying(connection.execute, "PRAGMA journal_mode = WAL")
-
-    return engine
-
-
-def _is_busy(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-
-
 def _forget_inherited_connections() -> None:
-    for engine in _engines:
-        engine.dispose(close=False)
+    for backend in _backends:
+        backend.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

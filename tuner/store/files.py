@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
-from tuner.store.rows import in_range, key_of, write_parts
+from tuner.store.records import LARGEST_ID, DatasetFilter, NewDataset, StoredDataset
+from tuner.store.rows import ids_by_name, in_range, key_of, read_parts, write_parts
 from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
 
 
@@ -35,18 +35,36 @@ def upload_dataset(db: Database, dataset: NewDataset, retry_key: str | None = No
         return _add_dataset(connection, dataset, is_uploaded=True, key=key)
 
 
+def lend_dataset(db: Database, dataset: NewDataset) -> int:
+    """An upload that is deleted with its last job."""
+    with db.exclusive() as connection:
+        return keep_for_jobs(connection, dataset)
+
+
 def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
     with db.read() as connection:
         return find_dataset(connection, dataset_id)
 
 
-def list_datasets(db: Database, after: int | None, limit: int) -> list[StoredDataset]:
+def list_datasets(
+    db: Database, wanted: DatasetFilter, limit: int, after: int | None = None, skip: int = 0
+) -> list[StoredDataset]:
     """Newest first."""
-    query = sa.select(datasets).order_by(datasets.c.id.desc()).limit(limit)
+    rows = sa.select(datasets.c.id, datasets.c.name).order_by(datasets.c.id.desc())
     if after is not None:
-        query = query.where(datasets.c.id < min(after, LARGEST_ID))
+        rows = rows.where(datasets.c.id < min(after, LARGEST_ID))
+    if wanted.uploaded_by is not None:
+        rows = rows.filter_by(uploaded_by=wanted.uploaded_by)
     with db.read() as connection:
+        ids = ids_by_name(connection, rows, wanted.name, skip, limit)
+        query = sa.select(datasets).where(datasets.c.id.in_(ids)).order_by(datasets.c.id.desc())
         return [StoredDataset(**row._asdict()) for row in connection.execute(query)]
+
+
+def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, int]:
+    query = sa.select(jobs.c.dataset_id, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
+    with db.read() as connection:
+        return dict(connection.execute(query.group_by(jobs.c.dataset_id)).tuples().all())
 
 
 def delete_dataset(db: Database, dataset_id: int) -> None:
@@ -85,9 +103,8 @@ def delete_if_orphaned(connection: sa.Connection, dataset_id: int) -> None:
 
 
 def _read_parts(db: Database, parts: sa.Table, whole_id: int) -> bytes:
-    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
     with db.read() as connection:
-        return b"".join(connection.scalars(query))
+        return read_parts(connection, parts, whole_id)
 
 
 def _identity(dataset: NewDataset, is_uploaded: bool) -> dict[str, object]:
@@ -95,6 +112,7 @@ def _identity(dataset: NewDataset, is_uploaded: bool) -> dict[str, object]:
         "fingerprint": hashlib.sha256(dataset.content).hexdigest(),
         "name": dataset.name,
         "reading": dataset.reading,
+        "uploaded_by": dataset.uploaded_by,
         "is_uploaded": is_uploaded,
     }
 

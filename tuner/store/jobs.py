@@ -6,27 +6,31 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from tuner.errors import ConflictError, InputError, NotFoundError
+from tuner.errors import ConflictError
+from tuner.job_names import meant_job
 from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.leases import Lease
-from tuner.store.records import LARGEST_ID, Budgets, JobStatus, NewJob, StoredJob
+from tuner.store.records import LARGEST_ID, Budgets, JobFilter, JobStatus, NewJob, StoredJob
+from tuner.store.releases import withdraw_releases_of
 from tuner.store.rows import (
     add_job,
     count_queued,
     find_job,
     find_jobs,
     hand_over,
+    ids_by_name,
+    in_range,
     key_of,
     update_job,
 )
 from tuner.store.schema import jobs
+from tuner.store.turns import join_queue
 
 CheckRoom = Callable[[int], None]
 """Raises if so many jobs may not wait in the queue."""
 
-_LONGEST_ID = 20
-"""More digits are a name."""
+_IDS_IN_A_QUERY = 10_000
 _ORDERS = {
     "started": jobs.c.id,
     "name": sa.func.lower(jobs.c.name),
@@ -35,6 +39,9 @@ _ORDERS = {
     "best": jobs.c.best_score,
 }
 SORT_KEYS = tuple(_ORDERS)
+_MODEL_STATE = sa.select(*jobs.c["model_version", "best_number", "status"]).where(
+    jobs.c.id == sa.bindparam("job")
+)
 
 
 def get_job(db: Database, job_id: int) -> StoredJob:
@@ -42,33 +49,66 @@ def get_job(db: Database, job_id: int) -> StoredJob:
         return find_job(connection, job_id)
 
 
-def list_jobs(db: Database, after: int | None, limit: int | None) -> list[StoredJob]:
-    """Newest first."""
+def model_state(db: Database, job_id: int) -> tuple[object, ...]:
+    """It changes whenever the job's model does, or what is noted of it."""
     with db.read() as connection:
-        return find_jobs(connection, jobs.c.id < min(after or LARGEST_ID, LARGEST_ID), limit=limit)
+        return tuple(connection.execute(_MODEL_STATE, {"job": in_range(job_id)}).first() or ())
 
 
-def search_jobs(
-    db: Database, in_name: str, sort_key: str, descending: bool, skip: int, limit: int
+def list_jobs(
+    db: Database,
+    wanted: JobFilter,
+    limit: int | None = None,
+    after: int | None = None,
+    *,
+    sort_key: str = "started",
+    descending: bool = True,
+    skip: int = 0,
 ) -> list[StoredJob]:
-    order = (sa.desc if descending else sa.asc)(_ORDERS[sort_key]).nulls_last()
-    matches = [jobs.c.name.icontains(in_name.replace("\0", ""), autoescape=True)] if in_name else []
+    """Newest first, where the order leaves a tie. `after` leaves out that id and all later."""
+    dataset_id = wanted.dataset and in_range(wanted.dataset)
+    given = {"status": wanted.status, "started_by": wanted.started_by, "dataset_id": dataset_id}
+    rows = (
+        sa.select(jobs.c.id, jobs.c.name)
+        .filter_by(**{column: value for column, value in given.items() if value is not None})
+        .where(jobs.c.id < min(after or LARGEST_ID, LARGEST_ID))
+    )
+    order = (sa.desc if descending else sa.asc)(_ORDERS[sort_key])
+    # With NULLS LAST, Postgres would not read the ids from their index.
+    orders = [order] if sort_key == "started" else [order.nulls_last(), jobs.c.id.desc()]
     with db.read() as connection:
-        return find_jobs(connection, *matches, order=order, skip=skip, limit=limit)
+        ids = ids_by_name(connection, rows.order_by(*orders), wanted.name, skip, limit)
+        return _in_order(connection, ids)
+
+
+def existing_jobs(db: Database, ids: list[int]) -> list[StoredJob]:
+    with db.read() as connection:
+        return _in_order(connection, list(map(in_range, ids)))
+
+
+def _in_order(connection: sa.Connection, ids: list[int]) -> list[StoredJob]:
+    found = {
+        job.id: job
+        for start in range(0, len(ids), _IDS_IN_A_QUERY)
+        for job in find_jobs(connection, jobs.c.id.in_(ids[start : start + _IDS_IN_A_QUERY]))
+    }
+    return [found[job_id] for job_id in ids if job_id in found]
+
+
+def starters(db: Database) -> list[str]:
+    query = sa.select(jobs.c.started_by).distinct().where(jobs.c.started_by.is_not(None))
+    with db.read() as connection:
+        return sorted(connection.scalars(query))
 
 
 def job_id_of(db: Database, job: int | str) -> int:
     """From its id, perhaps as text, or from a name that it alone has."""
-    if isinstance(job, int) or (job.isdecimal() and len(job) < _LONGEST_ID):
-        return get_job(db, int(job)).id
-    with db.read() as connection:
-        ids = sorted(connection.scalars(sa.select(jobs.c.id).filter_by(name=job)))
-    if not ids:
-        raise NotFoundError(f"There is no job {job!r}.")
-    if len(ids) > 1:
-        listed = ", ".join(map(str, ids))
-        raise InputError(f"The jobs {listed} are all named {job!r}. Give the id of one.")
-    return int(ids[0])
+
+    def ids_named(name: str) -> list[int]:
+        with db.read() as connection:
+            return list(connection.scalars(sa.select(jobs.c.id).filter_by(name=name)))
+
+    return get_job(db, meant_job(job, ids_named)).id
 
 
 def succeeded_on(db: Database, dataset_id: int, limit: int) -> list[StoredJob]:
@@ -112,6 +152,7 @@ class Submission:
                 return job_id
             check_room(count_queued(connection) + 1)
             find_dataset(connection, dataset_id, lock=True)
+            join_queue(connection, job.started_by)
             return add_job(
                 connection,
                 self._marked(job),
@@ -159,11 +200,12 @@ class LockedJob:
 
     def enqueue(self, check_room: CheckRoom) -> None:
         check_room(count_queued(self._connection) + 1)
+        join_queue(self._connection, self.job.started_by)
         hand_over(self._connection, self.job, "queued", is_submitted=True, crashes=0)
 
     def lease(self) -> Lease:
         """Take it from whoever has it."""
-        return Lease(self._db, self._connection, self.job, crashes=0)
+        return Lease(self._db, self._connection, self.job, crashes=0, turn_at=None)
 
     def cancel(self) -> None:
         if self.job.status in ("succeeded", "failed"):
@@ -184,8 +226,9 @@ def cancel_job(db: Database, job_id: int, retry_key: str | None = None) -> None:
 
 
 def delete_job(db: Database, job_id: int) -> None:
-    with db.write() as connection:
+    with db.exclusive() as connection:  # so that no name goes back to it meanwhile
         job = find_job(connection, job_id, lock=True)
+        withdraw_releases_of(connection, job_id)
         connection.execute(jobs.delete().filter_by(id=job_id))
         if job.dataset_id is not None:
             delete_if_orphaned(connection, job.dataset_id)

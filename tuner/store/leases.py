@@ -1,6 +1,6 @@
 """Owning a job: one process at a time runs it, under a lease that it keeps renewing."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from tuner.errors import NotFoundError, StoreError, TakenOverError
 from tuner.store.database import Database
 from tuner.store.files import keep_for_jobs
 from tuner.store.owners import Owner
-from tuner.store.records import JobResult, JobStatus, NewDataset, NewJob, StoredJob, is_lapsed
+from tuner.store.records import JobResult, JobStatus, NewDataset, NewJob, StoredJob
 from tuner.store.rows import (
     add_job,
     find_job,
@@ -23,6 +23,7 @@ from tuner.store.rows import (
 )
 from tuner.store.schema import Now, jobs, model_parts, predictions
 from tuner.store.storage import SqlStorage, taken_over
+from tuner.store.turns import read_queue
 from tuner.threads import repeat
 
 LEASE_SECONDS = 30.0
@@ -73,15 +74,35 @@ class Lease:
                 update_job(connection, job.id, summary=result.summary)
             if result and result.model is not None:
                 write_parts(connection, model_parts, job.id, result.model)
-                update_job(connection, job.id, verdict=result.verdict, warnings=result.warnings)
+                update_job(
+                    connection,
+                    job.id,
+                    verdict=result.verdict,
+                    warnings=result.warnings,
+                    model_version=job.model_version + 1,
+                )
             stop_reason = "cancelled" if status == "cancelled" else job.stop_reason
-            hand_over(connection, job, status, stop_reason=stop_reason, error=error)
+            hand_over(connection, job, status, stop_reason=stop_reason, error=error, turn_at=Now())
+        self._is_released = True
+
+    def abandon(self) -> None:
+        """Renew it no more. Unless it was released, it lapses."""
         self._is_released = True
 
     def restart(self) -> None:
         """Clear the open trials of a run that broke off, and keep the job."""
         with self._locked() as (connection, job):
-            hand_over(connection, job, "running", **self._held())
+            hand_over(connection, job, "running", error=job.error, **self._held())
+
+    def step_aside(self) -> None:
+        """End its turn, although it has to run on for now."""
+        with self._locked() as (connection, job):
+            update_job(connection, job.id, turn_at=None)
+
+    def explain_wait(self, reason: str) -> None:
+        """It is the job's error until a trial is stored, or the job ends."""
+        with self._locked() as (connection, job):
+            update_job(connection, job.id, error=reason)
 
     def _held(self) -> dict[str, object]:
         return {"owner": self._owner.token, "lease_until": Now() + LEASE_SECONDS}
@@ -131,29 +152,22 @@ def lease_search(db: Database, search: NewJob, digest: str) -> tuple[Plan, Lease
     return replace(plan, seed=job.plan["seed"]), lease
 
 
-def lease_next(db: Database) -> Lease | None:
-    """Take the oldest submitted job that waits, or whose worker has died."""
-    unfinished = (
-        sa.select(*jobs.c["id", "status", "owner", "lease_until"], Now().label("now"))
-        .where(jobs.c.is_submitted, jobs.c.status.in_(["queued", "running"]))
-        .order_by(jobs.c.id)
-    )
-
-    def free(connection: sa.Connection, query: sa.Executable) -> list[int]:
-        rows = connection.execute(query)
-        return [job for job, status, *lease in rows if status == "queued" or is_lapsed(*lease)]
-
-    with db.read() as connection:  # an idle worker never takes the write lock
-        candidates = free(connection, unfinished)
-    for job_id in candidates:
+def lease_next(db: Database, but: Container[int] = ()) -> Lease | None:
+    """Take the submitted job whose turn it is, of those that wait or whose worker has died."""
+    # An idle worker never takes the write lock.
+    for entry in read_queue(db):
+        if entry.id in but or not entry.is_free:
+            continue
         with db.write() as connection:
-            this_one = unfinished.where(jobs.c.id == job_id).with_for_update(skip_locked=True)
-            if not free(connection, this_one):
+            this_one = sa.select(jobs.c.id).filter_by(id=entry.id, is_submitted=True)
+            if not connection.scalar(this_one.with_for_update(skip_locked=True)):
                 continue
-            job = find_job(connection, job_id)
+            job = find_job(connection, entry.id)
+            if job.status != "queued" and not job.is_abandoned:
+                continue
             crashes = job.crashes + (job.status == "running")
             if crashes < MOST_CRASHES:
-                return Lease(db, connection, job, crashes=crashes)
+                return Lease(db, connection, job, crashes=crashes, turn_at=Now())
             reason = (
                 f"Its worker died {crashes} times in a row without finishing a trial. "
                 "The job may need more memory than the worker has."

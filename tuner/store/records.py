@@ -12,6 +12,8 @@ JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 LARGEST_ID = 2**31 - 1
 """Of a job, a dataset or a trial, because Postgres holds them in 32 bits."""
+NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
+"""The stops that fail a job, with its error."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class NewDataset:
     content: bytes
     reading: Json
     description: Json
+    uploaded_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class StoredDataset:
     reading: Json
     description: Json
     key: str | None
+    uploaded_by: str | None
     created_at: float
 
 
@@ -42,6 +46,25 @@ class NewJob:
     settings: Json = field(default_factory=dict)
     warnings: list[Json] = field(default_factory=list)
     split: bytes = b""
+    started_by: str | None = None
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """What is None matches every job."""
+
+    status: JobStatus | None = None
+    started_by: str | None = None
+    dataset: int | None = None
+    name: str | None = None
+    """A part of it, whatever its case, accents and spaces."""
+
+
+@dataclass(frozen=True)
+class DatasetFilter:
+    uploaded_by: str | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +113,10 @@ class StoredJob:
     verdict: Json | None
     summary: Json | None
     last_request: str | None
+    started_by: str | None
+    priority: int
+    turn_at: float | None
+    model_version: int
     created_at: float
     now: float
     """The database's clock when the row was read."""

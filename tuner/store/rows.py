@@ -1,6 +1,9 @@
 """Reading and writing a job's row inside a transaction, for the store's other modules."""
 
 import hashlib
+import unicodedata
+from itertools import islice
+from typing import TypeAlias
 
 import sqlalchemy as sa
 
@@ -9,6 +12,7 @@ from tuner.store.records import LARGEST_ID, JobStatus, NewJob, StoredJob
 from tuner.store.schema import Now, jobs, split_parts, trials
 
 Condition = sa.ColumnElement[bool]
+Query: TypeAlias = "sa.Select[int, str]"
 
 _PART_BYTES = 4 * 2**20
 _WITH_CLOCK = sa.select(jobs, Now().label("now"))
@@ -31,6 +35,29 @@ def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, conte
         connection.execute(parts.insert().values(whole_id=whole_id, part=part, content=piece))
 
 
+def read_parts(connection: sa.Connection, parts: sa.Table, whole_id: int) -> bytes:
+    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
+    return b"".join(connection.scalars(query))
+
+
+def ids_by_name(
+    connection: sa.Connection, rows: Query, in_name: str | None, skip: int, limit: int | None
+) -> list[int]:
+    """A page of those `rows`, each an id and a name, whose name holds some text.
+
+    They are compared here, because the two databases do not fold case and accents alike.
+    """
+    if not (wanted := _folded(in_name or "")):
+        return list(connection.scalars(rows.offset(skip).limit(limit)))
+    found = (row_id for row_id, name in connection.execute(rows).all() if wanted in _folded(name))
+    return list(islice(found, skip, limit and skip + limit))
+
+
+def _folded(name: str) -> str:
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(each for each in letters if not (each.isspace() or unicodedata.combining(each)))
+
+
 def add_job(
     connection: sa.Connection,
     job: NewJob,
@@ -51,6 +78,8 @@ def add_job(
         plan=job.plan.to_json(),
         n_trials=job.plan.n_trials,
         time_budget=job.plan.time_budget,
+        started_by=job.started_by,
+        priority=job.priority,
         crashes=0,
         records=[],
         revision=0,
@@ -75,13 +104,10 @@ def find_job(connection: sa.Connection, job_id: int, *, lock: bool = False) -> S
 def find_jobs(
     connection: sa.Connection,
     *conditions: Condition,
-    order: sa.ColumnElement[object] | None = None,
-    skip: int | None = None,
     limit: int | None = None,
 ) -> list[StoredJob]:
-    """Newest first, where `order` leaves a tie."""
-    orders = [*([] if order is None else [order]), jobs.c.id.desc()]
-    query = _WITH_CLOCK.where(*conditions).order_by(*orders).offset(skip).limit(limit)
+    """Newest first."""
+    query = _WITH_CLOCK.where(*conditions).order_by(jobs.c.id.desc()).limit(limit)
     return [StoredJob(**row._asdict()) for row in connection.execute(query)]
 
 

@@ -10,7 +10,7 @@ from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
 from tuner.engine.trial import Score
 from tuner.errors import storable
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration."""
 VERSION_TABLE = "tuner_version"
 
@@ -96,6 +96,7 @@ datasets = sa.Table(
     sa.Column("reading", Json, nullable=False),
     sa.Column("description", Json, nullable=False),
     sa.Column("key", sa.Text, index=True),  # how the same upload finds it again
+    sa.Column("uploaded_by", Text),
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -129,6 +130,11 @@ jobs = sa.Table(
     sa.Column("verdict", Json),
     sa.Column("summary", Json),
     sa.Column("last_request", sa.Text),  # the key of the latest cancel, resume or finish
+    sa.Column("started_by", Text),  # a key's name
+    sa.Column("priority", sa.Integer, nullable=False, server_default="0"),
+    # When its latest turn began or ended. NULL before its first, and while it runs out of turn.
+    sa.Column("turn_at", sa.Double),
+    sa.Column("model_version", sa.Integer, nullable=False, server_default="0"),  # counts its models
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -183,6 +189,50 @@ predictions = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
+# How long workers have run each person's jobs. Only the differences among those who wait count.
+shares = sa.Table(
+    "tuner_shares",
+    metadata,
+    sa.Column("person", Text, primary_key=True),  # a key's name, or empty
+    sa.Column("seconds", sa.Double, nullable=False),
+)
+
+# A revoked key stays, so that revoking the last one does not open the service to all.
+keys = sa.Table(
+    "tuner_keys",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False, index=True),  # of its token
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("revoked_at", sa.Double),
+    sqlite_autoincrement=True,
+)
+
+sessions = sa.Table(
+    "tuner_sessions",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),  # of its cookie
+    sa.Column("key_id", sa.ForeignKey(keys.c.id)),  # NULL for TUNER_TOKEN
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+# Each model that a name has stood for. The name now means its latest that is not withdrawn.
+releases = sa.Table(
+    "tuner_releases",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", Text, nullable=False, index=True),
+    sa.Column("job_id", sa.Integer, nullable=False, index=True),  # the history outlives the job
+    sa.Column("model_version", sa.Integer, nullable=False),  # the job's, when it was published
+    sa.Column("published_by", Text),
+    sa.Column("published_at", sa.Double, nullable=False),
+    sa.Column("withdrawn_at", sa.Double),
+    sa.Column("withdrawal_key", sa.Text),  # how a repeated rollback knows that it is done
+    sqlite_autoincrement=True,
+)
+
 
 def _parts(name: str, whole: sa.Table) -> sa.Table:
     """A file in parts, because neither database takes a value above a gigabyte."""
@@ -198,3 +248,4 @@ def _parts(name: str, whole: sa.Table) -> sa.Table:
 dataset_parts = _parts("tuner_dataset_parts", datasets)
 split_parts = _parts("tuner_split_parts", jobs)
 model_parts = _parts("tuner_model_parts", jobs)
+release_parts = _parts("tuner_release_parts", releases)

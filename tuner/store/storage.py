@@ -15,7 +15,7 @@ from tuner.engine.values import plain
 from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked
 from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
-from tuner.store.records import JobKind, JobStatus
+from tuner.store.records import NO_RESULT, JobKind, JobStatus
 from tuner.store.rows import in_range, key_of
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports
@@ -27,7 +27,6 @@ _RECORDS_KEPT = 40
 """Enough for the small curve in the list of runs."""
 
 _RESULT = [*(column.name for column in fields(Outcome)), "elapsed"]
-_NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
 _RUNNING = {"status": "running", "stop_reason": None, "error": None}
 
 # These run at every ask and tell, and building a statement costs more than running it.
@@ -220,7 +219,7 @@ class _SqlTransaction:
         if trial.curve:
             this = {"job": self.storage.job_id, "trial": trial.number}
             self.connection.execute(_DELETE_REPORTS, this)
-        self.changes["crashes"] = 0
+        self.changes |= {"crashes": 0} | ({} if self.job.kind == "study" else {"error": None})
 
     def extend(self, n_trials: int, time_budget: float | None) -> None:
         self.changes |= {"n_trials": n_trials, "time_budget": time_budget, **_RUNNING}
@@ -244,7 +243,7 @@ class _SqlTransaction:
             return
         self.changes |= {"seconds": seconds, "stop_reason": ended}
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
-            error = _NO_RESULT.get(ended)
+            error = NO_RESULT.get(ended)
             self.changes |= {"status": "failed" if error else "succeeded", "error": error}
 
     def _next_revision(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
+from tuner.access import Person
 from tuner.engine.dimensions import Categorical
 from tuner.engine.plan import MOST_TRIALS, Penalty, Plan, Repair
 from tuner.engine.settings import SwarmRules
@@ -74,9 +75,11 @@ def load_study(
     return plan, storage
 
 
-def join_study(db: Database, study: NewJob, unset: set[str]) -> int:
+def join_study(db: Database, study: NewJob, unset: set[str], person: Person) -> int:
     """For the service: the id of the study with this name, which is started if there is none."""
     with db.exclusive() as connection:
+        for job in find_jobs(connection, jobs.c.key == key_of("study", study.name)):
+            person.check_may_change(f"The study {study.name!r}", job.started_by)
         return _find_or_add(connection, study, unset)[1]
 
 

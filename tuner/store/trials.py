@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tuner.engine.curve import Curve, StepReport, score_from_json
 from tuner.engine.objectives import Objectives
-from tuner.engine.trial import Trial
+from tuner.engine.trial import Trial, TrialStatus
 from tuner.store.database import Database
 from tuner.store.rows import Condition, find_job, in_range
 from tuner.store.schema import reports, trials
@@ -36,10 +36,12 @@ def list_trials(
     *,
     limit: int | None = None,
     particle: int | None = None,
+    status: TrialStatus | None = None,
     finished_only: bool = False,
 ) -> list[StoredTrial]:
     """Those that began or ended after a revision, in the order of that."""
     conditions = [] if particle is None else [trials.c.particle == particle]
+    conditions += [] if status is None else [trials.c.status == status]
     conditions += [trials.c.status != "running"] if finished_only else []
     with db.read() as connection:
         find_job(connection, job_id)

@@ -28,3 +28,8 @@ class ReadingOptions(BaseModel):
     number: list[str] = Field(
         default=[], description="Columns to read as numbers, although they look like codes."
     )
+
+    def for_a_later_file(self, given: "ReadingOptions") -> "ReadingOptions":
+        """How cells are written carries over. The encoding and the layout belong to one file."""
+        before = self.model_dump(exclude={"encoding", "sheet", "header_line"})
+        return ReadingOptions(**before | given.model_dump(exclude_defaults=True))

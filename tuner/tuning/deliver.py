@@ -17,8 +17,9 @@ from tuner.tuning.findings import Findings, find
 from tuner.tuning.fitting import Fitter, Made
 from tuner.tuning.judge import NESTED_TRIALS, NoVerdictError
 from tuner.tuning.library import Library
+from tuner.tuning.scores import Verdict
 from tuner.tuning.selection import Selection, select
-from tuner.tuning.verdict import Verdict, no_verdict
+from tuner.tuning.verdict import no_verdict
 from tuner.tuning.workload import Workload
 
 _MOST_RESERVED_SHARE, _BLENDS_SHARE = 0.6, 0.35

@@ -18,7 +18,8 @@ from tuner.tuning.importance import importances
 from tuner.tuning.judge import HeldOut
 from tuner.tuning.mistakes import Errors, misses
 from tuner.tuning.problem import Problem, Rival
-from tuner.tuning.verdict import ColumnImportance, Comparison, interval
+from tuner.tuning.scores import ColumnImportance, Comparison
+from tuner.tuning.verdict import interval
 from tuner.tuning.work import TableWork
 
 _FEWEST_UNSEEN_ROWS = 10

@@ -11,7 +11,8 @@ from tuner.models.calibration import weights_for
 from tuner.models.metrics import Predictions
 from tuner.models.sampling import at_most
 from tuner.tuning.problem import Problem
-from tuner.tuning.verdict import ColumnImportance, interval, jackknife
+from tuner.tuning.scores import ColumnImportance
+from tuner.tuning.verdict import interval, jackknife
 
 _BATCHES = 10
 """Of the jackknife, each of which takes a scoring for every column."""

@@ -22,9 +22,10 @@ from tuner.tuning.dummy import dummy
 from tuner.tuning.importance import Shuffles
 from tuner.tuning.pace import FinalFit, Pace
 from tuner.tuning.problem import Problem
+from tuner.tuning.scores import OtherScore, Verdict
 from tuner.tuning.selection import Selection
 from tuner.tuning.splits import OtherSplit
-from tuner.tuning.verdict import OtherScore, Verdict, judge
+from tuner.tuning.verdict import judge
 from tuner.tuning.work import Answer, Answered, TableWork
 
 NESTED_TRIALS = 15

@@ -11,7 +11,7 @@ from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier
 from tuner.models.metrics import Predictions
-from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.options import Kind
 from tuner.tables.overlap import is_in
 from tuner.tables.spelling import match_column
 from tuner.tables.table import Table
@@ -30,7 +30,7 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
     """What is not given is as it was."""
     own: Json = given.model_dump(exclude_unset=True)
     own = {name: value for name, value in own.items() if (name, value) != ("target", None)}
-    passed_over = {"name", "warm_start", "from_job"}
+    passed_over = {"name", "warm_start", "from_job", "priority"}
     if own.keys() & Budget.model_fields:
         passed_over |= {*Budget.model_fields}
     if own.get("model", earlier.setup.model) != earlier.setup.model:
@@ -47,12 +47,6 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
     own["drop"] = [*(n for n in [*values.get("drop", []), *unused] if n not in keep), *drop]
     own["keep"] = [*(name for name in values.get("keep", []) if name not in drop), *keep]
     return type(given).model_validate(values | own | {"from_job": earlier.id})
-
-
-def inherited_reading(earlier: FinishedJob, given: ReadingOptions) -> ReadingOptions:
-    """How its cells are written. Its encoding and its layout belong to the old file."""
-    before = earlier.file.source.options.model_dump(exclude={"encoding", "sheet", "header_line"})
-    return ReadingOptions(**before | given.model_dump(exclude_defaults=True))
 
 
 def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) -> TuneSettings:

@@ -11,8 +11,8 @@ from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json, Params
-from tuner.rounding import digits_to_tell_apart, exact_setting, score_text
-from tuner.tuning.verdict import ColumnImportance, Comparison, Verdict
+from tuner.rounding import counted, digits_to_tell_apart, exact_setting, score_text
+from tuner.tuning.scores import ColumnImportance, Comparison, Verdict
 
 Label = bool | int | float | str
 
@@ -21,7 +21,7 @@ FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", 
 
 DELIVERY_CODES = (*FINAL_CODES, "short_importance")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
-DRIVERS_SHOWN = 5
+_DRIVERS_SHOWN = 5
 
 BESIDE_THE_SCORE = (
     "task",
@@ -190,9 +190,8 @@ class Report(Summary):
     def paragraphs(self) -> list[Paragraph]:
         """Everything, in the order in which a reader needs it. A heading goes with the next."""
         stop = f"; {STOPS[self.stop_reason]}" if self.stop_reason in STOPS else ""
-        found = [
-            Paragraph(f"{self.setup}\n{self.trials_done} trials in {self.seconds:.1f} s{stop}")
-        ]
+        spent = f"{counted(self.trials_done, 'trial')} in {self.seconds:.1f} s"
+        found = [Paragraph(f"{self.setup}\n{spent}{stop}")]
         if self.verdict:
             found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
         if self.comparison:
@@ -244,7 +243,7 @@ class Report(Summary):
         return f"What drives it ({self.metric} lost when a column is shuffled, and a 95% interval):"
 
     def _drivers(self) -> Paragraph:
-        top = self.importance[:DRIVERS_SHOWN]
+        top = self.importance[:_DRIVERS_SHOWN]
         width = max(len(each.column) for each in top)
         lines = [
             f"  {each.column:{width}}  {each.loss:.3g}  ({each.low:.3g} to {each.high:.3g})"

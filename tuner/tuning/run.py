@@ -47,8 +47,14 @@ class Listener:
     on_stage: Callable[[str], object] = lambda stage: None
     on_tick: Callable[[], object] = lambda: None
     """Called several times a second."""
+    pauses: Callable[[], bool] = lambda: False
+    """While it is true, the search finishes its open trials and then raises `PausedError`."""
     finishes_if_interrupted: bool = False
     """Whether Ctrl-C ends only the search, and the best trial so far is still delivered."""
+
+
+class PausedError(Exception):
+    """The search has more to do, and can go on from its finished trials."""
 
 
 def search_and_deliver(
@@ -128,9 +134,14 @@ class Run:
             prunes=self._problem.setup.racing,
             step_timeout=self._fit_timeout(),
             hooks=loop.Hooks(
-                self._on_trial, self.library.add, on_tick=lambda: self._on_tick(workers)
+                self._on_trial,
+                self.library.add,
+                on_tick=lambda: self._on_tick(workers),
+                pauses=self._listener.pauses,
             ),
         )
+        if self._listener.pauses() and study.stop_reason is None:
+            raise PausedError
         if study.best is None:
             raise TunerError(f"Every trial failed. {loop.commonest_failure(study.trials)}")
 

@@ -116,6 +116,9 @@ class TuneSettings(JobSettings):
     window: int = Field(
         default=WINDOW, ge=1, le=256, description="Trials open at once; more for a cluster."
     )
+    priority: int = Field(
+        default=0, ge=-1000, le=1000, description="Among your jobs in a queue, higher runs first."
+    )
 
     @property
     def unused(self) -> list[str]:

@@ -3,7 +3,7 @@
 import io
 import warnings
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,9 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from tuner.engine.arrays import Indices, Mask, Split, Values
 from tuner.errors import InputError
 from tuner.models.sampling import at_most
+from tuner.tuning.scores import Doubt
 
 HELD_OUT, UNSEARCHED, UNUSED = -1, -2, -3
-
-Doubt = Literal["time_order", "repeated_entities"]
 
 FEWEST_ROWS_TO_HOLD_OUT = 300
 _FEWEST_ROWS_TO_NEST = 20

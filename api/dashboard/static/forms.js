@@ -15,24 +15,58 @@ async function reach(url, options) {
   return isDown ? null : reply;
 }
 
-function bodyOf(form) {
-  const filled = [...form.elements].filter((field) => field.name && field.value !== "");
-  if (form.querySelector("[type=file]")) {
-    const body = new FormData();
-    for (const field of filled) body.append(field.name, field.files?.[0] ?? field.value);
-    return { body };
+function valueOf(field) {
+  if (field.type === "textarea") return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  if (field.type === "number") return field.valueAsNumber + Number(field.dataset.plus ?? 0);
+  return "json" in field.dataset ? JSON.parse(field.value) : (field.files?.[0] ?? field.value);
+}
+
+// A field goes into the address where that has its {name}, or where it has data-in-query.
+// One with data-list adds its value to the list of that name.
+function requestOf(form, address) {
+  const [values, query] = [{}, []];
+  for (const field of form.elements) {
+    if (field.dataset.list && !field.disabled) (values[field.dataset.list] ??= []).push(field.value);
+    if (!field.name || field.value === "") continue;
+    if (address.includes(`{${field.name}}`)) address = address.replace(`{${field.name}}`, encodeURIComponent(field.value));
+    else if ("inQuery" in field.dataset) query.push(`&${field.name}=${encodeURIComponent(field.value)}`);
+    else values[field.name] = valueOf(field);
   }
-  const valueOf = (field) => {
-    if (field.multiple) return [...field.selectedOptions].map((option) => option.value);
-    return field.type === "number" ? field.valueAsNumber + Number(field.dataset.plus ?? 0) : field.value;
-  };
-  const body = JSON.stringify(Object.fromEntries(filled.map((field) => [field.name, valueOf(field)])));
-  return { body, headers: { "Content-Type": "application/json" } };
+  const url = address + query.join("");
+  if (!form.querySelector("[type=file]")) return { url, body: JSON.stringify(values), headers: { "Content-Type": "application/json" } };
+  const body = new FormData();
+  for (const [name, value] of Object.entries(values)) for (const each of [value].flat()) body.append(name, each);
+  return { url, body, headers: {} };
+}
+
+// A browser will not send a file that has changed on disk since it was chosen.
+async function isReadable(file) {
+  try {
+    await file.stream().getReader().read();
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 // Messages name the command line's options; here the fields have the same names.
 function inPageTerms(message) {
   return message.replace(/(?<!\S)--([a-z])([a-z-]*)/g, (_, first, rest) => `“${first.toUpperCase()}${rest.replace("-", " ")}”`);
+}
+
+// The API says "n_trials: Input should be greater than 0." Beside its field, that needs no name.
+function inPlainWords(message, name) {
+  if (!message.startsWith(`${name}: `)) return inPageTerms(message);
+  return message
+    .slice(name.length + 2)
+    .replace(/ \w+(\.\w+)*: .*/, "") // another field's fault, which is shown once this one is mended
+    .replace(/^Input should be greater than or equal to/, "Enter at least")
+    .replace(/^Input should be less than or equal to/, "Enter at most")
+    .replace(/^Input should be greater than/, "Enter more than")
+    .replace(/^Input should be a valid integer.*/, "Enter a whole number.")
+    .replace(/^Input should be a valid number.*/, "Enter a number.")
+    .replace(/^String should have/, "Enter")
+    .replace(/^Value error, (.)/, (_, first) => first.toUpperCase());
 }
 
 function clearRefusal(form) {
@@ -47,13 +81,19 @@ function showRefusal(form, { detail, field: name }) {
   const message = document.createElement("p");
   message.className = "error";
   message.role = "alert";
-  message.textContent = inPageTerms(detail);
+  message.textContent = inPlainWords(detail, name);
   const container = field?.closest(".field, .toolbar");
-  (container && form.contains(container) ? container : form).append(message);
+  (container && form.contains(container) ? container : (form.querySelector("[data-refusals]") ?? form)).append(message);
   field?.setAttribute("aria-invalid", "true");
   const options = field?.closest("details") ?? (detail.includes(" --") && form.querySelector("[data-opens-on-error]"));
   if (options) options.open = true;
   return field;
+}
+
+// A proxy's refusal is a page of its own.
+async function refusalIn(reply) {
+  const fallback = reply.status === 413 ? "The file is larger than the service accepts." : `The service answered ${reply.status}.`;
+  return reply.json().catch(() => ({ detail: fallback }));
 }
 
 function showNotes(form, notes) {
@@ -69,30 +109,73 @@ function save(blob, name) {
   URL.revokeObjectURL(link.href);
 }
 
-document.addEventListener("submit", async (event) => {
-  const form = event.target;
+// Sent again unchanged after a lost reply, a form does its work only once.
+const retryKeys = new WeakMap();
+document.addEventListener("input", ({ target }) => target.form && retryKeys.delete(target.form));
+
+// Gives whether the page is about to be left.
+async function send(form) {
   // Not form.dataset, which a field of that name would hide.
-  const [call, then, question, fileName] = ["call", "then", "confirm", "save"].map((key) => form.getAttribute(`data-${key}`));
-  if (!call) return;
-  event.preventDefault();
-  if (question && !confirm(question)) return;
-  const [method, url] = call.split(" ");
-  const button = form.querySelector("button");
-  button.disabled = true;
-  const reply = await reach(url, { method, ...bodyOf(form) });
-  button.disabled = false;
+  const [call, then, fileName] = ["call", "then", "save"].map((key) => form.getAttribute(`data-${key}`));
+  const chooser = form.querySelector("[type=file]");
+  if (chooser && !(await isReadable(chooser.files[0]))) {
+    chooser.value = "";
+    showRefusal(form, { detail: "The file has changed since you chose it. Choose it again." }).focus();
+    return false;
+  }
+  const [method, address] = call.split(" ");
+  const { url, body, headers } = requestOf(form, address);
+  if (!retryKeys.has(form)) retryKeys.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const reply = await reach(url, { method, body, headers: { ...headers, "Idempotency-Key": retryKeys.get(form) } });
   clearRefusal(form);
-  form.querySelector(":scope > .warnings")?.remove();
+  form.querySelector(":scope > .warnings[role]")?.remove();
+  if (reply) retryKeys.delete(form);
   if (!reply) {
     showRefusal(form, { detail: "The service cannot be reached. Try again in a moment.", field: "" });
   } else if (!reply.ok) {
-    showRefusal(form, await reply.json())?.focus();
+    showRefusal(form, await refusalIn(reply))?.focus();
   } else if (fileName) {
     save(await reply.blob(), fileName);
     showNotes(form, JSON.parse(reply.headers.get("Tuner-Notes") ?? "[]"));
   } else if (then) {
     location.assign(then.includes("{id}") ? then.replace("{id}", (await reply.json()).id) : then);
+    return true;
+  } else if (form.hasAttribute("data-reloads")) {
+    location.reload();
+    return true;
   } else {
-    document.dispatchEvent(new Event("changed"));
+    form.dispatchEvent(new CustomEvent("changed", { bubbles: true, detail: reply }));
+  }
+  return false;
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.hasAttribute("data-call")) return;
+  event.preventDefault();
+  const [button, question] = [form.querySelector("button"), form.getAttribute("data-confirm")];
+  if (button.disabled || (question && !confirm(question))) return;
+  let isLeaving = false;
+  button.disabled = true;
+  try {
+    isLeaving = await send(form);
+  } finally {
+    button.disabled = isLeaving; // or a second click could come before the next page does
   }
 });
+
+// The browser's own bubble vanishes, and cannot point into a closed section.
+document.addEventListener(
+  "invalid",
+  (event) => {
+    const field = event.target;
+    if (!field.form.hasAttribute("data-call")) return;
+    event.preventDefault();
+    const { stepMismatch, patternMismatch } = field.validity;
+    const detail = stepMismatch ? "Enter a whole number." : patternMismatch ? field.title : field.validationMessage;
+    showRefusal(field.form, { detail, field: field.name })?.focus();
+  },
+  true,
+);
+
+addEventListener("pageshow", () => document.querySelectorAll("[data-call] button").forEach((button) => (button.disabled = false)));

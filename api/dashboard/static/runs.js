@@ -1,14 +1,59 @@
-// Keeps the cells of unfinished runs up to date, and leaves ticks and focus alone.
+// Keeps the list of runs up to date, and the ticks for a comparison across its pages.
 "use strict";
 
-async function refresh() {
-  if (!document.hidden && document.querySelector(".status.running, .status.queued, #empty")) {
-    const reply = await reach(location.href);
-    const page = new DOMParser().parseFromString(reply?.ok ? await reply.text() : "", "text/html");
-    if (document.getElementById("empty") && page.querySelector(".runs")) location.reload();
-    for (const cell of page.querySelectorAll("[data-live]")) document.getElementById(cell.id)?.replaceWith(cell);
-  }
-  setTimeout(refresh, 3000);
+const ticked = new Set();
+const list = document.getElementById("list");
+
+function showTicks() {
+  sessionStorage.setItem("ticked", JSON.stringify([...ticked]));
+  for (const box of list.querySelectorAll("[name=job]")) box.checked = ticked.has(box.value);
+  document.getElementById("compare").textContent = `Compare selected${ticked.size ? ` (${ticked.size})` : ""}`;
+  document.getElementById("untick").hidden = !ticked.size;
 }
 
-setTimeout(refresh, 3000);
+// While the rows are the same, only their changed cells are replaced, so that no click is lost.
+function show(fresh) {
+  const [before, after] = [list, fresh].map((each) => [...each.querySelectorAll("tbody tr")]);
+  if (before.map((row) => row.id).join() === after.map((row) => row.id).join()) {
+    const cells = after.flatMap((row) => [...row.cells]);
+    before.flatMap((row) => [...row.cells]).forEach((cell, index) => cell.isEqualNode(cells[index]) || cell.replaceWith(cells[index]));
+  } else {
+    const focused = document.activeElement.closest("tr")?.id;
+    list.replaceChildren(...fresh.children);
+    if (focused) document.getElementById(focused)?.querySelector("input").focus();
+    showTicks();
+  }
+}
+
+async function refresh() {
+  try {
+    const reply = document.hidden ? null : await reach(location.href);
+    if (!reply?.ok) return;
+    const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("list");
+    if (list && fresh) show(fresh);
+    else if (list || fresh) location.reload();
+  } finally {
+    setTimeout(refresh, 2000);
+  }
+}
+
+if (list) {
+  list.addEventListener("change", ({ target: box }) => {
+    ticked[box.checked ? "add" : "delete"](box.value);
+    showTicks();
+  });
+  document.getElementById("untick").onclick = () => {
+    ticked.clear();
+    showTicks();
+  };
+  document.getElementById("compare").onclick = () => location.assign(`compare?${new URLSearchParams([...ticked].map((id) => ["job", id]))}`);
+  for (const filter of document.querySelectorAll("#filters select")) filter.onchange = () => filter.form.submit();
+  const recall = () => {
+    ticked.clear();
+    for (const id of JSON.parse(sessionStorage.getItem("ticked") ?? "[]")) ticked.add(id);
+    showTicks();
+  };
+  recall();
+  addEventListener("pageshow", recall); // after Back, since another page may have changed them
+}
+setTimeout(refresh, 2000);

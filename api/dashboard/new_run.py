@@ -1,0 +1,114 @@
+"""Starting a run: the upload, the settings, and what the checks find."""
+
+from fastapi import APIRouter, Depends, Request, Response
+from markupsafe import Markup
+
+from tuner.engine.values import Json
+from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, blaming
+from tuner.jobs.create import stored_file
+from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
+from tuner.jobs.requests import TuneRequest
+from tuner.jobs.results import finished_job
+from tuner.jobs.views import JobView, job_view
+from tuner.models.families import AUTO, installed_names
+from tuner.models.metrics import default_metric, usual_metrics
+from tuner.store.database import Database
+from tuner.store.records import DatasetFilter
+from tuner.tables.options import ReadingOptions
+from tuner.tables.spelling import match_column
+from tuner.tuning.prepare import Prepared, prepare
+from tuner.tuning.renewal import inherited_settings
+
+from ..parameters import Caller, Db
+from .rendering import macros, page
+
+_TABLES_OFFERED = 10
+
+
+async def _check_may_start(caller: Caller) -> None:
+    if not caller.may_write:
+        raise ForbiddenError("A viewer's key cannot start a run.")
+
+
+router = APIRouter(dependencies=[Depends(_check_may_start)])
+
+
+@router.get("/new")
+def upload_page(request: Request, db: Db, from_job: int | None = None) -> Response:
+    earlier, table = _earlier(db, from_job)
+    return page(
+        request,
+        "upload.html",
+        datasets=dataset_page(db, DatasetFilter(), None, _TABLES_OFFERED),
+        earlier=earlier,
+        reading=dict(table.reading.for_a_later_file(ReadingOptions())) if table else {},
+    )
+
+
+@router.get("/new/{dataset}")
+def settings_page(request: Request, db: Db, dataset: int, from_job: int | None = None) -> Response:
+    table, (earlier, before) = dataset_view(db, dataset), _earlier(db, from_job)
+    names = [column.name for column in table.columns]
+    known = [column.name for column in (before or table).columns]
+    return page(
+        request,
+        "new.html",
+        dataset=table,
+        names=names,
+        models=[AUTO, *installed_names()],
+        earlier=earlier,
+        target=match_column(earlier.target or "", names) if earlier else None,
+        new_columns={name for name in names if before and not match_column(name, known)},
+    )
+
+
+@router.post("/checks")
+def checks(db: Db, request: TuneRequest) -> Json:
+    """What a job would find, without starting it. A refusal is an answer here like any other."""
+    try:
+        earlier = None
+        if request.from_job is not None:
+            with blaming("from_job"):
+                earlier = finished_job(db, request.from_job)
+                request = inherited_settings(earlier, request)
+        prepared = prepare(stored_file(db, request.dataset).table, request, predecessor=earlier)
+    except (InputError, NotFoundError, ConflictError) as error:
+        return {"detail": str(error), "field": error.field}
+    setup, target = prepared.problem.setup, prepared.problem.target
+    plan = Markup(
+        "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"
+    ).format(**dict(setup))
+    found = [warning for warning in prepared.warnings if warning.code != "reading"]
+    return {
+        "html": plan + macros("run.html").warnings(found),
+        "used": setup.features,
+        "findings": _findings(prepared),
+        "metrics": usual_metrics(target.task, target.y),
+        "usual_metric": earlier.setup.metric if earlier else default_metric(target.task, target.y),
+    }
+
+
+def _earlier(db: Database, job_id: int | None) -> tuple[JobView | None, DatasetView | None]:
+    if job_id is None:
+        return None, None
+    if (job := job_view(db, job_id)).dataset is None:
+        raise ConflictError(f"Run {job_id} has no table, so it cannot be run again on another.")
+    return job, dataset_view(db, job.dataset)
+
+
+def _findings(prepared: Prepared) -> list[tuple[str, str]]:
+    """Pairs of a column and a few words. The whole message is among the warnings."""
+    return [
+        (column, _FINDINGS.get(warning.code, warning.message.partition(":")[0]))
+        for warning in prepared.warnings
+        for column in warning.columns
+    ]
+
+
+_FINDINGS = {
+    "missing_target": "Rows without it are left out",
+    "zero_weight": "Rows where it is 0 are left out",
+    "suspicious": "It may give the answer away",
+    "time_order": "It puts the rows in an order of time",
+    "repeated_entities": "Rows that share it belong together",
+}

@@ -1,0 +1,63 @@
+"""A real worker, in this process so that its turns can be short."""
+
+import logging
+import threading
+
+import pytest
+
+from tests.support import PENGUINS, wait_for
+from tests.support.service import JOB, assert_unbroken
+from tuner.access import Person
+from tuner.jobs.create import new_dataset
+from tuner.jobs.limits import Limits
+from tuner.jobs.queue import QueueWorker
+from tuner.jobs.requests import TuneRequest
+from tuner.jobs.submit import submit
+from tuner.jobs.views import job_view
+from tuner.store.database import Database
+from tuner.store.files import upload_dataset
+from tuner.store.jobs import cancel_job
+from tuner.tables.file import TableFile
+from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
+from tuner.tuning.run import Resources
+
+
+@pytest.fixture
+def queue(sqlite, monkeypatch):
+    monkeypatch.setattr("tuner.jobs.queue.TURN_SECONDS", 0.3)
+    database, worker = Database(sqlite), QueueWorker(sqlite, Resources(workers=1))
+    file = TableFile.read("penguins.csv", Source(PENGUINS.read_bytes(), ReadingOptions()))
+    dataset = upload_dataset(database, new_dataset(file))
+
+    def start(person, **settings):
+        request = TuneRequest(dataset=dataset, **JOB | settings)
+        return submit(database, request, Limits(), Person(person, "member"))
+
+    (thread := threading.Thread(target=worker.work)).start()
+    yield database, start
+    worker.stop()
+    thread.join()
+
+
+def test_jobs_that_take_turns_have_the_trials_of_unbroken_runs(queue, sqlite, caplog, monkeypatch):
+    monkeypatch.setattr("tuner.jobs.queue._MOST_AT_ONCE", 1)
+    caplog.set_level(logging.INFO, "tuner")
+    database, start = queue
+    jobs = [start("a"), start("b")]
+    wait_for(lambda: all(caplog.text.count(f"Job {job} gave way") >= 2 for job in jobs))
+    short = start("a", n_trials=2)
+    wait_for(lambda: job_view(database, short).status == "succeeded")
+    for job in jobs:
+        cancel_job(database, job)
+        assert_unbroken(sqlite, at_least=8, job=job)
+
+
+def test_a_job_in_a_long_fit_keeps_it_and_holds_nobody_up(queue):
+    database, start = queue
+    endless = {"n_estimators": {"type": "int", "low": 10**6, "high": 10**6}}
+    stuck = start("a", model="forest", space=endless)
+    wait_for(lambda: job_view(database, stuck).status == "running")
+    short = start("b", n_trials=2)
+    wait_for(lambda: job_view(database, short).status == "succeeded")
+    assert job_view(database, stuck).state == "running"

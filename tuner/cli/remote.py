@@ -1,0 +1,108 @@
+"""The jobs of a service, which the command reaches with the key in TUNER_TOKEN."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from tuner.access import Role
+from tuner.cli.backend import Backend
+from tuner.client import Client, script_files
+from tuner.engine.trial import Trial
+from tuner.export.files import ScriptFiles, save_mlflow_folder
+from tuner.job_names import meant_job
+from tuner.jobs.keys import KeyView, NewKeyView
+from tuner.jobs.published import ModelView
+from tuner.jobs.views import JobView, Page
+from tuner.store.records import JobFilter
+from tuner.swarm.diagnosis import Finding
+from tuner.tuning.report import TrialView
+
+_FIRST_PATIENCE, _PATIENCE = 2, 60
+"""Seconds of retries: few until the service has answered, since the address may be mistyped."""
+
+
+class Remote(Backend):
+    def __init__(self, typed: str | None) -> None:
+        super().__init__("--server", typed)
+        self.files = []
+        self.client = Client(typed, retry_seconds=_FIRST_PATIENCE)
+
+    def be_patient(self) -> None:
+        """For a command that runs long, and should outlast a restart of the service."""
+        self.client.request("GET", "/me")
+        self.client.retry_seconds = _PATIENCE
+
+    def job_id(self, job: str | int) -> int:
+        def ids_named(name: str) -> list[int]:
+            return [each["id"] for each in self.client.jobs(name=name) if each["name"] == name]
+
+        return meant_job(job, ids_named)
+
+    def jobs(self, wanted: JobFilter) -> Page[JobView]:
+        return Page(items=list(map(JobView.model_validate, self.client.jobs(**vars(wanted)))))
+
+    def job(self, job: int) -> JobView:
+        return JobView.model_validate(self.client.job(job))
+
+    def trials(self, job: int) -> Page[TrialView]:
+        return Page(items=list(map(TrialView.model_validate, self.client.trials(job))))
+
+    def trial(self, job: int, number: int) -> TrialView:
+        return TrialView.model_validate_json(self._get(job, f"trials/{number}"))
+
+    def front(self, job: int) -> list[Trial]:
+        return [TrialView.model_validate(each).as_trial() for each in self.client.front(job)]
+
+    def findings(self, job: int) -> list[Finding]:
+        return [Finding(**each) for each in self.client.diagnosis(job)["findings"]]
+
+    def cancel(self, job: int) -> None:
+        self.client.cancel(job)
+
+    def delete(self, job: int) -> None:
+        self.client.delete(job)
+
+    def trials_csv(self, job: int) -> bytes:
+        return self._get(job, "trials.csv")
+
+    def report(self, job: int) -> bytes:
+        return self._get(job, "report")
+
+    def model(self, job: int) -> bytes:
+        return self._get(job, "model")
+
+    def save_for_mlflow(self, job: int, folder: Path) -> None:
+        def unpack(scratch: Path) -> Path:
+            zipfile.ZipFile(io.BytesIO(self._get(job, "model?format=mlflow"))).extractall(
+                scratch / "model"
+            )
+            return scratch / "model"
+
+        save_mlflow_folder(folder, unpack)
+
+    def script(self, job: int) -> ScriptFiles:
+        return script_files(self.client, job)
+
+    def publish(self, job: int, name: str) -> ModelView:
+        return ModelView.model_validate(self.client.publish(job, name))
+
+    def models(self) -> list[ModelView]:
+        return list(map(ModelView.model_validate, self.client.models()))
+
+    def roll_back(self, name: str) -> ModelView:
+        return ModelView.model_validate(self.client.rollback(name))
+
+    def unpublish(self, name: str) -> None:
+        self.client.unpublish(name)
+
+    def add_key(self, name: str, role: Role) -> NewKeyView:
+        return NewKeyView.model_validate(self.client.add_key(name, role))
+
+    def keys(self) -> list[KeyView]:
+        return list(map(KeyView.model_validate, self.client.keys()))
+
+    def revoke_key(self, name: str) -> None:
+        self.client.revoke_key(name)
+
+    def _get(self, job: int, path: str) -> bytes:
+        return self.client.request("GET", f"/jobs/{job}/{path}").content

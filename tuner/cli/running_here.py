@@ -1,0 +1,92 @@
+"""Running a job in the command's own process."""
+
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from tuner.cli.local import Local
+from tuner.cli.output import INTERRUPTED, print_json, stderr
+from tuner.cli.summary import print_warnings
+from tuner.errors import StoreError
+from tuner.evaluation.placement import prepare_place
+from tuner.jobs.resume import take_over
+from tuner.rounding import counted
+from tuner.store.leases import Lease
+from tuner.tables.options import ReadingOptions
+from tuner.tuning.settings import Budget, TuneSettings
+
+if TYPE_CHECKING:
+    from tuner.tuning.problem import Problem
+
+
+@dataclass(frozen=True)
+class RunningHere:
+    backend: Local
+    workers: int | None
+    cluster: str | None
+    as_json: bool
+
+    def tune(
+        self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
+    ) -> int:
+        prepare_place(self.workers, self.cluster, "tuner.tuning.preload")
+        from tuner.jobs.create import start_here
+        from tuner.jobs.results import finished_job
+        from tuner.tables.file import TableFile
+        from tuner.tables.reading.grid import Source
+        from tuner.tuning.prepare import prepare
+        from tuner.tuning.renewal import inherited_settings
+
+        earlier = None
+        if settings.from_job is not None:
+            earlier = finished_job(self.backend.db, settings.from_job)
+            settings = inherited_settings(earlier, settings)
+            reading = earlier.file.source.options.for_a_later_file(reading)
+        table = TableFile.read(file.name, Source(file.read_bytes(), reading), settings.unused)
+        prepared = prepare(table.table, settings, predecessor=earlier)
+        lease = start_here(self.backend.created(), table, settings, prepared)
+        self._run(lease, prepared.problem, began)
+        return lease.job.id
+
+    def go_on(self, job_id: int, budget: Budget | None) -> int:
+        """Without a budget, the job is finished where it stands."""
+        if lease := take_over(self.backend.db, job_id, budget):
+            self._run(lease)
+        return job_id
+
+    def _run(
+        self, lease: Lease, problem: "Problem | None" = None, began: float | None = None
+    ) -> None:
+        from tuner.jobs.run import run_job
+        from tuner.progress import ProgressBar
+        from tuner.tuning.run import Listener, Resources
+
+        backend, job_id = self.backend, lease.job.id
+        go_on, resources = (
+            backend.command(f"resume {job_id}"),
+            Resources(self.workers, self.cluster),
+        )
+        for ending in (signal.SIGINT, signal.SIGTERM):  # in the background, SIGINT starts ignored
+            signal.signal(ending, signal.default_int_handler)
+        try:
+            job = backend.job(job_id)
+            stderr(f"Job {job.id}. {job.setup}")
+            print_warnings(job)
+            with ProgressBar(job.metric or "score") as bar:
+                run_job(lease, resources, Listener(bar.update, bar.say), problem, began).store()
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
+            lease.release("cancelled")
+            job = backend.job(job_id)
+            if self.as_json:
+                print_json(job)
+            kept = counted(job.trials_done, "finished trial")
+            stderr(f"Stopped, with {kept} kept. To go on: {go_on}")
+            if job.can_finish:
+                stderr(f"For a model from the best so far: {backend.command(f'finish {job_id}')}")
+            raise typer.Exit(INTERRUPTED) from None
+        except StoreError as error:
+            raise StoreError(f"{error}. The finished trials are kept. To go on: {go_on}") from None

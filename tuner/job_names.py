@@ -1,0 +1,19 @@
+"""A job is given by its id, perhaps as text, or by a name that it alone has."""
+
+from collections.abc import Callable
+
+from tuner.errors import InputError, NotFoundError
+
+_LONGEST_ID = 20
+"""More digits are a name."""
+
+
+def meant_job(job: int | str, ids_named: Callable[[str], list[int]]) -> int:
+    if isinstance(job, int) or (job.isdecimal() and len(job) < _LONGEST_ID):
+        return int(job)
+    if not (ids := sorted(ids_named(job))):
+        raise NotFoundError(f"There is no job {job!r}.")
+    if len(ids) > 1:
+        listed = ", ".join(map(str, ids))
+        raise InputError(f"The jobs {listed} are all named {job!r}. Give the id of one.")
+    return ids[0]

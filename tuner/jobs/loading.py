@@ -1,0 +1,75 @@
+"""Loading stored models, and keeping the latest at hand."""
+
+import io
+import threading
+import zlib
+from collections.abc import Callable, Hashable
+from functools import partial
+
+import joblib
+from cachetools import LRUCache, cached
+
+from tuner.errors import ConflictError, describe
+from tuner.jobs.predicting import LoadedModel
+from tuner.jobs.views import job_view, model_file
+from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.store.database import Database
+from tuner.store.jobs import model_state
+from tuner.store.releases import current_release, read_release
+
+Model = TableClassifier | TableRegressor
+
+_BYTES_FOR_A_PICKLED_BYTE = 3
+"""LightGBM keeps its trees both as text and as objects."""
+
+
+def load_model(db: Database, job_id: int) -> Model:
+    return _of_job(db, job_id)[0].model
+
+
+class LoadedModels:
+    """Each call asks the database which model is meant, so that none is ever stale."""
+
+    def __init__(self, db: Database, most_bytes: int) -> None:
+        self._db = db
+        kept: LRUCache[Hashable, tuple[LoadedModel, int]]
+        kept = LRUCache(most_bytes, getsizeof=lambda entry: entry[1])
+        # With a condition, callers that want the same model wait for one load.
+        keeping = cached(kept, key=lambda key, _: key, condition=threading.Condition())
+        self._kept = keeping(_call)
+
+    def of_job(self, job_id: int) -> LoadedModel:
+        key = job_id, model_state(self._db, job_id)
+        return self._kept(key, partial(_of_job, self._db, job_id))[0]
+
+    def published_as(self, name: str) -> LoadedModel:
+        release_id = current_release(self._db, name)
+        advice = f"Publish a new job as {name!r}."
+
+        def load() -> tuple[LoadedModel, int]:
+            if not (content := read_release(self._db, release_id)):  # rolled back this moment
+                return self.published_as(name), 0
+            return _loaded(content, [], advice)
+
+        return self._kept(release_id, load)[0]
+
+
+def _call(key: Hashable, load: Callable[[], tuple[LoadedModel, int]]) -> tuple[LoadedModel, int]:
+    return load()
+
+
+def _of_job(db: Database, job_id: int) -> tuple[LoadedModel, int]:
+    advice = f"Resume job {job_id} with one more trial to fit it again."
+    return _loaded(model_file(db, job_id), job_view(db, job_id).model_notes, advice)
+
+
+def _loaded(content: bytes, notes: list[str], advice: str) -> tuple[LoadedModel, int]:
+    """With an estimate of the memory that it takes."""
+    try:
+        pickled = zlib.decompress(content)
+        model: Model = joblib.load(io.BytesIO(pickled))  # only our own workers write these
+    except Exception as error:
+        reason = f"Its model does not load with the libraries installed here ({describe(error)})."
+        raise ConflictError(f"{reason} {advice}") from None
+    cut = getattr(model, "threshold_", None), getattr(model, "positive_class_", None)
+    return LoadedModel(model, notes, *cut), _BYTES_FOR_A_PICKLED_BYTE * len(pickled)

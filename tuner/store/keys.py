@@ -1,0 +1,129 @@
+"""Keys to the service, and the sessions that stand in for them in a browser.
+
+Only digests are stored. A token is 256 random bits, so a slow hash would add nothing.
+"""
+
+import hashlib
+import hmac
+import secrets
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from tuner.access import TOKEN_HOLDER, Person, Role, check_name
+from tuner.errors import ConflictError, InputError, NotFoundError
+from tuner.store.database import Database
+from tuner.store.schema import Now, keys, sessions
+
+SESSION_SECONDS = 14 * 24 * 3600
+
+_IS_LIVE = keys.c.revoked_at.is_(None)
+# These run at every request, and building a statement costs more than running it.
+_ANY_KEY = sa.select(keys.c.id).limit(1)
+_KEY = sa.select(*keys.c["id", "name", "role"]).where(
+    keys.c.digest == sa.bindparam("digest"), _IS_LIVE
+)
+_SESSION = (
+    sa.select(sessions.c.key_id, *keys.c["name", "role"])
+    .outerjoin(keys)
+    .where(sessions.c.digest.in_([sa.bindparam("plain"), sa.bindparam("signed")]))
+    .where(sessions.c.expires_at > Now(), _IS_LIVE)
+)
+
+
+@dataclass(frozen=True)
+class StoredKey:
+    name: str
+    role: Role
+    created_at: float
+
+
+def add_key(db: Database, name: str, role: Role) -> tuple[StoredKey, str]:
+    """With its token, which cannot be had again."""
+    check_name(name)
+    if name == TOKEN_HOLDER.name:
+        raise InputError(f"The name {name} is that of the service's own token.")
+    token = f"tuner_{secrets.token_urlsafe(32)}"
+    with db.exclusive() as connection:
+        if connection.scalar(sa.select(keys.c.id).filter_by(name=name).where(_IS_LIVE)):
+            raise ConflictError(f"There is a key {name!r} already. To replace it, revoke it first.")
+        added = keys.insert().values(name=name, role=role, digest=_digest(token), created_at=Now())
+        created_at = connection.scalars(added.returning(keys.c.created_at)).one()
+    return StoredKey(name, role, created_at), token
+
+
+def list_keys(db: Database) -> list[StoredKey]:
+    query = sa.select(*keys.c["name", "role", "created_at"]).where(_IS_LIVE).order_by(keys.c.id)
+    with db.read() as connection:
+        return [StoredKey(*row) for row in connection.execute(query)]
+
+
+def revoke_key(db: Database, name: str) -> None:
+    """Its sessions end with it."""
+    revoke = keys.update().filter_by(name=name).where(_IS_LIVE).values(revoked_at=Now())
+    with db.write() as connection:
+        if not connection.execute(revoke).rowcount:
+            raise NotFoundError(f"There is no key {name!r}.")
+
+
+def has_had_keys(db: Database) -> bool:
+    with db.read() as connection:
+        return connection.scalar(_ANY_KEY) is not None
+
+
+def holder_of(db: Database, token: str) -> Person | None:
+    with db.read() as connection:
+        key = connection.execute(_KEY, {"digest": _digest(token)}).first()
+    return Person(key.name, key.role) if key else None
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """The digest of one that TUNER_TOKEN began depends on that token, so a new one ends them."""
+
+    db: Database
+    service_token: str | None
+
+    def is_service_token(self, token: str) -> bool:
+        own = self.service_token
+        return own is not None and hmac.compare_digest(_digest(token), _digest(own))
+
+    def begin(self, token: str) -> str | None:
+        """The cookie's value, or None if the token is wrong."""
+        cookie = secrets.token_urlsafe(32)
+        digests = self._digests(cookie)
+        if self.is_service_token(token):
+            row = {"digest": digests["signed"], "key_id": None}
+        else:
+            with self.db.read() as connection:
+                if not (key := connection.execute(_KEY, {"digest": _digest(token)}).first()):
+                    return None
+            row = {"digest": digests["plain"], "key_id": key.id}
+        with self.db.write() as connection:
+            connection.execute(sessions.delete().where(sessions.c.expires_at < Now()))
+            connection.execute(sessions.insert().values(**row, expires_at=Now() + SESSION_SECONDS))
+        return cookie
+
+    def person(self, cookie: str) -> Person | None:
+        with self.db.read() as connection:
+            found = connection.execute(_SESSION, self._digests(cookie)).first()
+        if found is None:
+            return None
+        return Person(found.name, found.role) if found.key_id else TOKEN_HOLDER
+
+    def end(self, cookie: str) -> None:
+        with self.db.write() as connection:
+            ours = sessions.c.digest.in_(self._digests(cookie).values())
+            connection.execute(sessions.delete().where(ours))
+
+    def _digests(self, cookie: str) -> dict[str, str]:
+        signed = hmac.new(_bytes(self.service_token or ""), _bytes(cookie), "sha256").hexdigest()
+        return {"plain": _digest(cookie), "signed": signed}
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(_bytes(secret)).hexdigest()

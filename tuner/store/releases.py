@@ -1,0 +1,162 @@
+"""Published models: names that stand for one job's model after another.
+
+A release has its own copy of the model, so that giving its job more trials changes nothing for the
+programs that call the name.
+"""
+
+from dataclasses import dataclass, fields
+
+import sqlalchemy as sa
+
+from tuner.access import Person, check_name
+from tuner.errors import ConflictError, NotFoundError
+from tuner.store.database import Database
+from tuner.store.rows import Condition, find_job, key_of, read_parts
+from tuner.store.schema import Now, model_parts, release_parts, releases
+
+
+@dataclass(frozen=True)
+class Release:
+    id: int
+    name: str
+    job_id: int
+    model_version: int
+    published_by: str | None
+    published_at: float
+    withdrawn_at: float | None
+    withdrawal_key: str | None
+
+
+_ALL = sa.select(*(releases.c[each.name] for each in fields(Release))).order_by(releases.c.id)
+_STANDS = releases.c.withdrawn_at.is_(None)
+_CURRENT = sa.select(sa.func.max(releases.c.id)).where(_STANDS).group_by(releases.c.name)
+_CURRENT_OF_NAME = sa.select(sa.func.max(releases.c.id)).where(
+    _STANDS, releases.c.name == sa.bindparam("name")
+)
+
+
+def publish(db: Database, name: str, job_id: int, person: Person) -> None:
+    """The same model again changes nothing."""
+    check_name(name)
+    with db.exclusive() as connection:
+        job, history = find_job(connection, job_id, lock=True), _find(connection, _named(name))
+        person.check_may_change(f"Job {job_id}", job.started_by)
+        if history:
+            _check_may_change(history, person)
+            current = _standing(history)[-1]
+            if (current.job_id, current.model_version) == (job_id, job.model_version):
+                return
+        added = releases.insert().values(
+            name=name,
+            job_id=job_id,
+            model_version=job.model_version,
+            published_by=person.name,
+            published_at=Now(),
+        )
+        release_id = connection.scalars(added.returning(releases.c.id)).one()
+        parts = sa.select(sa.literal(release_id), model_parts.c.part, model_parts.c.content)
+        copy = release_parts.insert().from_select(
+            ["whole_id", "part", "content"], parts.where(model_parts.c.whole_id == job_id)
+        )
+        if not connection.execute(copy.returning(release_parts.c.part)).all():
+            raise ConflictError(f"Job {job_id} has no model to publish.")
+
+
+def roll_back(db: Database, name: str, person: Person, retry_key: str | None = None) -> None:
+    """Withdraw the name's release, so that it stands for the one before."""
+    key = retry_key and key_of("request", retry_key)
+    with db.exclusive() as connection:
+        history = _history(connection, name)
+        _check_may_change(history, person)
+        if key and any(release.withdrawal_key == key for release in history):
+            return
+        *earlier, current = _standing(history)
+        if not earlier:
+            raise ConflictError(f"{name!r} has no earlier model to go back to.")
+        _withdraw(connection, releases.c.id == current.id, key)
+
+
+def unpublish(db: Database, name: str, person: Person) -> None:
+    with db.exclusive() as connection:
+        _check_may_change(_history(connection, name), person)
+        connection.execute(releases.delete().where(_named(name)))
+
+
+def histories(db: Database, name: str | None = None) -> dict[str, list[Release]]:
+    """Of one name or of all, each oldest first."""
+    with db.read() as connection:
+        found = _find(connection) if name is None else _history(connection, name)
+    by_name: dict[str, list[Release]] = {}
+    for release in found:
+        by_name.setdefault(release.name, []).append(release)
+    return dict(sorted(by_name.items()))
+
+
+def current_release(db: Database, name: str) -> int:
+    """Its id, which is never that of another model."""
+    with db.read() as connection:
+        release_id: int | None = connection.scalar(_CURRENT_OF_NAME, {"name": name})
+    if release_id is None:
+        raise _no_such_name(name)
+    return release_id
+
+
+def read_release(db: Database, release_id: int) -> bytes:
+    """Empty if it has been withdrawn."""
+    with db.read() as connection:
+        return read_parts(connection, release_parts, release_id)
+
+
+def published_names(db: Database) -> dict[int, list[str]]:
+    """For each job, the names that now stand for a model of its."""
+    names: dict[int, list[str]] = {}
+    with db.read() as connection:
+        for release in _find(connection, releases.c.id.in_(_CURRENT)):
+            names.setdefault(release.job_id, []).append(release.name)
+    return names
+
+
+def withdraw_releases_of(connection: sa.Connection, job_id: int) -> None:
+    """Before the job is deleted, which it may not be while a name stands for it."""
+    of_the_job = releases.c.job_id == job_id
+    for release in _find(connection, of_the_job, releases.c.id.in_(_CURRENT)):
+        raise ConflictError(
+            f"Job {job_id} is published as {release.name!r}. Publish another job under that name, "
+            "or unpublish it, first."
+        )
+    _withdraw(connection, of_the_job & _STANDS)
+
+
+def _named(name: str) -> Condition:
+    return releases.c.name == name
+
+
+def _find(connection: sa.Connection, *conditions: Condition) -> list[Release]:
+    return [Release(*row) for row in connection.execute(_ALL.where(*conditions))]
+
+
+def _history(connection: sa.Connection, name: str) -> list[Release]:
+    if not (found := _find(connection, _named(name))):
+        raise _no_such_name(name)
+    return found
+
+
+def _no_such_name(name: str) -> NotFoundError:
+    return NotFoundError(f"No model is published as {name!r}.")
+
+
+def _standing(history: list[Release]) -> list[Release]:
+    return [release for release in history if release.withdrawn_at is None]
+
+
+def _check_may_change(history: list[Release], person: Person) -> None:
+    """A name belongs to whoever first used it."""
+    person.check_may_change(f"The name {history[0].name!r}", history[0].published_by)
+
+
+def _withdraw(connection: sa.Connection, which: Condition, key: str | None = None) -> None:
+    ids = sa.select(releases.c.id).where(which)
+    connection.execute(release_parts.delete().where(release_parts.c.whole_id.in_(ids)))
+    connection.execute(
+        releases.update().where(which).values(withdrawn_at=Now(), withdrawal_key=key)
+    )

@@ -1,0 +1,108 @@
+"""Whose turn it is in the queue.
+
+The person whose jobs have run least goes first. Someone who comes new starts level with that
+person, so that a night's idleness earns no morning of precedence. A person's own jobs go by their
+priority, and then by which has waited longest for a turn.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tuner.store.database import Database
+from tuner.store.records import JobStatus, is_lapsed
+from tuner.store.schema import Now, jobs, shares
+
+TURN_SECONDS = 8.0
+"""How long a job searches, at least, before it gives way."""
+
+_PERSON = sa.func.coalesce(jobs.c.started_by, "")
+_IN_QUEUE = (
+    sa.select(
+        *jobs.c["id", "status", "priority", "turn_at", "owner", "lease_until"],
+        _PERSON,
+        sa.func.coalesce(shares.c.seconds, 0.0),
+        Now(),
+    )
+    .outerjoin(shares, shares.c.person == _PERSON)
+    .where(jobs.c.is_submitted, jobs.c.status.in_(["queued", "running"]))
+)
+
+
+class Entry(NamedTuple):
+    """A job in the queue, waiting or running."""
+
+    id: int
+    status: JobStatus
+    priority: int
+    turn_at: float | None
+    owner: str | None
+    lease_until: float | None
+    person: str
+    share: float
+    """The seconds of its person's ended turns."""
+    now: float
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it waits, or its worker has died."""
+        return self.status == "queued" or is_lapsed(self.owner, self.lease_until, self.now)
+
+
+def in_turn(entries: list[Entry]) -> list[Entry]:
+    """In the order in which they deserve a worker, if each takes one turn."""
+    served, ahead, keyed = _served(entries), Counter[str](), []
+    for entry in sorted(entries, key=lambda each: (-each.priority, each.turn_at or 0, each.id)):
+        due = served[entry.person] + TURN_SECONDS * ahead[entry.person]
+        keyed.append(((due, entry.turn_at or 0, entry.id), entry))
+        ahead[entry.person] += 1
+    return [entry for _, entry in sorted(keyed)]
+
+
+def read_queue(db: Database) -> list[Entry]:
+    with db.read() as connection:
+        return in_turn(_entries(connection))
+
+
+def places(db: Database) -> dict[int, int]:
+    """For each waiting job, its place from 1."""
+    waiting = (entry.id for entry in read_queue(db) if entry.status == "queued")
+    return {job_id: place for place, job_id in enumerate(waiting, 1)}
+
+
+def should_give_way(queue: list[Entry], job_id: int) -> bool:
+    """Whether a running job is not among those that most deserve the busy workers."""
+    ids = [entry.id for entry in queue]
+    return job_id in ids[sum(not entry.is_free for entry in queue) :]
+
+
+def charge(db: Database, person: str | None, seconds: float) -> None:
+    charged = shares.update().filter_by(person=person or "")
+    with db.write() as connection:
+        connection.execute(charged.values(seconds=shares.c.seconds + seconds))
+
+
+def join_queue(connection: sa.Connection, person: str | None) -> None:
+    """Call it in an exclusive transaction, before the person's job is queued."""
+    served, person = _served(_entries(connection)), person or ""
+    if person not in served:
+        connection.execute(shares.delete().filter_by(person=person))
+        level = min(served.values(), default=0.0)
+        connection.execute(shares.insert().values(person=person, seconds=level))
+
+
+def _entries(connection: sa.Connection) -> list[Entry]:
+    """Without those that run out of turn, and so will not give way."""
+    entries = map(Entry._make, connection.execute(_IN_QUEUE))
+    return [entry for entry in entries if entry.turn_at is not None or entry.is_free]
+
+
+def _served(entries: Iterable[Entry]) -> dict[str, float]:
+    """For each person, with the turns that are under way."""
+    served: dict[str, float] = {}
+    for entry in entries:
+        under_way = 0.0 if entry.is_free else entry.now - (entry.turn_at or entry.now)
+        served[entry.person] = served.get(entry.person, entry.share) + under_way
+    return served

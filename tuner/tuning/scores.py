@@ -1,0 +1,85 @@
+"""A model's scores on rows that it never saw, as they are stored and shown."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field, computed_field
+
+from tuner.rounding import digits_to_tell_apart
+
+Doubt = Literal["time_order", "repeated_entities"]
+Method = Literal["held_out", "nested"]
+
+DEFAULT_SETTINGS = "the default settings"
+
+
+class OtherScore(BaseModel):
+    """The tuned settings, fitted and scored on the split that a warning asks for."""
+
+    code: Doubt = Field(description="That of the warning.")
+    column: str
+    tuned: float | None = Field(description="Null if these rows cannot be scored.")
+    dummy: float | None
+    rows: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def where(self) -> str:
+        if self.code == "time_order":
+            return f"on the latest rows by {self.column!r}"
+        return f"on rows with a new {self.column!r}"
+
+
+class Verdict(BaseModel):
+    """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
+
+    tuned: float = Field(
+        description="The score of what is delivered: the blend, or the best trial."
+    )
+    default: float = Field(description="That of what a sensible user fits with no search.")
+    baseline: str = Field(default=DEFAULT_SETTINGS, description="That default, in words.")
+    dummy: float = Field(description="A model that ignores every column.")
+    gain_low: float = Field(description="The lower end of the interval.")
+    gain_high: float = Field(description="The upper end of the interval.")
+    conclusion: Literal["gain", "no_gain", "worse"] = Field(description="gain, no_gain or worse.")
+    sentence: str = Field(description="The conclusion in words.")
+    rows: int = Field(description="How many rows were scored.")
+    uses: int = Field(description="How often these rows have judged this job.")
+    method: Method = Field(
+        default="held_out",
+        description="A small table is judged by nested cross-validation of a shorter search.",
+    )
+    nested_trials: int = Field(default=0, description="The trials of each such search, at least.")
+    other_splits: list[OtherScore] = Field(
+        default=[],
+        description="Where shuffled rows flatter the model, its score on the right ones.",
+    )
+
+    @property
+    def digits(self) -> int:
+        return digits_to_tell_apart([self.tuned, self.default])
+
+    @property
+    def basis(self) -> str:
+        if self.method == "nested":
+            return f"on {self.rows} rows, each kept from a shorter search (nested cross-validation)"
+        return f"on {self.rows} rows that tuning never saw"
+
+
+class Comparison(BaseModel):
+    """The earlier job's model and this one, on the verdict's rows that the earlier never saw."""
+
+    job: int | None
+    rows: int
+    old: float | None = None
+    new: float | None = None
+    gain_low: float | None = Field(default=None, description="Of the 95% interval of new less old.")
+    gain_high: float | None = None
+    conclusion: Literal["switch", "keep", "either", "unknown"]
+    sentence: str
+
+
+class ColumnImportance(BaseModel):
+    column: str
+    loss: float = Field(description="How much of the score is lost when the column is shuffled.")
+    low: float = Field(description="The lower end of its 95% interval.")
+    high: float = Field(description="The upper end of its 95% interval.")

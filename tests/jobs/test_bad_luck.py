@@ -36,11 +36,14 @@ def test_a_model_that_finds_no_room_waits_in_memory_and_is_stored_when_there_is(
     assert (waiting["status"], waiting["trials_done"]) == ("running", 1)
     assert "will go on by itself" in waiting["error"]
 
-    for fit in process.children():
-        fit.suspend()  # so that a second fit would never end
+    def fitting_seconds():
+        return sum(child.cpu_times().user for child in process.children(recursive=True))
+
+    fitted = fitting_seconds()
     process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     ended = client.wait(job, timeout=60)
     assert (ended["status"], ended["error"], ended["model_trial"]) == ("succeeded", None, 0)
+    assert fitting_seconds() == fitted
 
 
 def test_a_frozen_postgres_gets_a_503_and_a_slow_one_does_not(postgres, processes):

@@ -4,29 +4,45 @@ from urllib.parse import quote
 import psycopg
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
-from tuner.store.database import Database, database_url
+from tuner.store.database import Database, database_url, upgrade
 from tuner.store.records import DatasetFilter, NewDataset
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(db):
-    with Database(db).read() as connection:
-        options = {"version_table": schema.VERSION_TABLE}
-        context = MigrationContext.configure(connection, opts=options)
-        assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, schema.metadata) == []
+def test_the_migrations_make_the_tables_that_a_new_database_has(db):
+    def described(connection):
+        found = sa.inspect(connection)
+        return {
+            table: (
+                sorted(str({**c, "type": str(c["type"])}) for c in found.get_columns(table)),
+                found.get_pk_constraint(table)["constrained_columns"],
+                sorted(
+                    (key["referred_table"], key["options"]) for key in found.get_foreign_keys(table)
+                ),
+                sorted(
+                    (index["name"], index["column_names"]) for index in found.get_indexes(table)
+                ),
+                found.get_table_options(table) if "://" not in db else None,
+            )
+            for table in found.get_table_names()
+        }
+
+    with Database(db).write() as connection:
+        created = described(connection)
+        schema.metadata.drop_all(connection)
+        upgrade(connection)
+        assert connection.scalar(sa.select(schema.version)) == schema.REVISION
+        assert described(connection) == created
 
 
 def test_a_database_from_a_newer_release_is_left_alone(db):
     with Database(db).write() as connection:
-        connection.execute(sa.text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'"))
+        connection.execute(sa.text(f"UPDATE {schema.version.name} SET version_num = '9999'"))
     with pytest.raises(StoreError, match="newer"):
         Database(db)
 

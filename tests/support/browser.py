@@ -13,9 +13,10 @@ def open_page(origin, **options):
     chromium = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(base_url=origin, **options)
+        page = browser.new_page(base_url=f"{origin}/", **options)
         page.set_default_timeout(40_000)
         page.faults = []
+        page.on("dialog", lambda dialog: dialog.accept())
         page.on("console", lambda said: said.type == "error" and page.faults.append(said.text))
         page.on("pageerror", lambda error: page.faults.append(str(error)))
         page.on(

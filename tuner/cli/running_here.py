@@ -12,7 +12,6 @@ from tuner.cli.output import INTERRUPTED, print_json, stderr
 from tuner.cli.summary import print_warnings
 from tuner.errors import StoreError
 from tuner.evaluation.placement import prepare_place
-from tuner.jobs.resume import take_over
 from tuner.rounding import counted
 from tuner.store.leases import Lease
 from tuner.tables.options import ReadingOptions
@@ -29,10 +28,12 @@ class RunningHere:
     cluster: str | None
     as_json: bool
 
+    def __post_init__(self) -> None:
+        prepare_place(self.workers, self.cluster, "tuner.tuning.preload", is_fresh=True)
+
     def tune(
         self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
     ) -> int:
-        prepare_place(self.workers, self.cluster, "tuner.tuning.preload")
         from tuner.jobs.create import start_here
         from tuner.jobs.results import finished_job
         from tuner.tables.file import TableFile
@@ -53,6 +54,8 @@ class RunningHere:
 
     def go_on(self, job_id: int, budget: Budget | None) -> int:
         """Without a budget, the job is finished where it stands."""
+        from tuner.jobs.resume import take_over
+
         if lease := take_over(self.backend.db, job_id, budget):
             self._run(lease)
         return job_id

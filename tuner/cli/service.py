@@ -47,6 +47,7 @@ def worker(workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db 
 
 
 def _queue_worker(db: str | None, workers: int | None, cluster: str | None) -> "QueueWorker":
+    from tuner.evaluation.placement import prepare_place
     from tuner.jobs.limits import Limits
     from tuner.jobs.queue import QueueWorker
     from tuner.tuning.run import Resources
@@ -55,7 +56,9 @@ def _queue_worker(db: str | None, workers: int | None, cluster: str | None) -> "
     resources = Resources(
         workers, cluster, limits.fit_seconds, limits.fit_mb * 2**20, limits.trials
     )
-    return QueueWorker(database_target(db), resources)
+    queue = QueueWorker(database_target(db), resources)
+    prepare_place(workers, cluster, "tuner.tuning.preload", is_fresh=True)
+    return queue
 
 
 def _start_logging() -> None:

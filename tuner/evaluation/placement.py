@@ -9,10 +9,12 @@ from tuner.evaluation.workers import Workers
 _MOST_WARMED = 8
 
 
-def prepare_place(size: int | None, cluster: str | None, module: str) -> None:
-    """Start a local pool's processes now, so that they import a module while the caller works."""
+def prepare_place(
+    size: int | None, cluster: str | None, module: str, is_fresh: bool = False
+) -> None:
+    """Start a local pool's processes now. A command that has only just begun `is_fresh`."""
     if cluster is None:
-        warm_up(min(size or cpu_count(), _MOST_WARMED), module)
+        warm_up(min(size or cpu_count(), _MOST_WARMED), module, is_fresh)
 
 
 def place(

@@ -4,6 +4,7 @@ Each call has a process to itself, so a crash or a kill touches one fit only. Pr
 run and serve the next, because starting one costs seconds.
 """
 
+import gc
 import math
 import os
 import sys
@@ -12,6 +13,7 @@ import time
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import wait
 
 from tuner.errors import TunerError
@@ -25,6 +27,7 @@ from tuner.evaluation.worker_process import (
     Load,
     Unload,
     WorkerProcess,
+    can_fork,
 )
 from tuner.evaluation.workers import POLL_SECONDS, Call, Failure, Finished, Workers, out_of_time
 
@@ -74,9 +77,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_warm.__init__)  # type: ignore[misc]
 
 
-def warm_up(size: int, module: str) -> None:
-    """Have so many processes ready for the next pool. They import while the caller does."""
-    for process in [_warm.take() for _ in range(size)]:
+def warm_up(size: int, module: str, is_fresh: bool) -> None:
+    """Have so many processes ready for the next pool, with a module imported.
+
+    A process that `is_fresh` has computed nothing yet, and so has started no pool of OpenMP threads
+    that a fork would wait for in vain. It can import the module once for them all.
+    """
+    if is_fresh and can_fork():
+        import_module(module)
+        gc.freeze()  # or a collection would write to every page that they share
+        processes = [WorkerProcess(is_forked=True) for _ in range(size)]
+    else:
+        processes = [_warm.take() for _ in range(size)]
+    for process in processes:
         process.send(Import(module))
         _warm.keep(process)
 

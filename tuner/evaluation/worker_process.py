@@ -11,15 +11,18 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import cloudpickle
 import psutil
 from joblib import cpu_count
 from joblib.externals.loky.backend.context import get_context
+from threadpoolctl import threadpool_limits
 
 from tuner.errors import describe
 from tuner.evaluation import shared_work
@@ -84,20 +87,27 @@ class Import:
 
 
 class WorkerProcess:
-    """Linux ends it when the thread that made it ends, so make it on a lasting one."""
+    """Linux ends it when the thread that made it ends, so make it on a lasting one.
 
-    def __init__(self, environment: dict[str, str] = ONE_THREAD) -> None:
-        if hasattr(signal, "pthread_sigmask"):
-            # The child inherits the mask, so Ctrl-C cannot break it while it starts. Starting the
-            # tracker would lift the mask, so that comes first.
-            multiprocessing.resource_tracker.ensure_running()
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    One that `is_forked` begins with all that this process has imported. See `can_fork`.
+    """
+
+    def __init__(self, environment: dict[str, str] = ONE_THREAD, is_forked: bool = False) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        # Unlike Python's own, loky's processes do not run the user's script again.
-        self._process = get_context("loky").Process(
-            target=_serve, args=(theirs, os.getpid()), env=environment, daemon=True
-        )
-        self._process.start()
+        arguments = theirs, os.getpid()
+        self._process: BaseProcess
+        if is_forked:
+            self._process = multiprocessing.get_context("fork").Process(
+                target=_serve_forked, args=(*arguments, environment), daemon=True
+            )
+        else:  # unlike Python's own, loky's processes do not run the user's script again
+            self._process = get_context("loky").Process(
+                target=_serve, args=arguments, env=environment, daemon=True
+            )
+            if os.name == "posix":  # started any later, the tracker would lift the mask below
+                multiprocessing.resource_tracker.ensure_running()
+        with _ctrl_c_held_back():
+            self._process.start()
         theirs.close()
         self._is_in_mid_message = False
         """Ctrl-C can strike there, and leave half a message in the pipe."""
@@ -136,7 +146,7 @@ class WorkerProcess:
         if message is not None:
             return pickle.loads(message)
         self._process.join()
-        return Failure(f"The worker process died of {cause_of_exit(self._process.exitcode)}.")
+        return Failure(f"The worker process died of {cause_of_exit(self._process.exitcode or 0)}.")
 
     def memory(self) -> int:
         """Bytes of its own, without the data that all workers share."""
@@ -157,9 +167,33 @@ class WorkerProcess:
         self.connection.close()
 
 
+def can_fork() -> bool:
+    """A fork gets the other threads' locks as they are, and macOS's libraries survive none."""
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A child inherits the mask, so Ctrl-C cannot break it while it starts."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def cause_of_exit(code: int) -> str:
     cause = signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
     return cause + ", which usually means that memory ran out" * (cause == "SIGKILL")
+
+
+def _serve_forked(connection: Connection, parent: int, environment: dict[str, str]) -> None:
+    os.environ.update(environment)
+    threadpool_limits(1)  # the libraries that are loaded have read the environment already
+    _serve(connection, parent)
 
 
 def _serve(connection: Connection, parent: int) -> None:

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from tuner.errors import InputError, NoDatabaseError, StoreError
-from tuner.store.schema import REVISION, VERSION_TABLE
+from tuner.store.schema import REVISION, metadata, version
 from tuner.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -117,17 +117,25 @@ class Database:
         with self.read() as connection:
             if _stored_revision(connection) == REVISION:
                 return
-        from alembic import command
-        from alembic.config import Config
-
         with _migration_lock, self.exclusive() as connection:
-            if (_stored_revision(connection) or "") > REVISION:
+            if (stored := _stored_revision(connection)) is None:
+                metadata.create_all(connection)  # loading Alembic would slow a first run
+                connection.execute(version.insert().values(version_num=REVISION))
+            elif stored > REVISION:
                 raise StoreError(
                     f"The database {self.label} is from a newer swarm-tuner. Upgrade this one."
                 )
-            config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
-            config.set_main_option("script_location", "tuner.migrations:.")
-            command.upgrade(config, "head")
+            else:
+                upgrade(connection)
+
+
+def upgrade(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table": version.name})
+    config.set_main_option("script_location", "tuner.migrations:.")
+    command.upgrade(config, "head")
 
 
 def existing_database(target: str | os.PathLike[str]) -> Database:
@@ -153,9 +161,9 @@ def _is_from_ctrl_c(error: BaseException | None) -> bool:
 
 
 def _stored_revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(VERSION_TABLE):
+    if not sa.inspect(connection).has_table(version.name):
         return None
-    return connection.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
+    return connection.scalar(sa.select(version))
 
 
 def _forget_inherited_connections() -> None:

@@ -64,7 +64,8 @@ def list_datasets(
 def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, int]:
     query = sa.select(jobs.c.dataset_id, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
     with db.read() as connection:
-        return dict(connection.execute(query.group_by(jobs.c.dataset_id)).tuples().all())
+        rows = connection.execute(query.group_by(jobs.c.dataset_id))
+        return {dataset_id: count for dataset_id, count in rows}
 
 
 def delete_dataset(db: Database, dataset_id: int) -> None:

@@ -1,4 +1,4 @@
-"""The tables. Only the migrations create them; a test keeps the two alike."""
+"""The tables. The migrations bring an older database to them; a test keeps the two alike."""
 
 import json
 
@@ -12,7 +12,6 @@ from tuner.errors import storable
 
 REVISION = "0005"
 """The newest migration."""
-VERSION_TABLE = "tuner_version"
 
 
 class Json(sa.TypeDecorator[object]):
@@ -85,6 +84,11 @@ def _postgres_now(*_: object, **__: object) -> str:
 
 # Names carry a prefix, so that the tables can share a database with another program's.
 metadata = sa.MetaData()
+
+# As Alembic makes it.
+version = sa.Table(
+    "tuner_version", metadata, sa.Column("version_num", sa.String(32), primary_key=True)
+)
 
 datasets = sa.Table(
     "tuner_datasets",

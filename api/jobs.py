@@ -12,9 +12,10 @@ from tuner.jobs import views
 from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.loading import load_model
 from tuner.jobs.requests import StudySettings, TuneRequest
-from tuner.jobs.results import finished_job, job_errors, trials_csv
+from tuner.jobs.results import finished_job, job_errors
 from tuner.jobs.resume import requeue
 from tuner.jobs.submit import submit
+from tuner.jobs.trials_file import trials_csv
 from tuner.plots.pages import report
 from tuner.store.jobs import cancel_job, delete_job
 from tuner.store.records import LARGEST_ID, JobFilter

@@ -9,10 +9,9 @@ from typing import Any
 
 import httpx
 import numpy as np
-import optuna
 from playwright.sync_api import sync_playwright
 
-from benchmarks import harness, peers, servers
+from benchmarks import harness, servers
 from benchmarks.steps import SPACE, objective
 from tuner import Study
 
@@ -33,13 +32,6 @@ def visit(url: str) -> tuple[float, float]:
             "() => document.querySelector('.scatterlayer .point')", timeout=120_000
         )
         return time.perf_counter() - start, sum(received) / 1e6
-
-
-def fill_optuna(url: str, count: int) -> None:
-    study = peers.optuna_study("random", 0, url)
-    ranges: dict[str, Any] = dict.fromkeys(SPACE, optuna.distributions.FloatDistribution(-5, 5))
-    for _, params, score in servers.random_trials(count):
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=ranges, value=score))
 
 
 def update_bytes(url: str, db: str, trials: int) -> int:
@@ -68,7 +60,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         db, peer_db = f"{folder}/ours.db", f"sqlite:///{folder}/peer.db"
         job = servers.fill(db, options.trials)
-        fill_optuna(peer_db, options.trials)
+        servers.fill_optuna(peer_db, options.trials)
         with servers.serving(*servers.our_server(db)) as url:
             ours = [visit(f"{url}/jobs/{job}") for _ in range(options.visits)]
             update = update_bytes(f"{url}/jobs/{job}", db, options.trials)

@@ -1,24 +1,16 @@
-"""Reading and tuning a million rows, and how a job's time and memory grow with its rows."""
+"""Tuning a million rows, and how a job's time and memory grow with its rows."""
 
 import json
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks import harness
-from tuner.tables.description import TableDescription
-from tuner.tables.options import ReadingOptions
-from tuner.tables.reading.grid import Source
-from tuner.tables.table import read_table
+from benchmarks.commands import TUNER, measured
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -51,26 +43,14 @@ def odd_shapes() -> dict[str, pd.DataFrame]:
 
 def measured_job(file: Path, *options: str) -> list[object]:
     """Seconds, the peak memory of all its processes together, and what came of it."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
-        command = [sys.executable, "-m", "tuner", "tune", str(file), "--target", "y", "--seed", "0"]
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [*command, *options, "--json"], cwd=folder, stdout=output, stderr=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                # Proportional shares, so that pages which processes share count once.
-                peak = max(
-                    peak, sum(p.memory_full_info().pss for p in [process, *process.children()])
-                )
-            time.sleep(0.2)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        job = json.load(output)
+    with tempfile.TemporaryDirectory() as folder:
+        tune = [*TUNER, "tune", file, "--target", "y", "--seed", "0", *options, "--json"]
+        cost = measured(*tune, folder=Path(folder))
+    job = json.loads(cost.output)
     codes = ", ".join(warning["code"] for warning in job["warnings"])
     scores = [f"{job['verdict'][name]:.4f}" for name in ("tuned", "default")]
     outcome = [job["trials_done"], job["model_rows"], *scores, job["status"], codes]
-    return [f"{seconds:.1f}", f"{peak / 2**30:.2f}", *outcome]
+    return [f"{cost.seconds:.1f}", f"{cost.peak_bytes / 2**30:.2f}", *outcome]
 
 
 def main() -> None:
@@ -93,15 +73,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "table.csv"
         write_table(file, options.rows)
-        moments = [time.perf_counter()]
-        pd.read_csv(file)
-        moments.append(time.perf_counter())
-        TableDescription.of("", read_table(Source(file.read_bytes(), ReadingOptions())))
-        theirs, ours = np.diff([*moments, time.perf_counter()])
-        harness.print_table(
-            ["Rows", "Read and inspected, s", "pandas.read_csv, s", "Ratio"],
-            [[options.rows, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]],
-        )
         harness.print_table(
             ["--time", *header], [[options.time, *measured_job(file, "--time", options.time)]]
         )

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,10 @@ from typing import Any
 
 import httpx
 import numpy as np
+import optuna
 
+from benchmarks import peers
+from benchmarks.commands import TUNER
 from benchmarks.steps import SPACE, objective
 from tuner import Study
 from tuner.store.database import Database
@@ -38,8 +40,9 @@ def serving(*command: str) -> Iterator[str]:
             server.terminate()
 
 
-def our_server(db: str) -> list[str]:
-    return [sys.executable, "-m", "tuner", "serve", "--workers", "0", "--db", db, "--port"]
+def our_server(db: str, workers: int | None = 0) -> list[str]:
+    fits = [] if workers is None else ["--workers", str(workers)]
+    return [*TUNER, "serve", *fits, "--db", db, "--port"]
 
 
 def random_trials(count: int) -> list[tuple[list[float], dict[str, float], float]]:
@@ -75,3 +78,10 @@ def fill(db: str, count: int) -> int:
         connection.execute(trials.insert(), rows)
         update_job(connection, job_id, revision=count, trials_done=count, best_number=best)
     return job_id
+
+
+def fill_optuna(url: str, count: int) -> None:
+    study = peers.optuna_study("random", 0, url)
+    ranges: dict[str, Any] = dict.fromkeys(SPACE, optuna.distributions.FloatDistribution(-5, 5))
+    for _, params, score in random_trials(count):
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=ranges, value=score))

@@ -88,6 +88,11 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             r"\| r2, grouped \| tree \| 500 \| \d of 1",
         ),
         ("large_tables --rows 2000 --time 1", r"\| succeeded \|"),
+        (
+            "interfaces --rows 60 --seconds 0 --features looking minimizing",
+            r"\| looking \| tuner show \| importing SQLAlchemy and Typer \| [\d.]+ \| [\d.]+ \|",
+        ),
+        ("growth --of jobs --scale 0.01", r"\| 10 to 100 jobs \| `jobs`( \| [\d.]+){4} \|"),
         ("dashboard --trials 20 --visits 1", r"\| ratio \| \d"),
     ],
     ids=lambda value: value.split()[0],

@@ -23,9 +23,9 @@ from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundErro
 from tuner.evaluation.planning import as_request
 from tuner.export.files import ScriptFiles
 from tuner.remote_state import RemoteState
-from tuner.study import Study, study_of
 
 if TYPE_CHECKING:
+    from tuner.study import Study
     from tuner.tables.frames import Frame
 
 File = str | os.PathLike[str]
@@ -125,8 +125,10 @@ class Client:
         warm_start: Sequence[Json] = (),
         lease_seconds: float | None = None,
         id: int | None = None,
-    ) -> Study:
+    ) -> "Study":
         """Start a `Study` on the service, join the one of this `name`, or open one by its `id`."""
+        from tuner.study import study_of  # it loads SciPy, which other calls do not need
+
         if (space is None) == (id is None):
             raise InputError("Give either a space or the id of a study.")
         if space is None:

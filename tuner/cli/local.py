@@ -68,7 +68,7 @@ class Local(Backend):
         jobs.delete_job(self.db, job)
 
     def trials_csv(self, job: int) -> bytes:
-        from tuner.jobs.results import trials_csv
+        from tuner.jobs.trials_file import trials_csv
 
         return trials_csv(self.db, job).encode()
 

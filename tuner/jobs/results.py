@@ -1,13 +1,11 @@
-"""Putting a job to use: its model, and its trials as a file."""
+"""What a finished job has: its table and its model, and how that errs."""
 
-from tuner.engine.trial_table import trial_table
 from tuner.errors import ConflictError
 from tuner.jobs.create import stored_file
 from tuner.jobs.loading import load_model
 from tuner.store.database import Database
 from tuner.store.jobs import get_job, job_id_of
 from tuner.store.trials import list_trials
-from tuner.tables.export import to_csv
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.problem import Setup
@@ -41,14 +39,3 @@ def job_errors(db: Database, job_id: int) -> Errors:
             f"Job {job_id} has no verdict that shows how its model errs. Tune it with one."
         )
     return errors
-
-
-def trials_csv(db: Database, job_id: int) -> str:
-    trials = [stored.trial for stored in list_trials(db, job_id)]
-    header, rows = trial_table(sorted(trials, key=lambda trial: trial.number))
-    return to_csv(header, ([_cell(row, column) for column in header] for row in rows))
-
-
-def _cell(row: dict[str, object], column: str) -> object:
-    """A parameter may be None, and an empty cell would say that it was inactive."""
-    return "None" if row.get(column, "") is None else row.get(column)

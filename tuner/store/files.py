@@ -65,7 +65,7 @@ def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, int]:
     query = sa.select(jobs.c.dataset_id, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
     with db.read() as connection:
         rows = connection.execute(query.group_by(jobs.c.dataset_id))
-        return {dataset_id: count for dataset_id, count in rows}
+        return {row[0]: row[1] for row in rows}
 
 
 def delete_dataset(db: Database, dataset_id: int) -> None:

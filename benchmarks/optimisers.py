@@ -17,10 +17,16 @@ from scipy.optimize import differential_evolution
 from benchmarks import harness
 from benchmarks.functions import FUNCTIONS, Array, Function, shifted
 from tuner import minimize
+from tuner.threads import one_blas_thread
 
 
 def ours(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
     minimize(function, [(-reach, reach)] * dimensions, max_evals=evals, seed=seed, vectorized=True)
+
+
+def classic(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
+    box = [(-reach, reach)] * dimensions
+    minimize(function, box, max_evals=evals, seed=seed, vectorized=True, swarm={"guide": False})
 
 
 def pyswarms(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
@@ -73,11 +79,11 @@ def genetic(function: Function, reach: float, dimensions: int, evals: int, seed:
 def cma_es(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
     import cma
 
-    start = np.random.default_rng(seed).uniform(-reach, reach, dimensions)
+    rng = np.random.default_rng(seed)
     options = {"bounds": [-reach, reach], "maxfevals": evals, "seed": seed + 1, "verbose": -9}
     cma.fmin2(
         None,
-        start,
+        lambda: rng.uniform(-reach, reach, dimensions),  # each restart begins somewhere else
         reach / 2,
         options,
         restarts=9,
@@ -87,6 +93,7 @@ def cma_es(function: Function, reach: float, dimensions: int, evals: int, seed: 
 
 METHODS: dict[str, Callable[[Function, float, int, int, int], None]] = {
     "minimize": ours,
+    "classic swarm": classic,
     "pyswarms": pyswarms,
     "differential evolution": evolution,
     "genetic (pymoo)": genetic,
@@ -94,33 +101,40 @@ METHODS: dict[str, Callable[[Function, float, int, int, int], None]] = {
 }
 
 
-def run(method: str, name: str, dimensions: int, evals: int, seed: int) -> tuple[float, float]:
-    """The lowest value within the budget, and the seconds from one evaluation to the next."""
-    function, reach = shifted(name, dimensions, seed)
+def measure(
+    method: str, function: Function, reach: float, dimensions: int, evals: int, seed: int
+) -> tuple[float, float]:
+    """The lowest value within the budget, and the CPU seconds from one evaluation to the next."""
     values, moments = [], []
 
     def watched(x: Array) -> Array:
-        moments.append(time.perf_counter())
+        moments.append(time.process_time())
         values.append(function(x))
         return values[-1]
 
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), one_blas_thread():
         METHODS[method](watched, reach, dimensions, evals, seed)
     seen = np.concatenate(values)
     return float(seen[:evals].min()), (moments[-1] - moments[0]) / len(seen)
+
+
+def run(method: str, name: str, dimensions: int, evals: int, seed: int) -> tuple[float, float]:
+    return measure(method, *shifted(name, dimensions, seed), dimensions, evals, seed)
 
 
 def main() -> None:
     parser = harness.parser(__doc__, needs_shared=False)
     parser.add_argument("--evals", type=int, default=20_000)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     problems = [(name, dimensions) for dimensions in (10, 30) for name in FUNCTIONS]
     runs = [
         (m, *p, options.evals, s) for p in problems for m in METHODS for s in range(options.seeds)
     ]
     results = np.reshape(
-        Parallel(-1)(delayed(run)(*one) for one in runs), (len(problems), len(METHODS), -1, 2)
+        Parallel(options.jobs)(delayed(run)(*one) for one in runs),
+        (len(problems), len(METHODS), -1, 2),
     )
     medians = np.median(results, axis=2)
     rows = [

@@ -82,7 +82,11 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
         ),
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
         ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
-        ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+]+){5} \|"),
+        ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+-]+){6} \|"),
+        (
+            "bbob --evals 200 --functions 1 8 --dimensions 2 --instances 1 --jobs 1",
+            r"\| Targets reached, 2-D( \| \d+\.\d%){5} \|",
+        ),
         (
             "verdicts --tables 1 --trials 1 --jobs 1 --models tree auto",
             r"\| r2, grouped \| tree \| 500 \| \d of 1",

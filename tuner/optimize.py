@@ -1,11 +1,9 @@
-"""`minimize`: the swarm for cheap continuous functions, with SciPy's bounds and result."""
+"""`minimize`: a search for cheap continuous functions, with SciPy's bounds and result."""
 
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +13,16 @@ from tuner.engine import checks
 from tuner.engine.arrays import Array
 from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
-from tuner.engine.values import Json, Params
+from tuner.engine.values import Json
 from tuner.errors import InputError
+from tuner.evaluation.boxed_function import BoxedFunction
 from tuner.evaluation.planning import make_plan, warn_if_unstable
+from tuner.evaluation.rounds import Rounds
 from tuner.evaluation.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
-from tuner.swarm.diagnosis import Course
-from tuner.swarm.penalty import total_violation
+from tuner.swarm.diagnosis import Course, Diagnosis
+from tuner.swarm.hybrid.problem import Batch
+from tuner.swarm.hybrid.schedule import hybrid_search
 
 CLASSIC_DEFAULTS: Json = {
     "guide": False,
@@ -37,17 +38,9 @@ _EVALS_FOR_EACH_VARIABLE = 4000
 _GUIDED_EVALS = 100
 """The default budgets: a hundred rounds for each variable, or what a costly function can bear."""
 
-_MESSAGES = {
-    "max_evals": "The budget of evaluations was used up.",
-    "time_budget": "The time budget was used up.",
-    "exhausted": "Every point was tried.",
-    "callback": "The callback asked to stop.",
-    "target_score": "The target score was reached.",
-    "patience": "The best value stopped improving.",
-    "min_spread": "The swarm has converged.",
-    "all_failed": "The objective never gave a finite value.",
-    "infeasible": "No feasible point was found.",
-}
+_STOP_RULES = dict.fromkeys(get_args(RuleStop))
+_MOTION_FINDINGS = ("weak_push", "premature_convergence", "no_convergence")
+"""Their advice is about settings that the hybrid search does not have."""
 
 
 def minimize(
@@ -81,15 +74,18 @@ def minimize(
         The same seed gives the same result.
     vectorized : bool
         `fun`, `repair` and `penalty` take a matrix with one *row* for each point (SciPy passes
-        columns) and answer for every row.
+        columns) and answer for every row. The number of rows varies, up to a round's.
     swarm : SwarmSettings, optional
-        What it leaves unset has defaults that favour exploring, or with the guide those of `Study`.
+        With none, or only stop rules, a swarm that adapts its steps takes turns with SciPy's local
+        methods. Any other setting chooses the classic swarm, with defaults that favour exploring,
+        or with the guide those of `Study`.
     x0 : array, optional
         A point, or rows of points, to try first.
     workers : int
         Processes that share each round's evaluations; -1 for all cores.
     callback : callable, optional
-        Gets the result so far after each round. Return True or raise StopIteration to stop.
+        Gets the result so far after each round: 40 evaluations, or the swarm's `size`. Return True
+        or raise StopIteration to stop.
     repair : callable, optional
         Takes a point and returns a legal one.
     penalty : callable, optional
@@ -112,76 +108,28 @@ def minimize(
     >>> result.x.round(3).tolist()
     [1.0, 1.0]
     """
-    plan = _plan(bounds, max_evals, seed, SwarmSettings.of(swarm), x0)
+    settings = SwarmSettings.of(swarm)
+    plan = _plan(bounds, max_evals, seed, settings, x0)
     low, high = (
         np.array([axis.dimension.value(end) for axis in plan.space.axes]) for end in (0, 1)
     )
-    deadline = time.monotonic() + (
-        math.inf if time_budget is None else checks.positive("time_budget", time_budget)
-    )
-    result = OptimizeResult(x=np.full(len(low), np.nan), fun=math.nan, nfev=0, nit=0)
-    best_merit, is_scored, steps = -math.inf, False, []
-    objectives = plan.objectives
-    stop: str | None = None
-
-    def on_rows(function: Callable[[Array], ArrayLike], points: Array) -> ArrayLike:
-        # A copy, so that a function that changes its argument changes nothing here.
-        rows = points.copy()
-        return function(rows) if vectorized else cast(ArrayLike, [function(x) for x in rows])
-
-    def repaired_params(params: Params) -> Params:
-        assert repair
-        point = np.array([list(params.values())])
-        return dict(
-            zip(params, _repaired(on_rows(repair, point), point, low, high)[0], strict=True)
+    seconds = math.inf if time_budget is None else checks.positive("time_budget", time_budget)
+    function = BoxedFunction(lambda x: fun(x, *args), low, high, vectorized, repair, penalty)
+    velocities = None
+    with function.evaluator(workers) as evaluate:
+        rounds = Rounds(plan, evaluate, callback, seconds, history)
+        if replace(settings, **_STOP_RULES) == SwarmSettings():
+            hybrid_search(rounds, plan)
+        else:
+            mover = _GuidedSteps(plan, function) if plan.swarm.guide else ClassicSwarm(plan)
+            velocities = _run_swarm(mover, rounds)
+    result = rounds.result()
+    if rounds.history is not None:
+        result.update(
+            positions=np.concatenate([step.points for step in rounds.history]),
+            values=np.concatenate([step.values for step in rounds.history]),
+            diagnosis=_diagnosis(plan, [step.batch for step in rounds.history], velocities),
         )
-
-    if plan.swarm.guide and penalty:
-        plan.penalty = lambda params: on_rows(penalty, np.array([list(params.values())]))
-    if plan.swarm.guide and repair:
-        plan.repair = repaired_params
-    mover = _GuidedSteps(plan) if plan.swarm.guide else ClassicSwarm(plan)
-    with _evaluator(lambda rows: on_rows(lambda x: fun(x, *args), rows), workers) as evaluate:
-        while stop is None:
-            positions = mover.ask()
-            if not len(positions):
-                stop = "exhausted"
-                break
-            points = np.minimum(low + positions * (high - low), high)
-            if repair:
-                points = _repaired(on_rows(repair, points), points, low, high)
-                positions = (points - low) / np.where(high > low, high - low, 1)
-            values = evaluate(points)
-            merits = winnable = np.where(np.isfinite(values), objectives.merit(values), -math.inf)
-            violations = None
-            if penalty:
-                violations = total_violation(on_rows(penalty, points), len(points))
-                winnable = np.where(violations > 0, -math.inf, merits)
-            velocities = mover.tell(positions, merits, violations)
-            is_scored = is_scored or merits.max() > -math.inf
-            if winnable[top := winnable.argmax()] > best_merit:
-                best_merit = winnable[top]
-                result.update(x=points[top], fun=float(values[top]))
-            if history:
-                steps.append((positions, velocities, winnable, points, values))
-            result["nfev"] += len(points)
-            result["nit"], into_round = divmod(result["nfev"], plan.swarm.size)
-            if callback and not into_round and _asks_to_stop(callback, result):
-                stop = "callback"
-            elif time.monotonic() > deadline:
-                stop = "time_budget"
-            else:
-                stop = mover.stop_rule() or (
-                    "max_evals" if result["nfev"] == plan.n_trials else None
-                )
-    if best_merit == -math.inf:
-        stop = "infeasible" if is_scored else "all_failed"
-    result.update(success=bool(best_merit > -math.inf), stop_reason=stop, message=_MESSAGES[stop])
-    if history:
-        *course, result["positions"], result["values"] = map(
-            np.concatenate, zip(*steps, strict=True)
-        )
-        result["diagnosis"] = Course(plan, course[0], course[1], course[2]).diagnosis()
     return result
 
 
@@ -219,53 +167,41 @@ def _plan(
     return replace(plan, warm_start=[dict(zip(ranges, x, strict=True)) for x in first.tolist()])
 
 
-@contextmanager
-def _evaluator(
-    on_rows: Callable[[Array], ArrayLike], workers: int
-) -> Iterator[Callable[[Array], Array]]:
-    def evaluate(points: Array) -> Array:
-        returned = on_rows(points)
-        values = np.asarray(returned)
-        if values.dtype.kind not in "fiub" or values.shape not in (
-            (len(points),),
-            (len(points), 1),
-        ):
-            raise InputError(
-                f"fun must give one number for each point, but for {len(points)} points (rows) of "
-                f"{points.shape[1]} variables it gave {values.dtype} of shape {values.shape}."
-            )
-        return values.astype(float, copy=False).reshape(-1)
-
-    if workers == 1:
-        yield evaluate
-        return
-    from joblib import Parallel, delayed, effective_n_jobs
-
-    shares = effective_n_jobs(workers)
-    with Parallel(workers) as parallel:
-        yield lambda points: np.concatenate(
-            parallel(map(delayed(evaluate), np.array_split(points, min(shares, len(points)))))
-        )
+def _run_swarm(mover: "ClassicSwarm | _GuidedSteps", rounds: Rounds) -> list[Array]:
+    """Gives the velocities, if a history is kept."""
+    velocities = []
+    while rounds.stop_reason is None:
+        if not len(positions := mover.ask()):
+            rounds.stop_reason = "exhausted"
+            break
+        batch = rounds.record(positions)
+        steps = mover.tell(batch.positions, -batch.values, batch.violations)
+        if rounds.history is not None:
+            velocities.append(steps)
+        rounds.check(mover.stop_rule())
+    return velocities
 
 
-def _repaired(returned: ArrayLike, points: Array, low: Array, high: Array) -> Array:
-    repaired = np.asarray(returned, dtype=float)
-    if repaired.shape != points.shape or not ((low <= repaired) & (repaired <= high)).all():
-        raise InputError("repair must return a point of the same shape, within the bounds.")
-    return repaired
-
-
-def _asks_to_stop(callback: Callable[[OptimizeResult], object], result: OptimizeResult) -> bool:
-    try:
-        return bool(callback(OptimizeResult(result, x=result.x.copy())))
-    except StopIteration:
-        return True
+def _diagnosis(plan: Plan, batches: list[Batch], velocities: list[Array] | None) -> Diagnosis:
+    """Without `velocities`, a step is measured from the same place in the round before."""
+    run, size = Batch.joined(batches), plan.swarm.size
+    merits = np.where(run.violations > 0, -math.inf, -run.values)
+    if velocities is not None:
+        return Course(plan, run.positions, np.concatenate(velocities), merits).diagnosis()
+    steps = run.positions - np.concatenate([run.positions[:size], run.positions[:-size]])
+    found = Course(plan, run.positions, steps, merits).diagnosis()
+    return replace(found, findings=[f for f in found.findings if f.code not in _MOTION_FINDINGS])
 
 
 class _GuidedSteps:
     """A study, one trial at a time, with the methods of `ClassicSwarm`."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, function: BoxedFunction) -> None:
+        plan = replace(
+            plan,
+            penalty=function.penalty_of if function.penalty else None,
+            repair=function.repair_of if function.repair else None,
+        )
         self._study, self._objectives = StudyState(plan), plan.objectives
 
     def ask(self) -> Array:

@@ -7,7 +7,8 @@ In the order to read them:
     topology.py    whose best a particle hears: global, ring, nearest or random
     inertia.py     schedules for the inertia weight
     particles.py   positions, velocities and personal bests, and one update; restarts and stop rules
-    classic.py     the textbook algorithm, which `minimize` runs
+    classic.py     the textbook algorithm, which `minimize` runs under explicit settings
+    hybrid/        what `minimize` runs by default: an adaptive swarm, descents and restarts
     sampler.py     one step for each trial of a study, in `Swarm._steps`
     pareto.py      the same for several objectives, with leaders from the front
     guide/         a Gaussian process that chooses among a particle's possible moves

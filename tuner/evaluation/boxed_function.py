@@ -1,0 +1,99 @@
+"""A user's function within bounds, with its constraints, called on positions in the unit cube."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tuner.engine.arrays import Array
+from tuner.engine.values import Params
+from tuner.errors import InputError
+from tuner.swarm.hybrid.problem import Batch
+from tuner.swarm.penalty import total_violation
+
+OnPoints = Callable[[Array], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    points: Array
+    """In the function's own units."""
+    values: Array
+    """As the function gave them."""
+    batch: Batch
+
+
+@dataclass(frozen=True)
+class BoxedFunction:
+    fun: OnPoints
+    low: Array
+    high: Array
+    is_vectorized: bool
+    repair: OnPoints | None
+    penalty: OnPoints | None
+
+    @contextmanager
+    def evaluator(self, workers: int) -> Iterator[Callable[[Array], Evaluated]]:
+        if workers == 1:
+            yield lambda positions: self._evaluate(positions, self._values)
+            return
+        from joblib import Parallel, delayed, effective_n_jobs
+
+        # The constraints stay in this process, so they need not be picklable.
+        task = delayed(replace(self, repair=None, penalty=None)._values)
+        shares = effective_n_jobs(workers)
+        with Parallel(workers) as parallel:
+
+            def shared(points: Array) -> Array:
+                parts = np.array_split(points, min(shares, len(points)))
+                return np.concatenate(parallel(map(task, parts)))
+
+            yield lambda positions: self._evaluate(positions, shared)
+
+    def penalty_of(self, params: Params) -> ArrayLike:
+        assert self.penalty
+        return self._on_rows(self.penalty, np.array([list(params.values())]))
+
+    def repair_of(self, params: Params) -> Params:
+        return dict(zip(params, self._repaired(np.array([list(params.values())]))[0], strict=True))
+
+    def _evaluate(self, positions: Array, values_at: Callable[[Array], Array]) -> Evaluated:
+        low, high = self.low, self.high
+        points = np.minimum(low + positions * (high - low), high)
+        if self.repair:
+            points = self._repaired(points)
+            positions = (points - low) / np.where(high > low, high - low, 1)
+        values, rows = values_at(points), len(points)
+        violations, constraints = np.zeros(rows), np.empty((rows, 0))
+        if self.penalty:
+            amounts = self._on_rows(self.penalty, points)
+            violations = total_violation(amounts, rows)
+            constraints = np.array(amounts, dtype=float).reshape(rows, -1)
+        scores = np.where(np.isfinite(values), values, np.inf)
+        return Evaluated(points, values, Batch(positions, scores, violations, constraints))
+
+    def _values(self, points: Array) -> Array:
+        values, rows = np.asarray(self._on_rows(self.fun, points)), len(points)
+        if values.dtype.kind not in "fiub" or values.shape not in ((rows,), (rows, 1)):
+            raise InputError(
+                f"fun must give one number for each point, but for {rows} points (rows) of "
+                f"{points.shape[1]} variables it gave {values.dtype} of shape {values.shape}."
+            )
+        return values.astype(float).reshape(-1)
+
+    def _repaired(self, points: Array) -> Array:
+        assert self.repair
+        legal = np.asarray(self._on_rows(self.repair, points), dtype=float)
+        if legal.shape != points.shape or not ((self.low <= legal) & (legal <= self.high)).all():
+            raise InputError("repair must return a point of the same shape, within the bounds.")
+        return legal
+
+    def _on_rows(self, function: OnPoints, points: Array) -> ArrayLike:
+        # A copy, so that a function that changes its argument changes nothing here.
+        rows = points.copy()
+        if self.is_vectorized:
+            return function(rows)
+        return cast(ArrayLike, [function(x) for x in rows])

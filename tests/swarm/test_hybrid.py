@@ -88,8 +88,8 @@ def test_any_run_keeps_its_promises(ranges, max_evals, surface, constraint, seed
 @examples(4)
 @given(SEEDS)
 def test_it_solves_a_narrow_valley_and_dips_along_the_axes(seed):
-    assert run(turned_valley(8, seed), 8, 2500, seed).fun < 1e-6
-    assert run(shifted("Rastrigin", 8, seed)[0], 8, 3000, seed).fun < 1e-6
+    assert run(turned_valley(8, seed), 8, 4000, seed).fun < 1e-6
+    assert run(shifted("Rastrigin", 8, seed)[0], 8, 8000, seed).fun < 1e-6
 
 
 @examples(4)

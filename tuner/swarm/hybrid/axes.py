@@ -17,8 +17,8 @@ _REACHES = (1.0, 0.1)
 _GRID = 40
 _DIPS = (8, 5, 3, 2)
 """How many of a line's dips each refinement follows."""
-_CREDIT = 3
-"""So many lines may fail at first, and so many more for each line that leads to another dip."""
+_FIRST_CREDIT, _CREDIT = 4, 3
+"""How many lines may fail at first, and how many more for each that leads to another dip."""
 _LEAP = 1e-3
 """A shorter move stays in its dip, where a descent does better."""
 
@@ -26,7 +26,7 @@ _LEAP = 1e-3
 def search_axes(problem: Problem, budget: float, noise: float, rng: np.random.Generator) -> None:
     """From the best point so far."""
     end, axes = problem.left - budget, rng.permutation(len(problem.best.position))
-    credit = _CREDIT
+    credit = min(_FIRST_CREDIT, len(_REACHES) * len(axes))
     for reach, axis in itertools.cycle(itertools.product(_REACHES, axes)):
         if credit == 0 or problem.left - _GRID - sum(_DIPS) < end:
             return

@@ -20,8 +20,8 @@ _MOST_FOR_SLSQP = 200
 """Its work grows with the cube of the variables. L-BFGS-B takes over, blind to constraints."""
 _CLEARANCE = 1e-11
 """SLSQP nears a constraint from outside, so it is aimed this far inside."""
-_ON_THE_BOUND = 1e-12
-"""SLSQP's rounding leaves it up to this far from a bound that it means to be on."""
+_RESOLUTION = 1e-12
+"""A shorter step is rounding: it ends a leg, and a position this near a bound is put on it."""
 _PATIENCE, _PATIENCE_WITH_CONSTRAINTS = 4, 25
 """Iterations without a gain. With constraints, the way to a better point is often infeasible."""
 _FAILED = 1e100
@@ -74,6 +74,8 @@ class _Descent:
     def __init__(self, problem: Problem, start: Point, end: float, leg: Leg) -> None:
         self._problem, self._end, self._leg = problem, end, leg
         self.best = self._last_best = start
+        self._base = start.position
+        """Where the latest slopes were taken."""
         self.is_cut_short, self._idle = False, 0
         # SciPy asks for the value and the constraints apart, and one evaluation gives both.
         self._outputs_key = self._slopes_key = b""
@@ -109,7 +111,8 @@ class _Descent:
 
     def _outputs(self, x: Array) -> Array:
         if x.tobytes() != self._outputs_key:
-            if not np.isfinite(x).all():
+            # Written so that NaN, from a method that has broken down, ends the leg too.
+            if self._slopes_key and not np.abs(x - self._base).max() > _RESOLUTION:
                 raise _Finished
             self._outputs_key, self._at_x = x.tobytes(), self._evaluate(_snapped(x)[None])[0]
         return np.where(np.abs(self._at_x) < _FAILED, self._at_x, _FAILED)
@@ -119,7 +122,8 @@ class _Descent:
         if x.tobytes() == self._slopes_key:
             return self._jacobian
         self._outputs(x)
-        self._slopes_key, x = x.tobytes(), _snapped(x)
+        self._slopes_key = x.tobytes()
+        x = self._base = _snapped(x)
         if self._leg.is_central:
             to, origin = np.minimum(x + _H, 1), np.maximum(x - _H, 0)
             at_origin = self._along_axes(x, origin)
@@ -155,4 +159,4 @@ class _Descent:
 
 
 def _snapped(x: Array) -> Array:
-    return np.where(np.abs(x - 0.5) > 0.5 - _ON_THE_BOUND, x > 0.5, x)
+    return np.where(np.abs(x - 0.5) > 0.5 - _RESOLUTION, x > 0.5, x)

@@ -3,7 +3,8 @@
 1. A round of even samples, and a test for noise.
 2. A swarm sets out, and is paused for a descent and a search along the axes. Those two solve
    smooth functions and separable ones long before a swarm would.
-3. The swarm goes on. When it ends, restarts of three kinds take turns.
+3. The swarm goes on. When it ends, restarts of three kinds take turns, and the same two
+   methods follow each.
 4. The last of the budget polishes the best point.
 """
 
@@ -47,8 +48,8 @@ class _Schedule:
         self._rng = np.random.default_rng(plan.seed)
         self._scale = min(problem.left, _AMPLE * self._n)
         self._smallest_size = 4 + int(3 * math.log(self._n))  # as in CMA-ES
-        self._polished = self._refined = problem.best
-        """The best point after the latest whole descent, and after the latest `_refine`."""
+        self._polished = problem.best
+        """The best point after the latest descent that was not cut short."""
 
     def run(self) -> None:
         samples = self._sample_evenly()
@@ -61,8 +62,7 @@ class _Schedule:
         self._flight.run(self._spare)
         restarts = [self._descend_from_anywhere, self._restart_nearby, self._restart_larger]
         for restart in itertools.cycle(restarts):
-            if self._problem.best.beats(self._refined, self._noise):
-                self._refine()
+            self._refine()
             if self._spare <= 0:
                 break
             restart()
@@ -89,7 +89,6 @@ class _Schedule:
         search_axes(self._problem, self._turn(_AXES), self._noise, self._rng)
         if self._problem.best.beats(before):
             self._polish(self._turn(_FINISH))
-        self._refined = self._problem.best
 
     def _descend_from_anywhere(self) -> None:
         """For dips with no trend among them that a swarm could follow."""

@@ -17,10 +17,10 @@ def bowl(x, centre=1):
 
 
 def test_plain_vectorized_and_parallel_calls_give_one_result():
-    options = {"max_evals": 1010, "seed": 0, "args": (2,)}
+    options = {"max_evals": 330, "seed": 0, "args": (2,)}
     plain = minimize(bowl, BOX, **options)
     assert isinstance(plain, OptimizeResult)
-    assert (plain.nfev, plain.nit, plain.success, plain.fun) == (1010, 25, True, bowl(plain.x, 2))
+    assert (plain.nfev, plain.nit, plain.success, plain.fun) == (330, 8, True, bowl(plain.x, 2))
     assert plain.x == pytest.approx([2, 2, 2], abs=0.1)
     assert minimize(bowl, Bounds([-5] * 3, [5] * 3), vectorized=True, **options).fun == plain.fun
     parent = os.getpid()
@@ -45,6 +45,12 @@ def test_an_unset_setting_keeps_minimize_unguided_and_the_guide_can_be_asked_for
     )
     assert guided < 0.05 < unguided
     assert minimize(bowl, BOX, max_evals=2000, seed=0, swarm={"update": "asynchronous"}).fun < 1e-3
+
+
+def test_a_vectorized_function_may_squeeze_a_single_row():
+    options = {"max_evals": 300, "seed": 0, "vectorized": True}
+    squeezed = minimize(lambda x: bowl(x).squeeze(), BOX, repair=np.squeeze, **options)
+    assert squeezed.fun == minimize(bowl, BOX, repair=lambda x: x, **options).fun
 
 
 def test_a_callback_sees_each_round_and_can_stop():

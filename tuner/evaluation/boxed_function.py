@@ -76,7 +76,8 @@ class BoxedFunction:
         return Evaluated(points, values, Batch(positions, scores, violations, constraints))
 
     def _values(self, points: Array) -> Array:
-        values, rows = np.asarray(self._on_rows(self.fun, points)), len(points)
+        # A function that squeezes its answer gives a bare number for a single row.
+        values, rows = np.atleast_1d(self._on_rows(self.fun, points)), len(points)
         if values.dtype.kind not in "fiub" or values.shape not in ((rows,), (rows, 1)):
             raise InputError(
                 f"fun must give one number for each point, but for {rows} points (rows) of "
@@ -86,7 +87,7 @@ class BoxedFunction:
 
     def _repaired(self, points: Array) -> Array:
         assert self.repair
-        legal = np.asarray(self._on_rows(self.repair, points), dtype=float)
+        legal = np.array(self._on_rows(self.repair, points), dtype=float, ndmin=2)
         if legal.shape != points.shape or not ((self.low <= legal) & (legal <= self.high)).all():
             raise InputError("repair must return a point of the same shape, within the bounds.")
         return legal

@@ -4,10 +4,10 @@ import itertools
 import json
 from typing import Annotated, Literal
 
-import pandas as pd
 from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from pydantic import Field, ValidationError
 
 from tuner.jobs import predicting, results, views
@@ -25,6 +25,9 @@ from .parameters import RetryKey, Service
 router = APIRouter()
 
 _LONGEST_HEADER = 3000  # nginx allows 4 kB for all of them
+_LARGEST_WHOLE_REPLY = 100_000
+"""In numbers. A larger one is sent in parts."""
+_BYTES_PER_VALUE = 45  # of JSON, once it is parsed
 
 
 class Upload(ReadingOptions):
@@ -32,7 +35,7 @@ class Upload(ReadingOptions):
 
     def source(self, limits: Limits) -> Source:
         reading = ReadingOptions(**self.model_dump(exclude={"file"}))
-        return Source(self.file.file.read(), reading, limits.check_size)
+        return Source(self.file.file.read(), reading, limits)
 
 
 UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
@@ -49,7 +52,7 @@ def upload_dataset(
 
 
 class Rows(JsonRequest):
-    rows: list[dict[str, str | float | int | bool | None]] = Field(min_length=1)
+    rows: list[dict[str, str | float | int | bool | None]] = Field(min_length=1, fail_fast=True)
 
 
 _EITHER_BODY = {
@@ -61,11 +64,17 @@ _EITHER_BODY = {
 }
 
 
-async def _rows_to_predict(request: Request) -> Upload | Rows:
+def _parsed_rows(body: bytes, limits: Limits) -> Rows:
+    # An object takes as much as three values do.
+    limits.check_unpacked(_BYTES_PER_VALUE * (body.count(b",") + 3 * body.count(b"{")))
+    return Rows.model_validate_json(body)
+
+
+async def _rows_to_predict(service: Service, request: Request) -> Upload | Rows:
     """FastAPI gives a route one kind of body, and this one takes two."""
     try:
         if request.headers.get("content-type", "").startswith("application/json"):
-            return await run_in_threadpool(Rows.model_validate_json, await request.body())
+            return await run_in_threadpool(_parsed_rows, await request.body(), service.limits)
         form = await request.form()
         lists = {name: form.getlist(name) for name in ("missing", "category", "number")}
         return Upload.model_validate(dict(form) | lists)
@@ -97,15 +106,14 @@ def predict(
     `Tuner-Notes`.
     """
     loaded = results.loaded_model(service.db, job)
-    if isinstance(body, Rows):
-        service.limits.check_size(len(body.rows), len({name for row in body.rows for name in row}))
-        predicted = predicting.predict(loaded, pd.DataFrame(body.rows), threshold, interval)
-    else:
-        predicted = predicting.predict(loaded, body.source(service.limits), threshold, interval)
+    rows = body.rows if isinstance(body, Rows) else body.source(service.limits)
+    predicted = predicting.predict(loaded, rows, threshold, interval, service.limits)
     if format == "csv":
-        reply = download(predicted.to_csv(), f"predictions-{job}.csv", "text/csv")
-        reply.headers["Tuner-Notes"] = _as_header(predicted.view.notes)
+        reply = download(predicted.csv_parts(), f"predictions-{job}.csv", "text/csv")
+        reply.headers["Tuner-Notes"] = _as_header(predicted.notes)
         return reply
+    if predicted.numbers > _LARGEST_WHOLE_REPLY:
+        return StreamingResponse(predicted.json_parts(), media_type="application/json")
     return predicted.view
 
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -35,10 +35,13 @@ class FileKind:
                     "name, or remove that file first."
                 )
 
-    def save(self, path: Path, content: bytes) -> None:
+    def save(self, path: Path, content: bytes | Iterable[bytes]) -> None:
+        """`content` may come in parts. If making one fails, the file stays as it was."""
         self.check(path)
+        parts = [content] if isinstance(content, bytes) else content
         if path.exists() and not path.is_file():  # a pipe or a device, which cannot be replaced
-            path.write_bytes(content)
+            with path.open("wb") as stream:
+                stream.writelines(parts)
             return
         target = path.resolve()
         partial = target.with_name(f".tuner-{secrets.token_hex(8)}.partial")
@@ -46,7 +49,7 @@ class FileKind:
             with partial.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, partial)
-                file.write(content)
+                file.writelines(parts)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)

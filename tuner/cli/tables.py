@@ -60,15 +60,17 @@ def predict(
     from tuner.tables.reading.grid import Source
 
     opt.check_output(output, saving.PREDICTIONS, db, file)
-    source = Source(file.read_bytes(), reading)
+    source = Source.on_disk(file, reading)
     loaded = results.loaded_model(*opt.open_job(db, job))
-    predicted = predicting.predict(loaded, source, threshold, interval)
-    for note in predicted.view.notes:
+    prediction = predicting.BatchPrediction(loaded, source, threshold, interval, as_json)
+    if output:
+        saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
+    elif not as_json:
+        sys.stdout.writelines(part.replace("\r\n", "\n") for part in prediction.csv_parts())
+    view = prediction.view() if as_json else None
+    for note in prediction.notes:
         stderr(f"Note: {note}", "yellow")
     if output:
-        saving.PREDICTIONS.save(output, predicted.to_csv().encode())
-        stderr(f"{len(predicted.view.predictions)} predictions are in {output}.")
-    if as_json:
-        print_json(predicted.view)
-    elif not output:
-        sys.stdout.write(predicted.to_csv().replace("\r\n", "\n"))
+        stderr(f"{prediction.rows} predictions are in {output}.")
+    if view:
+        print_json(view)

@@ -13,7 +13,7 @@ from tuner.engine.arrays import Mask
 from tuner.export import plain_reading as plain
 from tuner.tables.file import TableFile
 from tuner.tables.options import Kind
-from tuner.tables.reading import delimited, parquet, workbook
+from tuner.tables.reading import decoding, parquet, workbook
 from tuner.tables.table import read_grid
 
 _READERS: dict[Kind, list[plain.Reader]] = {
@@ -66,7 +66,7 @@ def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[
         if workbook.recognises(content):
             yield pd.read_excel, {"sheet_name": given.sheet or 0, **options}
         else:
-            encoding = delimited.encoding_of(content, given.encoding)
+            encoding = decoding.encoding_of(file.source)
             encoding = "utf-8" if encoding == "ascii" else encoding
             layout = {"sep": grid.separator, "skipinitialspace": True, "encoding": encoding}
             yield pd.read_csv, layout | options

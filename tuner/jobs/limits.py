@@ -1,5 +1,6 @@
 """What the service accepts. The operator sets each limit as TUNER_MAX_<NAME>."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import PositiveInt, ValidationError
@@ -12,7 +13,16 @@ from tuner.errors import InputError
 _PREFIX = "TUNER_MAX_"
 
 Checked = Literal[
-    "rows", "columns", "parameters", "choices", "trials", "page_size", "queued_jobs", "fit_seconds"
+    "rows",
+    "columns",
+    "cells",
+    "unpacked_mb",
+    "parameters",
+    "choices",
+    "trials",
+    "page_size",
+    "queued_jobs",
+    "fit_seconds",
 ]
 
 
@@ -22,6 +32,8 @@ class Limits(BaseSettings):
     upload_mb: PositiveInt = 1024
     rows: PositiveInt = 20_000_000
     columns: PositiveInt = 5000
+    cells: PositiveInt = 120_000_000
+    unpacked_mb: PositiveInt = 1024
     parameters: PositiveInt = 500
     choices: PositiveInt = 10_000
     trials: PositiveInt = 1_000_000
@@ -43,7 +55,10 @@ class Limits(BaseSettings):
 
     def check(self, name: Checked, amount: float | None) -> None:
         if amount is not None and amount > (limit := getattr(self, name)):
-            what, variable = name.replace("_", " "), f"{_PREFIX}{name}".upper()
+            what, variable = (
+                name.replace("_mb", " MB").replace("_", " "),
+                f"{_PREFIX}{name}".upper(),
+            )
             raise InputError(
                 f"Past the limit on {what}: {amount:,.0f} is over {limit:,} ({variable})."
             )
@@ -51,6 +66,11 @@ class Limits(BaseSettings):
     def check_size(self, rows: int, columns: int) -> None:
         self.check("rows", rows)
         self.check("columns", columns)
+        self.check("cells", rows * columns)
+
+    def check_unpacked(self, size: int) -> None:
+        """`size` is in bytes."""
+        self.check("unpacked_mb", math.ceil(size / 2**20))
 
     def check_room(self, queued: int) -> None:
         self.check("queued_jobs", queued)

@@ -22,7 +22,8 @@ from tuner.errors import InputError
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
 from tuner.models.sampling import subsample
-from tuner.tables.conform import Layout, as_known
+from tuner.tables.categories import KnownCategories
+from tuner.tables.conform import Layout
 from tuner.tables.frames import Frame, grid_of
 
 _ROWS_FOR_A_SPREAD = 2000
@@ -219,9 +220,9 @@ def _weights(y: ArrayLike, given: Array | None) -> Array:
 def _codes(labels: ArrayLike, classes: Values) -> Indices:
     """Each label's index among the classes, or -1."""
     codes, distinct = pd.factorize(np.ravel(labels), use_na_sentinel=False)
-    known = list(map(str, classes.tolist()))
-    spelled = as_known(pd.Series(list(map(str, distinct.tolist())), dtype="str"), known)
-    return np.asarray(pd.Index(known).get_indexer(pd.Index(spelled))[codes])
+    known = KnownCategories(list(map(str, classes.tolist())))
+    spelled = (known.spelling(str(label)) for label in distinct.tolist())
+    return np.array([known.codes.get(label, -1) for label in spelled], dtype=np.intp)[codes]
 
 
 class Calibrated(ClassifierMixin, BaseEstimator):

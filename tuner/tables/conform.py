@@ -1,21 +1,39 @@
 """Giving new rows the columns and types that a model was fitted on."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from pandas.api.internals import create_dataframe_from_blocks
 
+from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError
-from tuner.tables.columns.cells import Cells
+from tuner.tables.categories import KnownCategories
+from tuner.tables.columns.cells import Cells, without_marks
 from tuner.tables.columns.durations import Clock
-from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
-from tuner.tables.drift import Range, drift, ranges_of
+from tuner.tables.columns.extremes import FAR_TOO_LARGE, Extremes
+from tuner.tables.columns.inference import (
+    Column,
+    Notation,
+    check_formulas,
+    read_as,
+    read_words,
+    takes_points_plainly,
+    type_columns,
+)
+from tuner.tables.columns.survey import survey
+from tuner.tables.drift import Drift, Range, ranges_of
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Grid
-from tuner.tables.spelling import FLAGS, fold, match_column
+from tuner.tables.spelling import fold, match_columns
 from tuner.tables.table import Table
 
 _NEARLY_ALL = 0.9
+_NO_OPTIONS = ReadingOptions()
 
 
 @dataclass
@@ -60,94 +78,205 @@ class Layout:
 
         The notes say what was guessed, and which columns the model can make little use of.
         """
-        options = options or ReadingOptions()
-        if not len(grid.lines):
+        conformer = Conformer(self, options or _NO_OPTIONS)
+        frame = conformer.typed(grid)
+        notes, clocks = conformer.notes(), self.lookup.clocks
+        return Table(frame, self.kinds, notes, conformer.notation, self.missing, clocks)
+
+    @cached_property
+    def lookup(self) -> "_Lookup":
+        return _Lookup(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class _Lookup:
+    """A layout in the forms that are quick to ask. Made once, so that one row costs little."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.columns = pd.Index(list(layout.kinds))
+        self.places = {name: place for place, name in enumerate(layout.kinds)}
+        self.numbers = [name for name, kind in layout.kinds.items() if kind == "number"]
+        self.number_places = np.array([self.places[name] for name in self.numbers], dtype=np.intp)
+        self.clocks, self.never_empty = dict(layout.durations), set(layout.never_empty)
+        self.mostly_filled, ranges = set(layout.mostly_filled), dict(layout.ranges)
+        self.ranges = np.reshape([ranges.get(name, [np.nan] * 4) for name in self.numbers], (-1, 4))
+        self.categories = {name: KnownCategories(each) for name, each in layout.categories.items()}
+
+
+class Conformer:
+    """Types the rows of one table, whole or batch after batch, and counts for the notes."""
+
+    def __init__(self, layout: Layout, options: ReadingOptions) -> None:
+        self._layout, self._lookup, self._options = layout, layout.lookup, options
+        self._missing = [*layout.missing, *options.missing]
+        self.notation = layout.notation
+        self._settled: dict[str, Column] = {}
+        """How each column of numbers or dates is written."""
+        self._file_notes: list[str] = []
+        self._rows = 0
+        self._gaps, self._zoned_leads, self._unseen = Counter[str](), Counter[str](), Counter[str]()
+        self._first_unseen: dict[str, str] = {}
+        self._extremes: dict[str, Extremes] = {}
+        self._drift = Drift(self._lookup.numbers, self._lookup.ranges)
+
+    def settle(self, batches: Iterable[Grid]) -> None:
+        """Go through a file before its batches are typed, so that all are read alike."""
+        first, kinds = next(iter(batches)), self._layout.kinds
+        found = self._found(first)
+        wanted = {name: found[name] for name in kinds if kinds[name] in ("number", "date")}
+        if first.has_formulas:
+            for grid in batches:
+                check_formulas(self._cells(grid, found))
+        if wanted:
+            survey(
+                lambda: (self._cells(grid, wanted) for grid in batches),
+                kinds,
+                takes_points_plainly(self._options, first.separator, self._layout.notation),
+                lambda all_cells: self._settle(all_cells, first.separator),
+            )
+
+    def typed(self, grid: Grid) -> pd.DataFrame:
+        if not (rows := len(grid.lines)):
             raise InputError("The table has no rows.")
-        matches = {name: match_column(name, grid.header) for name in self.kinds}
-        found = {name: match for name, match in matches.items() if match is not None}
-        if missing := [name for name in self.kinds if name not in found]:
-            raise InputError(
-                f"The model needs the missing columns {', '.join(map(repr, missing))}."
-            )
-        all_cells = grid.cells(found, [*self.missing, *options.missing], self.is_legacy)
-        check_formulas(all_cells)
-        others = [cells for cells in all_cells if cells.name not in self.categories]
-        clocks = dict(self.durations)
-        columns, notation = type_columns(
-            others, self.kinds, options, grid.separator, self.notation, clocks
-        )
-        values = {column.name: column.values for column in columns}
-        notes = grid.notes + [note for column in columns for note in column.notes]
-        for column in columns:
-            notes += self._check_unit(column) + self._check_zone(column)
+        lookup, kinds, found = self._lookup, self._layout.kinds, self._found(grid)
+        numbers, is_ready = self._stored_numbers(grid, found)
+        for index in np.flatnonzero(is_ready).tolist():
+            del found[lookup.numbers[index]]
+        all_cells = self._cells(grid, found)
+        if grid.has_formulas:
+            check_formulas(all_cells)
+        unread = [cells for cells in all_cells if kinds[cells.name] in ("number", "date")]
+        if self._settled:
+            columns = [read_as(cells, self._settled[cells.name]) for cells in unread]
+        else:
+            columns = self._settle(unread, grid.separator, numbers[is_ready]) if unread else []
+        values = {column.name: self._counted(column) for column in columns}
+        for index in np.flatnonzero(~is_ready).tolist():
+            numbers[index] = values.pop(lookup.numbers[index])
         for cells in all_cells:
-            if cells.name in self.categories:
-                values[cells.name] = self._categories(cells, notes)
-            else:
-                notes += self._gaps(cells.name, values[cells.name])
-        notes += filter(None, (drift(name, seen, values[name]) for name, seen in self.ranges))
-        frame = pd.DataFrame({name: values[name] for name in self.kinds}, copy=False)
-        return Table(frame, self.kinds, notes, notation, self.missing, clocks)
+            if kinds[cells.name] == "category":
+                values[cells.name] = self._categories(cells)
+            elif kinds[cells.name] == "text":
+                values[cells.name] = self._counted(read_words(cells, "text"))
+        gaps = np.isnan(numbers).sum(axis=1)
+        for index in np.flatnonzero(gaps).tolist():
+            self._gaps[lookup.numbers[index]] += int(gaps[index])
+        self._drift.add(numbers)
+        self._rows, self._file_notes = self._rows + rows, grid.notes
+        blocks = [(numbers, lookup.number_places)] if len(numbers) else []
+        for name, array in values.items():
+            block = array[None] if isinstance(array, np.ndarray) else array
+            blocks.append((block, np.array([lookup.places[name]])))  # type: ignore[arg-type]
+        return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), lookup.columns.view())  # type: ignore[no-any-return]
 
-    def _check_unit(self, column: Column) -> list[str]:
-        was_duration = column.name in dict(self.durations)
-        if column.clock and not was_duration:
-            raise InputError(
-                f"Column {column.name!r} holds durations or times of day, but the model was fitted "
-                "on plain numbers, whose unit it cannot know."
-            )
-        if was_duration and not column.clock and column.values.notna().any():
-            return [f"Column {column.name!r} held durations in training, so it is read as seconds."]
-        return []
+    def _found(self, grid: Grid) -> dict[str, str]:
+        kinds = self._layout.kinds
+        if len(found := match_columns(kinds, grid.header)) < len(kinds):
+            missing = ", ".join(repr(name) for name in kinds if name not in found)
+            raise InputError(f"The model needs the missing columns {missing}.")
+        return {name: found[name] for name in kinds}
 
-    def _check_zone(self, column: Column) -> list[str]:
-        """Zones become UTC, so times with one and times without may be hours apart."""
-        if self.zoned is None or (column.name in self.zoned) == column.is_zoned:
-            return []
-        how = "have a zone, unlike those" if column.is_zoned else "have no zone, unlike those"
-        message = (
-            f"The times in column {column.name!r} {how} in training. Times without a zone are "
-            "taken as UTC; if they are local, write both alike."
+    def _cells(self, grid: Grid, found: dict[str, str]) -> list[Cells]:
+        return grid.cells(found, self._missing, self._layout.is_legacy) if found else []
+
+    def _stored_numbers(self, grid: Grid, found: dict[str, str]) -> tuple[Array, Values]:
+        """A row for each column of numbers, and which of them a data frame has filled already."""
+        arrays, names = dict(zip(grid.header, grid.columns, strict=True)), self._lookup.numbers
+        numbers = np.empty((len(names), len(grid.lines)))
+        stored = [arrays[found[name]] for name in names]
+        is_ready = np.array([isinstance(array, np.ndarray) for array in stored], dtype=bool)
+        if ready := [array for array in stored if isinstance(array, np.ndarray)]:
+            block = np.concatenate(ready, dtype=float).reshape(len(ready), -1)
+            numbers[is_ready] = without_marks(block, frozenset(map(fold, self._missing)))
+            is_ready[is_ready] = ~(np.abs(block) > FAR_TOO_LARGE).any(axis=1)  # those need a look
+        return numbers, is_ready
+
+    def _settle(
+        self, all_cells: list[Cells], separator: str | None, stored: Array | None = None
+    ) -> list[Column]:
+        layout, clocks = self._layout, self._lookup.clocks
+        columns, self.notation = type_columns(
+            all_cells, layout.kinds, self._options, separator, layout.notation, clocks, stored
         )
-        return [message] if column.values.notna().any() else []
+        for column in columns:
+            if column.clock and column.name not in clocks:
+                raise InputError(
+                    f"Column {column.name!r} holds durations or times of day, but the model was "
+                    "fitted on plain numbers, whose unit it cannot know."
+                )
+        self._settled = {column.name: column for column in columns}
+        return columns
 
-    def _categories(self, cells: Cells, notes: list[str]) -> pd.Series:
-        name, known = cells.name, self.categories[cells.name]
-        cells.is_na_a_word = "NA" in known
-        spelled = as_known(cells.tidy, known)
-        values = cells.spread(spelled)
-        if len(new := spelled[~spelled.isin(known)]):
-            notes.append(
-                f"Column {name!r} has a category that the model never saw in "
-                f"{cells.rows_with(new):,} of {len(values):,} rows, such as {new.iloc[0][:60]!r}."
+    def _counted(self, column: Column) -> Values | ExtensionArray:
+        name = column.name
+        if column.extremes:
+            self._extremes[name] = self._extremes.get(name, Extremes()) + column.extremes
+        if column.kind != "number":
+            self._gaps[name] += int(np.count_nonzero(pd.isna(column.values)))
+            self._zoned_leads[name] += column.zoned_lead
+        return column.values
+
+    def _categories(self, cells: Cells) -> ExtensionArray:
+        name, known = cells.name, self._lookup.categories[cells.name]
+        codes, unseen = known.codes_of(cells)
+        if unseen:
+            self._first_unseen.setdefault(name, unseen[0])
+            self._unseen[name] += int(np.count_nonzero(codes >= len(known.codes)))
+        if gaps := int(np.count_nonzero(codes < 0)):
+            self._gaps[name] += gaps
+            if self._is_gap_a_word(name):
+                codes[codes < 0] = known.codes["None"]
+        return known.categorical(codes, unseen)
+
+    def _is_gap_a_word(self, name: str) -> bool:
+        """pandas reads the word None as a gap."""
+        known = self._lookup.categories.get(name)
+        return known is not None and name in self._lookup.never_empty and "None" in known.codes
+
+    def notes(self) -> list[str]:
+        """On all the rows so far."""
+        notes, settled = list(self._file_notes), self._settled
+
+        def in_order(names: Iterable[str]) -> list[str]:
+            return sorted(set(names), key=self._lookup.places.__getitem__)
+
+        for name in settled:
+            if name in self._extremes:
+                notes += self._extremes[name].notes(name, self._rows - self._gaps[name])
+            notes += settled[name].notes
+        for name in in_order([*settled, *self._lookup.clocks.keys() & self._lookup.places.keys()]):
+            notes += self._unit_notes(name) if self._gaps[name] < self._rows else []
+        for name in in_order([*+self._gaps, *self._unseen]):
+            notes += self._count_notes(name)
+        return [*notes, *self._drift.notes()]
+
+    def _unit_notes(self, name: str) -> Iterator[str]:
+        if name in self._lookup.clocks and not (
+            name in self._settled and self._settled[name].clock
+        ):
+            yield f"Column {name!r} held durations in training, so it is read as seconds."
+        # Zones become UTC, so times with one and times without may be hours apart.
+        zoned, is_zoned = self._layout.zoned, self._zoned_leads[name] > 0
+        if zoned is not None and (name in zoned) != is_zoned:
+            yield (
+                f"The times in column {name!r} have {'a' if is_zoned else 'no'} zone, unlike those "
+                "in training. Times without a zone are taken as UTC; if they are local, write both "
+                "alike."
             )
-        if name in self.never_empty and "None" in known:  # pandas reads this word as a gap
-            notes += self._gaps(name, values) if values.isna().all() else []
-            return values.astype("str").fillna("None").astype("category")
-        notes += self._gaps(name, values)
-        return values
 
-    def _gaps(self, name: str, values: pd.Series) -> list[str]:
-        gaps = int(values.isna().sum())
-        counted = f"Column {name!r} is empty in {gaps:,} of {len(values):,} rows"
-        if gaps and name in self.never_empty:
-            return [f"{counted}, and never was in training."]
-        has_emptied = name in self.mostly_filled and gaps >= _NEARLY_ALL * len(values)
-        return [f"{counted}."] if gaps == len(values) or has_emptied else []
-
-
-def as_known(texts: "pd.Series[str]", known: list[str]) -> pd.Series:
-    """Each text in the spelling that the model knows. An unseen one stays as it is."""
-    exact, by_word = set(known), {_word(category): category for category in known}
-    by_flag = {FLAGS.get(word): category for word, category in by_word.items()}
-    if by_flag.keys() == {0, 1} and len(known) == 2:  # True is also written 1, and yes
-        by_word = {word: by_flag[flag] for word, flag in FLAGS.items()}
-    spelled = texts.map(lambda text: text if text in exact else by_word.get(_word(text), text))
-    return spelled.astype("str").astype("category")
-
-
-def _word(text: str) -> str:
-    # pandas reads a column of codes such as 007 as numbers, and they must still match.
-    word = fold(text).removesuffix(".")
-    digits = word.removesuffix(".0")
-    return digits.lstrip("0") or "0" if digits.isdigit() else word
+    def _count_notes(self, name: str) -> Iterator[str]:
+        rows, gaps = self._rows, self._gaps[name]
+        if unseen := self._unseen[name]:
+            yield (
+                f"Column {name!r} has a category that the model never saw in {unseen:,} of "
+                f"{rows:,} rows, such as {self._first_unseen[name][:60]!r}."
+            )
+        if not gaps or (gaps < rows and self._is_gap_a_word(name)):
+            return
+        counted = f"Column {name!r} is empty in {gaps:,} of {rows:,} rows"
+        if name in self._lookup.never_empty:
+            yield f"{counted}, and never was in training."
+        elif gaps == rows or (name in self._lookup.mostly_filled and gaps >= _NEARLY_ALL * rows):
+            yield f"{counted}."

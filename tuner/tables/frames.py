@@ -1,15 +1,19 @@
-"""Data frames, of pandas or Polars, which are read as their Parquet files would be."""
+"""Data frames of pandas or Polars, and JSON rows, which are read as their Parquet files are."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from pandas.api.extensions import ExtensionArray
 
+from tuner.engine.arrays import Values
 from tuner.errors import InputError
-from tuner.tables.reading.grid import Grid
-from tuner.tables.reading.parquet import grid_of_arrow
+from tuner.tables.columns.texts import TEXT
+from tuner.tables.reading.grid import Grid, as_arrow
+from tuner.tables.reading.parquet import cells_of
 from tuner.tables.spelling import distinct_names, tidy
 
 
@@ -21,12 +25,14 @@ class PolarsFrame(Protocol):
 
 
 Frame = pd.DataFrame | PolarsFrame
+JsonRows = Sequence[Mapping[str, str | float | bool | None]]
 
 
 def parquet_of(frame: Frame) -> bytes:
     file = pa.BufferOutputStream()
+    names, columns = _columns_of(frame)
     try:
-        pyarrow.parquet.write_table(_arrow_of(frame), file)
+        pyarrow.parquet.write_table(pa.table(list(map(as_arrow, columns)), names), file)
     except pa.ArrowException as error:
         raise InputError(f"The data frame cannot be stored as Parquet: {error}") from None
     return bytes(file.getvalue())
@@ -34,37 +40,81 @@ def parquet_of(frame: Frame) -> bytes:
 
 def grid_of(frame: Frame) -> Grid:
     """For prediction, where a column that cannot be read matters only if it is needed."""
-    # Without a separator, numbers among its text are read as they were in training.
-    return replace(grid_of_arrow(_arrow_of(frame)), separator=None, notes=[])
+    names, columns = _columns_of(frame)
+    return _grid(names, columns, len(columns[0]) if columns else 0)
 
 
-def _arrow_of(frame: Frame) -> pa.Table:
+def keys_of(rows: JsonRows) -> dict[str, str]:
+    """Each column's name, and its key in the rows."""
+    keys = list({key: None for row in rows for key in row})
+    return dict(zip(_names(keys), keys, strict=True))
+
+
+def grid_of_rows(rows: JsonRows, keys: Mapping[str, str]) -> Grid:
+    columns = [_json_column([row.get(key) for row in rows]) for key in keys.values()]
+    return _grid(list(keys), columns, len(rows))
+
+
+def _grid(names: list[str], columns: list[pa.ChunkedArray | Values], rows: int) -> Grid:
+    # Lines count as in a file with a header. Without a separator, numbers among its text are read
+    # as they were in training.
+    grid = Grid([], [], np.arange(2, rows + 2), is_exact=True)
+    for name, column in zip(names, columns, strict=True):
+        cells = column if isinstance(column, np.ndarray) else cells_of(column)
+        if cells is not None:
+            grid.header.append(name)
+            grid.columns.append(cells)
+    return grid
+
+
+def _names(labels: Iterable[object]) -> list[str]:
+    names = [tidy(str(label)) for label in labels]
+    for index, name in enumerate(names):
+        if name.startswith("Unnamed") and name == f"Unnamed: {index}":  # as pandas calls them
+            names[index] = f"column {index + 1}"
+    return distinct_names(names)
+
+
+def _columns_of(frame: Frame) -> tuple[list[str], list[pa.ChunkedArray | Values]]:
     if isinstance(frame, pd.DataFrame):
-        # pandas calls a column without a header "Unnamed: 0".
-        names = [
-            f"column {index + 1}" if name == f"Unnamed: {index}" else str(name)
-            for index, name in enumerate(frame.columns)
-        ]
-        series = [frame.iloc[:, index] for index in range(frame.shape[1])]
+        # The public ways to a column make a Series, which takes longer than all else we do with it.
+        labels, arrays = frame.columns.tolist(), list(frame._iter_column_arrays())  # type: ignore[operator]
         for level, name in enumerate(frame.index.names):
             if name is not None and name not in frame.columns:
-                names.append(str(name))
-                series.append(pd.Series(frame.index.get_level_values(level)))
-        columns = list(map(_arrow_column, series))
-    elif isinstance(frame, PolarsFrame):
-        names, columns = frame.columns, frame.to_arrow().columns
-    else:
-        hint = " Call its collect() first." if hasattr(frame, "collect") else ""
-        raise InputError(f"Pass a pandas or Polars DataFrame, not {type(frame).__name__}.{hint}")
-    return pa.table(columns, distinct_names(list(map(tidy, names))))
+                labels.append(name)
+                arrays.append(frame.index.get_level_values(level).array)
+        return _names(labels), list(map(_pandas_column, arrays))
+    if isinstance(frame, PolarsFrame):
+        return distinct_names(list(map(tidy, frame.columns))), frame.to_arrow().columns
+    hint = " Call its collect() first." if hasattr(frame, "collect") else ""
+    raise InputError(f"Pass a pandas or Polars DataFrame, not {type(frame).__name__}.{hint}")
 
 
-def _arrow_column(values: pd.Series) -> pa.Array:
-    if isinstance(values.dtype, pd.SparseDtype):
-        values = pd.Series(values.to_numpy())
-    elif isinstance(values.dtype, pd.CategoricalDtype):  # Parquet has none of intervals
-        values = values if values.cat.categories.dtype.kind != "O" else values.astype("str")
+def _pandas_column(values: Values | ExtensionArray) -> pa.ChunkedArray | Values:
+    if isinstance(values, np.ndarray):
+        return values if values.dtype.kind in "fiu" else _arrow_column(values)
+    if isinstance(values, pd.arrays.ArrowStringArray):
+        return values.__arrow_array__()  # type: ignore[attr-defined]
+    series = pd.Series(values, copy=False)
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = pd.Series(series.to_numpy())
+    elif isinstance(series.dtype, pd.CategoricalDtype):  # Parquet has none of intervals
+        series = series if series.cat.categories.dtype.kind != "O" else series.astype("str")
+    return _arrow_column(series)
+
+
+def _json_column(values: list[str | float | bool | None]) -> pa.ChunkedArray | Values:
+    types = set(map(type, values))
+    if types <= {int, float} and (numbers := np.array(values)).dtype.kind in "fi":
+        return numbers
+    if types <= {str, type(None)}:
+        return pa.chunked_array([pa.array(values, TEXT)])
+    return _arrow_column(np.array(values, dtype=object))
+
+
+def _arrow_column(values: Values | pd.Series) -> pa.ChunkedArray:
     try:
-        return pa.array(values, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # such as numbers mixed with words
-        return pa.array(values.astype("str"), from_pandas=True)
+        array = pa.array(pd.Series(values).astype("str"), from_pandas=True)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -35,7 +35,9 @@ def fold(text: str) -> str:
 
 def distinct_names(names: list[str]) -> list[str]:
     """A name that comes again gets `.1`, `.2` and so on, as it does in `pandas.read_csv`."""
-    taken, repeats, distinct = set(names), Counter[str](), []
+    if len(taken := set(names)) == len(names):
+        return names
+    repeats, distinct = Counter[str](), []
     for name in names:
         given = name
         while repeats[name] and given in taken:
@@ -49,12 +51,21 @@ def distinct_names(names: list[str]) -> list[str]:
 
 def match_column(name: str, columns: Iterable[str]) -> str | None:
     """The column that a user means: `Body Mass` finds `body_mass` unless another is nearer."""
-    columns = list(columns)
+    return match_columns([name], columns).get(name)
+
+
+def match_columns(names: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
+    """`match_column` for those of the names that have a match."""
+    unmatched, columns, found = list(names), list(columns), dict[str, str]()
     for key in (str, fold, lambda text: re.sub(r"[\s_.-]", "", fold(text))):
-        matches = [column for column in columns if key(column) == key(name)]
-        if len(matches) == 1:
-            return matches[0]
-    return None
+        keys = list(map(key, columns))
+        by_key = dict(zip(keys, columns, strict=True))
+        if len(by_key) < len(keys):
+            by_key = {each: by_key[each] for each, count in Counter(keys).items() if count == 1}
+        found |= {name: by_key[each] for name in unmatched if (each := key(name)) in by_key}
+        if not (unmatched := [name for name in unmatched if name not in found]):
+            break
+    return found
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:

@@ -1,19 +1,28 @@
 """One column's cells, tidied and without the marks of missing values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
-from tuner.engine.arrays import Array, Indices
+from tuner.engine.arrays import Array, Indices, Values
+from tuner.tables.columns.texts import REPEATED_TEXT, TEXT, is_odd, is_text, joined, lengths
 from tuner.tables.spelling import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE, fold, tidy
 
-_USUAL_GAPS = pa.array(["", "NA", "?"], pa.large_string())
+_USUAL_GAPS = ["", "NA", "?"]
+_LONGEST_GAP = pa.scalar(max(map(len, _USUAL_GAPS)))
+_GAPS, _NULL = pa.array(_USUAL_GAPS, TEXT), pa.scalar(None, TEXT)
+_STRINGS = pd.StringDtype("pyarrow", na_value=np.nan)
+_FEW = 50
+"""So many texts take Python less time than it takes to call Arrow."""
+_FIRST_VALUES = 1000
 
 
 class Cells:
@@ -28,39 +37,86 @@ class Cells:
         stores_types: bool = False,
     ) -> None:
         self.is_duration = pa.types.is_duration(array.type)
+        self._given = array
         if self.is_duration:
             seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
             array = pa.chunked_array([pa.array(seconds, from_pandas=True)])
         self.name, self._array, self._lines = name, array, lines
-        self._missing = {fold(mark) for mark in missing}
+        self._missing = frozenset(map(fold, missing))
+        self.is_typed = not is_text(array)
+        """Whether the file itself says what these values are, so that no notation is in doubt."""
         self.is_declared_text = stores_types and not self.is_typed
         """Whether the file stores this column as text, where it stores others as numbers."""
         self.is_na_a_word = False
         """Whether NA is North America or the like. Set it before anything is read."""
 
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Some stretches of one column, as if the file had no others."""
+        lines = np.concatenate([part._lines for part in parts])
+        array = joined([part._given for part in parts])
+        return cls(parts[0].name, array, lines, parts[0]._missing)
+
+    def again(self) -> "Cells":
+        """Without the memory that reading them has taken."""
+        return Cells(self.name, self._given, self._lines, self._missing)
+
+    @cached_property
+    def head(self) -> "Cells":
+        """The first rows, which show quickly what a long column cannot be."""
+        rows = 2 * _FIRST_VALUES
+        head = Cells(self.name, self._array[:rows], self._lines[:rows], self._missing)
+        head.is_na_a_word = self.is_na_a_word
+        return head
+
+    @property
+    def first_values(self) -> "pd.Series[str]":
+        """The first of `values`."""
+        return (self.head if self.starts_varied else self).values[:_FIRST_VALUES]
+
+    @cached_property
+    def starts_varied(self) -> bool:
+        """Whether this is a long column, most of whose first texts differ."""
+        if len(self) <= 10 * _FIRST_VALUES or len(self.head._encoded[1]) < _FIRST_VALUES:
+            return False
+        return len(self.head.values) >= _FIRST_VALUES
+
     @property
     def has_na_among_codes(self) -> bool:
         """Whether NA stands among codes such as EU and APAC, and so may be one."""
-        if self.text is None or "na" in self._missing or pc.index(self._array, "NA").as_py() < 0:
+        if self.is_typed or "na" in self._missing or self._first_row_with("NA") < 0:
             return False
-        texts = self._encoded[1]
+        texts = self._distinct
         return bool(texts.str.fullmatch("[A-Z]{2,5}|").all() and (texts != "").sum() > 2)
 
     @property
-    def text(self) -> pa.ChunkedArray | None:
-        """The cells as they were written, unless the file stores them as numbers."""
-        return None if self.is_typed else self._array
+    def has_leading_zeros(self) -> bool:
+        if self.is_typed:
+            return False
+        texts = self._encoded[1] if self._array.type == REPEATED_TEXT else self._array
+        low = texts.filter(pc.less(texts, pa.scalar("1", TEXT)))  # quicker than the expression
+        return bool(pc.any(pc.match_substring_regex(low.unique(), "^0[0-9]+$")).as_py())
 
     @property
     def has_marks(self) -> bool:
         """Whether some cell spells out that it has no value."""
-        return int((self._encoded[1].str.strip() != "").sum()) > len(self.values)
+        return int((self._distinct.str.strip() != "").sum()) > len(self.values)
 
     def line_with(self, text: str) -> int | None:
         """The first line on which a cell is exactly this text."""
-        is_wanted = self.text is not None and fold(text) not in self._missing
-        row = pc.index(self._array, text).as_py() if is_wanted else -1
+        is_wanted = not self.is_typed and fold(text) not in self._missing
+        row = self._first_row_with(text) if is_wanted else -1
         return None if row < 0 else self.line_of(row)
+
+    def _first_row_with(self, text: str) -> int:
+        if self._array.type != REPEATED_TEXT:
+            return int(pc.index(self._array, text).as_py())
+        codes, texts = self._encoded
+        distinct = pc.index(texts, text).as_py()
+        return -1 if distinct < 0 else int(np.argmax(codes == distinct))
 
     def line_of(self, row: int) -> int:
         return int(self._lines[row])
@@ -69,56 +125,104 @@ class Cells:
     def plain_numbers(self) -> Array | None:
         """The column as numbers, if it holds nothing but numbers as programs write them."""
         numbers = None if self._missing and not self.is_typed else self._cast(pa.float64())
-        if numbers is None:
-            return None
-        values = np.asarray(numbers.to_numpy(zero_copy_only=False))
-        if not self._missing:
-            return values
-        marks = pd.to_numeric(pd.Series(list(self._missing), dtype="str"), errors="coerce").dropna()
-        return np.where(np.isin(values, marks), np.nan, values)
+        return None if numbers is None else without_marks(numbers, self._missing)
 
-    def plain_dates(self, zoned: bool) -> pd.Series | None:
+    def plain_dates(self, zoned: bool) -> Values | None:
         """The column as dates, if all are in the ISO form, and all or none have a zone."""
         kind = pa.timestamp("us", "UTC" if zoned else None)
-        dates = None if self._missing or self.is_typed else self._cast(kind)
-        return None if dates is None else pd.Series(dates.to_numpy(zero_copy_only=False))
+        return None if self._missing or self.is_typed else self._cast(kind)
 
-    def _cast(self, kind: pa.DataType) -> pa.ChunkedArray | None:
+    def _cast(self, kind: pa.DataType) -> Values | None:
         with suppress(pa.ArrowInvalid):
-            for part in (self._array[:100], self._array):  # failing is slow, so try a little first
-                if not self.is_typed and pc.any(is_gap := pc.is_in(part, _USUAL_GAPS)).as_py():
-                    part = pc.if_else(is_gap, None, part)
-                cast = pc.cast(part, kind, safe=False)
-            return cast
+            if self.is_typed:
+                return np.asarray(self._array.cast(kind, safe=False).to_numpy())
+            if self._array.type == REPEATED_TEXT:
+                codes, texts = self._encoded
+                return _cast_texts(texts, kind)[codes]
+            return _cast_texts(self._array, kind)
         return None
 
-    @property
-    def is_typed(self) -> bool:
-        """Whether the file itself says what these values are, so that no notation is in doubt."""
-        return not pa.types.is_large_string(self._array.type)
+    @cached_property
+    def _encoded(self) -> tuple[Indices, pa.Array]:
+        """The distinct texts in the order of their first rows, and each row's place among them."""
+        if self._array.type == REPEATED_TEXT:
+            stored = self._array.combine_chunks()
+            codes, used = pd.factorize(stored.indices.fill_null(-1).to_numpy())
+            distinct = stored.dictionary.take(pa.array(used, mask=used < 0))
+            encoded = distinct.fill_null("").dictionary_encode()
+            return encoded.indices.to_numpy()[codes], encoded.dictionary
+        texts = self._array.cast(TEXT) if self.is_typed else self._array
+        encoded = (texts.fill_null("") if texts.null_count else texts).dictionary_encode()
+        encoded = encoded.combine_chunks()
+        return encoded.indices.to_numpy(), encoded.dictionary
 
     @cached_property
-    def _encoded(self) -> tuple[Indices, "pd.Series[str]"]:
-        encoded = (
-            pc.cast(self._array, pa.large_string())
-            .fill_null("")
-            .dictionary_encode()
-            .combine_chunks()
-        )
-        return encoded.indices.to_numpy(), pd.Series(encoded.dictionary, dtype="str")
+    def _distinct(self) -> "pd.Series[str]":
+        return pd.Series(self._encoded[1], dtype="str")
+
+    def distinct(self) -> tuple[Indices, list[str]]:
+        """Each row's place among some texts. A text may be there twice, and a null is empty."""
+        if len(self) <= _FEW and not self.is_typed:
+            return np.arange(len(self)), [text or "" for text in self._array.to_pylist()]
+        return self._encoded[0], self._encoded[1].to_pylist()
+
+    def word(self, text: str) -> str | None:
+        """A cell's tidy text, unless that marks a missing value."""
+        tidied = tidy(text)
+        folded = fold(tidied)
+        is_mark = folded in MISSING_ANYWHERE or folded in self._missing
+        return None if is_mark and not (self.is_na_a_word and tidied == "NA") else tidied
+
+    def _words(self, texts: pa.Array) -> pa.Array:
+        """`word` of each text. Of many, it is asked only about those that it might change."""
+        if len(texts) <= _FEW:
+            return pa.array(
+                [(text and self.word(text)) or None for text in texts.to_pylist()], TEXT
+            )
+        marks = MISSING_ANYWHERE | self._missing
+        may_change = is_odd(texts)
+        short = np.flatnonzero(lengths(texts) <= max(map(len, marks)))
+        is_mark = pc.is_in(pc.ascii_lower(texts.take(short)), pa.array(list(marks), TEXT))
+        may_change[short] |= np.asarray(is_mark)
+        if not may_change.any():
+            return texts
+        asked = texts.filter(may_change).dictionary_encode()
+        answers = pa.array(list(map(self.word, asked.dictionary.to_pylist())), TEXT)
+        return pc.replace_with_mask(texts, pa.array(may_change), answers.take(asked.indices))
+
+    @cached_property
+    def _row_words(self) -> pa.ChunkedArray:
+        if self._array.type == TEXT:
+            return pa.chunked_array(list(map(self._words, self._array.chunks)), TEXT)
+        codes, texts = self._encoded
+        return pa.chunked_array([self._words(texts).take(codes)])
+
+    @property
+    def words(self) -> ExtensionArray:
+        """Each row's `word`."""
+        return pd.arrays.ArrowStringArray(self._row_words, dtype=_STRINGS)  # type: ignore[call-arg]
+
+    @property
+    def mostly_differs(self) -> bool:
+        """If so, over half of the rows differ in more than letter case. Else they still may."""
+        if not self.starts_varied or self._array.type != TEXT:
+            return False
+        some = self._row_words[: len(self) * 11 // 20]
+        simple = some.filter(pc.string_is_ascii(some))
+        return bool(pc.count_distinct(pc.ascii_lower(simple)).as_py() > len(self) / 2)
 
     @cached_property
     def tidy(self) -> "pd.Series[str]":
         """The distinct texts that are not marks of a missing value."""
-        texts = self._encoded[1].str.strip()
-        is_odd = texts.str.contains(r"[^ -~]|  ")
-        texts = texts.mask(is_odd, texts[is_odd].map(tidy))
-        is_missing = _folded(texts).isin(MISSING_ANYWHERE | self._missing)
-        return texts[~is_missing | ((texts == "NA") & self.is_na_a_word)]
+        return pd.Series(self._words(self._encoded[1]), dtype="str").dropna()
 
     @cached_property
     def folded(self) -> "pd.Series[str]":
-        return _folded(self.tidy)
+        texts = pa.chunked_array(self.tidy.array.__arrow_array__()).combine_chunks()  # type: ignore[attr-defined]
+        folded, is_foreign = pc.ascii_lower(texts), pc.invert(pc.string_is_ascii(texts))
+        if foreign := texts.filter(is_foreign).to_pylist():
+            folded = pc.replace_with_mask(folded, is_foreign, pa.array(map(fold, foreign), TEXT))
+        return pd.Series(folded, self.tidy.index, dtype="str")
 
     @cached_property
     def values(self) -> "pd.Series[str]":
@@ -126,16 +230,19 @@ class Cells:
         return self.folded[~self.folded.isin(MISSING_AMONG_NUMBERS)]
 
     @cached_property
-    def counts(self) -> "pd.Series[int]":
+    def counts(self) -> Indices:
         """How many rows have each distinct text."""
-        return pd.Series(np.bincount(self._encoded[0], minlength=len(self._encoded[1])))
+        return np.bincount(self._encoded[0], minlength=len(self._encoded[1]))
 
     def rows_with(self, parsed: pd.Series) -> int:
-        return int(self.counts[parsed.dropna().index].sum())
+        return int(self.counts[parsed.index.to_numpy()[pd.notna(parsed.array)]].sum())
 
-    def spread(self, parsed: pd.Series) -> pd.Series:
+    def spread(self, parsed: pd.Series) -> Values | ExtensionArray:
         codes, texts = self._encoded
-        return pd.Series(parsed.reindex(texts.index).array.take(codes))
+        places = np.full(len(texts), -1)
+        places[parsed.index] = np.arange(len(parsed))
+        values = parsed.to_numpy() if isinstance(parsed.dtype, np.dtype) else parsed.array
+        return pd.api.extensions.take(values, places, allow_fill=True).take(codes)  # type: ignore[no-any-return]
 
     def where(self, distinct: int) -> str:
         """Where a distinct text first occurs, to begin a message."""
@@ -143,6 +250,26 @@ class Cells:
         return f"Line {line} has {self.tidy[distinct][:60]!r} in column {self.name!r}"
 
 
-def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
-    is_odd = texts.str.contains(r"[^ -~]")
-    return texts.str.lower().mask(is_odd, texts[is_odd].map(fold))
+def without_marks(numbers: Array, missing: frozenset[str]) -> Array:
+    """With NaN for those that are named as marks of a missing value."""
+    return np.where(np.isin(numbers, _as_numbers(missing)), np.nan, numbers) if missing else numbers
+
+
+@lru_cache
+def _as_numbers(marks: frozenset[str]) -> Values:
+    return pd.to_numeric(pd.Series(list(marks), dtype="str"), errors="coerce").dropna().to_numpy()
+
+
+def _cast_texts(texts: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> Values:
+    def without_gaps(part: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if pc.any(pc.less_equal(pc.binary_length(part), _LONGEST_GAP)).as_py():
+            is_gap = pc.is_in(part, _GAPS)
+            return pc.if_else(is_gap, _NULL, part) if pc.any(is_gap).as_py() else part
+        return part
+
+    # Failing is slow, so try a little first.
+    if (first := texts[0].as_py() if len(texts) > 1 else "") not in (*_USUAL_GAPS, None):
+        pa.scalar(first, TEXT).cast(kind)
+    if len(texts) > 10 * _FIRST_VALUES:
+        without_gaps(texts[:100]).cast(kind, safe=False)
+    return np.asarray(without_gaps(texts).cast(kind, safe=False).to_numpy(zero_copy_only=False))

@@ -1,7 +1,6 @@
 """Digits that name things, such as postcodes and order numbers, and so are words."""
 
 import pandas as pd
-import pyarrow.compute as pc
 
 from tuner.tables.columns.cells import Cells
 from tuner.tables.names import is_named_as_code
@@ -18,9 +17,7 @@ _SHORTEST_CODE = 4
 def why_codes(cells: Cells, largest: float) -> str | None:
     """Why a column that could be read as numbers is not, or None if it is."""
     is_long = largest > _LONGEST_EXACT_FLOAT
-    is_padded = cells.text is not None and pc.any(pc.starts_with(cells.text, "0")).as_py()
-    if is_padded:  # the quicker test above also finds 0.5
-        is_padded = pc.any(pc.match_substring_regex(cells.text, "^0[0-9]+$")).as_py()
+    is_padded = cells.has_leading_zeros
     if not (is_long or is_padded or cells.is_declared_text):
         return None
     if not len(cells.values) or not cells.values.str.fullmatch(_DIGITS).all():

@@ -13,11 +13,15 @@ _CLOCK = r"\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+
 _DURATION = rf"^(?:{_DAYS},? ?)?(?:{_CLOCK}(?: ?(?P<half>[ap])m)?)?$"
 
 
+def are_durations(texts: "pd.Series[str]") -> bool:
+    return bool(len(texts) and texts.str.match(_DURATION).all())
+
+
 def parse_durations(
     texts: "pd.Series[str]", clock: Clock | None
 ) -> "tuple[pd.Series[float], Clock] | None":
     """Folded texts such as `2 days 08:30:00` or `5:15 pm` as seconds, if all of them are such."""
-    if not len(texts) or not all(some.str.match(_DURATION).all() for some in (texts[:20], texts)):
+    if not are_durations(texts):
         return None
     written = texts.str.extract(_DURATION)
     parts = written.drop(columns="half").astype(float).fillna(0)

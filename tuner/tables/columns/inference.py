@@ -1,14 +1,17 @@
 """Deciding what each column holds."""
 
+import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
+from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.codes import are_codes_with_letters, why_codes
@@ -19,7 +22,8 @@ from tuner.tables.columns.dates import (
     looks_like_date,
     parse_dates,
 )
-from tuner.tables.columns.durations import Clock, parse_durations
+from tuner.tables.columns.durations import Clock, are_durations, parse_durations
+from tuner.tables.columns.extremes import Extremes, finite
 from tuner.tables.columns.numbers import parse_numbers
 from tuner.tables.names import is_named_as_date
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
@@ -32,8 +36,10 @@ Notation = dict[str, str | None]
 _STRAY_SHARE = 0.05
 """With more words than this, a column is not one of numbers or dates with a few slips in it."""
 _MOST_STRAYS_NAMED = 20
-_FAR_TOO_LARGE = 1e30
-"""Nothing that people measure, but what programs fill a gap with."""
+_ROWS_FOR_THREADS = 10_000
+"""With fewer, a column's time goes to Python, where threads only wait for each other."""
+PLAIN = "plain"
+"""The way in which programs write numbers and dates."""
 
 
 class UnreadableCellsError(InputError):
@@ -48,12 +54,21 @@ class UnreadableCellsError(InputError):
 class Column:
     name: str
     kind: Kind
-    values: pd.Series
+    values: Values | ExtensionArray
     notes: list[str] = field(default_factory=list)
     clock: Clock | None = None
     """Set if its numbers are the seconds of durations or times of day."""
-    is_zoned: bool = False
-    """Whether most of its times name a zone."""
+    zoned_lead: int = 0
+    """By how many rows its times that name a zone outnumber those that do not."""
+    way: str = PLAIN
+    """How its values are written: plainly, as "durations" or "flags", or in a notation."""
+    extremes: Extremes | None = None
+
+    @property
+    def all_notes(self) -> list[str]:
+        if self.extremes is None:
+            return self.notes
+        return self.extremes.notes(self.name, int(pd.notna(self.values).sum())) + self.notes
 
 
 @dataclass
@@ -82,24 +97,27 @@ def type_columns(
     separator: str | None,
     usual: Notation | None = None,
     clocks: Mapping[str, Clock] | None = None,
+    stored: Array | None = None,
 ) -> tuple[list[Column], Notation]:
     """Type each column, or read it as the kind that is `known`.
 
     A column's notation, where it leaves that in doubt, is settled by the options, or else by the
     other columns, or else by what is `usual` for such files. `clocks` is the like for durations.
+    `stored` are the table's other columns, if they are numbers already.
     """
 
     def draft_all(is_plain: bool) -> list[Column | Readings]:
         def draft(cells: Cells) -> Column | Readings:
             return _draft(cells, known.get(cells.name), is_plain, (clocks or {}).get(cells.name))
 
-        with ThreadPoolExecutor() as threads:  # Arrow works without the GIL
+        if not all_cells or len(all_cells[0]) < _ROWS_FOR_THREADS:
+            return list(map(draft, all_cells))
+        with ThreadPoolExecutor(os.cpu_count()) as threads:  # Arrow works without the GIL
             return list(threads.map(draft, all_cells))
 
     usual = usual or {}
-    usual_decimal = usual.get("number") if separator in (None, usual.get("separator")) else None
-    # 1.234 is taken at face value unless semicolons or decimal commas hint at another notation.
-    is_plain = (options.decimal or usual_decimal or (separator != ";" and "point")) == "point"
+    usual_decimal = _usual_decimal(separator, usual)
+    is_plain = takes_points_plainly(options, separator, usual)
     drafts = draft_all(is_plain)
     shown = _shown_notation(drafts, "number")
     is_mixed = is_plain and not options.decimal and shown == "comma"
@@ -107,8 +125,9 @@ def type_columns(
         drafts = draft_all(is_plain=False)
         # Among commas, one column such as "1,2" may be a list, and proves nothing of the others.
         shown = None if separator == "," else _shown_notation(drafts, "number")
-    elif not (shown or usual_decimal) and any(map(_has_fractions, drafts)):
-        shown = "point"
+    elif not (shown or usual_decimal):
+        numbers = [d.values for d in drafts if isinstance(d, Column) and d.kind == "number"]
+        shown = "point" if any(map(has_fractions, [*numbers, stored])) else None
     certain: Notation = {
         "number": options.decimal or shown,
         "date": options.dates or _shown_notation(drafts, "date"),
@@ -134,6 +153,25 @@ def type_columns(
     return columns, notation
 
 
+def _usual_decimal(separator: str | None, usual: Notation) -> str | None:
+    return usual.get("number") if separator in (None, usual.get("separator")) else None
+
+
+def takes_points_plainly(options: ReadingOptions, separator: str | None, usual: Notation) -> bool:
+    """1.234 is taken at face value unless semicolons or decimal commas hint at another notation."""
+    decimal = options.decimal or _usual_decimal(separator, usual)
+    return decimal == "point" if decimal else separator != ";"
+
+
+def read_as(cells: Cells, like: Column) -> Column:
+    """Further cells of a column, of which `like` has settled how it is written."""
+    if like.way in notations(like.kind):
+        return _column(cells, like.kind, parse(cells, like.kind, like.way), like.way)
+    column = _draft(cells, like.kind, True, like.clock)
+    assert isinstance(column, Column)
+    return column
+
+
 def check_formulas(all_cells: list[Cells]) -> None:
     lines = {cells.name: line for cells in all_cells if (line := cells.line_with(UNCALCULATED))}
     if lines:
@@ -145,10 +183,9 @@ def check_formulas(all_cells: list[Cells]) -> None:
         )
 
 
-def _has_fractions(draft: Column | Readings) -> bool:
-    if isinstance(draft, Readings) or draft.kind != "number":
-        return False
-    return bool((draft.values % 1 > 0).any())
+def has_fractions(numbers: Values | ExtensionArray | None) -> bool:
+    values = np.ravel([] if numbers is None else numbers)
+    return any((part > np.floor(part)).any() for part in (values[:100], values))
 
 
 def _draft(
@@ -159,8 +196,10 @@ def _draft(
     draft = _draft_values(cells, known, is_plain, clock)
     if known or draft.kind != "number" or (isinstance(draft, Column) and draft.clock):
         return draft
-    values = draft.values if isinstance(draft, Column) else next(iter(draft.by_notation.values()))
-    if reason := why_codes(cells, values.max()):
+    read = draft.values if isinstance(draft, Column) else next(iter(draft.by_notation.values()))
+    values = np.asarray(read)
+    may_be_digits = not (isinstance(draft, Column) and has_fractions(values[:100]))
+    if may_be_digits and (reason := why_codes(cells, np.fmax.reduce(values, initial=-np.inf))):
         column = read_words(cells)
         column.notes.append(
             f"Column {cells.name!r} {reason}, so it is read as codes. If it is a quantity, name "
@@ -178,21 +217,18 @@ def _draft(
 def _draft_values(
     cells: Cells, known: Kind | None, is_plain: bool, clock: Clock | None
 ) -> Column | Readings:
-    numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
-    if numbers is not None:
-        return _numbers(cells, pd.Series(numbers))
-    for zoned in (False, True) if known != "number" else ():
-        if (dates := cells.plain_dates(zoned)) is not None:
-            return Column(cells.name, "date", dates, is_zoned=zoned)
-    if known != "date" and (durations := parse_durations(cells.values, clock)) is not None:
+    if plain := read_plainly(cells, known, is_plain):
+        return plain
+    # The first texts show quickly that a column of a million words needs no parsing.
+    first = cells.first_values
+    may_be_durations = known != "date" and are_durations(first[:20])
+    if may_be_durations and (durations := parse_durations(cells.values, clock)) is not None:
         seconds, clock = durations
-        return replace(_numbers(cells, cells.spread(seconds)), clock=clock)
-    if known == "number" and cells.values.isin(FLAGS).all():  # it was 1 and 0 in training
-        return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)))
+        return replace(_numbers(cells, cells.spread(seconds), "durations"), clock=clock)
+    if known == "number" and are_flags(cells):  # it was 1 and 0 in training
+        return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)), "flags")
     if known:
         return _readings(cells, known)[0]
-    # The first texts show quickly that a column of a million words needs no parsing.
-    first = cells.values[:1000]
     is_likely: dict[Kind, np.bool_] = {
         "date": looks_like_date(first).any(),
         "number": first.str.fullmatch(r"[^a-z]*[0-9][^a-z]*(?:e[-+]?[0-9]+)?").any(),
@@ -215,25 +251,49 @@ def _draft_values(
     return read_words(cells)
 
 
+def read_plainly(cells: Cells, known: Kind | None, is_plain: bool) -> Column | None:
+    """The column, if it holds numbers or dates as programs write them."""
+    numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
+    if numbers is not None:
+        return _numbers(cells, numbers, PLAIN)
+    for zoned in (False, True) if known != "number" else ():
+        if (dates := cells.plain_dates(zoned)) is not None:
+            filled = len(dates) - np.count_nonzero(np.isnat(dates))
+            return Column(cells.name, "date", dates, zoned_lead=filled if zoned else -filled)
+    return None
+
+
+def are_flags(cells: Cells) -> bool:
+    return bool(cells.values.isin(FLAGS).all())
+
+
+def notations(kind: Kind) -> tuple[str, ...]:
+    return get_args(DecimalMark if kind == "number" else DateOrder)
+
+
+def parse(cells: Cells, kind: Kind, notation: str) -> pd.Series:
+    if kind == "number":
+        return parse_numbers(cells.values, cast(DecimalMark, notation))
+    return parse_dates(cells.values, cast(DateOrder, notation))
+
+
 def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
     """The best readings of a column as numbers or dates, and the texts that fit no notation."""
-    parsed: dict[str, pd.Series]
-    if kind == "number":
-        parsed = {mark: parse_numbers(cells.values, mark) for mark in get_args(DecimalMark)}
-    else:
-        parsed = {order: parse_dates(cells.values, order) for order in get_args(DateOrder)}
+    parsed = {notation: parse(cells, kind, notation) for notation in notations(kind)}
     rows = {notation: cells.rows_with(values) for notation, values in parsed.items()}
     best = {notation: parsed[notation] for notation in rows if rows[notation] == max(rows.values())}
-    fits_none = pd.DataFrame(parsed).isna().all(axis=1)
+    fits_none = np.all([pd.isna(values.array) for values in parsed.values()], axis=0)
     return Readings(cells, kind, best), cells.values[fits_none]
 
 
-def _looks_like_day_numbers(name: str, values: "pd.Series[float]") -> bool:
+def _looks_like_day_numbers(name: str, values: Array) -> bool:
     """Spreadsheets count days from 1900, so these are from 1954 to 2064, or from 2000 to 2034."""
-    low, high = values.min(), values.max()
+    if (values[:100] <= 20_000).any():
+        return False
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
     if is_named_as_date(name) or re.search(r"(?i)date|day|time", name):
         return bool(20_000 < low <= high < 60_000)
-    return bool(36_500 < low <= high < 49_000 and values.nunique() >= 10)
+    return bool(36_500 < low <= high < 49_000 and pd.Series(values).nunique() >= 10)
 
 
 def _shown_notation(drafts: list[Column | Readings], kind: Kind) -> str | None:
@@ -253,7 +313,8 @@ def _settle(
     cells, by_notation, kind = readings.cells, readings.by_notation, readings.kind
     if kind == "date" and notation is None and is_dotted(cells.values).all():
         notation = "day-first"  # those who write dots put the day first
-    parsed = by_notation.get(notation or "", next(iter(by_notation.values())))
+    way = notation if notation in by_notation else next(iter(by_notation))
+    parsed = by_notation[way]
     if len(strays := parsed.index[parsed.isna()]):
         others = [repr(text[:60]) for text in cells.tidy[strays[1:_MOST_STRAYS_NAMED]]]
         others += [f"{len(strays) - _MOST_STRAYS_NAMED} more"] * (len(strays) > _MOST_STRAYS_NAMED)
@@ -272,51 +333,31 @@ def _settle(
         if notation != certain:
             guess = f"{parsed[doubt]:.15g}" if kind == "number" else f"{parsed[doubt]:%d %B %Y}"
             notes.append(f"{cells.where(doubt)}, which is read as {guess}. If not, use {choices}.")
-    if kind == "number":
-        column = _numbers(cells, cells.spread(parsed))
-        column.notes += notes
-        return column
-    if has_short_year(cells.values).any():
+    if kind == "date" and has_short_year(cells.values).any():
         notes.append(f"In column {cells.name!r}, years of two digits are read as 1970 to 2069.")
-    is_zoned = bool(has_zone(cells.values).mean() > 0.5)
-    return Column(cells.name, "date", cells.spread(parsed), notes, is_zoned=is_zoned)
+    return replace(_column(cells, kind, parsed, way), notes=notes)
 
 
-def _numbers(cells: Cells, values: "pd.Series[float]") -> Column:
-    name, notes = cells.name, list[str]()
+def _column(cells: Cells, kind: Kind, parsed: pd.Series, way: str) -> Column:
+    if kind == "number":
+        return _numbers(cells, cells.spread(parsed), way)
+    lead = 2 * cells.rows_with(parsed[has_zone(cells.values)]) - cells.rows_with(parsed)
+    return Column(cells.name, "date", cells.spread(parsed), zoned_lead=lead, way=way)
+
+
+def _numbers(cells: Cells, values: Values | ExtensionArray, way: str) -> Column:
+    numbers, extremes = finite(cells, np.asarray(values))
     clock: Clock | None = "h:mm" if cells.is_duration else None
-    if not (np.abs(values.to_numpy()) > _FAR_TOO_LARGE).any():
-        return Column(name, "number", values, notes, clock)
-    if (is_infinite := np.isinf(values)).any():
-        notes.append(f"Column {name!r} has {is_infinite.sum()} infinite values, read as missing.")
-        values = values.mask(is_infinite)
-    is_huge = values.abs() > _FAR_TOO_LARGE
-    if 0 < is_huge.sum() < values.count():
-        row = int(is_huge.argmax())
-        notes.append(
-            f"Line {cells.line_of(row)} has {values[row]} in column {name!r}, which dwarfs its "
-            "other values. If it means no value, name it with --missing."
-        )
-    return Column(name, "number", values, notes, clock)
+    return Column(cells.name, "number", numbers, clock=clock, way=way, extremes=extremes)
 
 
 def read_words(cells: Cells, kind: Kind | None = None) -> Column:
     """Categories, each in its commonest spelling, or free text."""
-    counts = cells.counts[cells.tidy.index]
-    if kind == "text" or (not kind and _is_free_text(cells.folded, int(counts.sum()))):
-        return Column(cells.name, "text", cells.spread(cells.tidy))
-    spellings = pd.DataFrame({"word": cells.folded.str.removesuffix("."), "text": cells.tidy})
-    spellings["rows"] = counts.groupby(cells.tidy).transform("sum")
-    by_word = spellings.sort_values(["rows", "text"], ascending=[False, True]).groupby("word")
-    usual = by_word.transform("first").reindex(spellings.index)
-    # Short codes in two cases that are both common are likely to differ on purpose, as Aa and aa.
-    is_own_code = (cells.tidy.str.len() <= 2) & (spellings["rows"] >= usual["rows"] / 4)
-    is_own_code &= ~cells.folded.isin(["no", "y", "n"])
-    chosen = usual["text"].mask(is_own_code, cells.tidy)
-    notes = [
-        f"{cells.where(distinct)}, which is read as {chosen[distinct]!r}."
-        for distinct in chosen.index[chosen != cells.tidy][:3]
-    ]
+    if kind == "text" or (not kind and _is_free_text(cells)):
+        return Column(cells.name, "text", cells.words)
+    chosen, notes = _usual_spellings(cells), []
+    for distinct in chosen.index[chosen.array != cells.tidy.array][:3]:
+        notes.append(f"{cells.where(distinct)}, which is read as {chosen[distinct]!r}.")
     if not cells.is_na_a_word and cells.has_na_among_codes:
         notes.append(
             f"In column {cells.name!r}, NA is read as no value. If it is a code like the others, "
@@ -325,8 +366,25 @@ def read_words(cells: Cells, kind: Kind | None = None) -> Column:
     return Column(cells.name, "category", cells.spread(chosen.astype("category")), notes)
 
 
-def _is_free_text(texts: "pd.Series[str]", rows: int) -> bool:
-    distinct = texts.drop_duplicates()
+def _usual_spellings(cells: Cells) -> "pd.Series[str]":
+    words = cells.folded.str.removesuffix(".")
+    if words.is_unique:
+        return cells.tidy
+    counts = pd.Series(cells.counts[cells.tidy.index], cells.tidy.index)
+    spellings = pd.DataFrame({"word": words, "text": cells.tidy})
+    spellings["rows"] = counts.groupby(cells.tidy).transform("sum")
+    by_word = spellings.sort_values(["rows", "text"], ascending=[False, True]).groupby("word")
+    usual = by_word.transform("first").reindex(spellings.index)
+    # Short codes in two cases that are both common are likely to differ on purpose, as Aa and aa.
+    is_own_code = (cells.tidy.str.len() <= 2) & (spellings["rows"] >= usual["rows"] / 4)
+    is_own_code &= ~cells.folded.isin(["no", "y", "n"])
+    return usual["text"].mask(is_own_code, cells.tidy)
+
+
+def _is_free_text(cells: Cells) -> bool:
+    if cells.mostly_differs:
+        return True
+    distinct, rows = cells.folded.drop_duplicates(), cells.rows_with(cells.folded)
     if len(distinct) > max(50, rows / 2):
         return True
     words = distinct[:1000].str.count(" ").mean() + 1

@@ -2,10 +2,12 @@
 
 To add one, write a module here with the two functions of `FileFormat`, and list it. `parquet.py` is
 the shortest example. Columns may be text, which is then typed as a CSV file's would be.
+A format that can be read a part at a time also has the function of `Streamed`.
 """
 
+from collections.abc import Iterable
 from importlib import import_module
-from typing import Protocol, cast
+from typing import Protocol, cast, runtime_checkable
 
 from tuner.tables.reading.grid import Grid, Source
 
@@ -24,6 +26,27 @@ class FileFormat(Protocol):
         """Raises `InputError`, naming the cause, if the file is damaged."""
 
 
+@runtime_checkable
+class Streamed(Protocol):
+    def batches(self, source: Source) -> Iterable[Grid]:
+        """At least one, and each loop over them reads the file anew.
+
+        All have the file's header and notes, and the last has its count of blank lines.
+        """
+
+
 def split(source: Source) -> Grid:
+    return _format_of(source).split(source.in_memory())
+
+
+def batches(source: Source) -> Iterable[Grid]:
+    """A file on disk in parts, where its format allows that, and any other whole."""
+    file_format = _format_of(source)
+    if source.path and isinstance(file_format, Streamed):
+        return file_format.batches(source)
+    return [split(source)]
+
+
+def _format_of(source: Source) -> FileFormat:
     formats = (cast(FileFormat, import_module(f"{__name__}.{name}")) for name in FORMATS)
-    return next(each for each in formats if each.recognises(source.content)).split(source)
+    return next(each for each in formats if each.recognises(source.content))

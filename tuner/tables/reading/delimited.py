@@ -1,34 +1,30 @@
 """Splitting CSV and its relatives into cells."""
 
-import bisect
 import csv
-import re
+import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from tuner.errors import InputError
+from tuner.tables.columns.texts import TEXT
+from tuner.tables.reading.decoding import Text
 from tuner.tables.reading.grid import SAMPLE_ROWS, Grid, NumberedRow, Source, filled, find_header
 
 _SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur inside numbers
-# What spreadsheets write. Given every encoding, the detector takes a lone umlaut for Chinese.
-_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1251 cp932 gb18030 cp949"
-_detect_encoding = partial(chardet.detect, include_encodings=_ENCODINGS.split())
-# Old systems leave these in text, and the detector takes a file with many of them for a binary one.
-# Beside NULs they are halves of UTF-16 letters, or the file is binary indeed.
-_CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0E, 0x20)])
-_CONTROLS_AS_SPACES = bytes.maketrans(_CONTROL_BYTES, b" " * len(_CONTROL_BYTES))
-_END_OF_FILE = "\x1a"  # as DOS marks it
 _SAMPLE_CHARACTERS = 4_000_000
-_BATCH_ROWS = 20_000
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN = 2**21, 2**13
+"""Each column of a block has a fixed cost, so a wide table gets larger blocks."""
+_BLOCKS_AT_ONCE = 4
+_BATCH_ROWS, _BATCH_CELLS = 20_000, 2_000_000
+_BYTES_PER_CELL = 64  # while it is an object of Python's
 
 csv.field_size_limit(2**31 - 1)
 
@@ -38,43 +34,141 @@ def recognises(content: bytes) -> bool:
 
 
 def split(source: Source) -> Grid:
-    text, notes = _decode(source.content, source.options.encoding)
-    sample = text[:_SAMPLE_CHARACTERS]
-    separator = max(_SEPARATORS, key=lambda mark: _regularity(sample, mark))
-    top = list(islice(_rows(_lines(sample), separator, strict=False), SAMPLE_ROWS))
-    index, header_notes = find_header(top, source.options.header_line)
-    header = list(top[index][1])
-    source.check_size(0, len(header))
-    # A quoted name may hold a line break, so the data starts where the next row does.
-    first_line = top[index + 1][0] if index + 1 < len(top) else top[index][0] + 1
-    grid = _split_quickly(text, separator, header, first_line) or _split_with_care(
-        text, separator, header, first_line
-    )
-    grid.separator, grid.notes = separator, notes + header_notes
-    return grid
-
-
-def encoding_of(content: bytes, named: str | None) -> str:
-    evidence = content if b"\0" in content else content.translate(_CONTROLS_AS_SPACES)
-    encoding = named or _detect_encoding(evidence, max_bytes=len(content) or 1)["encoding"]
-    if encoding is None:
-        raise InputError("The file is not a table. Save it as CSV, xlsx or Parquet.")
-    return encoding
-
-
-def _decode(content: bytes, named: str | None) -> tuple[str, list[str]]:
-    encoding = encoding_of(content, named)
+    file = _File(source)
+    if source.limits:
+        file.check_size()
     try:
-        text = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").rstrip(_END_OF_FILE)
-    except (LookupError, ValueError) as error:
-        raise InputError(f"The file cannot be read as {encoding!r}: {error}") from None
-    if named or text.isascii() or encoding.lower().startswith("utf"):
-        return text, []
-    return text, [f"The text was read as {encoding}. If letters look wrong, set --encoding."]
+        return Grid.joined(list(file.split_quickly()))
+    except _IrregularError:
+        return Grid.joined(list(file.split_with_care()))
+
+
+def batches(source: Source) -> Iterable[Grid]:
+    file = _File(source)
+    file.choose_splitter()
+    return file
+
+
+class _IrregularError(Exception):
+    """Not every line of the file is one whole row."""
+
+
+class _File:
+    def __init__(self, source: Source) -> None:
+        self._source, self._text = source, Text(source)
+        sample = self._text.start(_SAMPLE_CHARACTERS)
+        lines = list(_lines(sample))
+        tops = {
+            mark: list(islice(_rows(iter(lines), mark, strict=False), SAMPLE_ROWS))
+            for mark in _SEPARATORS
+            if mark in sample or mark == ","
+        }
+        self._separator = max(tops, key=lambda mark: _regularity(tops[mark], mark))
+        top = tops[self._separator]
+        source.check_size(0, min((len(cells) for _, cells in top), default=0))
+        index, self._header_notes = find_header(top, source.options.header_line)
+        self._header = list(top[index][1])
+        source.check_size(0, len(self._header))
+        # A quoted name may hold a line break, so the data starts where the next row does.
+        self._first_line = top[index + 1][0] if index + 1 < len(top) else top[index][0] + 1
+        self._block = max(_BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * len(self._header))
+        self._is_regular = True
+
+    def __iter__(self) -> Iterator[Grid]:
+        return self.split_quickly() if self._is_regular else self.split_with_care()
+
+    def choose_splitter(self) -> None:
+        """Read to the end and keep nothing, since any line may be the irregular one."""
+        try:
+            for _ in self.split_quickly():
+                pass
+        except _IrregularError:
+            self._is_regular = False
+
+    def check_size(self) -> None:
+        """Refuse too many rows before any is kept. There are no more of them than bytes."""
+        content, width = self._source.content, len(self._header)
+        with suppress(InputError):
+            ends = content.count(b"\n") + (content.count(b"\r") if b"\r" in content else 0)
+            return self._source.check_size(ends + 1, width)
+        self.choose_splitter()
+        if not self._is_regular:
+            rows = (cells for _, cells in self._regular_rows() if cells)
+            for count, _ in enumerate(rows):
+                if count % 1000 == 0:
+                    self._check_rows(count)
+        return None
+
+    def _check_rows(self, rows: int) -> None:
+        self._source.check_size(rows - SAMPLE_ROWS, len(self._header))  # some may prove empty
+
+    def _grid(self, columns: list[pa.ChunkedArray], lines: Iterable[int]) -> Grid:
+        notes = self._text.notes + self._header_notes
+        return Grid(self._header, columns, np.asarray(lines, np.int64), self._separator, notes)
+
+    def _blocks(self) -> Iterator[str]:
+        for block in self._text.blocks(self._block, self._first_line):
+            if len(block) > 2 * self._block:  # one line, which may have any number of cells
+                self._source.check_unpacked(_BYTES_PER_CELL * block.count(self._separator))
+            yield block
+
+    def split_quickly(self) -> Iterator[Grid]:
+        """Arrow's splitting, for a file so regular that every line is one row."""
+        line, quotes, blocks = self._first_line, 0, self._blocks()
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            while some := [
+                threads.submit(_split_block, block, self._separator, len(self._header))
+                for block in islice(blocks, _BLOCKS_AT_ONCE)
+            ]:
+                for table, more_quotes in (each.result() for each in some):
+                    yield self._grid(table.columns, line + np.arange(table.num_rows))
+                    line, quotes = line + table.num_rows, quotes + more_quotes
+                    self._check_rows(line - self._first_line)
+        if quotes % 2 or line == self._first_line:
+            raise _IrregularError
+
+    def split_with_care(self) -> Iterator[Grid]:
+        rows, width = self._regular_rows(), len(self._header)
+        size, blank_lines, inside = min(_BATCH_ROWS, 1 + _BATCH_CELLS // width), 0, 0
+        while True:
+            batch, lines = list(islice(rows, size)), []
+            for line, cells in batch:
+                if cells:
+                    lines.append(line)
+                    inside = blank_lines
+                else:
+                    blank_lines += 1
+            written = zip_longest(*(cells for _, cells in batch if cells), fillvalue="")
+            columns = [pa.chunked_array([cells], TEXT) for cells in written]
+            # The columns that no row reaches share their memory.
+            columns += [pa.chunked_array([[""] * len(lines)], TEXT)] * (width - len(columns))
+            grid = self._grid(columns, lines)
+            grid.blank_lines = inside
+            yield grid
+            if len(batch) < size:
+                return
+
+    def _regular_rows(self) -> Iterator[NumberedRow]:
+        """A row may lack the empty cells at its end, and a blank line has none."""
+        width, separator = len(self._header), self._separator
+        named = max(index for index, name in enumerate(self._header) if name.strip()) + 1
+        body = chain.from_iterable(map(_lines, self._blocks()))
+        for line, cells in _rows(body, separator, strict=True, first_line=self._first_line):
+            if not any(map(str.strip, cells)):
+                # Without separators a line is no row, unless a row has none either.
+                yield line, [""] if len(cells) > 1 or width == 1 else []
+                continue
+            # A separator at the end of only the header, or of only the rows, does no harm.
+            if len(cells) < named or (len(cells) > width and filled(cells[width:])):
+                shown = separator.join(cells)[:60]
+                raise InputError(
+                    f"Line {line} has {len(cells)} cells, but the header has {named}: {shown!r}."
+                )
+            yield line, cells[:width]
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in _LINE.finditer(text))
+    return io.StringIO(text, newline="")
 
 
 def _rows(
@@ -101,64 +195,35 @@ def _rows(
         record.clear()
 
 
-def _regularity(sample: str, separator: str) -> int:
+def _regularity(top: list[NumberedRow], separator: str) -> int:
     """How many of the first rows this separator splits into one and the same number of cells."""
-    widths = Counter(
-        len(cells)
-        for _, cells in islice(_rows(_lines(sample), separator, strict=False), SAMPLE_ROWS)
-        if len(cells) > 1
-    )
+    widths = Counter(len(cells) for _, cells in top if len(cells) > 1)
     return max(widths.values(), default=int(separator == ","))
 
 
-def _split_quickly(text: str, separator: str, header: list[str], first_line: int) -> Grid | None:
-    """Arrow's splitting, if the file is so regular that every line is one row."""
-    if '"' in text and (f'{separator} "' in text or text.count('"') % 2):
-        return None
-    data, names = text.encode(errors="replace"), [str(index) for index in range(len(header))]
-    with suppress(pa.ArrowInvalid):
+def _split_block(text: str, separator: str, width: int) -> tuple[pa.Table, int]:
+    """Some whole lines as rows, and how many quotation marks they have."""
+    data, names = text.encode(errors="replace"), [str(index) for index in range(width)]
+    letters, quotes = np.frombuffer(data, np.uint8), np.empty(0, int)
+    if '"' in text:
+        quotes = np.flatnonzero(letters == ord('"'))
+        spaced = quotes[(letters[quotes - 1] == ord(" ")) & (quotes > 1)]
+        if (letters[spaced - 2] == ord(separator)).any():
+            raise _IrregularError
+    if text.startswith("\N{BYTE ORDER MARK}"):  # which Arrow would take for the file's own
+        raise _IrregularError
+    try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=first_line - 1, block_size=2**23),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=min(len(data) + 1, 2**30)
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
-        last_line = data.count(b"\n") + (not data.endswith(b"\n"))
-        if first_line + table.num_rows - 1 == last_line:
-            return Grid(header, table.columns, first_line + np.arange(table.num_rows))
-    return None
-
-
-def _split_with_care(text: str, separator: str, header: list[str], first_line: int) -> Grid:
-    rows = _regular_rows(islice(_lines(text), first_line - 1, None), separator, header, first_line)
-    chunks: list[list[pa.Array]] = [[] for _ in header]
-    lines: list[int] = []
-    blank_lines: list[int] = []
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line for line, cells in batch if cells]
-        blank_lines += [line for line, cells in batch if not cells]
-        columns = zip(*(cells for _, cells in batch if cells), strict=True)
-        for chunk, cells in zip(chunks, columns, strict=False):  # a batch may be all blank
-            chunk.append(pa.array(cells, pa.large_string()))
-    arrays = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
-    inside = bisect.bisect(blank_lines, lines[-1] if lines else 0)
-    return Grid(header, arrays, np.array(lines, dtype=np.int64), blank_lines=inside)
-
-
-def _regular_rows(
-    body: Iterator[str], separator: str, header: list[str], first_line: int
-) -> Iterator[NumberedRow]:
-    width = len(header)
-    named = max(index for index, name in enumerate(header) if name.strip()) + 1
-    for line, cells in _rows(body, separator, strict=True, first_line=first_line):
-        if not any(map(str.strip, cells)):
-            # Without separators a line is no row, unless a row has none either.
-            yield line, [""] * width if len(cells) > 1 or width == 1 else []
-            continue
-        # A separator at the end of only the header, or of only the rows, does no harm.
-        if len(cells) < named or filled(cells[width:]):
-            shown = separator.join(cells)[:60]
-            raise InputError(
-                f"Line {line} has {len(cells)} cells, but the header has {named}: {shown!r}."
-            )
-        yield line, [*cells[:width], *[""] * (width - len(cells))]
+    except pa.ArrowInvalid:
+        raise _IrregularError from None
+    lines = np.count_nonzero(letters == ord("\n")) + (not text.endswith("\n"))
+    if table.num_rows != lines or table.column(width - 1)[-1].as_py().endswith("\n"):
+        raise _IrregularError  # the latter is a quoted cell that goes on in the next block
+    return table, len(quotes)

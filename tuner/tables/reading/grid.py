@@ -1,16 +1,21 @@
 """A file's cells before they are typed, and the search for its header."""
 
+import io
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import BinaryIO, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tuner.engine.arrays import Values
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
+from tuner.tables.columns.texts import is_text, joined
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import MISSING_ANYWHERE, fold
 
@@ -28,12 +33,16 @@ UNCALCULATED = "(formula without a value)"
 NumberedRow = tuple[int, Sequence[str]]
 """A line number, from 1, and that line's cells."""
 
-SizeCheck = Callable[[int, int], None]
-"""Raises if so many rows and columns are too many. It is called as soon as either is known."""
+_FIRST_BYTES = 4096
 
 
-def any_size(rows: int, columns: int) -> None:
-    pass
+class SizeLimits(Protocol):
+    """Each method raises if that is too much. Readers call them before they do the work."""
+
+    def check_size(self, rows: int, columns: int) -> None: ...
+
+    def check_unpacked(self, size: int) -> None:
+        """In bytes."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,41 @@ class Source:
 
     content: bytes
     options: ReadingOptions
-    check_size: SizeCheck = any_size
+    limits: SizeLimits | None = None
     is_legacy: bool = False
     """Whether to read it as version 0.1 did, for a job or a model from then."""
+    path: Path | None = None
+    """Set if the file stays on disk, and `content` is only its first bytes."""
+
+    @classmethod
+    def on_disk(cls, path: Path, options: ReadingOptions) -> Self:
+        if not path.is_file():  # a pipe can be read only once
+            return cls(path.read_bytes(), options)
+        with path.open("rb") as file:
+            return cls(file.read(_FIRST_BYTES), options, path=path)
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb") if self.path else io.BytesIO(self.content)
+
+    def in_memory(self) -> Self:
+        return replace(self, content=self.path.read_bytes(), path=None) if self.path else self
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if self.limits:
+            self.limits.check_size(rows, columns)
+
+    def check_unpacked(self, size: int) -> None:
+        if self.limits:
+            self.limits.check_unpacked(size)
 
 
 @dataclass
 class Grid:
-    """A file's cells, column by column. A column is of numbers, durations or `large_string`."""
+    """A file's cells, or a batch of its rows, column by column.
+
+    A column is of numbers, durations, `TEXT` or `REPEATED_TEXT`. In the grid of a data frame,
+    numbers may be NumPy's arrays.
+    """
 
     header: list[str]
     columns: list[pa.ChunkedArray]
@@ -61,23 +97,61 @@ class Grid:
     """Whether a program stored just these rows, with their types, so that none is padding."""
     blank_lines: int = 0
     """How many lines among the rows hold nothing, not even separators, and so are no rows."""
+    has_formulas: bool = False
+    """Whether a cell may be `UNCALCULATED`."""
+
+    @classmethod
+    def joined(cls, batches: Sequence["Grid"]) -> "Grid":
+        parts = zip(*(batch.columns for batch in batches), strict=True)
+        return replace(
+            batches[-1],
+            columns=[joined(list(column)) for column in parts],
+            lines=np.concatenate([batch.lines for batch in batches]),
+        )
+
+    def rows(self, start: int, stop: int) -> "Grid":
+        if start == 0 and stop >= len(self.lines):
+            return self
+        columns = [column[start:stop] for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[start:stop])
 
     def cells(self, wanted: Mapping[str, str], missing: list[str], is_legacy: bool) -> list[Cells]:
         """Some columns, each under a name of the caller's and found by its name in the header."""
         arrays = dict(zip(self.header, self.columns, strict=True))
-        if is_legacy:  # version 0.1 took a duration as its count of the file's own unit
-            durations = [name for name in arrays if pa.types.is_duration(arrays[name].type)]
-            arrays |= {name: arrays[name].cast(pa.int64()) for name in durations}
         # Where every column is text, the file's writer knew no types.
-        has_numbers = not all(pa.types.is_large_string(array.type) for array in self.columns)
-        return [
-            Cells(name, arrays[found], self.lines, missing, self.is_exact and has_numbers)
-            for name, found in wanted.items()
-        ]
+        stores_types = self.is_exact and any(
+            isinstance(array, np.ndarray) or not is_text(array) for array in self.columns
+        )
+        all_cells = []
+        for name, found in wanted.items():
+            array = as_arrow(arrays[found])
+            if is_legacy and pa.types.is_duration(array.type):
+                array = array.cast(pa.int64())  # version 0.1 took the count of the file's own unit
+            all_cells.append(Cells(name, array, self.lines, missing, stores_types))
+        return all_cells
+
+
+def as_arrow(column: pa.ChunkedArray | Values) -> pa.ChunkedArray:
+    if isinstance(column, np.ndarray):
+        return pa.chunked_array([pa.array(column, from_pandas=True)])
+    return column
+
+
+def in_batches_of(rows: int, grids: Iterable[Grid]) -> Iterator[Grid]:
+    """The same rows, so many at a time."""
+    waiting: list[Grid] = []
+    for grid in grids:
+        waiting.append(grid)
+        if (count := sum(len(each.lines) for each in waiting)) >= rows:
+            whole, end = Grid.joined(waiting), count - count % rows
+            yield from (whole.rows(start, start + rows) for start in range(0, end, rows))
+            waiting = [whole.rows(end, count)] if end < count else []
+    if any(len(each.lines) for each in waiting):
+        yield Grid.joined(waiting)
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def find_header(rows: list[NumberedRow], header_line: int | None) -> tuple[int, list[str]]:
@@ -97,7 +171,7 @@ def find_header(rows: list[NumberedRow], header_line: int | None) -> tuple[int, 
         for i, count in enumerate(counts)
         if count and count >= usual - (usual > 2 or _unnamed_first(rows[i][1]))
     )
-    following = [cells for _, cells in rows[index + 1 :] if filled(cells)]
+    following = [rows[i][1] for i in range(index + 1, len(rows)) if counts[i]]
     if _is_data(rows[index][1], following):
         raise InputError(
             f"Line {rows[index][0]} holds values, not column names. Add a header, or if one of the "

@@ -1,6 +1,9 @@
 """The cells of a Parquet file, which stores its columns' types."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from tuner.errors import InputError
+from tuner.tables.columns.texts import REPEATED_TEXT, TEXT, lengths
 from tuner.tables.reading.grid import Grid, Source
+from tuner.tables.reading.parquet_pages import Pages, pages_of
+
+_BATCH_CELLS, _FEWEST_BATCH_ROWS = 1_000_000, 1000
+_BYTES_AT_ONCE = 2**27
+_BYTES_PER_NUMBER, _BYTES_PER_TIME = 8, 28  # a time becomes text
+_SMALL_INTEGERS = (np.int8, np.int16, np.int32)
 
 
 def recognises(content: bytes) -> bool:
@@ -16,34 +26,168 @@ def recognises(content: bytes) -> bool:
 
 
 def split(source: Source) -> Grid:
+    with _faults_named():
+        return _File(source).whole()
+
+
+def batches(source: Source) -> Iterable[Grid]:
+    with _faults_named():
+        return _File(source)
+
+
+@contextmanager
+def _faults_named() -> Iterator[None]:
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(source.content))
-        source.check_size(file.metadata.num_rows, file.metadata.num_columns)
-        grid = grid_of_arrow(file.read())
-    except (pa.ArrowException, OSError) as error:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"The Parquet file is damaged: {error}") from None
-    if not grid.header:
-        raise InputError("The Parquet file has no column of numbers, dates or text.")
-    return grid
 
 
-def grid_of_arrow(table: pa.Table) -> Grid:
-    """Lines count as in a file with a header."""
-    grid = Grid([], [], np.arange(table.num_rows) + 2, ",", is_exact=True)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if name.startswith("__index_level_"):  # pandas's row labels
-            continue
-        try:
-            grid.columns.append(_as_cells(column))
-        except pa.ArrowException:
-            grid.notes.append(f"Column {name!r} holds {column.type} values and was passed over.")
-        else:
-            grid.header.append(name)
-    return grid
+class _File:
+    """Parquet stores a *leaf* for each plain column, and one for each part of a nested one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        file = self._open()
+        self._footer, self._fields = file.metadata, list(file.schema_arrow)
+        self._groups = list(range(self._footer.num_row_groups))
+        self._rows = sum(max(0, self._footer.row_group(i).num_rows) for i in self._groups)
+        source.check_size(max(self._rows, self._footer.num_rows), self._footer.num_columns)
+        self._leaves: dict[int, list[int]] = {}
+        """Of the fields that may be read. Lists never are, for one cell can hold any amount."""
+        first = 0
+        for index, field in enumerate(self._fields):
+            leaves = list(range(first, first := first + _leaf_count(field.type)))
+            is_list = any(self._footer.schema.column(leaf).max_repetition_level for leaf in leaves)
+            is_label = field.name.startswith("__index_level_")  # pandas's row labels
+            if not (is_list or is_label or pa.types.is_nested(field.type)):
+                self._leaves[index] = leaves
+
+    def _open(self, **options: object) -> pyarrow.parquet.ParquetFile:
+        path, content = self._source.path, self._source.content
+        given = pa.OSFile(str(path)) if path else pa.BufferReader(content)
+        return pyarrow.parquet.ParquetFile(given, pre_buffer=False, **options)
+
+    def whole(self) -> Grid:
+        """A column at a time, so that only one is ever held in two forms."""
+        leaves = [leaf for own in self._leaves.values() for leaf in own]
+        pages = pages_of(self._source.content, self._footer, leaves)
+        repeated = [leaf for leaf in leaves if pages[leaf].has_dictionary]
+        reader = self._open(read_dictionary=[i for i in repeated if not pages[i].has_deltas]).reader
+        if self._source.limits:
+            self._check_unpacked(reader, pages)
+        columns = {}
+        for index, own in self._leaves.items():
+            if (cells := cells_of(reader.read_all(own).column(0))) is not None:
+                columns[index] = _narrowed(cells)
+        rows = {len(column) for column in columns.values()}
+        if len(rows) > 1:
+            raise pa.ArrowInvalid("Its columns differ in length.")
+        return self._grid(columns, 0, max(rows, default=0))
+
+    def _check_unpacked(
+        self, reader: pyarrow.parquet.ParquetReader, pages: dict[int, Pages]
+    ) -> None:
+        """By the pages' own headers and by counting, since a footer can say anything."""
+        self._source.check_size(max((p.values for p in pages.values()), default=0), len(pages))
+        self._source.check_unpacked(sum(each.size for each in pages.values()))
+        size, texts, types = 0, [], reader.schema_arrow.types
+        for index, own in self._leaves.items():
+            each = _BYTES_PER_TIME if pa.types.is_temporal(types[index]) else _BYTES_PER_NUMBER
+            for leaf in own:
+                stored = self._footer.schema.column(leaf)
+                if stored.physical_type != "BYTE_ARRAY":
+                    size += max(self._rows, pages[leaf].values) * max(each, stored.length or 0)
+                elif pages[leaf].has_dictionary or pages[leaf].has_deltas:
+                    texts.append((leaf, pa.types.is_dictionary(types[index])))
+                else:
+                    size += pages[leaf].size
+        self._source.check_unpacked(size)
+        for leaf, stays_packed in texts:
+            # No text is longer than the page that it comes from.
+            rows = _BATCH_CELLS if stays_packed else 1 + _BYTES_AT_ONCE // (1 + pages[leaf].largest)
+            for batch in reader.iter_batches(min(rows, _BATCH_CELLS), self._groups, [leaf]):
+                column = batch.column(0)
+                size += int(lengths(column).sum()) if stays_packed else column.nbytes
+                self._source.check_unpacked(size)
+
+    def __iter__(self) -> Iterator[Grid]:
+        first = 0
+        with _faults_named():
+            for batch in self._stored_batches():
+                columns = zip(self._readable, batch.columns, strict=True)
+                cells = {index: _as_cells(pa.chunked_array([column])) for index, column in columns}
+                yield self._grid(cells, first, batch.num_rows)
+                first += batch.num_rows
+        if not first:
+            yield split(self._source.in_memory())
+
+    @cached_property
+    def _readable(self) -> list[int]:
+        """Bytes are text only if all of a column's are."""
+
+        def is_readable(index: int) -> bool:
+            kind = self._fields[index].type
+            batches = self._stored_batches([index]) if _is_bytes(kind) else []
+            parts = chain([[pa.nulls(0, kind)]], (batch.columns for batch in batches))
+            return all(cells_of(pa.chunked_array(part)) is not None for part in parts)
+
+        return list(filter(is_readable, self._leaves))
+
+    def _stored_batches(self, fields: list[int] | None = None) -> Iterator[pa.RecordBatch]:
+        leaves = [leaf for index in fields or self._readable for leaf in self._leaves[index]]
+        rows = max(_FEWEST_BATCH_ROWS, _BATCH_CELLS // (1 + len(leaves)))
+        reader = self._open(buffer_size=2**16).reader
+        for group in self._groups:  # given all at once, Arrow keeps what it has read
+            yield from reader.iter_batches(rows, [group], leaves, use_threads=False)
+
+    def _grid(self, columns: dict[int, pa.ChunkedArray], first_row: int, rows: int) -> Grid:
+        """Lines count as in a file with a header."""
+        if not columns:
+            raise InputError("The Parquet file has no column of numbers, dates or text.")
+        notes = [
+            f"Column {field.name!r} holds {field.type} values and was passed over."
+            for index, field in enumerate(self._fields)
+            if index not in columns and not field.name.startswith("__index_level_")
+        ]
+        header, lines = [self._fields[i].name for i in columns], first_row + 2 + np.arange(rows)
+        return Grid(header, list(columns.values()), lines, ",", notes, is_exact=True)
+
+
+def _leaf_count(kind: pa.DataType) -> int:
+    stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    return sum(_leaf_count(stored.field(i).type) for i in range(stored.num_fields)) or 1
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    return "binary" in str(getattr(kind, "storage_type", kind))
+
+
+def _is_bytes_or_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), TEXT, pa.binary(), pa.large_binary())
+
+
+def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers in no more bytes than they need, as they will be held beside their floats."""
+    if pa.types.is_integer(column.type) and column.null_count < len(column):
+        low, high = pc.min_max(column).as_py().values()
+        for small in _SMALL_INTEGERS:
+            if np.iinfo(small).min <= low and high <= np.iinfo(small).max:
+                return column.cast(pa.from_numpy_dtype(small))
+    return column
+
+
+def cells_of(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Numbers and durations as they are, and all else as text, if it can be that."""
+    try:
+        return column if column.type == TEXT else _as_cells(column)
+    except pa.ArrowException:
+        return None
 
 
 def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Numbers and durations as they are, and all else as text."""
+    if pa.types.is_dictionary(column.type) and _is_bytes_or_text(column.type.value_type):
+        return column.cast(REPEATED_TEXT)
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if isinstance(column.type, pa.ExtensionType):  # pandas's periods and intervals

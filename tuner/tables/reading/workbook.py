@@ -1,20 +1,22 @@
 """The cells of an Excel workbook."""
 
 import io
-import re
 import warnings
-import zipfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import IO
 from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 
 from tuner.errors import InputError, TunerError, unknown_name
+from tuner.tables.columns.texts import TEXT, is_text, lengths
 from tuner.tables.reading.grid import SAMPLE_ROWS, UNCALCULATED, Grid, Source, find_header
+from tuner.tables.reading.workbook_parts import Archive
 
-_MOST_UNPACKED_BYTES = 2**30
-_HAS_MERGES_OR_FORMULAS = re.compile(rb"[<:](?:mergeCell |f[ >])")
+_BYTES_PER_CELL = 40
+"""About what a written cell unpacks to. The cells that a sheet only implies count the same."""
 
 
 @dataclass
@@ -32,14 +34,20 @@ class _Sheet:
     def fill_merged(self, header_line: int, width: int) -> None:
         """Give each cell of a merged range the value that is stored in its first alone."""
         last_line = max(self.rows)
+        room = 2 * (last_line - header_line + 1) * width + 10_000
         for left, top, right, bottom in self.merged:
-            value = next(iter(self.rows.get(top, [])[left - 1 :]), None)
+            value = next(iter(self.rows.get(top, [])[left - 1 : left]), None)
             is_remark = left == 1 and right >= width  # across the whole table
-            if value is None or is_remark:
+            if value is None or is_remark or left > width:
                 continue
-            for line in range(max(top, header_line), min(bottom, last_line) + 1):
-                for column in range(left, min(right, width) + 1):
-                    self.put(line, column, value)
+            lines = range(max(top, header_line), min(bottom, last_line) + 1)
+            values = [value] * (min(right, width) - left + 1)
+            if (room := room - len(lines) * max(1, len(values))) < 0:
+                raise InputError("The workbook is damaged: its merged cells overlap.")
+            for line in lines:
+                cells = self.rows.setdefault(line, [])
+                cells += [None] * (left - 1 - len(cells))
+                cells[left - 1 : left - 1 + len(values)] = values
 
 
 def recognises(content: bytes) -> bool:
@@ -56,7 +64,8 @@ def split(source: Source) -> Grid:
         raise InputError(
             "The file is not a table, or is a damaged workbook. Save it as xlsx or CSV."
         ) from None
-    top = [(line, list(map(_text, sheet.rows[line]))) for line in sorted(sheet.rows)[:SAMPLE_ROWS]]
+    first_lines = sorted(sheet.rows)[:SAMPLE_ROWS]
+    top = [(line, list(map(_text, sheet.rows[line]))) for line in first_lines]
     index, notes = find_header(list(top), source.options.header_line)
     header_line = top[index][0]
     width = max(len(cells) for line, cells in sheet.rows.items() if line >= header_line)
@@ -65,13 +74,15 @@ def split(source: Source) -> Grid:
     body = [sheet.rows[line] for line in filled]
     lines = np.arange(header_line + 1, max(sheet.rows) + 1)
     places = pa.array(np.searchsorted(filled, lines), mask=~np.isin(lines, filled))
-    columns = [
-        _column([cells[i] if i < len(cells) else None for cells in body]).take(places)
-        for i in range(width)
-    ]
+    columns, size = [], 0
+    for i in range(width):
+        column = _column([cells[i] if i < len(cells) else None for cells in body]).take(places)
+        source.check_unpacked(size := size + (int(lengths(column).sum()) if is_text(column) else 0))
+        columns.append(column)
     header = list(map(_text, sheet.rows[header_line]))
     # Numbers among text are written out with a decimal point, as in a comma-separated file.
-    return Grid([*header, *[""] * (width - len(header))], columns, lines, ",", notes)
+    header += [""] * (width - len(header))
+    return Grid(header, columns, lines, ",", notes, has_formulas=True)
 
 
 def _text(value: object) -> str:
@@ -81,25 +92,35 @@ def _text(value: object) -> str:
 def _column(values: list[object]) -> pa.ChunkedArray:
     if all(value is None or type(value) in (int, float) for value in values):
         return pa.chunked_array([pa.array(np.array(values, dtype=float), from_pandas=True)])
-    return pa.chunked_array([list(map(_text, values))], pa.large_string())
+    places: dict[str, int] = {}
+    codes = pa.array([places.setdefault(_text(value), len(places)) for value in values], pa.int32())
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, pa.array(list(places), TEXT))])
 
 
 def _read_sheet(source: Source) -> _Sheet:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
-    content, name = source.content, source.options.sheet
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
-        raise InputError("The workbook unpacks to more than 1 GB. Save it as CSV or Parquet.")
-    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
-    for sheet in sheets.values():
-        sheet.reset_dimensions()  # what a file says of its own size is often wrong
+    name = source.options.sheet
+    reader = ExcelReader(
+        io.BytesIO(source.content), read_only=True, data_only=True, keep_links=False
+    )
+    reader.archive = archive = Archive(source)
+    reader.read()
+    sheets = {sheet.title: sheet for sheet in reader.wb.worksheets}
+
+    def rows_of(title: str) -> Iterable[Sequence[object]]:
+        # What a file says of its own size is often wrong.
+        part = archive.parts[sheets[title]._worksheet_path]
+        source.check_size(part.lines - SAMPLE_ROWS, part.columns)
+        source.check_unpacked(_BYTES_PER_CELL * part.lines * part.columns)
+        rows = sheets[title].iter_rows(1, part.lines, 1, part.columns, values_only=True)
+        return rows if part.lines else []
+
     if name is None:
         filled = [
             title
             for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and any(map(any, sheet.values))
+            if sheet.sheet_state == "visible" and any(map(any, rows_of(title)))
         ]
         if len(filled) > 1:
             raise InputError(
@@ -109,30 +130,33 @@ def _read_sheet(source: Source) -> _Sheet:
     elif name not in sheets:
         raise unknown_name("sheet", name, sheets)
     found = _Sheet({})
-    for line, values in enumerate(sheets[name].values, start=1):
+    size = 0
+    for line, values in enumerate(rows_of(name), start=1):
+        if values.count(None) == len(values):
+            continue
         cells = list(values)
         while cells and cells[-1] in (None, ""):
             cells.pop()
         if cells:
-            source.check_size(len(found.rows) - SAMPLE_ROWS, len(cells))
             found.rows[line] = cells
-    if not source.is_legacy:
-        xml = archive.read(sheets[name]._worksheet_path)
+            if len(found.rows) <= SAMPLE_ROWS:  # the search for the header copies these texts
+                source.check_unpacked(size := size + sum(len(_text(cell)) for cell in cells))
+    path = sheets[name]._worksheet_path
+    if not source.is_legacy and archive.parts[path].has_merges_or_formulas:
         # From the XML, because openpyxl takes this to be set wherever a file does not say.
         books = [part for part in archive.namelist() if part.endswith("/workbook.xml")]
         wants_calculating = any(b'fullCalcOnLoad="1"' in archive.read(part) for part in books)
-        _add_merges_and_formulas(found, xml, wants_calculating)
+        with archive.open(path) as xml:
+            _add_merges_and_formulas(found, xml, wants_calculating)
     return found
 
 
-def _add_merges_and_formulas(sheet: _Sheet, xml: bytes, wants_calculating: bool) -> None:
+def _add_merges_and_formulas(sheet: _Sheet, xml: IO[bytes], wants_calculating: bool) -> None:
     """openpyxl shows these only if it loads every cell as an object, at many times the cost."""
     from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
-    if not _HAS_MERGES_OR_FORMULAS.search(xml):
-        return
     formulas: dict[str, str | None] = {}
-    for _, element in ElementTree.iterparse(io.BytesIO(xml)):
+    for _, element in ElementTree.iterparse(xml):
         tag = element.tag.rpartition("}")[2]
         if tag == "mergeCell":
             sheet.merged.append(range_boundaries(element.attrib["ref"]))

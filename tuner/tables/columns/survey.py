@@ -1,0 +1,78 @@
+"""Settling how a file writes its numbers and dates, when it is read in batches.
+
+One cell anywhere can decide that, such as 31/01 among 01/02. So of each column, the first batch
+that shows each set of traits is kept, and those few are typed together as a whole file would be.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import combinations, islice
+
+from tuner.tables.columns.cells import Cells
+from tuner.tables.columns.dates import has_short_year, is_dotted
+from tuner.tables.columns.durations import are_durations
+from tuner.tables.columns.inference import (
+    PLAIN,
+    Column,
+    UnreadableCellsError,
+    are_flags,
+    has_fractions,
+    notations,
+    parse,
+    read_plainly,
+)
+from tuner.tables.options import Kind
+
+
+def survey(
+    batches: Callable[[], Iterable[list[Cells]]],
+    kinds: Mapping[str, Kind],
+    is_plain: bool,
+    type_together: Callable[[list[Cells]], list[Column]],
+) -> list[Column]:
+    """Each column with its way of writing and its notes, but with only some of its values."""
+    # Parsing is slow, so a batch that is written plainly gets only a glance, until its column
+    # proves to be written otherwise. The first batch mostly shows that.
+    parsed: set[str] = set()
+    most: int | None = 1
+    while True:
+        kept: dict[str, dict[Hashable, Cells]] = {}
+        glanced: set[str] = set()
+        for batch in islice(batches(), most):
+            for cells in batch:
+                kind = kinds[cells.name]
+                plain = None if cells.name in parsed else read_plainly(cells, kind, is_plain)
+                glanced |= {cells.name} if plain else set()
+                traits = _plain_traits(plain) if plain else _traits(cells, kind)
+                kept.setdefault(cells.name, {}).setdefault(traits, cells.again())
+        try:
+            columns = type_together([Cells.joined(list(each.values())) for each in kept.values()])
+        except UnreadableCellsError as error:
+            unsure = glanced.intersection(error.columns)
+            if not (unsure or most):
+                raise
+        else:
+            unsure = glanced.intersection(each.name for each in columns if each.way != PLAIN)
+            if not (unsure or most):
+                return columns
+        parsed, most = parsed | unsure, None
+
+
+def _plain_traits(column: Column) -> Hashable:
+    if column.kind == "number":
+        return PLAIN, has_fractions(column.values)
+    return PLAIN, column.zoned_lead > 0, column.zoned_lead < 0
+
+
+def _traits(cells: Cells, kind: Kind) -> Hashable:
+    """All that the typing of a column asks about every cell, or about any."""
+    plain, texts = read_plainly(cells, kind, True), cells.values
+    readings = [parse(cells, kind, notation) for notation in notations(kind)]
+    traits = [
+        not len(texts),
+        plain and _plain_traits(plain),
+        *(reading.notna().all() for reading in readings),
+        *(((one != other) & one.notna()).any() for one, other in combinations(readings, 2)),
+    ]
+    if kind == "number":
+        return *traits, are_durations(texts[:20]) and are_durations(texts), are_flags(cells)
+    return *traits, is_dotted(texts).all(), has_short_year(texts).any()

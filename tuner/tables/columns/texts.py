@@ -1,0 +1,67 @@
+"""Questions about a whole column of texts, which are quick because they never go through Python."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tuner.engine.arrays import Indices, Mask
+
+TEXT = pa.large_string()
+REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
+"""Holds each different text once, as Parquet files and workbooks do."""
+
+_SPACE, _TILDE = ord(" "), ord("~")
+_BYTES_AT_ONCE = 2**18  # so that they stay in the processor's cache
+
+
+def is_text(array: pa.ChunkedArray) -> bool:
+    return array.type in (TEXT, REPEATED_TEXT)
+
+
+def lengths(texts: pa.Array | pa.ChunkedArray) -> Indices:
+    """In bytes, and 0 for a null."""
+    if isinstance(texts, pa.ChunkedArray) and pa.types.is_dictionary(texts.type):
+        return np.concatenate([np.empty(0, int), *map(lengths, texts.chunks)])
+    if pa.types.is_dictionary(texts.type):
+        return np.asarray(pc.binary_length(texts.dictionary).take(texts.indices).fill_null(0))
+    return np.asarray(pc.binary_length(texts).fill_null(0))
+
+
+def is_blank(array: pa.ChunkedArray) -> Mask:
+    if not is_text(array):
+        return np.asarray(array.is_null())
+    return np.concatenate([np.empty(0, bool), *map(_is_blank, array.chunks)])
+
+
+def _is_blank(texts: pa.Array) -> Mask:
+    if texts.type == REPEATED_TEXT:
+        return np.append(_is_blank(texts.dictionary), True)[texts.indices.fill_null(-1)]
+    return np.asarray((lengths(texts) == 0) | np.asarray(pc.utf8_is_space(texts).fill_null(True)))
+
+
+def is_odd(texts: pa.Array) -> Mask:
+    """Which are not simply words of printable ASCII with one space between them.
+
+    It looks at the bytes, because a regular expression takes many times as long.
+    """
+    found = np.zeros(len(texts), dtype=bool)
+    if not len(texts):
+        return found
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    letters = np.frombuffer(data or b"", np.uint8)[: ends[-1]]
+    for start in range(ends[0], ends[-1], _BYTES_AT_ONCE):
+        part = letters[start : start + _BYTES_AT_ONCE + 1]
+        is_space, is_wrong = part == _SPACE, part - np.uint8(_SPACE) > _TILDE - _SPACE
+        is_wrong[1:] |= is_space[1:] & is_space[:-1]
+        found[np.searchsorted(ends, start + np.flatnonzero(is_wrong), "right") - 1] = True
+    filled = np.flatnonzero(np.diff(ends))
+    found[filled] |= (letters[ends[filled]] == _SPACE) | (letters[ends[filled + 1] - 1] == _SPACE)
+    return found
+
+
+def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """One after another. If some are numbers and some are text, all become text."""
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(TEXT) for part in parts]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from tuner.engine.arrays import Indices
 from tuner.tables.columns.cells import Cells
@@ -42,9 +43,9 @@ class KnownCategories:
             codes.append(code)
         return np.array(codes)[places], list(unseen)
 
-    def categorical(self, codes: Indices, unseen: list[str]) -> "pd.Categorical[str]":
+    def categorical(self, codes: Indices, unseen: list[str]) -> ExtensionArray:
         dtype = pd.CategoricalDtype([*self.codes, *unseen]) if unseen else self._dtype
-        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)  # type: ignore[arg-type]
 
 
 def _word(text: str) -> str:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
-from pandas.api.internals import create_dataframe_from_blocks
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError
@@ -98,11 +99,15 @@ class _Lookup:
         self.columns = pd.Index(list(layout.kinds))
         self.places = {name: place for place, name in enumerate(layout.kinds)}
         self.numbers = [name for name, kind in layout.kinds.items() if kind == "number"]
+        self.others = [name for name, kind in layout.kinds.items() if kind != "number"]
         self.number_places = np.array([self.places[name] for name in self.numbers], dtype=np.intp)
         self.clocks, self.never_empty = dict(layout.durations), set(layout.never_empty)
         self.mostly_filled, ranges = set(layout.mostly_filled), dict(layout.ranges)
         self.ranges = np.reshape([ranges.get(name, [np.nan] * 4) for name in self.numbers], (-1, 4))
         self.categories = {name: KnownCategories(each) for name, each in layout.categories.items()}
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(set(names), key=self.places.__getitem__)
 
 
 class Conformer:
@@ -142,9 +147,9 @@ class Conformer:
             raise InputError("The table has no rows.")
         lookup, kinds, found = self._lookup, self._layout.kinds, self._found(grid)
         numbers, is_ready = self._stored_numbers(grid, found)
-        for index in np.flatnonzero(is_ready).tolist():
-            del found[lookup.numbers[index]]
-        all_cells = self._cells(grid, found)
+        unfilled = np.flatnonzero(~is_ready).tolist()
+        rest = lookup.in_order([*lookup.others, *(lookup.numbers[index] for index in unfilled)])
+        all_cells = self._cells(grid, {name: found[name] for name in rest})
         if grid.has_formulas:
             check_formulas(all_cells)
         unread = [cells for cells in all_cells if kinds[cells.name] in ("number", "date")]
@@ -153,8 +158,8 @@ class Conformer:
         else:
             columns = self._settle(unread, grid.separator, numbers[is_ready]) if unread else []
         values = {column.name: self._counted(column) for column in columns}
-        for index in np.flatnonzero(~is_ready).tolist():
-            numbers[index] = values.pop(lookup.numbers[index])
+        for index in unfilled:
+            numbers[index] = np.asarray(values.pop(lookup.numbers[index]))
         for cells in all_cells:
             if kinds[cells.name] == "category":
                 values[cells.name] = self._categories(cells)
@@ -176,7 +181,7 @@ class Conformer:
         if len(found := match_columns(kinds, grid.header)) < len(kinds):
             missing = ", ".join(repr(name) for name in kinds if name not in found)
             raise InputError(f"The model needs the missing columns {missing}.")
-        return {name: found[name] for name in kinds}
+        return found
 
     def _cells(self, grid: Grid, found: dict[str, str]) -> list[Cells]:
         return grid.cells(found, self._missing, self._layout.is_legacy) if found else []
@@ -186,8 +191,8 @@ class Conformer:
         arrays, names = dict(zip(grid.header, grid.columns, strict=True)), self._lookup.numbers
         numbers = np.empty((len(names), len(grid.lines)))
         stored = [arrays[found[name]] for name in names]
-        is_ready = np.array([isinstance(array, np.ndarray) for array in stored], dtype=bool)
-        if ready := [array for array in stored if isinstance(array, np.ndarray)]:
+        is_ready = np.array([type(array) is np.ndarray for array in stored], dtype=bool)
+        if ready := list(compress(stored, is_ready.tolist())):
             block = np.concatenate(ready, dtype=float).reshape(len(ready), -1)
             numbers[is_ready] = without_marks(block, frozenset(map(fold, self._missing)))
             is_ready[is_ready] = ~(np.abs(block) > FAR_TOO_LARGE).any(axis=1)  # those need a look
@@ -237,11 +242,7 @@ class Conformer:
 
     def notes(self) -> list[str]:
         """On all the rows so far."""
-        notes, settled = list(self._file_notes), self._settled
-
-        def in_order(names: Iterable[str]) -> list[str]:
-            return sorted(set(names), key=self._lookup.places.__getitem__)
-
+        notes, settled, in_order = list(self._file_notes), self._settled, self._lookup.in_order
         for name in settled:
             if name in self._extremes:
                 notes += self._extremes[name].notes(name, self._rows - self._gaps[name])

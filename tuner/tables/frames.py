@@ -58,20 +58,16 @@ def grid_of_rows(rows: JsonRows, keys: Mapping[str, str]) -> Grid:
 def _grid(names: list[str], columns: list[pa.ChunkedArray | Values], rows: int) -> Grid:
     # Lines count as in a file with a header. Without a separator, numbers among its text are read
     # as they were in training.
-    grid = Grid([], [], np.arange(2, rows + 2), is_exact=True)
-    for name, column in zip(names, columns, strict=True):
-        cells = column if isinstance(column, np.ndarray) else cells_of(column)
-        if cells is not None:
-            grid.header.append(name)
-            grid.columns.append(cells)
-    return grid
+    cells = [each if isinstance(each, np.ndarray) else cells_of(each) for each in columns]
+    header = [name for name, each in zip(names, cells, strict=True) if each is not None]
+    readable = [each for each in cells if each is not None]
+    return Grid(header, readable, np.arange(2, rows + 2), is_exact=True)
 
 
 def _names(labels: Iterable[object]) -> list[str]:
-    names = [tidy(str(label)) for label in labels]
-    for index, name in enumerate(names):
-        if name.startswith("Unnamed") and name == f"Unnamed: {index}":  # as pandas calls them
-            names[index] = f"column {index + 1}"
+    names = list(map(tidy, map(str, labels)))
+    if "Unnamed: " in "".join(names):  # as pandas calls a column without a header
+        names = [f"column {i + 1}" if n == f"Unnamed: {i}" else n for i, n in enumerate(names)]
     return distinct_names(names)
 
 
@@ -81,7 +77,7 @@ def _columns_of(frame: Frame) -> tuple[list[str], list[pa.ChunkedArray | Values]
         labels, arrays = frame.columns.tolist(), list(frame._iter_column_arrays())  # type: ignore[operator]
         for level, name in enumerate(frame.index.names):
             if name is not None and name not in frame.columns:
-                labels.append(name)
+                labels.append(str(name))
                 arrays.append(frame.index.get_level_values(level).array)
         return _names(labels), list(map(_pandas_column, arrays))
     if isinstance(frame, PolarsFrame):
@@ -94,7 +90,7 @@ def _pandas_column(values: Values | ExtensionArray) -> pa.ChunkedArray | Values:
     if isinstance(values, np.ndarray):
         return values if values.dtype.kind in "fiu" else _arrow_column(values)
     if isinstance(values, pd.arrays.ArrowStringArray):
-        return values.__arrow_array__()  # type: ignore[attr-defined]
+        return values.__arrow_array__()
     series = pd.Series(values, copy=False)
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())

@@ -47,12 +47,12 @@ class Outline:
         self._drop_empty_rows_at_the_end()
         self._drop_row_of_dashes()
         source.check_size(self._stop - self._start, len(self._last.header))
-        if self._stop <= self._start:
-            raise InputError("The file has a header but no rows.")
         self._name_columns()
         if self._drop_total_row(categories):
             self._drop_empty_rows_at_the_end()
         self.rows = self._stop - self._start
+        if not self.rows:
+            raise InputError("The file has a header but no rows.")
         if empty := self.rows - self._filled_rows:
             self._notes.append(
                 f"Rows with no values, predicted all the same: {empty}, from line "

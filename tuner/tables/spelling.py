@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tuner.errors import unknown_name
 
@@ -25,6 +25,8 @@ FLAGS = {
 
 def tidy(text: str) -> str:
     """Without the differences that nobody sees: stray spaces, NULs and how accents are stored."""
+    if text.isascii() and text.isidentifier():  # as most names are, and quicker to see
+        return text
     return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
 
 
@@ -54,9 +56,11 @@ def match_column(name: str, columns: Iterable[str]) -> str | None:
     return match_columns([name], columns).get(name)
 
 
-def match_columns(names: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
+def match_columns(names: Collection[str], columns: Iterable[str]) -> dict[str, str]:
     """`match_column` for those of the names that have a match."""
     unmatched, columns, found = list(names), list(columns), dict[str, str]()
+    if len(given := set(columns)) == len(columns) and given.issuperset(unmatched):
+        return dict(zip(unmatched, unmatched, strict=True))
     for key in (str, fold, lambda text: re.sub(r"[\s_.-]", "", fold(text))):
         keys = list(map(key, columns))
         by_key = dict(zip(keys, columns, strict=True))
@@ -65,7 +69,7 @@ def match_columns(names: Iterable[str], columns: Iterable[str]) -> dict[str, str
         found |= {name: by_key[each] for name in unmatched if (each := key(name)) in by_key}
         if not (unmatched := [name for name in unmatched if name not in found]):
             break
-    return found
+    return {name: found[name] for name in names if name in found}
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:

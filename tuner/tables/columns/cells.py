@@ -13,16 +13,23 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
 from tuner.engine.arrays import Array, Indices, Values
-from tuner.tables.columns.texts import REPEATED_TEXT, TEXT, is_odd, is_text, joined, lengths
+from tuner.tables.columns.texts import (
+    FEW,
+    REPEATED_TEXT,
+    TEXT,
+    fingerprints,
+    is_odd,
+    is_text,
+    joined,
+    lengths,
+)
 from tuner.tables.spelling import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE, fold, tidy
 
 _USUAL_GAPS = ["", "NA", "?"]
-_LONGEST_GAP = pa.scalar(max(map(len, _USUAL_GAPS)))
 _GAPS, _NULL = pa.array(_USUAL_GAPS, TEXT), pa.scalar(None, TEXT)
+_MARKS_AMONG_NUMBERS = pa.array(MISSING_AMONG_NUMBERS, TEXT)
 _STRINGS = pd.StringDtype("pyarrow", na_value=np.nan)
-_FEW = 50
-"""So many texts take Python less time than it takes to call Arrow."""
-_FIRST_VALUES = 1000
+_FIRST_CELLS, _FIRST_VALUES = 30, 1000
 
 
 class Cells:
@@ -75,7 +82,8 @@ class Cells:
     @property
     def first_values(self) -> "pd.Series[str]":
         """The first of `values`."""
-        return (self.head if self.starts_varied else self).values[:_FIRST_VALUES]
+        values = (self.head if self.starts_varied else self).values
+        return values if len(values) <= _FIRST_VALUES else values[:_FIRST_VALUES]
 
     @cached_property
     def starts_varied(self) -> bool:
@@ -162,7 +170,7 @@ class Cells:
 
     def distinct(self) -> tuple[Indices, list[str]]:
         """Each row's place among some texts. A text may be there twice, and a null is empty."""
-        if len(self) <= _FEW and not self.is_typed:
+        if len(self) <= FEW and not self.is_typed:
             return np.arange(len(self)), [text or "" for text in self._array.to_pylist()]
         return self._encoded[0], self._encoded[1].to_pylist()
 
@@ -175,7 +183,7 @@ class Cells:
 
     def _words(self, texts: pa.Array) -> pa.Array:
         """`word` of each text. Of many, it is asked only about those that it might change."""
-        if len(texts) <= _FEW:
+        if len(texts) <= FEW:
             return pa.array(
                 [(text and self.word(text)) or None for text in texts.to_pylist()], TEXT
             )
@@ -200,34 +208,45 @@ class Cells:
     @property
     def words(self) -> ExtensionArray:
         """Each row's `word`."""
-        return pd.arrays.ArrowStringArray(self._row_words, dtype=_STRINGS)  # type: ignore[call-arg]
+        return _strings(self._row_words)
 
     @property
     def mostly_differs(self) -> bool:
-        """If so, over half of the rows differ in more than letter case. Else they still may."""
+        """If so, it has more words than half its rows, whatever their case. Else it still may."""
         if not self.starts_varied or self._array.type != TEXT:
             return False
-        some = self._row_words[: len(self) * 11 // 20]
-        simple = some.filter(pc.string_is_ascii(some))
-        return bool(pc.count_distinct(pc.ascii_lower(simple)).as_py() > len(self) / 2)
+        some = self._row_words[: len(self) * 2 // 3].chunks
+        ordered = np.sort(np.concatenate([fingerprints(part) for part in some if len(part)]))
+        return bool(np.count_nonzero(np.diff(ordered)) >= len(self) / 2)
 
     @cached_property
     def tidy(self) -> "pd.Series[str]":
         """The distinct texts that are not marks of a missing value."""
-        return pd.Series(self._words(self._encoded[1]), dtype="str").dropna()
+        places, texts = self._tidy
+        return _series(texts, places)
+
+    @cached_property
+    def _tidy(self) -> tuple[Indices, pa.Array]:
+        words = self._words(self._encoded[1])
+        return np.flatnonzero(words.is_valid()), words.drop_null()
 
     @cached_property
     def folded(self) -> "pd.Series[str]":
-        texts = pa.chunked_array(self.tidy.array.__arrow_array__()).combine_chunks()  # type: ignore[attr-defined]
+        return _series(self._folded, self._tidy[0])
+
+    @cached_property
+    def _folded(self) -> pa.Array:
+        texts = self._tidy[1]
         folded, is_foreign = pc.ascii_lower(texts), pc.invert(pc.string_is_ascii(texts))
         if foreign := texts.filter(is_foreign).to_pylist():
             folded = pc.replace_with_mask(folded, is_foreign, pa.array(map(fold, foreign), TEXT))
-        return pd.Series(folded, self.tidy.index, dtype="str")
+        return folded
 
     @cached_property
     def values(self) -> "pd.Series[str]":
         """`folded`, without the further marks that mean "missing" among numbers and dates."""
-        return self.folded[~self.folded.isin(MISSING_AMONG_NUMBERS)]
+        keep = ~np.asarray(pc.is_in(self._folded, _MARKS_AMONG_NUMBERS))
+        return _series(self._folded.filter(keep), self._tidy[0][keep])
 
     @cached_property
     def counts(self) -> Indices:
@@ -235,19 +254,27 @@ class Cells:
         return np.bincount(self._encoded[0], minlength=len(self._encoded[1]))
 
     def rows_with(self, parsed: pd.Series) -> int:
-        return int(self.counts[parsed.index.to_numpy()[pd.notna(parsed.array)]].sum())
+        return int(self.counts[parsed.index.to_numpy()[pd.notna(parsed.values)]].sum())
 
     def spread(self, parsed: pd.Series) -> Values | ExtensionArray:
         codes, texts = self._encoded
         places = np.full(len(texts), -1)
-        places[parsed.index] = np.arange(len(parsed))
+        places[parsed.index.to_numpy()] = np.arange(len(parsed))
         values = parsed.to_numpy() if isinstance(parsed.dtype, np.dtype) else parsed.array
-        return pd.api.extensions.take(values, places, allow_fill=True).take(codes)  # type: ignore[no-any-return]
+        return pd.api.extensions.take(values, places, allow_fill=True).take(codes)
 
     def where(self, distinct: int) -> str:
         """Where a distinct text first occurs, to begin a message."""
         line = self._lines[np.argmax(self._encoded[0] == distinct)]
         return f"Line {line} has {self.tidy[distinct][:60]!r} in column {self.name!r}"
+
+
+def _strings(texts: pa.Array | pa.ChunkedArray) -> ExtensionArray:
+    return pd.arrays.ArrowStringArray(texts, dtype=_STRINGS)  # type: ignore[call-arg]
+
+
+def _series(texts: pa.Array, places: Indices) -> "pd.Series[str]":
+    return pd.Series(_strings(texts), pd.Index(places), copy=False)
 
 
 def without_marks(numbers: Array, missing: frozenset[str]) -> Array:
@@ -261,15 +288,20 @@ def _as_numbers(marks: frozenset[str]) -> Values:
 
 
 def _cast_texts(texts: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> Values:
-    def without_gaps(part: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-        if pc.any(pc.less_equal(pc.binary_length(part), _LONGEST_GAP)).as_py():
-            is_gap = pc.is_in(part, _GAPS)
-            return pc.if_else(is_gap, _NULL, part) if pc.any(is_gap).as_py() else part
-        return part
+    def cast(part: pa.Array | pa.ChunkedArray, has_gaps: bool) -> Values:
+        part = pc.if_else(pc.is_in(part, _GAPS), _NULL, part) if has_gaps else part
+        return np.asarray(part.cast(kind, safe=False).to_numpy(zero_copy_only=False))
 
-    # Failing is slow, so try a little first.
-    if (first := texts[0].as_py() if len(texts) > 1 else "") not in (*_USUAL_GAPS, None):
-        pa.scalar(first, TEXT).cast(kind)
-    if len(texts) > 10 * _FIRST_VALUES:
-        without_gaps(texts[:100]).cast(kind, safe=False)
-    return np.asarray(without_gaps(texts).cast(kind, safe=False).to_numpy(zero_copy_only=False))
+    # Failing takes time for each cell that fails, so the first cells show what is worth a try.
+    first = texts[:_FIRST_CELLS].to_pylist()
+    filled = [text for text in first if text not in _USUAL_GAPS]
+    if len(texts) > _FIRST_CELLS:
+        pa.array(filled, TEXT).cast(kind, safe=False)
+    if len(filled) < len(first):
+        return cast(texts, has_gaps=True)
+    try:
+        return cast(texts, has_gaps=False)
+    except pa.ArrowInvalid:
+        if len(texts) <= _FIRST_CELLS:
+            raise
+    return cast(texts, has_gaps=True)

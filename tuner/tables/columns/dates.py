@@ -1,7 +1,10 @@
 """Dates as people write them."""
 
+import numpy as np
 import pandas as pd
 
+from tuner.engine.arrays import Mask, Values
+from tuner.tables.columns.patterns import Texts
 from tuner.tables.options import DateOrder
 
 _CLOCK, _ZONE = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?", r" ?(?:z|utc|[-+]\d\d:?\d\d)"
@@ -15,39 +18,43 @@ _DOTTED = r"\d{1,2}\. ?\d{1,2}\. ?\d{4}|\d\d\.\d\d\.\d\d"
 _EITHER_WAY = r"\d{1,2}[-/]\d{1,2}[-/](?:\d\d)?\d\d"
 
 
-def looks_like_date(texts: "pd.Series[str]") -> "pd.Series[bool]":
-    return texts.str.fullmatch(f"(?:{_YEAR_FIRST}|{_NAMED}|{_DOTTED}|{_EITHER_WAY}){_TIME}")
+def looks_like_date(texts: "pd.Series[str]") -> Mask:
+    return Texts.of(texts).are(f"(?:{_YEAR_FIRST}|{_NAMED}|{_DOTTED}|{_EITHER_WAY}){_TIME}")
 
 
-def has_zone(texts: "pd.Series[str]") -> "pd.Series[bool]":
-    return texts.str.contains(f"{_CLOCK}{_ZONE}$")
+def has_zone(texts: "pd.Series[str]") -> Mask:
+    return Texts.of(texts).have(f"{_CLOCK}{_ZONE}$")
 
 
-def is_dotted(texts: "pd.Series[str]") -> "pd.Series[bool]":
-    return texts.str.match(_DOTTED)
+def is_dotted(texts: "pd.Series[str]") -> Mask:
+    return Texts.of(texts).have(f"^(?:{_DOTTED})")
 
 
-def has_short_year(texts: "pd.Series[str]") -> "pd.Series[bool]":
-    return texts.str.match(r"\d{1,2}[-/.]\w+[-/.]\d\d\b")
+def has_short_year(texts: "pd.Series[str]") -> Mask:
+    return Texts.of(texts).have(r"^\d{1,2}[-/.]\w+[-/.]\d\d\b")
 
 
 def parse_dates(texts: "pd.Series[str]", order: DateOrder) -> "pd.Series[pd.Timestamp]":
     """Folded texts as times without a zone, with NaT for those that are none in this order."""
-    is_candidate = looks_like_date(texts)
+    written, is_candidate = Texts.of(texts), looks_like_date(texts)
     if order == "year-first":  # with a short year, only dashes are written this way
-        is_candidate &= texts.str.match(r"\d\d-\d\d-\d\d\b")
-        texts = texts.str.replace(r"^(\d\d)-(\d\d)-(\d\d)", r"\3-\2-\1", regex=True)
-    texts = texts.where(is_candidate)
+        is_candidate &= written.have(r"^\d\d-\d\d-\d\d\b")
+        written = written.replaced(r"^(\d\d)-(\d\d)-(\d\d)", r"\3-\2-\1")
     # The parser would swap day and month in silence where the other order fits, so put every
     # numeric date year first.
     month_and_day = r"\1-\2" if order == "month-first" else r"\2-\1"
     for year, century in ((r"(\d{4})", ""), (r"([0-6]\d)", "20"), (r"([7-9]\d)", "19")):
-        written = rf"^(\d{{1,2}})[-/.] ?(\d{{1,2}})[-/.] ?{year}\b"
-        texts = texts.str.replace(written, rf"{century}\3-{month_and_day}", regex=True)
-    texts = texts.str.replace(r"^(\d{4})[/.](\d{1,2})[/.]", r"\1-\2-", regex=True).str.upper()
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
-    is_impossible = texts.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)")
-    rest = dates.isna() & texts.notna() & ~is_impossible
-    if rest.any():
-        dates[rest] = pd.to_datetime(texts[rest], format="mixed", errors="coerce", utc=True)
-    return dates.dt.tz_localize(None)
+        numeric = rf"^(\d{{1,2}})[-/.] ?(\d{{1,2}})[-/.] ?{year}\b"
+        written = written.replaced(numeric, rf"{century}\3-{month_and_day}")
+    written = written.replaced(r"^(\d{4})[/.](\d{1,2})[/.]", r"\1-\2-")
+    is_candidate &= ~written.have(r"^\d{4}-(?:1[3-9]|[2-9]\d)")  # no such month
+    dates = np.full(len(texts), "NaT", dtype="datetime64[us]")
+    for form in ("ISO8601", "mixed"):
+        if (rest := is_candidate & np.isnat(dates)).any():
+            dates[rest] = _moments(written.only(rest), form)
+    return pd.Series(dates, texts.index, copy=False)
+
+
+def _moments(texts: Texts, form: str) -> Values:
+    moments = pd.to_datetime(texts.upper(), format=form, errors="coerce", utc=True)
+    return np.asarray(moments, dtype="datetime64[us]")

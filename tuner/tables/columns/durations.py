@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from tuner.tables.columns.patterns import Texts
+
 Clock = Literal["h:mm", "m:ss"]
 """What a column means by 12:30."""
 
@@ -14,7 +16,7 @@ _DURATION = rf"^(?:{_DAYS},? ?)?(?:{_CLOCK}(?: ?(?P<half>[ap])m)?)?$"
 
 
 def are_durations(texts: "pd.Series[str]") -> bool:
-    return bool(len(texts) and texts.str.match(_DURATION).all())
+    return bool(len(texts) and Texts.of(texts).have(_DURATION).all())
 
 
 def parse_durations(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from tuner.engine.arrays import Array, Values
+from tuner.engine.arrays import Array, Mask, Values
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.codes import are_codes_with_letters, why_codes
@@ -84,10 +84,14 @@ class Readings:
         """A distinct text whose value depends on the notation."""
         one, *others = self.by_notation.values()
         for other in others:
-            differing = one.index[(one != other) & one.notna()]
-            if len(differing):
-                return int(differing[0])
+            if (is_differing := differ(one, other)).any():
+                return int(one.index[is_differing.argmax()])
         return None
+
+
+def differ(one: pd.Series, other: pd.Series) -> Mask:
+    """Where the first reading has a value that the second lacks."""
+    return np.asarray((one.to_numpy() != other.to_numpy()) & pd.notna(one.to_numpy()))
 
 
 def type_columns(
@@ -184,7 +188,7 @@ def check_formulas(all_cells: list[Cells]) -> None:
 
 
 def has_fractions(numbers: Values | ExtensionArray | None) -> bool:
-    values = np.ravel([] if numbers is None else numbers)
+    values = np.asarray([] if numbers is None else numbers).ravel()
     return any((part > np.floor(part)).any() for part in (values[:100], values))
 
 
@@ -221,7 +225,7 @@ def _draft_values(
         return plain
     # The first texts show quickly that a column of a million words needs no parsing.
     first = cells.first_values
-    may_be_durations = known != "date" and are_durations(first[:20])
+    may_be_durations = known != "date" and are_durations(first)
     if may_be_durations and (durations := parse_durations(cells.values, clock)) is not None:
         seconds, clock = durations
         return replace(_numbers(cells, cells.spread(seconds), "durations"), clock=clock)
@@ -258,13 +262,13 @@ def read_plainly(cells: Cells, known: Kind | None, is_plain: bool) -> Column | N
         return _numbers(cells, numbers, PLAIN)
     for zoned in (False, True) if known != "number" else ():
         if (dates := cells.plain_dates(zoned)) is not None:
-            filled = len(dates) - np.count_nonzero(np.isnat(dates))
+            filled = len(dates) - int(np.isnat(dates).sum())
             return Column(cells.name, "date", dates, zoned_lead=filled if zoned else -filled)
     return None
 
 
 def are_flags(cells: Cells) -> bool:
-    return bool(cells.values.isin(FLAGS).all())
+    return all(text in FLAGS for text in cells.values)
 
 
 def notations(kind: Kind) -> tuple[str, ...]:
@@ -282,8 +286,8 @@ def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
     parsed = {notation: parse(cells, kind, notation) for notation in notations(kind)}
     rows = {notation: cells.rows_with(values) for notation, values in parsed.items()}
     best = {notation: parsed[notation] for notation in rows if rows[notation] == max(rows.values())}
-    fits_none = np.all([pd.isna(values.array) for values in parsed.values()], axis=0)
-    return Readings(cells, kind, best), cells.values[fits_none]
+    fits_none = np.all([pd.isna(values.to_numpy()) for values in parsed.values()], axis=0)
+    return Readings(cells, kind, best), cells.values.iloc[np.flatnonzero(fits_none)]
 
 
 def _looks_like_day_numbers(name: str, values: Array) -> bool:
@@ -315,7 +319,7 @@ def _settle(
         notation = "day-first"  # those who write dots put the day first
     way = notation if notation in by_notation else next(iter(by_notation))
     parsed = by_notation[way]
-    if len(strays := parsed.index[parsed.isna()]):
+    if len(strays := parsed.index.to_numpy()[pd.isna(parsed.to_numpy())]):
         others = [repr(text[:60]) for text in cells.tidy[strays[1:_MOST_STRAYS_NAMED]]]
         others += [f"{len(strays) - _MOST_STRAYS_NAMED} more"] * (len(strays) > _MOST_STRAYS_NAMED)
         also = f"; that column also has {', '.join(others)}" if others else ""
@@ -341,7 +345,8 @@ def _settle(
 def _column(cells: Cells, kind: Kind, parsed: pd.Series, way: str) -> Column:
     if kind == "number":
         return _numbers(cells, cells.spread(parsed), way)
-    lead = 2 * cells.rows_with(parsed[has_zone(cells.values)]) - cells.rows_with(parsed)
+    rows = cells.counts[parsed.index.to_numpy()]
+    lead = int(2 * rows[has_zone(cells.values)].sum() - rows.sum())
     return Column(cells.name, "date", cells.spread(parsed), zoned_lead=lead, way=way)
 
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from tuner.tables.columns.patterns import Texts
 from tuner.tables.options import DecimalMark
 
 _CURRENCY = "[$€£¥₹₩₽]"
@@ -25,14 +26,18 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}
 def parse_numbers(texts: "pd.Series[str]", decimal: DecimalMark) -> "pd.Series[float]":
     """Folded texts as numbers, with NaN for those that are none in this notation."""
     point, grouping = _MARKS[decimal]
+    written = Texts.of(texts)
     bare = (
-        texts.str.replace("\N{MINUS SIGN}", "-")
-        .str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)  # accountants' negatives
-        .str.replace(rf"^([-+]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1", regex=True)
+        written.replaced("\N{MINUS SIGN}", "-")
+        .replaced(r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # accountants' negatives
+        .replaced(rf"^([-+]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1")
     )
-    digits = bare[bare.str.fullmatch(_pattern(point, grouping))]
-    digits = digits.str.replace(f"[{grouping}{_GAP}]", "", regex=True).str.replace(point, ".")
+    fits, values = bare.are(_pattern(point, grouping)), np.full(len(texts), np.nan)
+    digits = bare.only(fits).replaced(f"[{grouping}{_GAP}+]", "").replaced(f"[{point}]", ".")
+    numbers = digits.floats().copy()
     # As an exponent, so that 7% is exactly the number that 0.07 is.
-    is_percent = texts[digits.index].str.endswith("%") & ~digits.str.contains("e")
-    values = digits.mask(is_percent, digits + "e-2").astype(float).reindex(texts.index)
-    return values.mask(texts.str.fullmatch(r"[-+]?(?:inf|infinity|∞)"), np.inf)
+    if (is_percent := written.only(fits).have("%$") & ~digits.have("e")).any():
+        numbers[is_percent] = digits.only(is_percent).replaced("^(.+)$", r"\1e-2").floats()
+    values[fits] = numbers
+    values[written.are(r"[-+]?(?:inf|infinity|∞)")] = np.inf
+    return pd.Series(values, texts.index, copy=False)

@@ -15,6 +15,7 @@ from tuner.tables.columns.inference import (
     Column,
     UnreadableCellsError,
     are_flags,
+    differ,
     has_fractions,
     notations,
     parse,
@@ -71,8 +72,8 @@ def _traits(cells: Cells, kind: Kind) -> Hashable:
         not len(texts),
         plain and _plain_traits(plain),
         *(reading.notna().all() for reading in readings),
-        *(((one != other) & one.notna()).any() for one, other in combinations(readings, 2)),
+        *(differ(one, other).any() for one, other in combinations(readings, 2)),
     ]
     if kind == "number":
-        return *traits, are_durations(texts[:20]) and are_durations(texts), are_flags(cells)
+        return *traits, are_durations(texts), are_flags(cells)
     return *traits, is_dotted(texts).all(), has_short_year(texts).any()

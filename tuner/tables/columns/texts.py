@@ -3,14 +3,18 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tuner.engine.arrays import Indices, Mask
 
 TEXT = pa.large_string()
 REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
 """Holds each different text once, as Parquet files and workbooks do."""
+FEW = 50
+"""So many texts take Python less time than it takes to call Arrow."""
 
 _SPACE, _TILDE = ord(" "), ord("~")
+_LOWER_CASE, _MULTIPLIER = np.uint64(0x2020202020202020), np.uint64(0x9E3779B97F4A7C15)
 _BYTES_AT_ONCE = 2**18  # so that they stay in the processor's cache
 
 
@@ -35,7 +39,7 @@ def is_blank(array: pa.ChunkedArray) -> Mask:
 
 def _is_blank(texts: pa.Array) -> Mask:
     if texts.type == REPEATED_TEXT:
-        return np.append(_is_blank(texts.dictionary), True)[texts.indices.fill_null(-1)]
+        return np.append(_is_blank(texts.dictionary), True)[np.asarray(texts.indices.fill_null(-1))]
     return np.asarray((lengths(texts) == 0) | np.asarray(pc.utf8_is_space(texts).fill_null(True)))
 
 
@@ -47,9 +51,7 @@ def is_odd(texts: pa.Array) -> Mask:
     found = np.zeros(len(texts), dtype=bool)
     if not len(texts):
         return found
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    letters = np.frombuffer(data or b"", np.uint8)[: ends[-1]]
+    letters, ends = _bytes_of(texts)
     for start in range(ends[0], ends[-1], _BYTES_AT_ONCE):
         part = letters[start : start + _BYTES_AT_ONCE + 1]
         is_space, is_wrong = part == _SPACE, part - np.uint8(_SPACE) > _TILDE - _SPACE
@@ -58,6 +60,26 @@ def is_odd(texts: pa.Array) -> Mask:
     filled = np.flatnonzero(np.diff(ends))
     found[filled] |= (letters[ends[filled]] == _SPACE) | (letters[ends[filled + 1] - 1] == _SPACE)
     return found
+
+
+def fingerprints(texts: pa.Array) -> NDArray[np.uint64]:
+    """Of the ASCII texts, from their ends. Those that differ only in letter case get the same."""
+    letters, ends = _bytes_of(texts)
+    is_ascii = np.asarray(pc.string_is_ascii(texts).fill_null(False))
+    starts, sizes = ends[:-1][is_ascii], np.diff(ends)[is_ascii]
+    padded = np.append(letters, np.zeros(8, np.uint8))
+    eights = np.ndarray(len(letters) + 1, "<u8", padded, strides=(1,))  # from each byte on
+    beyond = (8 * (8 - sizes.clip(1, 8))).astype(np.uint64)
+    first = (eights[starts] | _LOWER_CASE) << beyond
+    last = (eights[starts + (sizes - 8).clip(0)] | _LOWER_CASE) << beyond
+    return np.asarray(first * _MULTIPLIER + last)[sizes > 0]
+
+
+def _bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """All the texts' bytes, and the places where one text ends and the next starts."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    return np.frombuffer(data or b"", np.uint8)[: ends[-1]], ends
 
 
 def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:

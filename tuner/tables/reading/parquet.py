@@ -78,7 +78,9 @@ class _File:
             self._check_unpacked(reader, pages)
         columns = {}
         for index, own in self._leaves.items():
-            if (cells := cells_of(reader.read_all(own).column(0))) is not None:
+            column = reader.read_all(own).column(0)
+            column.validate(full=True)
+            if (cells := cells_of(column)) is not None:
                 columns[index] = _narrowed(cells)
         rows = {len(column) for column in columns.values()}
         if len(rows) > 1:
@@ -115,6 +117,7 @@ class _File:
         first = 0
         with _faults_named():
             for batch in self._stored_batches():
+                batch.validate(full=True)
                 columns = zip(self._readable, batch.columns, strict=True)
                 cells = {index: _as_cells(pa.chunked_array([column])) for index, column in columns}
                 yield self._grid(cells, first, batch.num_rows)

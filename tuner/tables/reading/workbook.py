@@ -60,7 +60,9 @@ def split(source: Source) -> Grid:
             sheet = _read_sheet(source)
     except TunerError:
         raise
-    except Exception:  # a damaged file can fail anywhere in the library
+    except Exception as error:  # a damaged file can fail anywhere in the library
+        if isinstance(error.__context__, TunerError):  # a limit, in the library's own words
+            raise error.__context__ from None
         raise InputError(
             "The file is not a table, or is a damaged workbook. Save it as xlsx or CSV."
         ) from None

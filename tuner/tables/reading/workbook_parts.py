@@ -29,6 +29,7 @@ class Part:
     columns: int = 0
     """These two reach to the furthest cells that hold something."""
     has_merges_or_formulas: bool = False
+    elements: int = 0
 
 
 class Archive(zipfile.ZipFile):
@@ -52,8 +53,11 @@ class Archive(zipfile.ZipFile):
             )
 
     def read(self, name: str | zipfile.ZipInfo, pwd: bytes | None = None) -> bytes:
-        with self.open(name) as part:  # asked for all, `zipfile` would unpack past the stated size
-            return part.read(self._info(name).file_size)
+        info = self._info(name)
+        with self.open(info) as xml:
+            # Of a part that it reads whole, openpyxl keeps every element.
+            self._source.check_unpacked(_BYTES_PER_ELEMENT * self.parts[info.filename].elements)
+            return xml.read(info.file_size)  # asked for all, it would unpack past the stated size
 
     def open(
         self,
@@ -113,6 +117,7 @@ class _Survey:
     def start(self, name: str, attributes: dict[str, str]) -> None:
         self._elements += 1
         tag, part = name.rpartition(":")[2], self.part
+        part.elements += 1
         if tag == "c":
             letters = attributes.get("r", "").rstrip(_DIGITS)
             self._column = self._column_of(letters) if letters else self._column + 1

@@ -172,7 +172,8 @@ def predict(
 
     def check_reply(count: int) -> None:
         if limits:
-            limits.check_unpacked(8 * count * len(predictor.added))
+            longest_label = max(map(len, predictor.added))  # or a little more
+            limits.check_unpacked(count * (8 * len(predictor.added) + longest_label))
 
     if isinstance(rows, Source):
         source = replace(rows, is_legacy=layout.is_legacy, limits=limits or rows.limits)
@@ -190,7 +191,7 @@ def predict(
         size = predictor.batch_rows(len(keys))
         check_reply(len(rows))
         # Rows with differing keys imply far more cells than they hold, so make only those needed.
-        needed = match_columns(layout.kinds, keys).values() or list(keys)[:1]
+        needed = match_columns(layout.kinds, keys).values()
         grid = grid_of_rows(rows, {name: keys[name] for name in needed})
 
         def inputs() -> Iterable[Grid]:

@@ -1,8 +1,8 @@
 """Splitting a file into cells. Each module in `FORMATS` reads one format.
 
-To add one, write a module here with the two functions of `FileFormat`, and list it. `parquet.py` is
-the shortest example. Columns may be text, which is then typed as a CSV file's would be.
-A format that can be read a part at a time also has the function of `Streamed`.
+To add one, write a module here with the two functions of `FileFormat`, and list it. Columns may be
+text, which is then typed as a CSV file's would be. A format that can be read a part at a time also
+has the function of `Streamed`. One that packs its cells asks the `Source` before it unpacks them.
 """
 
 from collections.abc import Iterable

@@ -65,7 +65,6 @@ class _File:
         }
         self._separator = max(tops, key=lambda mark: _regularity(tops[mark], mark))
         top = tops[self._separator]
-        source.check_size(0, min((len(cells) for _, cells in top), default=0))
         index, self._header_notes = find_header(top, source.options.header_line)
         self._header = list(top[index][1])
         source.check_size(0, len(self._header))
@@ -86,7 +85,7 @@ class _File:
             self._is_regular = False
 
     def check_size(self) -> None:
-        """Refuse too many rows before any is kept. There are no more of them than bytes."""
+        """Refuse too many rows before any is kept. Few line breaks spare us counting them."""
         content, width = self._source.content, len(self._header)
         with suppress(InputError):
             ends = content.count(b"\n") + (content.count(b"\r") if b"\r" in content else 0)

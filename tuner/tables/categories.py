@@ -45,7 +45,7 @@ class KnownCategories:
 
     def categorical(self, codes: Indices, unseen: list[str]) -> ExtensionArray:
         dtype = pd.CategoricalDtype([*self.codes, *unseen]) if unseen else self._dtype
-        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)  # type: ignore[arg-type]
+        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
 def _word(text: str) -> str:

@@ -194,7 +194,7 @@ class Cells:
         may_change[short] |= np.asarray(is_mark)
         if not may_change.any():
             return texts
-        asked = texts.filter(may_change).dictionary_encode()
+        asked = texts.filter(pa.array(may_change)).dictionary_encode()
         answers = pa.array(list(map(self.word, asked.dictionary.to_pylist())), TEXT)
         return pc.replace_with_mask(texts, pa.array(may_change), answers.take(asked.indices))
 
@@ -246,7 +246,7 @@ class Cells:
     def values(self) -> "pd.Series[str]":
         """`folded`, without the further marks that mean "missing" among numbers and dates."""
         keep = ~np.asarray(pc.is_in(self._folded, _MARKS_AMONG_NUMBERS))
-        return _series(self._folded.filter(keep), self._tidy[0][keep])
+        return _series(self._folded.filter(pa.array(keep)), self._tidy[0][keep])
 
     @cached_property
     def counts(self) -> Indices:

@@ -85,7 +85,7 @@ class Readings:
         one, *others = self.by_notation.values()
         for other in others:
             if (is_differing := differ(one, other)).any():
-                return int(one.index[is_differing.argmax()])
+                return int(one.index[is_differing][0])
         return None
 
 

@@ -42,10 +42,11 @@ class Texts:
     def only(self, keep: Mask) -> "Texts":
         if isinstance(self._texts, list):
             return Texts([text for text, is_kept in zip(self._texts, keep, strict=True) if is_kept])
-        return Texts(self._texts.filter(keep))
+        return Texts(self._texts.filter(pa.array(keep)))
 
     def upper(self) -> pd.Index:
-        return pd.Index(pc.utf8_upper(self._arrow()), dtype="str")
+        capitals: pd.Index = pd.Index(pc.utf8_upper(self._arrow()), dtype="str")
+        return capitals
 
     def floats(self) -> Array:
         return np.asarray(self._arrow().cast(pa.float64()))

@@ -39,7 +39,8 @@ def is_blank(array: pa.ChunkedArray) -> Mask:
 
 def _is_blank(texts: pa.Array) -> Mask:
     if texts.type == REPEATED_TEXT:
-        return np.append(_is_blank(texts.dictionary), True)[np.asarray(texts.indices.fill_null(-1))]
+        with_null = np.append(_is_blank(texts.dictionary), True)
+        return np.asarray(with_null[texts.indices.fill_null(-1).to_numpy()])
     return np.asarray((lengths(texts) == 0) | np.asarray(pc.utf8_is_space(texts).fill_null(True)))
 
 
@@ -72,7 +73,7 @@ def fingerprints(texts: pa.Array) -> NDArray[np.uint64]:
     beyond = (8 * (8 - sizes.clip(1, 8))).astype(np.uint64)
     first = (eights[starts] | _LOWER_CASE) << beyond
     last = (eights[starts + (sizes - 8).clip(0)] | _LOWER_CASE) << beyond
-    return np.asarray(first * _MULTIPLIER + last)[sizes > 0]
+    return np.asarray((first * _MULTIPLIER + last)[sizes > 0])
 
 
 def _bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:

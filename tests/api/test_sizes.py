@@ -168,8 +168,7 @@ def test_json_rows_with_differing_keys_cost_what_they_hold(http):
         rows = [{f"extra {row % 4900}": 1} for row in range(count)]
         return http.post("/jobs/1/predict", json={"rows": [TABLE.iloc[0].to_dict(), *rows]})
 
-    reply = predicted(24_000)
-    assert len(reply.json().get("predictions", [])) == 24_001, reply.text[:200]
+    assert len(predicted(24_000).raise_for_status().json()["predictions"]) == 24_001
     assert "TUNER_MAX_CELLS" in predicted(25_000).json()["detail"]
 
 

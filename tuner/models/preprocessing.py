@@ -132,6 +132,11 @@ def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:
     return np.hstack([values, date_parts(X[dates])]) if dates else values
 
 
+def as_float64(values: Values) -> Array:
+    """`np.float64` would make a scalar of a single row, in older versions of NumPy."""
+    return np.asarray(values, dtype=float)
+
+
 def as_words(columns: pd.DataFrame | pd.Series) -> Values:
     """A missing word is the empty one, so that being missing is a category too."""
     return columns.to_numpy(dtype=object, na_value="")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
@@ -13,7 +12,7 @@ from tuner.models.delivered import WithProbabilities
 from tuner.models.families import AUTO, Families
 from tuner.models.families.family import KNOTS, Family, Task
 from tuner.models.metrics import looks_at
-from tuner.models.preprocessing import Blocks, blocks, plain_blocks
+from tuner.models.preprocessing import Blocks, as_float64, blocks, plain_blocks
 from tuner.models.spaces import FAMILY, SEARCH_ROWS
 from tuner.tables.options import Kind
 
@@ -78,7 +77,7 @@ class Recipe:
         estimator.set_params(**{name: params[name] for name in own})
         if self.task == "regression" and scales_target:
             # A prediction may come in 32 bits, which are too few for the target's own scale.
-            widened = FunctionTransformer(inverse_func=np.float64, check_inverse=False)
+            widened = FunctionTransformer(inverse_func=as_float64, check_inverse=False)
             scaling = make_pipeline(StandardScaler(), widened)
             return TransformedTargetRegressor(estimator, transformer=scaling)
         if self.is_legacy and self.task == "classification":

@@ -115,7 +115,8 @@ def shared_text():
         f'<Override PartName="/texts.xml" ContentType="{kind}.sharedStrings+xml"/></Types>'
     )
     texts = f'<sst xmlns="{main}"><si><t>{"x" * 10**6}</t></si></sst>'
-    rows = '<row><c t="s"><v>0</v></c><c><v>1</v></c><c><v>1</v></c></row>' * 3000
+    numbers = "<c><v>1</v></c>" * 2
+    rows = f"<row>{numbers}</row>" * 200 + f'<row>{numbers}<c t="s"><v>0</v></c></row>' * 3000
     return workbook(rows, parts={"[Content_Types].xml": types, "texts.xml": texts})
 
 

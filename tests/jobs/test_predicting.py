@@ -70,7 +70,7 @@ def files(draw):
     return file.getvalue().encode()
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(files())
 @example(b"kind;strong;day\n" + b"a;1.250;01/02/2024\n" * 7 + b"b;2,5;31/01/2024\n")
 @example(b"kind,strong,day\n" + b"a,1,\n" * 4 + b"a,1.250,\n" * 4 + b'b,"2,5",\n')

@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from tuner.rounding import rounded
+from tuner.tables.columns.inference import ROWS_FOR_THREADS
 from tuner.tables.options import Kind
 from tuner.tables.table import Table
 
@@ -37,14 +38,16 @@ class TableDescription(BaseModel):
 
     @classmethod
     def of(cls, name: str, table: Table) -> "TableDescription":
+        values = [column for _, column in table.frame.items()]
         with ThreadPoolExecutor() as threads:  # sorting works without the GIL
-            values = [table.frame[column] for column in table.kinds]
-            columns = list(threads.map(_describe, table.kinds, table.kinds.values(), values))
+            each = threads.map if len(table.frame) >= ROWS_FOR_THREADS else map
+            columns = list(each(_describe, table.kinds, table.kinds.values(), values))
         return cls(name=name, rows=len(table.frame), columns=columns, notes=table.notes)
 
 
 def _describe(name: str, kind: Kind, values: pd.Series) -> ColumnDescription:
-    column = ColumnDescription(name=name, kind=kind, missing=int(values.isna().sum()), distinct=0)
+    missing = int(np.count_nonzero(pd.isna(values.values)))
+    column = ColumnDescription(name=name, kind=kind, missing=missing, distinct=0)
     if kind == "text":
         column.distinct = values.nunique()
     elif kind == "category":

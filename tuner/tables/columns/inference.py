@@ -36,7 +36,7 @@ Notation = dict[str, str | None]
 _STRAY_SHARE = 0.05
 """With more words than this, a column is not one of numbers or dates with a few slips in it."""
 _MOST_STRAYS_NAMED = 20
-_ROWS_FOR_THREADS = 10_000
+ROWS_FOR_THREADS = 10_000
 """With fewer, a column's time goes to Python, where threads only wait for each other."""
 PLAIN = "plain"
 """The way in which programs write numbers and dates."""
@@ -114,7 +114,7 @@ def type_columns(
         def draft(cells: Cells) -> Column | Readings:
             return _draft(cells, known.get(cells.name), is_plain, (clocks or {}).get(cells.name))
 
-        if not all_cells or len(all_cells[0]) < _ROWS_FOR_THREADS:
+        if not all_cells or len(all_cells[0]) < ROWS_FOR_THREADS:
             return list(map(draft, all_cells))
         with ThreadPoolExecutor(os.cpu_count()) as threads:  # Arrow works without the GIL
             return list(threads.map(draft, all_cells))

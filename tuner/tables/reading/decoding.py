@@ -56,9 +56,13 @@ class Text:
         except (LookupError, ValueError) as error:
             raise InputError(f"The file cannot be read as {self._encoding!r}: {error}") from None
 
-    def start(self, characters: int) -> str:
+    def first_lines(self, characters: int) -> Iterator[str]:
+        """Up to so many characters in all."""
         with self._open() as text:
-            return text.read(characters).removeprefix("\N{BYTE ORDER MARK}").rstrip(_END_OF_FILE)
+            line = text.readline(characters).removeprefix("\N{BYTE ORDER MARK}")
+            while line := line.rstrip(_END_OF_FILE):
+                yield line
+                line = text.readline(characters := max(0, characters - len(line)))
 
     def blocks(self, characters: int, first_line: int) -> Iterator[str]:
         """Whole lines, about so many characters at a time."""

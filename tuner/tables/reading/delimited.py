@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -56,15 +56,7 @@ class _IrregularError(Exception):
 class _File:
     def __init__(self, source: Source) -> None:
         self._source, self._text = source, Text(source)
-        sample = self._text.start(_SAMPLE_CHARACTERS)
-        lines = list(_lines(sample))
-        tops = {
-            mark: list(islice(_rows(iter(lines), mark, strict=False), SAMPLE_ROWS))
-            for mark in _SEPARATORS
-            if mark in sample or mark == ","
-        }
-        self._separator = max(tops, key=lambda mark: _regularity(tops[mark], mark))
-        top = tops[self._separator]
+        self._separator, top = _likeliest_separator(self._text)
         index, self._header_notes = find_header(top, source.options.header_line)
         self._header = list(top[index][1])
         source.check_size(0, len(self._header))
@@ -113,16 +105,17 @@ class _File:
 
     def split_quickly(self) -> Iterator[Grid]:
         """Arrow's splitting, for a file so regular that every line is one row."""
-        line, quotes, blocks = self._first_line, 0, self._blocks()
+        line, quotes = self._first_line, 0
         with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            while some := [
-                threads.submit(_split_block, block, self._separator, len(self._header))
-                for block in islice(blocks, _BLOCKS_AT_ONCE)
-            ]:
-                for table, more_quotes in (each.result() for each in some):
-                    yield self._grid(table.columns, line + np.arange(table.num_rows))
-                    line, quotes = line + table.num_rows, quotes + more_quotes
-                    self._check_rows(line - self._first_line)
+            split = partial(_split_block, separator=self._separator, width=len(self._header))
+            jobs = (threads.submit(split, block) for block in self._blocks())
+            waiting = deque(islice(jobs, _BLOCKS_AT_ONCE))
+            while waiting:
+                table, more_quotes = waiting.popleft().result()
+                waiting.extend(islice(jobs, 1))
+                yield self._grid(table.columns, line + np.arange(table.num_rows))
+                line, quotes = line + table.num_rows, quotes + more_quotes
+                self._check_rows(line - self._first_line)
         if quotes % 2 or line == self._first_line:
             raise _IrregularError
 
@@ -192,6 +185,20 @@ def _rows(
         yield first_line, cells
         first_line += len(record)
         record.clear()
+
+
+def _likeliest_separator(text: Text) -> tuple[str, list[NumberedRow]]:
+    """With the first rows, as it splits them."""
+
+    def top(mark: str) -> list[NumberedRow]:
+        lines = text.first_lines(_SAMPLE_CHARACTERS)
+        return list(islice(_rows(lines, mark, strict=False), SAMPLE_ROWS))
+
+    start = "".join(islice(text.first_lines(_SAMPLE_CHARACTERS), SAMPLE_ROWS))
+    # Unless quoted cells span lines, these hold the first rows, and a mark they lack splits none.
+    tops = {mark: top(mark) for mark in _SEPARATORS if mark in start or '"' in start or mark == ","}
+    separator = max(tops, key=lambda mark: _regularity(tops[mark], mark))
+    return separator, tops[separator]
 
 
 def _regularity(top: list[NumberedRow], separator: str) -> int:

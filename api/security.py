@@ -95,7 +95,10 @@ _ONLY_LOOPBACK = (
 
 def _ask_for_a_key(request: Request) -> Response:
     if not is_browsing(request):
-        message = "Send a valid key's token as 'Authorization: Bearer ...'."
+        message = (
+            "Send a valid key's token as 'Authorization: Bearer ...'. The command line and Client "
+            "take it from TUNER_TOKEN."
+        )
         return problem(401, message, {"WWW-Authenticate": "Bearer"})
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     download = _DOWNLOAD.fullmatch(path)  # a download would leave the login on the screen

@@ -3,8 +3,9 @@
 import os
 import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import InputError
 from tuner.saving import FileKind
@@ -14,10 +15,12 @@ if TYPE_CHECKING:
     from tuner.engine.trial import Trial
     from tuner.export.files import ScriptFiles
     from tuner.jobs.keys import KeyView, NewKeyView
+    from tuner.jobs.predicting import Predictions
     from tuner.jobs.published import ModelView
     from tuner.jobs.views import JobView, Page
     from tuner.store.records import JobFilter
     from tuner.swarm.diagnosis import Finding
+    from tuner.tables.options import ReadingOptions
     from tuner.tuning.report import TrialView
 
 DEFAULT_DB = "tuner.db"
@@ -38,6 +41,16 @@ def open_backend(db: str | None, server: str | None) -> "Backend":
     from tuner.cli.local import Local
 
     return Local(db)
+
+
+class Prediction(Protocol):
+    def csv_parts(self) -> Iterator[str]: ...
+
+    def view(self) -> "Predictions": ...
+
+    @property
+    def notes(self) -> list[str]:
+        """Complete once either form has been taken."""
 
 
 class Backend(ABC):
@@ -107,6 +120,18 @@ class Backend(ABC):
 
     @abstractmethod
     def script(self, job: int) -> "ScriptFiles": ...
+
+    @abstractmethod
+    def predict(
+        self,
+        model: int | str,
+        file: Path,
+        reading: "ReadingOptions",
+        threshold: float | None,
+        interval: float | None,
+        keeps_view: bool,
+    ) -> Prediction:
+        """With a job's model, or that of a published name."""
 
     @abstractmethod
     def publish(self, job: int, name: str) -> "ModelView": ...

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.access import ANYONE, Role
-from tuner.cli.backend import Backend, database_target
+from tuner.cli.backend import Backend, Prediction, database_target
 from tuner.engine.trial import Trial
 from tuner.export.files import ScriptFiles
 from tuner.jobs import views
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tuner.jobs.keys import KeyView, NewKeyView
     from tuner.jobs.published import ModelView
     from tuner.swarm.diagnosis import Finding
+    from tuner.tables.options import ReadingOptions
 
 
 class Local(Backend):
@@ -91,6 +92,23 @@ class Local(Backend):
         from tuner.jobs.results import finished_job
 
         return Script.of(finished_job(self.db, job)).files()
+
+    def predict(
+        self,
+        model: int | str,
+        file: Path,
+        reading: "ReadingOptions",
+        threshold: float | None,
+        interval: float | None,
+        keeps_view: bool,
+    ) -> Prediction:
+        from tuner.jobs.loading import LoadedModels
+        from tuner.jobs.predicting import BatchPrediction
+        from tuner.tables.reading.grid import Source
+
+        source, models = Source.on_disk(file, reading), LoadedModels(self.db, most_bytes=0)
+        loaded = models.published_as(model) if isinstance(model, str) else models.of_job(model)
+        return BatchPrediction(loaded, source, threshold, interval, keeps_view)
 
     def publish(self, job: int, name: str) -> "ModelView":
         from tuner.jobs.published import model_view

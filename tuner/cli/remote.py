@@ -1,13 +1,20 @@
 """The jobs of a service, which the command reaches with the key in TUNER_TOKEN."""
 
 import io
+import json
 import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import httpx
 
 from tuner.access import Role
-from tuner.cli.backend import Backend
-from tuner.client import Client, script_files
+from tuner.cli.backend import Backend, Prediction
+from tuner.client import Client, path_of_model, script_files
 from tuner.engine.trial import Trial
+from tuner.evaluation.planning import as_request
 from tuner.export.files import ScriptFiles, save_mlflow_folder
 from tuner.job_names import meant_job
 from tuner.jobs.keys import KeyView, NewKeyView
@@ -15,10 +22,32 @@ from tuner.jobs.published import ModelView
 from tuner.jobs.views import JobView, Page
 from tuner.store.records import JobFilter
 from tuner.swarm.diagnosis import Finding
+from tuner.tables.options import ReadingOptions
 from tuner.tuning.report import TrialView
+
+if TYPE_CHECKING:
+    from tuner.jobs.predicting import Predictions
 
 _FIRST_PATIENCE, _PATIENCE = 2, 60
 """Seconds of retries: few until the service has answered, since the address may be mistyped."""
+
+
+@dataclass
+class _RemotePrediction:
+    ask: Callable[[str], httpx.Response]
+    notes: list[str] = field(default_factory=list)
+
+    def csv_parts(self) -> Iterator[str]:
+        reply = self.ask("csv")
+        self.notes = json.loads(reply.headers["Tuner-Notes"])
+        yield reply.text
+
+    def view(self) -> "Predictions":
+        from tuner.jobs.predicting import Predictions
+
+        view = Predictions.model_validate_json(self.ask("json").content)
+        self.notes = view.notes
+        return view
 
 
 class Remote(Backend):
@@ -82,6 +111,28 @@ class Remote(Backend):
 
     def script(self, job: int) -> ScriptFiles:
         return script_files(self.client, job)
+
+    def predict(
+        self,
+        model: int | str,
+        file: Path,
+        reading: ReadingOptions,
+        threshold: float | None,
+        interval: float | None,
+        keeps_view: bool,
+    ) -> Prediction:
+        query = as_request({"threshold": threshold, "interval": interval})
+
+        def ask(format: str) -> httpx.Response:
+            return self.client.request(
+                "POST",
+                f"{path_of_model(model)}/predict",
+                params=query | {"format": format},
+                files={"file": (file.name, file.read_bytes())},
+                data=reading.model_dump(exclude_defaults=True),
+            )
+
+        return _RemotePrediction(ask)
 
     def publish(self, job: int, name: str) -> ModelView:
         return ModelView.model_validate(self.client.publish(job, name))

@@ -21,7 +21,8 @@ def inspect(
     file: opt.TableFile,
     reading: ReadingOptions,
     as_json: opt.Json = False,
-    db: Annotated[str | None, typer.Option(hidden=True)] = None,  # every command accepts it
+    db: Annotated[str | None, typer.Option(hidden=True)] = None,  # every command accepts these
+    server: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Show how a table's columns are read."""
     from tuner.tables.description import TableDescription
@@ -52,27 +53,27 @@ def predict(
         float | None,
         typer.Option(help="For a regression, add ends that hold this share of the truths: 0.9."),
     ] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="JOB is the name of a published model.")
+    ] = False,
     output: opt.CsvOutput = None,
     db: opt.Db = None,
     server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
-    from tuner.jobs import predicting
-    from tuner.jobs.loading import LoadedModels
-    from tuner.tables.reading.grid import Source
-
     backend = open_backend(db, server)
     backend.check_output(output, saving.PREDICTIONS, file)
-    source = Source(file.read_bytes(), reading)
-    loaded = LoadedModels(backend.db, 1).of_job(backend.job_id(job))
-    predicted = predicting.predict(loaded, source, threshold, interval)
-    for note in predicted.view.notes:
+    model = job if published else backend.job_id(job)
+    prediction = backend.predict(model, file, reading, threshold, interval, keeps_view=as_json)
+    if output:
+        saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
+    elif not as_json:
+        sys.stdout.writelines(part.replace("\r\n", "\n") for part in prediction.csv_parts())
+    view = prediction.view() if as_json else None
+    for note in prediction.notes:
         stderr(f"Note: {note}", "yellow")
     if output:
-        saving.PREDICTIONS.save(output, predicted.to_csv().encode())
-        stderr(f"{len(predicted.view.predictions)} predictions are in {output}.")
-    if as_json:
-        print_json(predicted.view)
-    elif not output:
-        sys.stdout.write(predicted.to_csv().replace("\r\n", "\n"))
+        stderr(f"The predictions are in {output}.")
+    if view:
+        print_json(view)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tuner.errors import unknown_name
 
@@ -25,6 +25,8 @@ FLAGS = {
 
 def tidy(text: str) -> str:
     """Without the differences that nobody sees: stray spaces, NULs and how accents are stored."""
+    if text.isascii() and text.isidentifier():  # as most names are, and quicker to see
+        return text
     return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
 
 
@@ -35,7 +37,9 @@ def fold(text: str) -> str:
 
 def distinct_names(names: list[str]) -> list[str]:
     """A name that comes again gets `.1`, `.2` and so on, as it does in `pandas.read_csv`."""
-    taken, repeats, distinct = set(names), Counter[str](), []
+    if len(taken := set(names)) == len(names):
+        return names
+    repeats, distinct = Counter[str](), []
     for name in names:
         given = name
         while repeats[name] and given in taken:
@@ -49,12 +53,23 @@ def distinct_names(names: list[str]) -> list[str]:
 
 def match_column(name: str, columns: Iterable[str]) -> str | None:
     """The column that a user means: `Body Mass` finds `body_mass` unless another is nearer."""
-    columns = list(columns)
+    return match_columns([name], columns).get(name)
+
+
+def match_columns(names: Collection[str], columns: Iterable[str]) -> dict[str, str]:
+    """`match_column` for those of the names that have a match."""
+    unmatched, columns, found = list(names), list(columns), dict[str, str]()
+    if len(given := set(columns)) == len(columns) and given.issuperset(unmatched):
+        return dict(zip(unmatched, unmatched, strict=True))
     for key in (str, fold, lambda text: re.sub(r"[\s_.-]", "", fold(text))):
-        matches = [column for column in columns if key(column) == key(name)]
-        if len(matches) == 1:
-            return matches[0]
-    return None
+        keys = list(map(key, columns))
+        by_key = dict(zip(keys, columns, strict=True))
+        if len(by_key) < len(keys):
+            by_key = {each: by_key[each] for each, count in Counter(keys).items() if count == 1}
+        found |= {name: by_key[each] for name in unmatched if (each := key(name)) in by_key}
+        if not (unmatched := [name for name in unmatched if name not in found]):
+            break
+    return {name: found[name] for name in names if name in found}
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:

@@ -1,19 +1,35 @@
 """One column's cells, tidied and without the marks of missing values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
-from tuner.engine.arrays import Array, Indices
+from tuner.engine.arrays import Array, Indices, Values
+from tuner.tables.columns.texts import (
+    FEW,
+    REPEATED_TEXT,
+    TEXT,
+    fingerprints,
+    is_odd,
+    is_text,
+    joined,
+    lengths,
+)
 from tuner.tables.spelling import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE, fold, tidy
 
-_USUAL_GAPS = pa.array(["", "NA", "?"], pa.large_string())
+_USUAL_GAPS = ["", "NA", "?"]
+_GAPS, _NULL = pa.array(_USUAL_GAPS, TEXT), pa.scalar(None, TEXT)
+_MARKS_AMONG_NUMBERS = pa.array(MISSING_AMONG_NUMBERS, TEXT)
+_STRINGS = pd.StringDtype("pyarrow", na_value=np.nan)
+_FIRST_CELLS, _FIRST_VALUES = 30, 1000
 
 
 class Cells:
@@ -28,39 +44,87 @@ class Cells:
         stores_types: bool = False,
     ) -> None:
         self.is_duration = pa.types.is_duration(array.type)
+        self._given = array
         if self.is_duration:
             seconds = array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
             array = pa.chunked_array([pa.array(seconds, from_pandas=True)])
         self.name, self._array, self._lines = name, array, lines
-        self._missing = {fold(mark) for mark in missing}
+        self._missing = frozenset(map(fold, missing))
+        self.is_typed = not is_text(array)
+        """Whether the file itself says what these values are, so that no notation is in doubt."""
         self.is_declared_text = stores_types and not self.is_typed
         """Whether the file stores this column as text, where it stores others as numbers."""
         self.is_na_a_word = False
         """Whether NA is North America or the like. Set it before anything is read."""
 
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Some stretches of one column, as if the file had no others."""
+        lines = np.concatenate([part._lines for part in parts])
+        array = joined([part._given for part in parts])
+        return cls(parts[0].name, array, lines, parts[0]._missing)
+
+    def again(self) -> "Cells":
+        """Without the memory that reading them has taken."""
+        return Cells(self.name, self._given, self._lines, self._missing)
+
+    @cached_property
+    def head(self) -> "Cells":
+        """The first rows, which show quickly what a long column cannot be."""
+        rows = 2 * _FIRST_VALUES
+        head = Cells(self.name, self._array[:rows], self._lines[:rows], self._missing)
+        head.is_na_a_word = self.is_na_a_word
+        return head
+
+    @property
+    def first_values(self) -> "pd.Series[str]":
+        """The first of `values`."""
+        values = (self.head if self.starts_varied else self).values
+        return values if len(values) <= _FIRST_VALUES else values[:_FIRST_VALUES]
+
+    @cached_property
+    def starts_varied(self) -> bool:
+        """Whether this is a long column, most of whose first texts differ."""
+        if len(self) <= 10 * _FIRST_VALUES or len(self.head._encoded[1]) < _FIRST_VALUES:
+            return False
+        return len(self.head.values) >= _FIRST_VALUES
+
     @property
     def has_na_among_codes(self) -> bool:
         """Whether NA stands among codes such as EU and APAC, and so may be one."""
-        if self.text is None or "na" in self._missing or pc.index(self._array, "NA").as_py() < 0:
+        if self.is_typed or "na" in self._missing or self._first_row_with("NA") < 0:
             return False
-        texts = self._encoded[1]
+        texts = self._distinct
         return bool(texts.str.fullmatch("[A-Z]{2,5}|").all() and (texts != "").sum() > 2)
 
     @property
-    def text(self) -> pa.ChunkedArray | None:
-        """The cells as they were written, unless the file stores them as numbers."""
-        return None if self.is_typed else self._array
+    def has_leading_zeros(self) -> bool:
+        if self.is_typed:
+            return False
+        texts = self._encoded[1] if self._array.type == REPEATED_TEXT else self._array
+        low = texts.filter(pc.less(texts, pa.scalar("1", TEXT)))  # quicker than the expression
+        return bool(pc.any(pc.match_substring_regex(low.unique(), "^0[0-9]+$")).as_py())
 
     @property
     def has_marks(self) -> bool:
         """Whether some cell spells out that it has no value."""
-        return int((self._encoded[1].str.strip() != "").sum()) > len(self.values)
+        return int((self._distinct.str.strip() != "").sum()) > len(self.values)
 
     def line_with(self, text: str) -> int | None:
         """The first line on which a cell is exactly this text."""
-        is_wanted = self.text is not None and fold(text) not in self._missing
-        row = pc.index(self._array, text).as_py() if is_wanted else -1
+        is_wanted = not self.is_typed and fold(text) not in self._missing
+        row = self._first_row_with(text) if is_wanted else -1
         return None if row < 0 else self.line_of(row)
+
+    def _first_row_with(self, text: str) -> int:
+        if self._array.type != REPEATED_TEXT:
+            return int(pc.index(self._array, text).as_py())
+        codes, texts = self._encoded
+        distinct = pc.index(texts, text).as_py()
+        return -1 if distinct < 0 else int(np.argmax(codes == distinct))
 
     def line_of(self, row: int) -> int:
         return int(self._lines[row])
@@ -69,73 +133,135 @@ class Cells:
     def plain_numbers(self) -> Array | None:
         """The column as numbers, if it holds nothing but numbers as programs write them."""
         numbers = None if self._missing and not self.is_typed else self._cast(pa.float64())
-        if numbers is None:
-            return None
-        values = np.asarray(numbers.to_numpy(zero_copy_only=False))
-        if not self._missing:
-            return values
-        marks = pd.to_numeric(pd.Series(list(self._missing), dtype="str"), errors="coerce").dropna()
-        return np.where(np.isin(values, marks), np.nan, values)
+        return None if numbers is None else without_marks(numbers, self._missing)
 
-    def plain_dates(self, zoned: bool) -> pd.Series | None:
+    def plain_dates(self, zoned: bool) -> Values | None:
         """The column as dates, if all are in the ISO form, and all or none have a zone."""
         kind = pa.timestamp("us", "UTC" if zoned else None)
-        dates = None if self._missing or self.is_typed else self._cast(kind)
-        return None if dates is None else pd.Series(dates.to_numpy(zero_copy_only=False))
+        return None if self._missing or self.is_typed else self._cast(kind)
 
-    def _cast(self, kind: pa.DataType) -> pa.ChunkedArray | None:
+    def _cast(self, kind: pa.DataType) -> Values | None:
         with suppress(pa.ArrowInvalid):
-            for part in (self._array[:100], self._array):  # failing is slow, so try a little first
-                if not self.is_typed and pc.any(is_gap := pc.is_in(part, _USUAL_GAPS)).as_py():
-                    part = pc.if_else(is_gap, None, part)
-                cast = pc.cast(part, kind, safe=False)
-            return cast
+            if self.is_typed:
+                return np.asarray(self._array.cast(kind, safe=False).to_numpy())
+            if self._array.type == REPEATED_TEXT:
+                codes, texts = self._encoded
+                return _cast_texts(texts, kind)[codes]
+            return _cast_texts(self._array, kind)
         return None
 
-    @property
-    def is_typed(self) -> bool:
-        """Whether the file itself says what these values are, so that no notation is in doubt."""
-        return not pa.types.is_large_string(self._array.type)
+    @cached_property
+    def _encoded(self) -> tuple[Indices, pa.Array]:
+        """The distinct texts in the order of their first rows, and each row's place among them."""
+        if self._array.type == REPEATED_TEXT:
+            stored = self._array.combine_chunks()
+            codes, used = pd.factorize(stored.indices.fill_null(-1).to_numpy())
+            distinct = stored.dictionary.take(pa.array(used, mask=used < 0))
+            encoded = distinct.fill_null("").dictionary_encode()
+            return encoded.indices.to_numpy()[codes], encoded.dictionary
+        texts = self._array.cast(TEXT) if self.is_typed else self._array
+        encoded = (texts.fill_null("") if texts.null_count else texts).dictionary_encode()
+        encoded = encoded.combine_chunks()
+        return encoded.indices.to_numpy(), encoded.dictionary
 
     @cached_property
-    def _encoded(self) -> tuple[Indices, "pd.Series[str]"]:
-        encoded = (
-            pc.cast(self._array, pa.large_string())
-            .fill_null("")
-            .dictionary_encode()
-            .combine_chunks()
-        )
-        return encoded.indices.to_numpy(), pd.Series(encoded.dictionary, dtype="str")
+    def _distinct(self) -> "pd.Series[str]":
+        return pd.Series(self._encoded[1], dtype="str")
+
+    def distinct(self) -> tuple[Indices, list[str]]:
+        """Each row's place among some texts. A text may be there twice, and a null is empty."""
+        if len(self) <= FEW and not self.is_typed:
+            return np.arange(len(self)), [text or "" for text in self._array.to_pylist()]
+        return self._encoded[0], self._encoded[1].to_pylist()
+
+    def word(self, text: str) -> str | None:
+        """A cell's tidy text, unless that marks a missing value."""
+        tidied = tidy(text)
+        folded = fold(tidied)
+        is_mark = folded in MISSING_ANYWHERE or folded in self._missing
+        return None if is_mark and not (self.is_na_a_word and tidied == "NA") else tidied
+
+    def _words(self, texts: pa.Array) -> pa.Array:
+        """`word` of each text. Of many, it is asked only about those that it might change."""
+        if len(texts) <= FEW:
+            return pa.array(
+                [(text and self.word(text)) or None for text in texts.to_pylist()], TEXT
+            )
+        marks = MISSING_ANYWHERE | self._missing
+        may_change = is_odd(texts)
+        short = np.flatnonzero(lengths(texts) <= max(map(len, marks)))
+        is_mark = pc.is_in(pc.ascii_lower(texts.take(short)), pa.array(list(marks), TEXT))
+        may_change[short] |= np.asarray(is_mark)
+        if not may_change.any():
+            return texts
+        asked = texts.filter(pa.array(may_change)).dictionary_encode()
+        answers = pa.array(list(map(self.word, asked.dictionary.to_pylist())), TEXT)
+        return pc.replace_with_mask(texts, pa.array(may_change), answers.take(asked.indices))
+
+    @cached_property
+    def _row_words(self) -> pa.ChunkedArray:
+        if self._array.type == TEXT:
+            return pa.chunked_array(list(map(self._words, self._array.chunks)), TEXT)
+        codes, texts = self._encoded
+        return pa.chunked_array([self._words(texts).take(codes)])
+
+    @property
+    def words(self) -> ExtensionArray:
+        """Each row's `word`."""
+        return _strings(self._row_words)
+
+    @property
+    def mostly_differs(self) -> bool:
+        """If so, it has more words than half its rows, whatever their case. Else it still may."""
+        if not self.starts_varied or self._array.type != TEXT:
+            return False
+        some = self._row_words[: len(self) * 2 // 3].chunks
+        ordered = np.sort(np.concatenate([fingerprints(part) for part in some if len(part)]))
+        return bool(np.count_nonzero(np.diff(ordered)) >= len(self) / 2)
 
     @cached_property
     def tidy(self) -> "pd.Series[str]":
         """The distinct texts that are not marks of a missing value."""
-        texts = self._encoded[1].str.strip()
-        is_odd = texts.str.contains(r"[^ -~]|  ")
-        texts = texts.mask(is_odd, texts[is_odd].map(tidy))
-        is_missing = _folded(texts).isin(MISSING_ANYWHERE | self._missing)
-        return texts[~is_missing | ((texts == "NA") & self.is_na_a_word)]
+        places, texts = self._tidy
+        return _series(texts, places)
+
+    @cached_property
+    def _tidy(self) -> tuple[Indices, pa.Array]:
+        words = self._words(self._encoded[1])
+        return np.flatnonzero(words.is_valid()), words.drop_null()
 
     @cached_property
     def folded(self) -> "pd.Series[str]":
-        return _folded(self.tidy)
+        return _series(self._folded, self._tidy[0])
+
+    @cached_property
+    def _folded(self) -> pa.Array:
+        texts = self._tidy[1]
+        folded, is_foreign = pc.ascii_lower(texts), pc.invert(pc.string_is_ascii(texts))
+        if foreign := texts.filter(is_foreign).to_pylist():
+            folded = pc.replace_with_mask(folded, is_foreign, pa.array(map(fold, foreign), TEXT))
+        return folded
 
     @cached_property
     def values(self) -> "pd.Series[str]":
         """`folded`, without the further marks that mean "missing" among numbers and dates."""
-        return self.folded[~self.folded.isin(MISSING_AMONG_NUMBERS)]
+        keep = ~np.asarray(pc.is_in(self._folded, _MARKS_AMONG_NUMBERS))
+        return _series(self._folded.filter(pa.array(keep)), self._tidy[0][keep])
 
     @cached_property
-    def counts(self) -> "pd.Series[int]":
+    def counts(self) -> Indices:
         """How many rows have each distinct text."""
-        return pd.Series(np.bincount(self._encoded[0], minlength=len(self._encoded[1])))
+        return np.bincount(self._encoded[0], minlength=len(self._encoded[1]))
 
     def rows_with(self, parsed: pd.Series) -> int:
-        return int(self.counts[parsed.dropna().index].sum())
+        return int(self.counts[parsed.index.to_numpy()[pd.notna(parsed.values)]].sum())
 
-    def spread(self, parsed: pd.Series) -> pd.Series:
+    def spread(self, parsed: pd.Series) -> Values | ExtensionArray:
         codes, texts = self._encoded
-        return pd.Series(parsed.reindex(texts.index).array.take(codes))
+        places = np.full(len(texts), -1)
+        places[parsed.index.to_numpy()] = np.arange(len(parsed))
+        values = parsed.to_numpy() if isinstance(parsed.dtype, np.dtype) else parsed.array
+        return pd.api.extensions.take(values, places, allow_fill=True).take(codes)
 
     def where(self, distinct: int) -> str:
         """Where a distinct text first occurs, to begin a message."""
@@ -143,6 +269,39 @@ class Cells:
         return f"Line {line} has {self.tidy[distinct][:60]!r} in column {self.name!r}"
 
 
-def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
-    is_odd = texts.str.contains(r"[^ -~]")
-    return texts.str.lower().mask(is_odd, texts[is_odd].map(fold))
+def _strings(texts: pa.Array | pa.ChunkedArray) -> ExtensionArray:
+    return pd.arrays.ArrowStringArray(texts, dtype=_STRINGS)  # type: ignore[call-arg]
+
+
+def _series(texts: pa.Array, places: Indices) -> "pd.Series[str]":
+    return pd.Series(_strings(texts), pd.Index(places), copy=False)
+
+
+def without_marks(numbers: Array, missing: frozenset[str]) -> Array:
+    """With NaN for those that are named as marks of a missing value."""
+    return np.where(np.isin(numbers, _as_numbers(missing)), np.nan, numbers) if missing else numbers
+
+
+@lru_cache
+def _as_numbers(marks: frozenset[str]) -> Values:
+    return pd.to_numeric(pd.Series(list(marks), dtype="str"), errors="coerce").dropna().to_numpy()
+
+
+def _cast_texts(texts: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> Values:
+    def cast(part: pa.Array | pa.ChunkedArray, has_gaps: bool) -> Values:
+        part = pc.if_else(pc.is_in(part, _GAPS), _NULL, part) if has_gaps else part
+        return np.asarray(part.cast(kind, safe=False).to_numpy(zero_copy_only=False))
+
+    # Failing takes time for each cell that fails, so the first cells show what is worth a try.
+    first = texts[:_FIRST_CELLS].to_pylist()
+    filled = [text for text in first if text not in _USUAL_GAPS]
+    if len(texts) > _FIRST_CELLS:
+        pa.array(filled, TEXT).cast(kind, safe=False)
+    if len(filled) < len(first):
+        return cast(texts, has_gaps=True)
+    try:
+        return cast(texts, has_gaps=False)
+    except pa.ArrowInvalid:
+        if len(texts) <= _FIRST_CELLS:
+            raise
+    return cast(texts, has_gaps=True)

@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from tuner.tables.columns.patterns import Texts
+
 Clock = Literal["h:mm", "m:ss"]
 """What a column means by 12:30."""
 
@@ -13,11 +15,15 @@ _CLOCK = r"\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+
 _DURATION = rf"^(?:{_DAYS},? ?)?(?:{_CLOCK}(?: ?(?P<half>[ap])m)?)?$"
 
 
+def are_durations(texts: "pd.Series[str]") -> bool:
+    return bool(len(texts) and Texts.of(texts).have(_DURATION).all())
+
+
 def parse_durations(
     texts: "pd.Series[str]", clock: Clock | None
 ) -> "tuple[pd.Series[float], Clock] | None":
     """Folded texts such as `2 days 08:30:00` or `5:15 pm` as seconds, if all of them are such."""
-    if not len(texts) or not all(some.str.match(_DURATION).all() for some in (texts[:20], texts)):
+    if not are_durations(texts):
         return None
     written = texts.str.extract(_DURATION)
     parts = written.drop(columns="half").astype(float).fillna(0)

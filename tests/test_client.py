@@ -95,7 +95,8 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
         if request.method != "GET" and (key := request.headers["Idempotency-Key"]) not in lost:
             lost.add(key)
             if request.url.path.endswith(("/jobs", "/resume")) and (lease := lease_next(database)):
-                run_job(lease, Resources(1), Listener())  # the job ends before the retry comes
+                # The job ends before the retry comes.
+                run_job(lease, Resources(1), Listener()).store()
             return httpx.Response(504)
         return httpx.Response(reply.status_code, content=reply.content)
 
@@ -132,7 +133,7 @@ def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
         def tuned(rows, **settings):
             return client.wait(client.tune(client.upload(rows)["id"], **settings)["id"])
 
-        first = tuned(table, target="y", weight="w", model="linear", n_trials=1)
+        first = tuned(table, target="y", weight="w", model="linear", n_trials=1, seed=0)
         assert (first["importance"][0]["column"], first["weight"]) == ("strong", "w")
         assert plots.columns(first).data[0].x[-1] == pytest.approx(
             first["importance"][0]["loss"], 1e-3
@@ -140,6 +141,9 @@ def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
         assert len(plots.residuals(client.errors(first["id"])).data[0].x) == 80
         ends = client.predict(first["id"], table, interval=0.8)
         assert 0.7 < table["y"].between(ends["low"], ends["high"]).mean() < 0.9
+        misses = sorted(abs(miss) for _, miss in client.errors(first["id"])["residuals"])
+        # With 80 held-out rows, the half width is the miss of rank 0.8 * 81, rounded up.
+        assert ends["high"][0] - ends["low"][0] == pytest.approx(2 * misses[64])
         second = tuned(shop(seed=1).assign(w=1), from_job=first["id"])
         assert (second["comparison"]["rows"], second["model"]) == (80, "linear")
 

@@ -41,7 +41,7 @@ def test_every_interface_gives_the_same_trials_verdict_and_model(result, sqlite,
     dataset = api.post("/datasets", files={"file": ("p.csv", PENGUINS.read_bytes())}).json()["id"]
     job = {"dataset": dataset, "target": "species", "model": "tree", "n_trials": 4, "seed": 0}
     api.post("/jobs", json=job).raise_for_status()
-    run_job(lease_next(db), Resources(1), Listener())
+    run_job(lease_next(db), Resources(1), Listener()).store()
     stored = tune(FRAME, "species", db=sqlite, **QUICK)
 
     assert (result.study.id, stored.study.id, stored.verdict) == (None, 3, result.verdict)
@@ -74,7 +74,7 @@ def test_without_a_database_it_loads_no_sql_and_writes_no_file(tmp_path):
     """
     ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert (ran.returncode, ran.stdout, list(tmp_path.iterdir())) == (0, b"", []), ran.stderr
-    assert b"1/1 trials, best accuracy 0." in ran.stderr
+    assert b"1/1 trial, best accuracy 0." in ran.stderr
 
 
 @pytest.mark.parametrize("is_stored", [False, True])

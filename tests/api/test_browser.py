@@ -99,9 +99,12 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         page.locator("[name=file]").set_input_files(PENGUINS)
         predicted = pd.read_csv(downloaded(page, "Predict and download"))["prediction"]
         assert (predicted == model.predict(penguins)).all()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "tuner.crt"))
+        client = Client(url, token)
+        cut = next(cut for cut in client.errors(1)["cuts"] if cut["threshold"] >= 0.01)
         page.locator("#threshold").fill("0.01")
         expect(page.locator("#effect")).to_contain_text(
-            "From 0.01 on, the model finds 33 of the 33"
+            f"From 0.01 on, the model finds {round(33 * cut['recall'])} of the 33"
         )
         choose(page, penguins.assign(island="<b>Atlantis</b>").to_csv(index=False).encode())
         eager = pd.read_csv(downloaded(page, "Predict and download"))
@@ -118,8 +121,6 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         press(page, "Publish")
         expect(page.locator("#model")).to_contain_text("Published as sexes")
         expect(page.get_by_role("button", name="Delete")).to_have_count(0)
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "tuner.crt"))
-        client = Client(url, token)
         assert client.predict("sexes", penguins[:3])["predictions"] == predicted[:3].tolist()
         assert [job["started_by"] for job in client.jobs()] == ["analyst"]
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import schemathesis
@@ -134,6 +135,9 @@ def test_what_json_should_not_hold_is_refused_wherever_it_stands(sqlite, value):
 
 def test_no_request_that_the_specification_suggests_gives_a_500(api, dataset):
     api.post("/jobs", json={"space": {"x": LINE}})
+    # Without a key of its own, the first that it makes would shut out all later requests.
+    admin = api.post("/keys", json={"name": "tester", "role": "admin"}).json()["token"]
+    sent = {"base_url": "http://127.0.0.1", "headers": {"Authorization": f"Bearer {admin}"}}
     schema = schemathesis.openapi.from_dict(api.app.openapi())
     schema.app = api.app
     operations = [result.ok() for result in schema.get_all_operations()]
@@ -144,7 +148,26 @@ def test_no_request_that_the_specification_suggests_gives_a_500(api, dataset):
             @settings(max_examples=8)
             @given(operation.as_strategy(generation_mode=mode))
             def check(case):
-                case.call_and_validate(base_url="http://127.0.0.1", checks=[not_a_server_error])
+                case.call_and_validate(**sent, checks=[not_a_server_error])
 
             if mode == schemathesis.GenerationMode.POSITIVE or operation.body or operation.query:
                 check()
+
+
+@pytest.mark.parametrize("number", [2**31, 2**63, -(2**63) - 1])
+def test_a_number_too_large_for_the_database_is_not_found(api, number):
+    api.post("/jobs", json={"space": {"x": LINE}})
+    operations = [
+        (method, f"http://127.0.0.1{path}")
+        for path, methods in api.app.openapi()["paths"].items()
+        for method in methods
+    ]
+    pages = ["/jobs/{job}", "/jobs/{job}/trials/{number}", "/new/{dataset}", "/compare?job={job}"]
+    for method, url in operations + [("get", f"http://127.0.0.1{page}") for page in pages]:
+        for field in re.findall("{(job|number|dataset)}", url):
+            filled = url.format_map({"job": 1, "number": 0, "dataset": 1} | {field: number})
+            assert api.request(method, filled, json={}).status_code in (404, 422), filled
+    assert api.put("/models/live", json={"job": number}).is_client_error
+    for field in ("dataset", "from_job"):
+        assert api.post("/jobs", json={"dataset": 1, "target": "y", field: number}).is_client_error
+    assert api.get("/jobs", params={"dataset": number}).status_code in (200, 422)

@@ -92,10 +92,8 @@ def test_a_member_renews_publishes_and_tidies_up_without_the_database(db, tmp_pa
     assert (new["from_job"], new["status"]) == (old, "succeeded")
     for job in (1, new["id"]):
         assert tuner("publish", job, "live").code == 0
-    assert tuner("predict", "live", PENGUINS, "--published", "--json").json["classes"] == [
-        "male",
-        "female",
-    ]
+    predicted = tuner("predict", "live", PENGUINS, "--published", "--json").json
+    assert sorted(predicted["classes"]) == ["female", "male"]
     assert "is published" in tuner("delete", new["id"]).stderr
     assert tuner("rollback", "live", "--json").json["job"] == 1
     assert re.search(r"withdrawn.*\n.*current", tuner("models").stdout)

@@ -41,7 +41,8 @@ def test_each_figure_is_one_that_plotly_accepts(study):
         "inactive",
         ("a", "b"),
     )
-    assert moving.data[2].customdata == (study.best.number,)
+    [star] = moving.select_traces({"name": "best"})
+    assert star.customdata == (study.best.number,)
     for figure in (plots.timeline, plots.parallel, plots.spread):
         assert figure(study).data[0].x
     with pytest.raises(InputError, match="Did you mean 'rate'"):

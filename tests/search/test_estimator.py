@@ -308,7 +308,7 @@ def test_what_a_notebook_defines_works_in_workers():
 def test_a_time_budget_ends_the_search_and_verbose_shows_progress(capsys):
     search = PSOSearchCV(SVC(), WIDE, n_iter=None, time_budget=0.3, verbose=1).fit(X, y)
     assert search.study_.stop_reason == "time_budget"
-    assert "trials, best score" in capsys.readouterr().err
+    assert capsys.readouterr().err.startswith("1 trial, best score 0.")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int
     with db.read() as connection:
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             wanted = [
-                (trials.c.job_id == job_id) & (trials.c.number == in_range(number))
+                (trials.c.job_id == in_range(job_id)) & (trials.c.number == in_range(number))
                 for job_id, number in keys[start : start + _KEYS_IN_A_QUERY]
             ]
             for job_id, revision, *values in connection.execute(query.where(sa.or_(*wanted))):

@@ -43,6 +43,13 @@ table = pandas.read_csv("table.csv")
 model = joblib.load("model.joblib")
 table.join(pandas.DataFrame(model.predict_proba(table))).to_csv("theirs.csv")
 """
+_ONE_TRIAL = """
+import lightgbm, pandas, sklearn.model_selection
+X = pandas.read_csv("table.csv")
+y = X.pop("y")
+X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+sklearn.model_selection.cross_val_score(lightgbm.LGBMClassifier(verbose=-1), X, y)
+"""
 
 
 @dataclass
@@ -100,6 +107,8 @@ def first_trial(bench: Bench) -> Iterator[Pair]:
 
     imports = bench.python("import sklearn, pandas")
     yield "tuner tune", until_a_trial_is_stored, "importing scikit-learn and pandas", imports
+    script = bench.python(_ONE_TRIAL)
+    yield "tuner tune", until_a_trial_is_stored, "a script that cross-validates LightGBM", script
 
 
 def _has_a_trial(db: Path) -> bool:
@@ -279,6 +288,7 @@ def main() -> None:
                 for interface, ours, peer, theirs in FEATURES[feature](bench):
                     our_seconds, their_seconds = timed(ours, theirs, options.seconds)
                     cells = [f"{our_seconds:.3g}", f"{our_seconds / their_seconds:.2f}"]
+                    print(rows, feature, interface, *cells, file=sys.stderr)
                     table.setdefault((feature.replace("_", " "), interface, peer), []).extend(cells)
     sizes = [title for rows in options.rows for title in (f"{rows:,} rows, s", "Ratio")]
     harness.print_table(

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -41,6 +42,8 @@ def main() -> None:
     # Left alone, the collector spends a quarter of a short command on the libraries' own objects.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] != ["run"]:  # whose command would inherit it
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every package's list
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label the terminal cannot encode
     try:

@@ -83,6 +83,7 @@ def warm_up(size: int, module: str, is_fresh: bool) -> None:
     A process that `is_fresh` has computed nothing yet, and so has started no pool of OpenMP threads
     that a fork would wait for in vain. It can import the module once for them all.
     """
+    shared_work.start_cleaner()
     if is_fresh and can_fork():
         import_module(module)
         gc.freeze()  # or a collection would write to every page that they share

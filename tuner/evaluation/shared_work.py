@@ -12,6 +12,11 @@ from joblib.externals.loky.backend import resource_tracker
 _ALIGNMENT = 64
 
 
+def start_cleaner() -> None:
+    """Start the process that `write` needs, so that it does not compete with the first fits."""
+    resource_tracker.ensure_running()
+
+
 def write(work: object) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="swarm-tuner-"))
     resource_tracker.register(str(folder), "folder")  # removes the user's data even after kill -9

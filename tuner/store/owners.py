@@ -12,8 +12,6 @@ import weakref
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 _alive: weakref.WeakValueDictionary[str, "Owner"] = weakref.WeakValueDictionary()
 
 
@@ -30,6 +28,8 @@ def is_gone(token: str) -> bool:
         return False
     if int(pid) == os.getpid():
         return token not in _alive
+    import psutil  # late, to keep the commands that only list jobs quick
+
     try:
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.Error as error:

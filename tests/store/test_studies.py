@@ -1,12 +1,16 @@
+import re
 import signal
 import textwrap
 
+import psycopg
 import pytest
 import sqlalchemy as sa
+from fastapi.testclient import TestClient
 
 from tests.support import drive, wait_for
 from tests.support.processes import FORKS
 from tuner import Categorical, ConflictError, Float, Int, StoreError, Study
+from tuner.api.app import create_app
 from tuner.jobs.views import job_view
 from tuner.store.database import Database
 from tuner.store.jobs import cancel_job
@@ -143,3 +147,30 @@ def test_a_step_reads_no_history_again(db):
     study.tell(study.ask(), 0)
     assert 0 < len(rows) <= 9
     assert not [statement for statement in rows if "tuner_trials.position" in statement]
+
+
+def test_postgres_walks_no_trials_of_a_study_that_is_newer_than_its_statistics(postgres):
+    url, space = postgres.new_database(), {"x": Float(0, 1)}
+    api = TestClient(create_app(db := Database(url)), "http://127.0.0.1/api/v1")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("ALTER TABLE tuner_trials SET (autovacuum_enabled = false)")
+        for is_new in (False, True):
+            drive(Study(space, n_trials=200, swarm={"guide": False}, db=url), lambda x: x)
+            if not is_new:
+                connection.execute("ANALYZE")
+        Study.load(url, 2).extend(2)
+        api.post("/jobs/2/ask").raise_for_status()  # this reads them all, once
+        sent = []
+        sa.event.listen(db.engine, "before_cursor_execute", lambda *call: sent.append(call[2:4]))
+        api.post("/jobs/2/ask", headers={"Idempotency-Key": "k"}).raise_for_status()
+        api.post("/jobs/2/trials/200/renew").raise_for_status()
+        api.post("/jobs/2/trials/200/tell", json={"score": 0.5}).raise_for_status()
+        api.get("/jobs").raise_for_status()
+        plans = [
+            line
+            for statement, values in sent
+            if "tuner_trials.job_id =" in statement
+            for (line,) in connection.execute(f"EXPLAIN {statement}", values)
+        ]
+    used = set(re.findall(r"(?:using|Index Scan on) (\w*tuner_trials_\w+)", "\n".join(plans)))
+    assert used == {"tuner_trials_pkey", "ix_tuner_trials_status", "ix_tuner_trials_ask_key"}, plans

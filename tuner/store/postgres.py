@@ -17,6 +17,9 @@ _EXCLUSIVE_LOCK = 0x74756E6572  # "tuner"
 _CONNECT_SECONDS = 5
 _SUSPICIOUS_SECONDS = 1.5
 _ANSWER_SECONDS = 3
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+_BEGIN_WRITE = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+"""A frozen process must not keep a job's row locked against its successor."""
 
 
 class Postgres:
@@ -30,7 +33,7 @@ class Postgres:
         self.engine = sa.create_engine(
             url.update_query_dict({**defaults, **url.query}),
             connect_args={"prepare_threshold": None},
-            pool_pre_ping=True,
+            isolation_level="AUTOCOMMIT",  # so that the driver leaves the BEGIN to us
             pool_size=10,
             max_overflow=10,
         )
@@ -40,14 +43,8 @@ class Postgres:
     def begin(self, *, write: bool, is_durable: bool) -> Iterator[sa.Connection]:
         """A write is always durable: clients would outlive a crash and remember what was lost."""
         try:
-            with self._watchdog.watching(), self.engine.connect() as connection:
-                if write:
-                    # A frozen process must not keep a job's row locked against its successor.
-                    connection.exec_driver_sql(
-                        "SET LOCAL idle_in_transaction_session_timeout = '30s'"
-                    )
-                else:
-                    connection.execution_options(isolation_level="REPEATABLE READ")
+            statement = _BEGIN_WRITE if write else _BEGIN_READ
+            with self._watchdog.watching(), self._begun(statement) as connection:
                 yield connection
         except sa.exc.DataError as error:
             if not isinstance(error.orig, psycopg.errors.UntranslatableCharacter):
@@ -56,6 +53,18 @@ class Postgres:
                 f"The encoding of the database {self.label} cannot hold some of this text. "
                 "A database in UTF8 can."
             ) from None
+
+    def _begun(self, statement: str, may_retry: bool = True) -> sa.Connection:
+        """The BEGIN also finds a connection that has died in the pool, which saves a ping."""
+        connection = self.engine.connect()
+        try:
+            connection.exec_driver_sql(statement)
+        except BaseException as error:
+            connection.close()
+            if may_retry and isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
+                return self._begun(statement, may_retry=False)
+            raise
+        return connection
 
     def exclude_others(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_EXCLUSIVE_LOCK)))

@@ -28,6 +28,15 @@ def in_range(number: int) -> int:
     return number if 0 <= number <= LARGEST_ID else -1
 
 
+def of_job(job_id: int | sa.BindParameter[int]) -> Condition:
+    """For finding a few of a job's trials by an index.
+
+    The subquery hides the id from Postgres. For a job that is newer than its statistics it would
+    expect no rows, find every index as good as the right one, and walk all the job's trials.
+    """
+    return trials.c.job_id == sa.select(sa.type_coerce(job_id, sa.Integer)).scalar_subquery()
+
+
 def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
     connection.execute(parts.delete().where(parts.c.whole_id == whole_id))
     for part, start in enumerate(range(0, len(content), _PART_BYTES)):

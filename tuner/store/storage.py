@@ -16,7 +16,7 @@ from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked
 from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import NO_RESULT, JobKind, JobStatus
-from tuner.store.rows import in_range, key_of
+from tuner.store.rows import in_range, key_of, of_job
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports
 from tuner.threads import repeat
@@ -40,13 +40,16 @@ _READ_JOB = sa.select(
 _LOCK_JOB = _READ_JOB.with_for_update()
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _THIS_JOB)
 _INSERT_TRIAL = trials.insert()
-_UPDATE_TRIAL = trials.update().where(trials.c.job_id == _THIS_JOB, trials.c.number == _THIS_TRIAL)
+_UPDATE_TRIAL = trials.update().where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
 _INSERT_REPORT = reports.insert()
 _DELETE_REPORTS = reports.delete().where(
     reports.c.job_id == _THIS_JOB, reports.c.number == _THIS_TRIAL
 )
+_ASKED_WITH_KEY = sa.select(trials.c.number).where(
+    of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
+)
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
-    trials.c.job_id == _THIS_JOB, trials.c.status == "running"
+    of_job(_THIS_JOB), trials.c.status == "running"
 )  # With an ORDER BY, SQLite would walk all the job's trials by number.
 
 
@@ -148,20 +151,20 @@ class RemoteStorage(SqlStorage):
     def already_asked(self, connection: sa.Connection) -> int | None:
         if not self.retry_key:
             return None
-        this_ask = {"job_id": self.job_id, "ask_key": key_of("ask", self.retry_key)}
-        number: int | None = connection.scalar(sa.select(trials.c.number).filter_by(**this_ask))
+        this_ask = {"job": self.job_id, "key": key_of("ask", self.retry_key)}
+        number: int | None = connection.scalar(_ASKED_WITH_KEY, this_ask)
         return number
 
     def renew(self, number: int) -> None:
-        this = {"job_id": self.job_id, "number": in_range(number)}
+        this = of_job(self.job_id) & (trials.c.number == in_range(number))
         with self.db.write() as connection:
-            status = connection.scalar(sa.select(trials.c.status).filter_by(**this))
+            status = connection.scalar(sa.select(trials.c.status).where(this))
             if status is None:
                 raise never_asked(number)
             if status != "running":
                 raise ConflictError(f"Trial {number} was already told.")
             renewed = Now() + self.lease_seconds
-            connection.execute(trials.update().filter_by(**this).values(lease_until=renewed))
+            connection.execute(trials.update().where(this).values(lease_until=renewed))
 
 
 def taken_over(job_id: int, status: JobStatus | None) -> TakenOverError:

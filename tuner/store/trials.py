@@ -9,7 +9,7 @@ from tuner.engine.curve import Curve, StepReport, score_from_json
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.store.database import Database
-from tuner.store.rows import Condition, find_job, in_range
+from tuner.store.rows import Condition, find_job, in_range, of_job
 from tuner.store.schema import reports, trials
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
@@ -55,7 +55,7 @@ def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int
     with db.read() as connection:
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             wanted = [
-                (trials.c.job_id == in_range(job_id)) & (trials.c.number == in_range(number))
+                of_job(in_range(job_id)) & (trials.c.number == in_range(number))
                 for job_id, number in keys[start : start + _KEYS_IN_A_QUERY]
             ]
             for job_id, revision, *values in connection.execute(query.where(sa.or_(*wanted))):
@@ -89,7 +89,7 @@ def changed_trials(
     """`list_trials`, inside a transaction of the store's."""
     query = (
         sa.select(trials.c.revision, *_TRIAL)
-        .where(trials.c.job_id == job_id, trials.c.revision > after, *conditions)
+        .where(of_job(job_id), trials.c.revision > after, *conditions)
         .order_by(trials.c.revision)
         .limit(limit)
     )

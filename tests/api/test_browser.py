@@ -71,6 +71,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         expect(page.locator("#checks")).to_contain_text("11 of 344 rows have no 'sex'")
         expect(page.get_by_label("Use id", exact=True)).not_to_be_checked()
         expect(page.locator(".left-out .findings")).to_contain_text("Left out")
+        expect(page.locator("#checks")).to_contain_text("The “Use” switch restores a column.")
         page.get_by_label("Use year").uncheck()
         page.locator("[name=model]").select_option("linear")
         page.locator("[name=folds]").fill("2")
@@ -78,7 +79,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         page.get_by_role("button", name="Start").dblclick()
 
         # Browsing while it runs neither fails nor stalls it.
-        expect(page.locator("#job")).to_be_visible()
+        expect(page.locator("#figures")).to_be_visible()
         draw_all(page)
         expect(page.locator(".verdict")).to_contain_text("rows that tuning never saw")
         page.get_by_label("Trials to add").fill("5")

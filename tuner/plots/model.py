@@ -42,7 +42,7 @@ def confusion(errors: Errors) -> Figure:
         "z": [short((count / (sum(row) or 1) for count in row), 3) for row in rows],
         "text": [[f"{count:g}" for count in row] for row in rows],
         "texttemplate": "%{text}",
-        "colorscale": [[0, "rgba(43,131,186,0.05)"], [1, BLUE]],
+        "colorscale": [[0, "#DCEAF4"], [1, BLUE]],  # opaque, so that counts show on a dark page
         "zmin": 0,
         "zmax": 1,
         "showscale": False,

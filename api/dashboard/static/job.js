@@ -26,6 +26,7 @@ async function follow() {
   for (const [part, html] of Object.entries(news.parts)) document.getElementById(part).innerHTML = html;
   if ("model" in news.parts) startThreshold();
   if (news.rows) await addRows(news.rows);
+  if (seen.done) document.getElementById("figures").hidden = false;
   watchFigures();
   inView.forEach(update);
 }

@@ -99,6 +99,8 @@ def _ask_for_a_key(request: Request) -> Response:
             "Send a valid key's token as 'Authorization: Bearer ...'. The command line and Client "
             "take it from TUNER_TOKEN."
         )
+        if _bearer(request):
+            message = f"This token is wrong, or its key was revoked. {message}"
         return problem(401, message, {"WWW-Authenticate": "Bearer"})
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     download = _DOWNLOAD.fullmatch(path)  # a download would leave the login on the screen

@@ -1,6 +1,7 @@
 import math
 import os
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -107,7 +108,11 @@ def test_memory_does_not_grow_with_the_rounds():
         ({"bounds": [(None, 1)]}, "finite"),
         ({"bounds": [0, 1]}, "pair for each variable"),
         ({"fun": lambda x: x.sum(axis=0), "vectorized": True}, r"40 points \(rows\).*shape \(3,\)"),
-        ({"fun": lambda x: None}, "one number for each point"),
+        ({"fun": lambda x: None}, "returned None"),
+        ({"fun": lambda x: "low"}, "one number for each point"),
+        ({"penalty": lambda x: None}, "returned None"),
+        ({"bounds": []}, "bounds is empty"),
+        ({"workers": 0}, "workers must be"),
         ({"x0": [9, 9, 9]}, "not in its range"),
         ({"repair": lambda x: x + 99}, "within the bounds"),
         ({"max_evals": 0}, "max_evals"),
@@ -116,3 +121,22 @@ def test_memory_does_not_grow_with_the_rounds():
 def test_bad_input_is_named(options, message):
     with pytest.raises(InputError, match=message):
         minimize(**{"fun": bowl, "bounds": BOX} | options)
+
+
+def test_a_time_budget_ends_a_slow_function_within_a_round(monkeypatch):
+    calls = []
+    monkeypatch.setattr("tuner.evaluation.rounds.time", SimpleNamespace(monotonic=calls.__len__))
+    result = minimize(lambda x: calls.append(x) or x @ x, [(-5, 5)] * 3, time_budget=5.5)
+    assert (result.nfev, result.stop_reason) == (6, "time_budget")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_equality_is_met_as_the_manual_advises(seed):
+    def on_the_sphere(x):
+        return [(h := x @ x - 1) - 1e-6, -h - 1e-6]
+
+    def distance(x, centre):
+        return ((x - centre) ** 2).sum()
+
+    options = {"penalty": on_the_sphere, "args": 1, "max_evals": 2000, "seed": seed}
+    assert minimize(distance, [(-5, 5)] * 4, **options).fun == pytest.approx(1, abs=1e-4)

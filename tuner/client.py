@@ -76,6 +76,7 @@ class Client:
         url = url or os.environ.get("TUNER_URL", "")
         if not url.lower().startswith(("http://", "https://")):
             raise InputError("Give the service's address as http://HOST:PORT or https://HOST.")
+        url = url.rstrip("/").removesuffix("/api/v1")
         token = (token or os.environ.get("TUNER_TOKEN", "")).strip()
         headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
         timeout = httpx.Timeout(600, connect=10)
@@ -301,13 +302,18 @@ class Client:
             raise _ERRORS.get(reply.status_code, ServiceError)(_detail(reply))
         return reply
 
-    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def _send(self, method: str, path: str, stream: bool = False, **options: Any) -> httpx.Response:
         try:
-            reply = self._http.request(method, f"/api/v1{path}", **options)
+            request = self._http.build_request(method, f"/api/v1{path}", **options)
+            reply = self._http.send(request, stream=stream)
+            if not reply.is_success:
+                reply.read()
         except httpx.TransportError as error:
             is_final = isinstance(error, httpx.UnsupportedProtocol)
             kind = ServiceError if is_final else _PassingTroubleError
-            raise kind(f"The service cannot be reached: {error!r}") from None
+            address = self._http.base_url.copy_with(userinfo=b"")
+            reason = str(error) or type(error).__name__
+            raise kind(f"The service at {address} cannot be reached: {reason}") from None
         if reply.status_code in _PASSING_TROUBLE:
             raise _PassingTroubleError(_detail(reply))
         return reply

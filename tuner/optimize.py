@@ -1,7 +1,7 @@
 """`minimize`: a search for cheap continuous functions, with SciPy's bounds and result."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -91,7 +91,7 @@ def minimize(
     penalty : callable, optional
         Takes a point and returns how far it breaks each constraint; zero or less is feasible.
     time_budget : float, optional
-        Seconds.
+        Seconds. The classic swarm finishes its round first.
     history : bool
         Keep every step, in the result's `positions` and `values`, and add a `diagnosis`.
 
@@ -114,7 +114,10 @@ def minimize(
         np.array([axis.dimension.value(end) for axis in plan.space.axes]) for end in (0, 1)
     )
     seconds = math.inf if time_budget is None else checks.positive("time_budget", time_budget)
-    function = BoxedFunction(lambda x: fun(x, *args), low, high, vectorized, repair, penalty)
+    if not checks.whole("workers", workers):
+        raise InputError("workers must be at least 1, or -1 for all cores.")
+    extra = args if isinstance(args, Iterable) else (args,)  # SciPy too takes one bare
+    function = BoxedFunction(lambda x: fun(x, *extra), low, high, vectorized, repair, penalty)
     velocities = None
     with function.evaluator(workers) as evaluate:
         rounds = Rounds(plan, evaluate, callback, seconds, history)
@@ -150,6 +153,8 @@ def _plan(
         raise InputError(
             "bounds must be a (low, high) pair for each variable, or Bounds."
         ) from None
+    if not ranges:
+        raise InputError("bounds is empty. Give a (low, high) pair for each variable.")
     if max_evals is None:
         max_evals = _GUIDED_EVALS if swarm.guide else _EVALS_FOR_EACH_VARIABLE * len(ranges)
     plan = make_plan(

@@ -21,11 +21,14 @@ _ENOUGH_BYTES = 2**20
 class FileKind:
     name: str
     begins_so: Callable[[bytes], bool]
+    is_csv: bool = False
 
     def check(self, path: Path) -> None:
         """Refuse a path early, before the work that would fill it."""
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"The output must be a file in an existing folder, not {path}.")
+        if self.is_csv and path.suffix.lower() in (".parquet", ".xlsx", ".xls"):
+            raise InputError(f"The output is CSV, so name it {path.with_suffix('.csv')}.")
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(_ENOUGH_BYTES)
@@ -90,8 +93,10 @@ def _is_predictions(start: bytes) -> bool:
 
 
 MODEL = FileKind("a saved model", _is_model)
-PREDICTIONS = FileKind("a file of predictions", _is_predictions)
-TRIALS = FileKind("a file of trials", lambda start: start.startswith(b"number,particle,status,"))
+PREDICTIONS = FileKind("a file of predictions", _is_predictions, is_csv=True)
+TRIALS = FileKind(
+    "a file of trials", lambda start: start.startswith(b"number,particle,status,"), is_csv=True
+)
 SCRIPT = FileKind("an unedited script of `tuner code`", _is_unedited)
 TRAINING_TABLE = FileKind("the table of such a script", lambda start: start.startswith(b"PAR1"))
 MLFLOW_ZIP = FileKind("an MLflow model", lambda start: start[:2] == b"PK" and b"MLmodel" in start)

@@ -71,6 +71,13 @@ def test_a_command_prints_the_same(db, words):
     assert remote == local
 
 
+def test_a_long_reply_comes_in_parts_with_the_same_lines(service, db, tmp_path):
+    pd.concat([pd.read_csv(PENGUINS)] * 60).to_csv(file := tmp_path / "long.csv", index=False)
+    remote = tuner("predict", 1, file, "--server", f"{service[0]}/api/v1/")
+    assert remote.stdout.count("\n") == 344 * 60 + 1
+    assert remote == tuner("predict", 1, file, "--db", db)
+
+
 @pytest.mark.parametrize("command", ["model", "trials", "report", "code"])
 def test_a_command_writes_the_same(db, tmp_path, command):
     assert tuner(command, 1, "--output", "remote").code == 0
@@ -115,9 +122,11 @@ def test_what_cannot_work_with_a_service_is_said_at_once(db, monkeypatch):
         (["tune", PENGUINS, "--target", "sex", "--no-wait", "--db", db], "needs a --server"),
         (["jobs", "--db", db, "--server", "http://127.0.0.1"], "either --db or --server"),
         (["jobs", "--server", "127.0.0.1:8000"], "http://HOST:PORT"),
-        (["jobs", "--server", f"http://127.0.0.1:{free_port()}"], "cannot be reached"),
+        (["jobs", "--server", f"http://127.0.0.1:{free_port()}"], "at http://127.0.0.1:"),
+        (["predict", "live", PENGUINS], "add --published"),
+        (["predict", 1, PENGUINS, "--output", "p.parquet"], "name it p.csv"),
     ]:
         refused = tuner(*words)
         assert (refused.code, message in refused.stderr) == (1, True), refused.stderr
     monkeypatch.setenv("TUNER_TOKEN", "wrong")
-    assert "TUNER_TOKEN" in tuner("jobs").stderr
+    assert "This token is wrong" in tuner("jobs").stderr

@@ -53,11 +53,14 @@ def test_jobs_that_take_turns_have_the_trials_of_unbroken_runs(queue, sqlite, ca
         assert_unbroken(sqlite, at_least=8, job=job)
 
 
-def test_a_job_in_a_long_fit_keeps_it_and_holds_nobody_up(queue):
+def test_jobs_in_long_fits_hold_nobody_up_and_the_first_keeps_its_fit(queue, caplog):
+    caplog.set_level(logging.INFO, "tuner")
     database, start = queue
     endless = {"n_estimators": {"type": "int", "low": 10**6, "high": 10**6}}
-    stuck = start("a", model="forest", space=endless)
-    wait_for(lambda: job_view(database, stuck).status == "running")
-    short = start("b", n_trials=2)
+    stuck = [start("a", model="forest", space=endless) for _ in range(2)]
+    wait_for(lambda: {job_view(database, job).status for job in stuck} == {"running"})
+    short = start("b", n_trials=None, time_budget=1)
     wait_for(lambda: job_view(database, short).status == "succeeded")
-    assert job_view(database, stuck).state == "running"
+    assert job_view(database, short).trials_done > 1  # starting its process took none of its time
+    wait_for(lambda: {job_view(database, job).state for job in stuck} == {"running"})
+    assert caplog.text.count(f"Job {stuck[0]} (") == 1

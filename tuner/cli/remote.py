@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from tuner.access import Role
 from tuner.cli.backend import Backend, Prediction
 from tuner.client import Client, path_of_model, script_files
 from tuner.engine.trial import Trial
+from tuner.errors import ServiceError
 from tuner.evaluation.planning import as_request
 from tuner.export.files import ScriptFiles, save_mlflow_folder
 from tuner.job_names import meant_job
@@ -38,16 +40,27 @@ class _RemotePrediction:
     notes: list[str] = field(default_factory=list)
 
     def csv_parts(self) -> Iterator[str]:
-        reply = self.ask("csv")
-        self.notes = json.loads(reply.headers["Tuner-Notes"])
-        yield reply.text
+        with self._reply("csv") as reply:
+            self.notes, held = json.loads(reply.headers["Tuner-Notes"]), ""
+            for text in reply.iter_text():  # a part must not end inside a line break
+                yield held + text.removesuffix("\r")
+                held = "\r" * text.endswith("\r")
 
     def view(self) -> "Predictions":
         from tuner.jobs.predicting import Predictions
 
-        view = Predictions.model_validate_json(self.ask("json").content)
+        with self._reply("json") as reply:
+            view = Predictions.model_validate_json(reply.read())
         self.notes = view.notes
         return view
+
+    @contextmanager
+    def _reply(self, format: str) -> Iterator[httpx.Response]:
+        try:
+            with closing(self.ask(format)) as reply:
+                yield reply
+        except httpx.RequestError as error:
+            raise ServiceError(f"The service broke off its reply: {error}") from None
 
 
 class Remote(Backend):
@@ -122,15 +135,18 @@ class Remote(Backend):
         keeps_view: bool,
     ) -> Prediction:
         query = as_request({"threshold": threshold, "interval": interval})
+        piped = None if file.is_file() else file.read_bytes()  # a retry could not read it again
 
         def ask(format: str) -> httpx.Response:
-            return self.client.request(
-                "POST",
-                f"{path_of_model(model)}/predict",
-                params=query | {"format": format},
-                files={"file": (file.name, file.read_bytes())},
-                data=reading.model_dump(exclude_defaults=True),
-            )
+            with file.open("rb") if piped is None else io.BytesIO(piped) as content:
+                return self.client.request(
+                    "POST",
+                    f"{path_of_model(model)}/predict",
+                    params=query | {"format": format},
+                    files={"file": (file.name, content)},
+                    data=reading.model_dump(exclude_defaults=True),
+                    stream=True,
+                )
 
         return _RemotePrediction(ask)
 

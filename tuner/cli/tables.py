@@ -1,5 +1,6 @@
 """The commands that read a table without tuning on it."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -7,9 +8,10 @@ import typer
 
 from tuner import saving
 from tuner.cli import options as opt
-from tuner.cli.backend import open_backend
+from tuner.cli.backend import Backend, open_backend
 from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, print_table, stderr, stdout
+from tuner.errors import NotFoundError
 from tuner.tables.options import ReadingOptions
 
 app = typer.Typer()
@@ -64,7 +66,9 @@ def predict(
     """Predict each row of a table with a job's model, as CSV."""
     backend = open_backend(db, server)
     backend.check_output(output, saving.PREDICTIONS, file)
-    model = job if published else backend.job_id(job)
+    model = job if published else _job_id(backend, job)
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # it would leave the partial file
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     prediction = backend.predict(model, file, reading, threshold, interval, keeps_view=as_json)
     if output:
         saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
@@ -77,3 +81,10 @@ def predict(
         stderr(f"The predictions are in {output}.")
     if view:
         print_json(view)
+
+
+def _job_id(backend: Backend, job: str) -> int:
+    try:
+        return backend.job_id(job)
+    except NotFoundError as error:
+        raise NotFoundError(f"{error} For a published model, add --published.") from None

@@ -95,6 +95,7 @@ class BoxedFunction:
     def _on_rows(self, function: OnPoints, points: Array) -> ArrayLike:
         # A copy, so that a function that changes its argument changes nothing here.
         rows = points.copy()
-        if self.is_vectorized:
-            return function(rows)
-        return cast(ArrayLike, [function(x) for x in rows])
+        answers = [function(rows)] if self.is_vectorized else [function(x) for x in rows]
+        if any(answer is None for answer in answers):
+            raise InputError("fun, repair or penalty returned None. Does it lack a return?")
+        return answers[0] if self.is_vectorized else cast(ArrayLike, answers)

@@ -4,7 +4,7 @@ from joblib import cpu_count
 
 from tuner.errors import InputError
 from tuner.evaluation.pool import Pool, warm_up
-from tuner.evaluation.workers import Workers
+from tuner.evaluation.workers import POLL_SECONDS, Workers
 
 _MOST_WARMED = 8
 
@@ -14,7 +14,20 @@ def prepare_place(
 ) -> None:
     """Start a local pool's processes now. A command that has only just begun `is_fresh`."""
     if cluster is None:
-        warm_up(min(size or cpu_count(), _MOST_WARMED), module, is_fresh)
+        warm_up(_to_warm(size), module, is_fresh)
+
+
+def wait_for_place(size: int | None, cluster: str | None, module: str) -> None:
+    """As `prepare_place`, and return once the processes are ready."""
+    if cluster is None:
+        prepare_place(size, cluster, module)
+        with Pool(None, _to_warm(size)) as pool:
+            while pool.idle < pool.size:
+                pool.collect(POLL_SECONDS)
+
+
+def _to_warm(size: int | None) -> int:
+    return min(size or cpu_count(), _MOST_WARMED)
 
 
 def place(

@@ -42,7 +42,8 @@ class Rounds:
         keeps_history: bool,
     ) -> None:
         self._rules, self._evaluate, self._callback = plan.swarm, evaluate, callback
-        self._deadline = time.monotonic() + seconds
+        self._began = time.monotonic()
+        self._deadline = self._began + seconds
         self._spent = self._gained_at = 0
         self._x, self._fun = np.full(len(plan.space), math.nan), math.nan
         self.left = plan.n_trials or 0
@@ -74,10 +75,10 @@ class Rounds:
             self.stop_reason = rule or (None if self.left else "max_evals")
 
     def evaluate(self, positions: Array) -> Batch:
-        """Any number of positions, cut where a round or the budget ends."""
+        """Any number of positions, cut where a round or a budget ends."""
         size, batches = self._rules.size, []
         while len(positions):
-            room = min(size - self._spent % size, self.left)
+            room = int(min(size - self._spent % size, self.left, self._evaluations_in_time()))
             batches.append(self.record(positions[:room]))
             positions = positions[room:]
             self.check(self._stop_rule())
@@ -98,6 +99,13 @@ class Rounds:
         return OptimizeResult(
             self._so_far(), success=is_found, stop_reason=reason, message=_MESSAGES[reason]
         )
+
+    def _evaluations_in_time(self) -> float:
+        """At the pace so far, and at least one."""
+        if self._deadline == math.inf:
+            return math.inf
+        now = time.monotonic()
+        return max(1, self._spent * (self._deadline - now) / max(now - self._began, 1e-9))
 
     def _so_far(self) -> OptimizeResult:
         rounds = self._spent // self._rules.size

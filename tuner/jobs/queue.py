@@ -6,14 +6,15 @@ import time
 from tuner.errors import StoreError
 from tuner.jobs.turn import Turn
 from tuner.store.database import Database, database_url
-from tuner.store.leases import lease_next
-from tuner.store.turns import TURN_SECONDS, read_queue, should_give_way
+from tuner.store.leases import Lease, lease_next
+from tuner.store.turns import TURN_SECONDS, Entry, read_queue, should_give_way
 from tuner.tuning.run import Resources
 
 _IDLE_SECONDS = 0.3
 _RETRY_SECONDS = 2.0
 _MOST_AT_ONCE = 2
-"""A job that is slow to give way runs on beside the next, because stopping a fit would waste it."""
+"""A job that is slow to give way runs on beside the next, because stopping a fit would waste it.
+A second such job is cut off, since memory is limited too."""
 
 log = logging.getLogger("tuner")
 
@@ -26,6 +27,8 @@ class QueueWorker:
         self._target = target
         self._resources = resources
         self._turns: list[Turn] = []
+        self._slow: set[int] = set()
+        """Jobs that were cut off. They would only cut off each other, and neither get anywhere."""
         self._is_stopping = False  # no Event, whose lock a signal handler could find held
 
     def stop(self) -> None:
@@ -52,15 +55,30 @@ class QueueWorker:
         self._turns = [turn for turn in self._turns if turn.is_alive()]
         current = next((turn for turn in self._turns if not turn.is_aside), None)
         if current is None:
-            # Its own jobs' leases may have lapsed while the database was away.
-            if lease := lease_next(db, but=[turn.job_id for turn in self._turns]):
+            if lease := self._lease_next(db):
                 self._turns.append(Turn(lease, self._resources))
                 self._turns[-1].start()
             else:
                 time.sleep(_IDLE_SECONDS)
             return
         if current.seconds > TURN_SECONDS:
-            current.give_way(should_give_way(read_queue(db), current.job_id))
-        if current.seconds_overdue > TURN_SECONDS and len(self._turns) < _MOST_AT_ONCE:
-            current.step_aside()
+            self._ask_to_give_way(current, read_queue(db))
         current.join(_IDLE_SECONDS)
+
+    def _lease_next(self, db: Database) -> Lease | None:
+        own = {turn.job_id for turn in self._turns}  # their leases may have lapsed in an outage
+        if own and (lease := lease_next(db, but=own | self._slow)):
+            return lease
+        return lease_next(db, but=own)
+
+    def _ask_to_give_way(self, turn: Turn, queue: list[Entry]) -> None:
+        self._slow &= {entry.id for entry in queue}
+        turn.give_way(should_give_way(queue, turn.job_id))
+        if turn.seconds_overdue <= TURN_SECONDS:
+            return
+        contenders = [entry for entry in queue if not (entry.is_free and entry.id in self._slow)]
+        if len(self._turns) < _MOST_AT_ONCE:
+            turn.step_aside()
+        elif should_give_way(contenders, turn.job_id):
+            self._slow.add(turn.job_id)
+            turn.cut_off()

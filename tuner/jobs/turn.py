@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from tuner.errors import StoreError, TakenOverError
+from tuner.errors import StoreError, TakenOverError, TunerError
+from tuner.evaluation.placement import wait_for_place
 from tuner.jobs.run import Ending, run_job
 from tuner.rounding import counted
 from tuner.store.leases import Lease
@@ -37,7 +38,7 @@ class Turn(threading.Thread):
         self._began = time.monotonic()
         self._start_up: float | None = None
         self._due_at: float | None = None
-        self._is_pausing = False
+        self._is_pausing = self._is_cut_off = False
         self._stopping = threading.Event()
 
     @property
@@ -56,6 +57,10 @@ class Turn(threading.Thread):
         with suppress(TakenOverError):
             self._lease.step_aside()
         self.is_aside = True
+
+    def cut_off(self) -> None:
+        """Drop its running fits. Its next turn runs them again."""
+        self._is_cut_off = True
 
     def stop(self) -> None:
         self._stopping.set()
@@ -85,6 +90,9 @@ class Turn(threading.Thread):
             lease.abandon()
 
     def _run(self) -> Ending:
+        # Starting the fits' processes is waiting too, so it must come before the job's clock.
+        with suppress(OSError, TunerError):  # the job meets the same trouble, and reports it
+            wait_for_place(self._resources.workers, self._resources.cluster, "tuner.tuning.preload")
         listener = Listener(on_tick=self._tick, pauses=self._pauses)
         return run_job(self._lease, self._resources, listener)
 
@@ -108,7 +116,7 @@ class Turn(threading.Thread):
 
     def _tick(self) -> None:
         self._start_up = self._start_up or self.seconds
-        if self._stopping.is_set():
+        if self._stopping.is_set() or self._is_cut_off:
             raise _Shutdown
 
     def _pauses(self) -> bool:

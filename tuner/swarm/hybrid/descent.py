@@ -24,6 +24,8 @@ _RESOLUTION = 1e-12
 """A shorter step is rounding: it ends a leg, and a position this near a bound is put on it."""
 _PATIENCE, _PATIENCE_WITH_CONSTRAINTS = 4, 25
 """Iterations without a gain. With constraints, the way to a better point is often infeasible."""
+_STEPS_INSIDE = 4
+"""Evaluations that are kept for `step_inside`."""
 _FAILED = 1e100
 """Stands for a failure, from which a line search then backs away."""
 _AXES_AT_ONCE = 200
@@ -62,6 +64,7 @@ def descend(problem: Problem, start: Point, budget: float, legs: Sequence[Leg]) 
         descent = _Descent(problem, start, end, leg)
         with contextlib.suppress(_Finished):
             descent.run()
+        descent.step_inside()
         if descent.is_cut_short:
             return False
         start = descent.best
@@ -109,6 +112,20 @@ class _Descent:
             **method,
         )
 
+    def step_inside(self) -> None:
+        """Newton's steps onto the broken constraints. A leg may end just outside them, at a point
+        that would otherwise count for nothing, however good."""
+        if not (self._slopes_key and self._at_base[0] < self.best.value):
+            return
+        x, amounts, slopes = self._base, self._at_base[1:], self._jacobian[1:]
+        clearance = _CLEARANCE * np.linalg.norm(slopes, axis=1)
+        for _ in range(_STEPS_INSIDE):
+            if not ((broken := amounts > 0).any() and (np.abs(amounts) < _FAILED).all()):
+                return
+            step = np.linalg.lstsq(slopes[broken], (amounts + clearance)[broken], rcond=None)[0]
+            batch = self._problem.evaluate((x := np.clip(x - step, 0, 1))[None])
+            self.best, amounts = min(self.best, batch.best()), batch.constraints[0]
+
     def _outputs(self, x: Array) -> Array:
         if x.tobytes() != self._outputs_key:
             # Written so that NaN, from a method that has broken down, ends the leg too.
@@ -122,8 +139,7 @@ class _Descent:
         if x.tobytes() == self._slopes_key:
             return self._jacobian
         self._outputs(x)
-        self._slopes_key = x.tobytes()
-        x = self._base = _snapped(x)
+        key, x = x.tobytes(), _snapped(x)
         if self._leg.is_central:
             to, origin = np.minimum(x + _H, 1), np.maximum(x - _H, 0)
             at_origin = self._along_axes(x, origin)
@@ -132,6 +148,7 @@ class _Descent:
         at_to = self._along_axes(x, to)
         with np.errstate(invalid="ignore", over="ignore"):  # beside a failure there is no slope
             slopes = (at_to - at_origin).T / (to - origin)
+        self._slopes_key, self._base, self._at_base = key, x, self._at_x
         self._jacobian: Array = np.where(np.abs(slopes) < _FAILED, slopes, 0)
         return self._jacobian
 
@@ -150,7 +167,8 @@ class _Descent:
         )
 
     def _evaluate(self, positions: Array) -> Array:
-        if self._problem.left - len(positions) < self._end:
+        kept = _STEPS_INSIDE if self._slopes_key and len(self._at_base) > 1 else 0
+        if self._problem.left - len(positions) < max(self._end, kept):
             self.is_cut_short = True
             raise _Finished
         batch = self._problem.evaluate(positions)

@@ -16,7 +16,7 @@ from .rendering import page
 
 router = APIRouter()
 
-_MOST_COMPARED = 12
+MOST_COMPARED = 12
 
 
 @router.get("/compare")
@@ -24,8 +24,8 @@ def compare_page(
     request: Request, service: Service, job: Annotated[list[int] | None, Query()] = None
 ) -> Response:
     stored = existing_jobs(service.db, list(dict.fromkeys(job or [])))  # a tick outlives its run
-    if not 2 <= len(stored) <= _MOST_COMPARED:
-        raise InputError(f"Select from 2 to {_MOST_COMPARED} runs to compare.")
+    if not 2 <= len(stored) <= MOST_COMPARED:
+        raise InputError(f"Select from 2 to {MOST_COMPARED} runs to compare.")
     found = views.job_views(service.db, stored)
     tables = {get_dataset(service.db, view.dataset).fingerprint for view in found if view.dataset}
     scores = [view.best.score for view in found if view.best]
@@ -55,8 +55,11 @@ def _facts(job: views.JobView, digits: int) -> dict[str, str]:
         "status": job.state,
         "trials": job.trials_done,
         **job.model_dump(
-            include={"target", "model", "metric", "validation", "direction", "seed", "time_budget"}
+            include={"target", "model", "metric", "validation", "seed", "time_budget"}
         ),
+        "direction": job.direction
+        if isinstance(job.direction, str)
+        else ", ".join(job.direction.values()),
         "columns": job.features and ", ".join(job.features),
         **{f"swarm {name}": value for name, value in job.swarm.items()},
     }

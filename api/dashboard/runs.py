@@ -10,6 +10,7 @@ from tuner.store.jobs import SORT_KEYS, list_jobs, starters
 from tuner.store.records import JobFilter, JobStatus
 
 from ..parameters import Db
+from .compare import MOST_COMPARED
 from .rendering import page
 from .table_view import View
 
@@ -24,7 +25,7 @@ def runs_page(
     db: Db,
     view: View,
     q: str = "",
-    status: JobStatus | Literal[""] = "",
+    status: Literal[JobStatus, ""] = "",
     started_by: str = "",
     dataset: Annotated[str, Query(pattern="^[0-9]{0,10}$")] = "",
 ) -> Response:
@@ -46,6 +47,7 @@ def runs_page(
         rows=rows,
         has_more=len(found) > len(rows),
         table=table,
+        most_compared=MOST_COMPARED,
         statuses=get_args(JobStatus),
         people=starters(db),
     )

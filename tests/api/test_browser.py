@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 from tests.support import PENGUINS, drive, nginx
 from tests.support.browser import draw_all, open_page
 from tests.support.processes import tuner
-from tuner import Categorical, Client, Float, Study
+from tests.support.tables import as_classes, shop
+from tuner import Categorical, Client, Float, Study, tune
 
 expect.set_options(timeout=40_000)
 
@@ -71,7 +72,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         expect(page.locator("#checks")).to_contain_text("11 of 344 rows have no 'sex'")
         expect(page.get_by_label("Use id", exact=True)).not_to_be_checked()
         expect(page.locator(".left-out .findings")).to_contain_text("Left out")
-        expect(page.locator("#checks")).to_contain_text("The “Use” switch restores a column.")
+        expect(page.locator("#checks")).to_contain_text("Its switch in New run restores a column.")
         page.get_by_label("Use year").uncheck()
         page.locator("[name=model]").select_option("linear")
         page.locator("[name=folds]").fill("2")
@@ -121,6 +122,8 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         page.get_by_label("Name to publish under").fill("sexes")
         press(page, "Publish")
         expect(page.locator("#model")).to_contain_text("Published as sexes")
+        expect(page.locator("[name=threshold]")).to_have_value("0.01")
+        expect(page.locator("#threshold")).to_have_value("0.01")
         expect(page.get_by_role("button", name="Delete")).to_have_count(0)
         assert client.predict("sexes", penguins[:3])["predictions"] == predicted[:3].tolist()
         assert [job["started_by"] for job in client.jobs()] == ["analyst"]
@@ -138,7 +141,9 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         press(page, "Start")
         expect(page.locator("#progress")).to_contain_text("1 of 1 trial in")
         page.get_by_label("Name to publish under").fill("sexes")
-        press(page, "Publish")
+        with page.expect_event("dialog") as asked:
+            press(page, "Publish")
+        assert "now get the model of run 1" in asked.value.message
         page.get_by_role("link", name="sexes").click()
         press(page, "Go back to run 1")
         expect(page.locator("main")).to_contain_text("withdrawn on")
@@ -177,6 +182,9 @@ def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_tria
         expect(page.get_by_label("Select run 21")).to_be_checked()
         page.get_by_role("link", name="Next").click()
         page.get_by_label("Select run 1", exact=True).check()
+        page.get_by_label("Select run 2", exact=True).check()
+        expect(page.get_by_role("button", name="Tick 12 at most")).to_be_disabled()
+        page.get_by_label("Select run 2", exact=True).uncheck()
         press(page, "Compare selected (12)")
         draw_all(page)
         assert (
@@ -317,3 +325,22 @@ def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes)
         study.report(study.ask(), {MARKUP: 0.5, "size": 1})
         page.locator("[data-figure=curves]").scroll_into_view_if_needed()
         expect(page.locator("[data-figure=curves] .legend")).to_contain_text("running")
+
+
+def test_a_weighted_run_says_so_and_runs_again_without_its_weights(sqlite, processes):
+    table = as_classes(shop())
+    options = {"model": "linear", "n_trials": 1, "seed": 0, "workers": 1}
+    tune(table.assign(w=[1, 3] * 200), "y", weight="w", db=sqlite, **options)
+    url = processes.serve(sqlite, "--workers", 0).url
+    with open_page(url) as page:
+        page.goto("/jobs/1")
+        expect(page.locator("#model")).to_contain_text("each row counts by its weight")
+        page.locator("[name=threshold]").fill("0.25")
+        expect(page.locator("#effect")).to_contain_text("From 0.25 on, rows are labelled")
+        page.goto(f"/new/{Client(url).upload(table)['id']}?from_job=1")
+        expect(page.locator(".error")).to_contain_text("set “Weight” to “none”")
+        page.locator("[name=weight]").select_option(label="none")
+        press(page, "Start")
+        expect(page.locator("#progress")).to_contain_text("place 1 in the queue")
+        expect(page.locator("#figures")).to_be_hidden()
+    assert not Client(url).job(2)["weight"]

@@ -50,8 +50,8 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
 
 def _fields_for_options(message: str) -> str:
     """Messages name the command line's options; on a page, the fields have the same names."""
-    message = re.sub(r"(?<=\. )--keep\b", "The “Use” switch", message)
-    message = re.sub(r"(?<!\S)--(keep or --drop|keep|drop)\b", "the “Use” switch", message)
+    message = re.sub(r"(?<=\. )--keep\b", "Its switch in New run", message)
+    message = re.sub(r"(?<!\S)--(keep or --drop|keep|drop)\b", "its switch in New run", message)
     return re.sub(
         r"(?<!\S)--([a-z-]+)", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", message
     )

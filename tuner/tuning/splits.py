@@ -195,7 +195,9 @@ def _deal(
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
         if groups.max() + 1 < piles:
-            raise InputError(f"{groups.max() + 1} groups are too few for {piles} folds.")
+            raise InputError(
+                f"{piles} folds need as many groups, and the table has {groups.max() + 1}."
+            )
         if groups.max() >= _MOST_GROUPS_TO_BALANCE:  # deal the groups as if they were rows
             firsts = np.unique(groups, return_index=True)[1]
             labels = None if classes is None else classes[firsts]

@@ -27,7 +27,7 @@ function requestOf(form, address) {
   const [values, query] = [{}, []];
   for (const field of form.elements) {
     if (field.dataset.list && !field.disabled) (values[field.dataset.list] ??= []).push(field.value);
-    if (!field.name || field.value === "") continue;
+    if (!field.name || (field.value === "" && !field.querySelector("[data-is-sent]:checked"))) continue;
     if (address.includes(`{${field.name}}`)) address = address.replace(`{${field.name}}`, encodeURIComponent(field.value));
     else if ("inQuery" in field.dataset) query.push(`&${field.name}=${encodeURIComponent(field.value)}`);
     else values[field.name] = valueOf(field);
@@ -51,7 +51,11 @@ async function isReadable(file) {
 
 // Messages name the command line's options; here the fields have the same names.
 function inPageTerms(message) {
-  return message.replace(/(?<!\S)--([a-z])([a-z-]*)/g, (_, first, rest) => `“${first.toUpperCase()}${rest.replace("-", " ")}”`);
+  return message
+    .replace(/(?<=\. )--keep\b/g, "Its switch in New run")
+    .replace(/(?<!\S)--(keep or --drop|keep|drop)\b/g, "its switch in New run")
+    .replace(/give (--\S+) as empty text/, "set $1 to “none”")
+    .replace(/(?<!\S)--([a-z])([a-z-]*)/g, (_, first, rest) => `“${first.toUpperCase()}${rest.replace("-", " ")}”`);
 }
 
 // The API says "n_trials: Input should be greater than 0." Beside its field, that needs no name.
@@ -149,16 +153,20 @@ async function send(form) {
   return false;
 }
 
+// By a form's id, a function that gives the question to ask before it is sent, if any.
+const questions = {};
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.hasAttribute("data-call")) return;
   event.preventDefault();
-  const [button, question] = [form.querySelector("button"), form.getAttribute("data-confirm")];
-  if (button.disabled || (question && !confirm(question))) return;
+  const button = form.querySelector("button");
+  if (button.disabled) return;
   let isLeaving = false;
   button.disabled = true;
   try {
-    isLeaving = await send(form);
+    const question = form.getAttribute("data-confirm") ?? (await questions[form.id]?.(form));
+    if (!question || confirm(question)) isLeaving = await send(form);
   } finally {
     button.disabled = isLeaving; // or a second click could come before the next page does
   }

@@ -14,6 +14,23 @@ async function addRows(html) {
   if (newest.length > ROWS && !document.querySelector("#trials nav")) await showTrials("");
 }
 
+// What was typed or chosen in the part's forms stays.
+function replace(part, html) {
+  const typed = [...part.querySelectorAll("form[id] [name]")].map((field) => [field.form.id, field]);
+  part.innerHTML = html;
+  for (const [id, old] of typed) {
+    const field = document.getElementById(id)?.elements.namedItem(old.name);
+    if (field?.type === "file") field.files = old.files;
+    else if (field) field.value = old.value;
+  }
+}
+
+questions.publish = async (form) => {
+  const reply = await reach("api/v1/models");
+  const taken = reply?.ok && (await reply.json()).items.find(({ name }) => name === form.elements.name.value);
+  return taken && `Programs that call “${taken.name}” now get the model of run ${taken.job}. Replace it?`;
+};
+
 async function follow() {
   const reply = await reach(`${base}/news?${new URLSearchParams(seen)}`);
   if (reply?.status === 404) location.reload(); // it was deleted
@@ -23,7 +40,7 @@ async function follow() {
   if (news.more.some((name) => !document.querySelector(`[data-figure=${name}]`))) location.reload(); // its first curve
   seen = news.seen;
   // All HTML here was escaped by the server's templates.
-  for (const [part, html] of Object.entries(news.parts)) document.getElementById(part).innerHTML = html;
+  for (const [part, html] of Object.entries(news.parts)) replace(document.getElementById(part), html);
   if ("model" in news.parts) startThreshold();
   if (news.rows) await addRows(news.rows);
   if (seen.done) document.getElementById("figures").hidden = false;

@@ -7,7 +7,9 @@ const list = document.getElementById("list");
 function showTicks() {
   sessionStorage.setItem("ticked", JSON.stringify([...ticked]));
   for (const box of list.querySelectorAll("[name=job]")) box.checked = ticked.has(box.value);
-  document.getElementById("compare").textContent = `Compare selected${ticked.size ? ` (${ticked.size})` : ""}`;
+  const compare = document.getElementById("compare");
+  compare.disabled = ticked.size > Number(compare.dataset.most);
+  compare.textContent = compare.disabled ? `Tick ${compare.dataset.most} at most` : `Compare selected${ticked.size ? ` (${ticked.size})` : ""}`;
   document.getElementById("untick").hidden = !ticked.size;
 }
 

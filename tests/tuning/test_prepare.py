@@ -129,7 +129,7 @@ def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sam
 @pytest.mark.parametrize(
     ("extra", "settings", "message"),
     [
-        (["p", "q"] * 200, {"group": "it"}, "2 groups are too few"),
+        (["p", "q"] * 200, {"group": "it"}, "as many groups, and the table has 2"),
         (["p", "q"] * 200, {"time_column": "it"}, "dates or numbers"),
         ([1, 2] * 200, {"time_column": "it"}, "too few different values"),
         ([None, *range(399)], {"time_column": "it"}, "1 rows have no 'it'"),

@@ -15,6 +15,11 @@ from tuner.store.records import DatasetFilter, NewDataset
 
 
 def test_the_migrations_make_the_tables_that_a_new_database_has(db):
+    def sqlite_options(connection, table):
+        query = "SELECT sql FROM sqlite_master WHERE name = ?"
+        statement = connection.exec_driver_sql(query, (table,)).scalar()
+        return [option for option in ("AUTOINCREMENT", "WITHOUT ROWID") if option in statement]
+
     def described(connection):
         found = sa.inspect(connection)
         return {
@@ -27,7 +32,7 @@ def test_the_migrations_make_the_tables_that_a_new_database_has(db):
                 sorted(
                     (index["name"], index["column_names"]) for index in found.get_indexes(table)
                 ),
-                found.get_table_options(table) if "://" not in db else None,
+                sqlite_options(connection, table) if "://" not in db else None,
             )
             for table in found.get_table_names()
         }

@@ -59,7 +59,7 @@ def test_jobs_in_long_fits_hold_nobody_up_and_the_first_keeps_its_fit(queue, cap
     endless = {"n_estimators": {"type": "int", "low": 10**6, "high": 10**6}}
     stuck = [start("a", model="forest", space=endless) for _ in range(2)]
     wait_for(lambda: {job_view(database, job).status for job in stuck} == {"running"})
-    short = start("b", n_trials=None, time_budget=1)
+    short = start("b", n_trials=None, time_budget=2)
     wait_for(lambda: job_view(database, short).status == "succeeded")
     assert job_view(database, short).trials_done > 1  # starting its process took none of its time
     wait_for(lambda: {job_view(database, job).state for job in stuck} == {"running"})

@@ -4,11 +4,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from markupsafe import Markup
 
 from tuner.engine.values import Json
-from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, blaming
+from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from tuner.jobs.create import stored_file
 from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
 from tuner.jobs.requests import TuneRequest
-from tuner.jobs.results import finished_job
+from tuner.jobs.results import with_earlier_job
 from tuner.jobs.views import JobView, job_view
 from tuner.models.families import AUTO, installed_names
 from tuner.models.metrics import default_metric, usual_metrics
@@ -17,7 +17,6 @@ from tuner.store.records import DatasetFilter
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import match_column
 from tuner.tuning.prepare import Prepared, prepare
-from tuner.tuning.renewal import inherited_settings
 
 from ..parameters import Caller, Db
 from .rendering import macros, page
@@ -66,11 +65,7 @@ def settings_page(request: Request, db: Db, dataset: int, from_job: int | None =
 def checks(db: Db, request: TuneRequest) -> Json:
     """What a job would find, without starting it. A refusal is an answer here like any other."""
     try:
-        earlier = None
-        if request.from_job is not None:
-            with blaming("from_job"):
-                earlier = finished_job(db, request.from_job)
-                request = inherited_settings(earlier, request)
+        request, earlier = with_earlier_job(db, request)
         prepared = prepare(stored_file(db, request.dataset).table, request, predecessor=earlier)
     except (InputError, NotFoundError, ConflictError) as error:
         return {"detail": str(error), "field": error.field}

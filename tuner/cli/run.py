@@ -161,15 +161,16 @@ def _name(arguments: list[str], settings: RunSettings, is_shared: bool) -> str:
 
 
 def _open(settings: Json, backend: Backend) -> _Opened:
-    from tuner.cli.remote import Remote
     from tuner.study import Study
 
-    if isinstance(backend, Remote):
+    if isinstance(backend, Local):
+        study = Study(**settings, db=backend.target)
+    else:
+        from tuner.cli.remote import Remote
+
+        assert isinstance(backend, Remote)
         backend.be_patient()
         study = backend.client.study(**settings, lease_seconds=_LEASE_SECONDS)
-    else:
-        assert isinstance(backend, Local)
-        study = Study(**settings, db=backend.target)
     return _Opened(study, partial(backend.job, study.id or 0))
 
 

@@ -1,14 +1,16 @@
 """What a finished job has: its table and its model, and how that errs."""
 
-from tuner.errors import ConflictError
+from tuner.errors import ConflictError, blaming
 from tuner.jobs.create import stored_file
 from tuner.jobs.loading import load_model
+from tuner.jobs.requests import TuneRequest
 from tuner.store.database import Database
 from tuner.store.jobs import get_job, job_id_of
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.problem import Setup
+from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.report import Summary
 
 
@@ -26,6 +28,15 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
         model,
         [each.trial for each in list_trials(db, job_id, finished_only=True)],
     )
+
+
+def with_earlier_job(db: Database, request: TuneRequest) -> tuple[TuneRequest, FinishedJob | None]:
+    """The request with what it inherits from its `from_job`, and that job, if it names one."""
+    if request.from_job is None:
+        return request, None
+    with blaming("from_job"):
+        earlier = finished_job(db, request.from_job)
+        return inherited_settings(earlier, request), earlier
 
 
 def stored_errors(db: Database, job_id: int) -> Errors | None:

@@ -9,13 +9,12 @@ from tuner.evaluation.planning import make_plan
 from tuner.jobs.create import new_job, stored_file
 from tuner.jobs.limits import Limits
 from tuner.jobs.requests import StudySettings, TuneRequest
-from tuner.jobs.results import finished_job
+from tuner.jobs.results import with_earlier_job
 from tuner.store.database import Database
 from tuner.store.jobs import Submission, queue_length
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.tuning.prepare import prepare, swarm_warnings
-from tuner.tuning.renewal import inherited_settings
 
 
 def submit(
@@ -33,11 +32,7 @@ def submit(
         limits.check("trials", request.n_trials)
     if isinstance(request, TuneRequest):
         limits.check_room(queue_length(db) + 1)  # before the table is read, which is slow
-        earlier = None
-        if request.from_job is not None:
-            with blaming("from_job"):
-                earlier = finished_job(db, request.from_job)
-                request = inherited_settings(earlier, request)
+        request, earlier = with_earlier_job(db, request)
         limits.check("fit_seconds", request.trial_timeout)
         file = stored_file(db, request.dataset)
         job = new_job(file, request, prepare(file.table, request, predecessor=earlier))

@@ -24,8 +24,8 @@ _SEARCH_FOR_A_START = 3
 log = logging.getLogger("tuner")
 
 
-class _Shutdown(BaseException):
-    pass
+class _BackToTheQueue(BaseException):
+    """The worker is stopping, or has cut this turn off."""
 
 
 class Turn(threading.Thread):
@@ -71,7 +71,7 @@ class Turn(threading.Thread):
         try:
             ending = self._persist(self._run, before_again=lease.restart)
             self._persist(ending.store)  # the model waits in memory, and is not fitted again
-        except _Shutdown:
+        except _BackToTheQueue:
             with suppress(StoreError, TakenOverError):  # then its lease runs out instead
                 lease.release("queued")
             log.info("Job %d is back in the queue.", job.id)
@@ -112,12 +112,12 @@ class Turn(threading.Thread):
                     self._lease.explain_wait(f"{error}. The job waits, and will go on by itself.")
             pause = min(2 * pause or _FIRST_PAUSE, _LONGEST_PAUSE)
             if self._stopping.wait(pause):
-                raise _Shutdown
+                raise _BackToTheQueue
 
     def _tick(self) -> None:
         self._start_up = self._start_up or self.seconds
         if self._stopping.is_set() or self._is_cut_off:
-            raise _Shutdown
+            raise _BackToTheQueue
 
     def _pauses(self) -> bool:
         """Once true it stays so, because the search may have closed its last trial on it."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from tuner.engine.arrays import Array, Indices
 from tuner.evaluation.workers import Failure, Workers, call
-from tuner.models import metrics
 from tuner.models.metrics import Predictions
 from tuner.rounding import digits_to_tell_apart, score_text
 from tuner.tables.checks.inspection import Concern
@@ -82,10 +81,8 @@ def _compared(problem: Problem, rival: Rival, whole: Predictions) -> Comparison:
         )
     ours, work = whole.of(np.flatnonzero(np.isin(problem.verdict_rows, rows))), TableWork(problem)
     new, old = work.jackknife(rows, ours), work.jackknife(rows, rival.predictions)
-    one_row = metrics.worth_of_one_row(
-        metric, problem.target.y[rows], problem.target.weights_of(rows)
-    )
-    low, high = interval(new - old, one_row, "nested" if problem.setup.is_nested else "held_out")
+    one_row = problem.target.worth_of_one_row(metric, rows)
+    low, high = interval(new - old, one_row, problem.setup.verdict_method)
     if not math.isfinite(low + high):
         return _not_compared(
             rival, f"{metric} is undefined on the {len(rows)} rows that are new to it"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -28,11 +29,11 @@ class FinishedJob:
     model: TableClassifier | TableRegressor
     trials: Sequence[Trial]
 
-    @property
+    @cached_property
     def setup(self) -> Setup:
         return Setup.model_validate(self.settings)
 
-    @property
+    @cached_property
     def frame(self) -> pd.DataFrame:
         """The rows that its model could learn from."""
         return labelled_rows(self.file.table, self.setup.target, self.setup.weight)

@@ -98,7 +98,7 @@ def importances(
             found.append(ColumnImportance(column=column, loss=0, low=0, high=0))
             continue
         losses = scores - jackknife(metric, y, predictions, batches, weights)
-        low, high = interval(losses, 0, "nested" if problem.setup.is_nested else "held_out")
+        low, high = interval(losses, 0, problem.setup.verdict_method)
         if np.isfinite([low, high]).all():
             found.append(ColumnImportance(column=column, loss=losses[0], low=low, high=high))
     return found

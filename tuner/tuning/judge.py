@@ -13,7 +13,6 @@ from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
 from tuner.evaluation.workers import Failure, Workers, call
-from tuner.models import metrics
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision, Logits, needs_decision
 from tuner.models.metrics import Predictions
@@ -73,7 +72,7 @@ class Judge:
     ) -> None:
         self._shuffles, self._target = shuffles, problem.target
         self._problem, self._selection, self._default_pace = problem, selection, default_pace
-        self._metric, self._y, recipe = problem.recipe.metric, problem.target.y, problem.recipe
+        self._metric, recipe = problem.recipe.metric, problem.recipe
         first = selection.heaviest.trial.params
         self._contests = [
             _Contest(each, split, selection, recipe.untuned(first, len(split[0])))
@@ -219,12 +218,10 @@ class Judge:
             scores["tuned"],
             scores["default"],
             scores["dummy"],
-            one_row=metrics.worth_of_one_row(
-                self._metric, self._y[rows], self._target.weights_of(rows)
-            ),
+            one_row=self._target.worth_of_one_row(self._metric, rows),
             rows=len(rows),
             uses=uses,
-            method="nested" if self._problem.setup.is_nested else "held_out",
+            method=self._problem.setup.verdict_method,
             other_splits=[self._other_score(each, results) for each in self._problem.other_splits],
             baseline=self._baseline(short_of),
         )

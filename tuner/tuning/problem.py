@@ -17,6 +17,7 @@ from tuner.tables.checks.times import Times
 from tuner.tables.conform import Layout
 from tuner.tables.options import Kind
 from tuner.tables.table import Table
+from tuner.tuning.scores import Method
 from tuner.tuning.sizes import most_scored_rows
 from tuner.tuning.splits import OtherSplit, Partition, second_largest
 from tuner.tuning.target import Target, read_target, weighted
@@ -56,6 +57,10 @@ class Setup(BaseModel):
     weight: str | None = None
     threshold: float | None = None
     """The user's."""
+
+    @property
+    def verdict_method(self) -> Method:
+        return "nested" if self.is_nested else "held_out"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from tuner.errors import InputError
 from tuner.models.calibration import class_totals
 from tuner.models.decision import Decision, Logits, decide
 from tuner.models.families.family import Task
-from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score
+from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score, worth_of_one_row
+from tuner.rounding import counted
 from tuner.tables.checks.inspection import Concern
 from tuner.tables.names import is_named_as_class
 from tuner.tables.options import Kind
@@ -55,6 +56,9 @@ class Target:
     def score(self, metric: str, rows: Indices, predictions: Predictions) -> float:
         return score(metric, self.y[rows], predictions, self.weights_of(rows))
 
+    def worth_of_one_row(self, metric: str, rows: Indices) -> float:
+        return worth_of_one_row(metric, self.y[rows], self.weights_of(rows))
+
     def decide(
         self, metric: str, logits: Logits, rows: Indices, like: Indices | slice = slice(None)
     ) -> Decision:
@@ -66,7 +70,7 @@ class Target:
             return None
         counts = np.bincount(self.y)
         rare = [
-            f"{_show(self.labels[code])} ({counts[code]} row{'s' * int(counts[code] > 1)})"
+            f"{_show(self.labels[code])} ({counted(counts[code], 'row')})"
             for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
         ]
         listed = ", ".join(rare[:_MOST_RARE_CLASSES]) + ", ..." * (len(rare) > _MOST_RARE_CLASSES)

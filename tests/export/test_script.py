@@ -123,3 +123,19 @@ def test_a_file_is_read_alike_or_else_copied(name, save, is_read, tmp_path):
     assert retrained(result, tmp_path, tmp_path / name if is_read else None) == pytest.approx(
         expected, 1e-4
     )
+
+
+def test_the_script_writes_labels_as_tuner_predict_does(tmp_path, sqlite, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labels = ["=1+1", "@home, or away", "-5"]
+    table = shop(90).assign(y=lambda rows: pd.qcut(rows["y"], 3, labels))
+    table.to_csv("t.csv", index=False)
+    options = {"model": "linear", "n_trials": 1, "verdict": False, "progress": False}
+    tune("t.csv", "y", db=sqlite, workers=1, **options).save_code("train.py")
+    assert tuner("predict", 1, "t.csv", "--output", "ours.csv", "--db", sqlite).code == 0
+    monkeypatch.setattr(sys, "argv", ["train.py", "--output", "its.csv"])
+    for _ in range(2):  # it knows its own output, and replaces it
+        runpy.run_path("train.py", run_name="__main__")
+    ours, its = pd.read_csv("ours.csv"), pd.read_csv("its.csv")
+    assert set(its["prediction"]) == {"'=1+1", "'@home, or away", "-5"}
+    pd.testing.assert_frame_equal(its, ours[its.columns], atol=1e-3)

@@ -14,6 +14,7 @@ from tuner.export.files import ScriptFiles
 from tuner.export.reading import Reading, reading_of, reading_of_a_copy
 from tuner.export.source import Source
 from tuner.models.delivered import TableClassifier
+from tuner.tables.export import to_csv
 from tuner.tables.file import FRAME_NAME
 from tuner.tuning.finished import FinishedJob
 
@@ -59,12 +60,14 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
     for line in (
         "import argparse",
         "import os",
+        "import re",
+        "import sys",
         "import warnings",
         "import numpy as np",
         "import pandas as pd",
     ):
         source.add_import(line)
-    for function in (plain_reading.typed, plain_reading.tidied):
+    for function in (plain_reading.typed, plain_reading.tidied, to_csv):
         source.name_of(function)
     classes = None
     if isinstance(model, TableClassifier):

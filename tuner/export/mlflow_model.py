@@ -10,20 +10,26 @@ from functools import partial
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from types import NotImplementedType
+from typing import TYPE_CHECKING
 
 import joblib
-import pandas as pd
 
 import tuner
 from tuner.errors import InputError
 from tuner.export.files import save_mlflow_folder
 from tuner.models.delivered import TableClassifier, TableRegressor
-from tuner.tables.spelling import FLAGS, fold
+
+if TYPE_CHECKING:
+    from tuner.export.mlflow_serving import ServedModel
 
 Model = TableClassifier | TableRegressor
 
-_LIBRARIES = "cloudpickle joblib numpy pandas pyarrow pydantic scikit-learn scipy".split()
-"""What our own code imports to predict."""
+_LIBRARIES = "cloudpickle joblib mlflow-skinny numpy pandas pyarrow pydantic scikit-learn scipy"
+"""The packages that every model needs in order to be served.
+
+Unless one of MLflow's packages is named, MLflow adds the full `mlflow`. That one limits the
+versions of pandas, pyarrow and others, and may exclude those that the model was saved with.
+"""
 
 
 def save_for_mlflow(model: Model, folder: Path) -> None:
@@ -40,19 +46,13 @@ def _written(model: Model, scratch: Path) -> Path:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     try:
         import mlflow.pyfunc
-        from mlflow.models import ModelSignature
-        from mlflow.types import ColSpec, Schema
-        from mlflow.types.schema import AnyType
+
+        from tuner.export.mlflow_serving import signature_of
     except ModuleNotFoundError:
         raise InputError(
             "That format needs MLflow: install swarm-tuner with its [mlflow] extra."
         ) from None
     requirements = _requirements(model)
-    # MLflow lets a cell be null only in a column that is optional.
-    inputs = [
-        ColSpec(kind or AnyType(), name, required=False) for name, kind in _inputs(model).items()
-    ]
-    outputs = [ColSpec(kind, name) for name, kind in _outputs(model).items()]
     code = shutil.copytree(
         Path(tuner.__file__).parent, scratch / "tuner", ignore=shutil.ignore_patterns("__pycache__")
     )
@@ -63,30 +63,10 @@ def _written(model: Model, scratch: Path) -> Path:
             loader_module=__name__,
             data_path=str(scratch / "model.joblib"),
             code_paths=[str(code)],
-            signature=ModelSignature(Schema(inputs), Schema(outputs)),
+            signature=signature_of(model),
             pip_requirements=requirements,
         )
     return scratch / "model"
-
-
-def _inputs(model: Model) -> dict[str, str | None]:
-    """None where frames differ: pandas reads whole numbers as integers, unless one is missing."""
-    layout = model.layout
-    types: dict[str, str | None] = dict.fromkeys(layout.kinds)
-    for name, seen in layout.ranges:
-        is_decimal = any(value % 1 for value in seen) and name not in dict(layout.durations)
-        types[name] = "double" if is_decimal else None
-    for name, known in layout.categories.items():
-        has_words = any(each[:1].isalpha() and fold(each) not in FLAGS for each in known)
-        types[name] = "string" if has_words else None
-    return types | {name: "string" for name, kind in layout.kinds.items() if kind == "text"}
-
-
-def _outputs(model: Model) -> dict[str, str]:
-    if isinstance(model, TableRegressor):
-        return {"prediction": "double"}
-    label = {"b": "boolean", "i": "long", "f": "double"}.get(model.classes_.dtype.kind, "string")
-    return {"prediction": label} | {f"probability_{each}": "double" for each in model.classes_}
 
 
 def _requirements(model: Model) -> list[str]:
@@ -105,27 +85,15 @@ def _requirements(model: Model) -> list[str]:
     Noting(io.BytesIO()).dump(model)
     packages = packages_distributions()
     held = {packages[name][0] for name in modules - {"tuner"} if name in packages}
-    return [f"{name}=={version(name)}" for name in sorted({*_LIBRARIES, *held})]
+    # A local version, such as 2.1+cpu, is on no public index.
+    names = sorted({*_LIBRARIES.split(), *held})
+    return [f"{name}=={version(name).partition('+')[0]}" for name in names]
 
 
-class _Served:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+def _load_pyfunc(path: str) -> "ServedModel":
+    """Load the folder's model. MLflow calls this function by its name."""
+    from tuner.export.mlflow_serving import ServedModel, keep_words_in_csv_requests
 
-    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """A column that a request leaves out is refused, though its cells may be null."""
-        try:
-            model, typed = self._model, self._model.typed(rows)
-        except InputError as error:  # MLflow's server passes on only its own kind
-            from mlflow.exceptions import MlflowException
-
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        if isinstance(model, TableRegressor):
-            return pd.DataFrame({"prediction": model.predict_typed(typed)})
-        labels, chances = model.labelled(typed)
-        return pd.DataFrame(dict(zip(_outputs(model), [labels, *chances.T], strict=True)))
-
-
-def _load_pyfunc(path: str) -> _Served:
-    """MLflow calls this by its name."""
-    return _Served(joblib.load(path))
+    model = joblib.load(path)
+    keep_words_in_csv_requests(model)
+    return ServedModel(model)

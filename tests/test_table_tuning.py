@@ -1,5 +1,6 @@
 """`tune`, from Python."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -86,6 +87,7 @@ def test_ctrl_c_delivers_the_best_so_far(is_stored, sqlite, monkeypatch):
     monkeypatch.setattr(ProgressBar, "update", press_at_the_third)
     cut = tune(FRAME, "species", db=sqlite if is_stored else None, **QUICK | {"n_trials": 500})
     assert (cut.study.trials_done, cut.study.stop_reason) == (3, "cancelled")
+    assert re.search(r"3 of 500 trials in [\d.]+ s; it was stopped on request", str(cut))
     assert min(cut.verdict.tuned, cut.model.score(FRAME, FRAME["species"])) > 0.85
     if is_stored:
         assert tuner("resume", 1, "--trials", 4, "--db", sqlite, "--json").json["trials_done"] == 4

@@ -139,6 +139,8 @@ def _in_memory(
         **dict(summary_of(study, delivery)),
         direction=study.plan.direction,
         seed=study.plan.seed,
+        n_trials=study.plan.n_trials,
+        time_budget=study.plan.time_budget,
         trials_done=study.trials_done,
         seconds=study.clock.seconds,
         stop_reason=study.stop_reason,

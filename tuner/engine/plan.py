@@ -17,7 +17,14 @@ from tuner.errors import InputError
 
 RuleStop = Literal["target_score", "patience", "min_spread"]
 StopReason = Literal[
-    "n_trials", "time_budget", "exhausted", RuleStop, "all_failed", "infeasible", "cancelled"
+    "n_trials",
+    "time_budget",
+    "exhausted",
+    RuleStop,
+    "all_failed",
+    "infeasible",
+    "cancelled",
+    "finished_early",
 ]
 Repair = Callable[[Params], Params]
 Penalty = Callable[[Params], ArrayLike]

@@ -51,8 +51,6 @@ class JobView(Report):
     dataset: int | None
     space: Json | list[Json]
     swarm: Json
-    n_trials: int | None
-    time_budget: float | None
     max_steps: int | None = None
 
     @property

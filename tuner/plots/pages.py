@@ -16,7 +16,6 @@ from tuner.plots.run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.report import STOPS
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -44,7 +43,6 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "settings_line": rounding.settings_line,
         "fields_for_options": _fields_for_options,
     }
-    environment.globals |= {"STOPS": STOPS}
     return environment
 
 

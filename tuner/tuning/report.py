@@ -40,6 +40,8 @@ STOPS = {
     "target_score": "the target score was reached",
     "patience": "the best score stopped improving",
     "min_spread": "the swarm converged",
+    "cancelled": "it was stopped on request",
+    "finished_early": "it was finished early on request",
 }
 
 
@@ -156,6 +158,8 @@ class Report(Summary):
     validation: str | None = Field(default=None, description="How the folds are made.")
     direction: Directions
     seed: int
+    n_trials: int | None = Field(description="The trial budget that was asked for.")
+    time_budget: float | None = Field(description="The seconds that were asked for.")
     trials_done: int
     seconds: float
     best: TrialView | None
@@ -187,11 +191,18 @@ class Report(Summary):
     def model_notes(self) -> list[str]:
         return []
 
+    @property
+    def progress(self) -> str:
+        """How much of its budgets the search has used and, once it has stopped, why it did."""
+        done = f"{self.trials_done} of " if self.n_trials else ""
+        trials = counted(self.n_trials or self.trials_done, "trial")
+        budget = f" of {self.time_budget:g} s" if self.time_budget else ""
+        stop = f"; {STOPS[self.stop_reason]}" if self.stop_reason in STOPS else ""
+        return f"{done}{trials} in {self.seconds:.1f} s{budget}{stop}"
+
     def paragraphs(self) -> list[Paragraph]:
         """Everything, in the order in which a reader needs it. A heading goes with the next."""
-        stop = f"; {STOPS[self.stop_reason]}" if self.stop_reason in STOPS else ""
-        spent = f"{counted(self.trials_done, 'trial')} in {self.seconds:.1f} s"
-        found = [Paragraph(f"{self.setup}\n{spent}{stop}")]
+        found = [Paragraph(f"{self.setup}\n{self.progress}")]
         if self.verdict:
             found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
         if self.comparison:

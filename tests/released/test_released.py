@@ -10,27 +10,32 @@ import numpy as np
 import pandas as pd
 import psycopg
 import pytest
-from fastapi.testclient import TestClient
 
-from tests.released import make
+from tests.released import common, make
 from tests.support import repeatable
-from tuner.api.app import create_app
-from tuner.store.database import Database
 
 pytestmark = pytest.mark.xdist_group("released")
 
-COMMITS = ["64c413f"]
+JOBS = {"64c413f": 8, "d25412d": 12}
+"""How many each released commit stored."""
+MODELS = {"64c413f": 14, "d25412d": 21}
+"""How many it saved, without those of the libraries that are optional."""
 WITHDRAWN = {"code"}
 """Fields that the changelog says are gone."""
 
 
-@pytest.fixture(scope="module", params=COMMITS)
-def folder(request, tmp_path_factory):
-    kept = Path(__file__).parent / request.param
+@pytest.fixture(scope="module", params=JOBS)
+def commit(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def folder(commit, tmp_path_factory):
+    kept = Path(__file__).parent / commit
     if json.loads((kept / "versions.json").read_text()) == make.versions():
         return kept
     made = tmp_path_factory.mktemp("released")  # a pickle loads only in the versions that wrote it
-    make.make_with(request.param, made)
+    make.make_with(commit, made)
     return made
 
 
@@ -52,22 +57,23 @@ def assert_holds(found, expected, where=""):
         assert found == (pytest.approx(expected) if type(expected) is float else expected), where
 
 
-def test_a_database_opens_whole_and_everything_in_it_goes_on(db, folder, expected):
+def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder, expected):
     kind = "postgres" if "://" in db else "sqlite"
     if kind == "sqlite":
         Path(db).write_bytes(gzip.decompress((folder / "sqlite.db.gz").read_bytes()))
     else:
         with psycopg.connect(db) as connection:
             connection.execute(gzip.decompress((folder / "postgres.sql.gz").read_bytes()))
-    http = TestClient(create_app(Database(db)), "http://127.0.0.1/api/v1")
+    token = expected[kind].get("token")
+    http = common.service(db, token)
 
-    found = make.contents(http, folder)
-    assert len(found["jobs"]) == 8
+    found = common.contents(http, folder) | {"token": token}
+    assert len(found["jobs"]) == JOBS[commit]
     assert found["jobs"]["interrupted"]["job"]["interrupted"]
     assert_holds(found, expected[kind])
 
-    make.go_on(http, db)
-    resumed = make.contents(http, folder)["jobs"]
+    common.go_on(http, db)
+    resumed = common.contents(http, folder)["jobs"]
     assert resumed.keys() == found["jobs"].keys()
     for name, then in expected["resumed"]["jobs"].items():
         now = resumed[name]
@@ -78,13 +84,12 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, folder, expecte
             assert_holds(now[field], then[field], name)
 
 
-def test_a_saved_model_of_each_family_predicts_the_same(folder, expected):
+def test_a_saved_model_of_each_family_predicts_the_same(commit, folder, expected):
     rows = pd.read_csv(folder / "shop.csv")[-20:]
-    assert len(expected["models"]) == 14
+    assert len(expected["models"]) >= MODELS[commit]
     for name, answers in expected["models"].items():
         model = joblib.load(folder / name)
-        for method, answer in answers.items():
-            assert_holds(getattr(model, method)(rows).tolist(), answer, name)
+        assert_holds(common.answers(model, rows, methods=answers), answers, name)
         assert np.isfinite(model.fit(rows, rows[model.target]).score(rows, rows[model.target]))
 
 
@@ -93,12 +98,24 @@ def test_a_pickled_search_and_study_load_and_go_on(folder, expected):
         pickle.loads((folder / f"{name}.pickle").read_bytes()) for name in ("search", "study")
     )
     assert (study.trials_done, search.study_.trials_done) == (5, 8)
-    for fitted in (lambda: search, lambda: search.fit(*make.IRIS)):
+    for fitted in (lambda: search, lambda: search.fit(*common.IRIS)):
         found = {
             "best_params": fitted().best_params_,
             "best_score": search.best_score_,
             "status": list(search.cv_results_["status"]),
-            "predictions": search.predict(make.IRIS[0]).tolist(),
-            "study_xs": [t.params["x"] for t in make.drive(study, 9 - study.trials_done).trials],
+            "predictions": search.predict(common.IRIS[0]).tolist(),
+            "study_xs": [t.params["x"] for t in common.drive(study, 9 - study.trials_done).trials],
         }
         assert_holds(found, expected["pickles"])
+
+
+@pytest.mark.parametrize("commit", ["d25412d"], indirect=True)
+def test_a_pickled_study_of_several_objectives_goes_on_as_an_unbroken_one(folder):
+    study = pickle.loads((folder / "front.pickle").read_bytes())
+    assert study.trials_done == 6
+    unbroken = common.two_objectives()
+    for each in (study, unbroken):
+        each.optimize(common.trade_off, progress=False)
+    assert [(t.params, t.scores) for t in study.front] == [
+        (t.params, t.scores) for t in unbroken.front
+    ]

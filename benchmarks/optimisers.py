@@ -26,7 +26,7 @@ def ours(function: Function, reach: float, dimensions: int, evals: int, seed: in
 
 def classic(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:
     box = [(-reach, reach)] * dimensions
-    minimize(function, box, max_evals=evals, seed=seed, vectorized=True, swarm={"guide": False})
+    minimize(function, box, max_evals=evals, seed=seed, vectorized=True, method="classic")
 
 
 def pyswarms(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:

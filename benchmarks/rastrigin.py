@@ -44,6 +44,7 @@ def final_value(dimensions: int, rounds: int, seed: int, swarm: dict[str, Any]) 
             minimize(
                 rastrigin,
                 box,
+                method="classic",
                 max_evals=40 * rounds,
                 seed=seed,
                 vectorized=True,

@@ -8,7 +8,8 @@ from tuner import Float, Study, SwarmSettings, minimize
 
 def cost(**coefficients):
     """The mean number of digits by which the swarm misses Rosenbrock's minimum."""
-    options = {"max_evals": 2000, "vectorized": True, "swarm": SwarmSettings(**coefficients)}
+    swarm = SwarmSettings(**coefficients)
+    options = {"method": "classic", "swarm": swarm, "max_evals": 2000, "vectorized": True}
     runs = [
         minimize(lambda x: rosen(x.T), [(-5, 5)] * 4, seed=seed, **options) for seed in range(5)
     ]

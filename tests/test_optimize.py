@@ -38,14 +38,40 @@ def test_an_unset_setting_keeps_minimize_unguided_and_the_guide_can_be_asked_for
         BOX,
         max_evals=20,
         vectorized=True,
+        method="classic",
         swarm=SwarmSettings(size=8),
     )
     assert shapes == [(8, 3), (8, 3), (4, 3)]
     guided, unguided = (
-        minimize(bowl, BOX, max_evals=50, seed=0, swarm={"guide": g}).fun for g in (True, False)
+        minimize(bowl, BOX, max_evals=50, seed=0, method=m).fun for m in ("guided", "classic")
     )
     assert guided < 0.05 < unguided
-    assert minimize(bowl, BOX, max_evals=2000, seed=0, swarm={"update": "asynchronous"}).fun < 1e-3
+    options = {"method": "classic", "swarm": {"update": "asynchronous"}}
+    assert minimize(bowl, BOX, max_evals=2000, seed=0, **options).fun < 1e-3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ({}, "hybrid"),
+        ({"swarm": {"patience": 99}}, "hybrid"),
+        ({"method": "classic", "swarm": {"size": 5, "guide": False}}, "classic"),
+        ({"method": "guided", "swarm": {"size": 5}}, "guided"),
+        ({"swarm": {"guide": True}}, "guided"),
+    ],
+)
+def test_the_result_names_its_method(options, method):
+    assert minimize(bowl, BOX, max_evals=6, **options).method == method
+
+
+@pytest.mark.parametrize("swarm", [{"size": 40}, {"guide": False}, {"boundary": "reflect"}])
+def test_a_setting_selects_the_classic_swarm_only_with_a_warning(swarm):
+    options = {"max_evals": 200, "seed": 0}
+    with pytest.warns(match=f"no setting {next(iter(swarm))}, so .* classic swarm") as caught:
+        result = minimize(bowl, BOX, swarm=swarm, **options)
+    assert (result.method, caught[0].filename) == ("classic", __file__)
+    assert result.fun == minimize(bowl, BOX, method="classic", **options).fun
 
 
 def test_a_vectorized_function_may_squeeze_a_single_row():
@@ -68,7 +94,8 @@ def test_a_callback_sees_each_round_and_can_stop():
 
 @pytest.mark.parametrize("guide", [False, True])
 def test_constraints_starts_and_constants(guide):
-    options = {"seed": 0, "swarm": {"guide": guide}, "max_evals": 70 if guide else 4000}
+    method = "guided" if guide else "classic"
+    options = {"seed": 0, "method": method, "max_evals": 70 if guide else 4000}
     result = minimize(bowl, BOX, penalty=lambda x: x[0], **options)
     assert (result.x[0] <= 0, result.fun) == (True, pytest.approx(1, abs=0.3 if guide else 1e-3))
     assert minimize(bowl, BOX, repair=lambda x: np.minimum(x, 0), **options).x.tolist() == [0, 0, 0]
@@ -116,6 +143,10 @@ def test_memory_does_not_grow_with_the_rounds():
         ({"x0": [9, 9, 9]}, "not in its range"),
         ({"repair": lambda x: x + 99}, "within the bounds"),
         ({"max_evals": 0}, "max_evals"),
+        ({"method": "BFGS"}, "hybrid, classic, guided"),
+        ({"method": "hybrid", "swarm": {"size": 9, "patience": 9}}, r"has no setting size\."),
+        ({"method": "classic", "swarm": {"guide": True}}, "contradicts"),
+        ({"method": "guided", "swarm": {"guide": False}}, "contradicts"),
     ],
 )
 def test_bad_input_is_named(options, message):

@@ -1,9 +1,10 @@
 """`minimize`: a search for cheap continuous functions, with SciPy's bounds and result."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,8 @@ from tuner.swarm.diagnosis import Course, Diagnosis
 from tuner.swarm.hybrid.problem import Batch
 from tuner.swarm.hybrid.schedule import hybrid_search
 
+Method = Literal["hybrid", "classic", "guided"]
+
 CLASSIC_DEFAULTS: Json = {
     "guide": False,
     "size": 40,
@@ -38,7 +41,6 @@ _EVALS_FOR_EACH_VARIABLE = 4000
 _GUIDED_EVALS = 100
 """The default budgets: a hundred rounds for each variable, or what a costly function can bear."""
 
-_STOP_RULES = dict.fromkeys(get_args(RuleStop))
 _MOTION_FINDINGS = ("weak_push", "premature_convergence", "no_convergence")
 """Their advice is about settings that the hybrid search does not have."""
 
@@ -47,6 +49,7 @@ def minimize(
     fun: Callable[..., ArrayLike],
     bounds: Bounds | Sequence[Sequence[float]],
     *,
+    method: Method | None = None,
     max_evals: int | None = None,
     seed: int | None = None,
     vectorized: bool = False,
@@ -68,7 +71,11 @@ def minimize(
         ``fun(x, *args)`` gives a number. NaN and infinity count as failures.
     bounds : sequence of (low, high), or scipy.optimize.Bounds
         The range of each variable.
-    max_evals : int, default 4,000 for each variable, or 100 with the guide
+    method : {"hybrid", "classic", "guided"}, default "hybrid"
+        In "hybrid", a swarm that adapts its steps takes turns with SciPy's local methods. "classic"
+        is the textbook particle swarm, which needs far more evaluations. "guided" is the swarm of
+        `Study`, for a function so costly that you can afford only about a hundred.
+    max_evals : int, default 4,000 for each variable, or 100 for "guided"
         It is all used, unless a stop rule is asked for.
     seed : int, optional
         The same seed gives the same result.
@@ -76,9 +83,9 @@ def minimize(
         `fun`, `repair` and `penalty` take a matrix with one *row* for each point (SciPy passes
         columns) and answer for every row. The number of rows varies, up to a round's.
     swarm : SwarmSettings, optional
-        With none, or only stop rules, a swarm that adapts its steps takes turns with SciPy's local
-        methods. Any other setting chooses the classic swarm, with defaults that favour exploring,
-        or with the guide those of `Study`.
+        "hybrid" takes only the stop rules, and refuses the other settings. If you name no `method`,
+        ``guide=True`` selects "guided", and any other such setting selects "classic" with a
+        warning.
     x0 : array, optional
         A point, or rows of points, to try first.
     workers : int
@@ -98,18 +105,19 @@ def minimize(
     Returns
     -------
     scipy.optimize.OptimizeResult
-        `x`, `fun`, `nfev`, `nit`, `success`, `message` and `stop_reason`. Without a feasible point
-        with a finite value, `success` is False and `x` and `fun` are NaN.
+        `x`, `fun`, `nfev`, `nit`, `success`, `message`, `stop_reason` and the `method` that ran.
+        Without a feasible point with a finite value, `success` is False and `x` and `fun` are NaN.
 
     Examples
     --------
     >>> from tuner import minimize
     >>> result = minimize(lambda x: ((x - 1) ** 2).sum(), [(-5, 5)] * 2, seed=0)
-    >>> result.x.round(3).tolist()
-    [1.0, 1.0]
+    >>> result.x.round(3).tolist(), result.method
+    ([1.0, 1.0], 'hybrid')
     """
     settings = SwarmSettings.of(swarm)
-    plan = _plan(bounds, max_evals, seed, settings, x0)
+    method = _chosen_method(method, settings)
+    plan = _plan(bounds, max_evals, seed, replace(settings, guide=method == "guided"), x0)
     low, high = (
         np.array([axis.dimension.value(end) for axis in plan.space.axes]) for end in (0, 1)
     )
@@ -121,12 +129,12 @@ def minimize(
     velocities = None
     with function.evaluator(workers) as evaluate:
         rounds = Rounds(plan, evaluate, callback, seconds, history)
-        if replace(settings, **_STOP_RULES) == SwarmSettings():
+        if method == "hybrid":
             hybrid_search(rounds, plan)
         else:
             mover = _GuidedSteps(plan, function) if plan.swarm.guide else ClassicSwarm(plan)
             velocities = _run_swarm(mover, rounds)
-    result = rounds.result()
+    result = OptimizeResult(rounds.result(), method=method)
     if rounds.history is not None:
         result.update(
             positions=np.concatenate([step.points for step in rounds.history]),
@@ -134,6 +142,33 @@ def minimize(
             diagnosis=_diagnosis(plan, [step.batch for step in rounds.history], velocities),
         )
     return result
+
+
+def _chosen_method(asked: Method | None, swarm: SwarmSettings) -> Method:
+    """Return the method to run, after checking that it has every setting that was given."""
+    given = [name for name, value in vars(swarm).items() if value is not None]
+    not_in_hybrid = ", ".join(name for name in given if name not in get_args(RuleStop))
+    if asked is None:
+        if swarm.guide:
+            return "guided"
+        if not not_in_hybrid:
+            return "hybrid"
+        warnings.warn(
+            f"The default method has no setting {not_in_hybrid}, so minimize runs the classic "
+            'swarm, which is much weaker on most functions. Pass method="classic" if you mean '
+            "that, or else leave the setting out.",
+            stacklevel=3,
+        )
+        return "classic"
+    checks.one_of("method", asked, get_args(Method))
+    if asked == "hybrid" and not_in_hybrid:
+        raise InputError(
+            f'The method "hybrid" has no setting {not_in_hybrid}. It takes only '
+            f'{", ".join(get_args(RuleStop))}. The methods "classic" and "guided" take the others.'
+        )
+    if swarm.guide not in (None, asked == "guided"):
+        raise InputError(f'guide={swarm.guide} contradicts method="{asked}". Leave guide out.')
+    return asked
 
 
 def _plan(

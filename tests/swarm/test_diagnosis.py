@@ -12,6 +12,7 @@ def codes(diagnosis):
 
 def classic(function=sphere, max_evals=4000, **swarm):
     options = {"max_evals": max_evals, "seed": 0, "vectorized": True, "history": True}
+    options["method"] = "classic" if swarm else "hybrid"
     return minimize(lambda x: function(x - 1), [(-5, 5)] * 4, swarm=swarm, **options).diagnosis
 
 

@@ -126,7 +126,8 @@ def test_stop_rules_keep_the_default_search_and_other_settings_choose_the_classi
         return run(rastrigin, 3, 400, 0, swarm=swarm, history=True)["values"].tolist()
 
     assert values() == values(target_score=-1, patience=999, min_spread=1e-99)
-    assert values() != values(guide=False) == values(size=40)
+    with pytest.warns(match="runs the classic swarm"):
+        assert values() != values(guide=False) == values(size=40)
 
 
 @pytest.mark.parametrize(("dimensions", "generations"), [(5, 250), (101, 600)])

@@ -128,6 +128,7 @@ def test_an_optimum_on_a_bound_is_reached(boundary):
         [(1, 2)] * 2,
         vectorized=True,
         seed=0,
+        method="classic",
         swarm={"boundary": boundary},
     )
     assert result.x.tolist() == [1, 2]

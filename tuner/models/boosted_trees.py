@@ -20,6 +20,8 @@ from tuner.models.stopping import (
 _MOST_LEAVES = 4096
 _BINNED_CELLS, _FEWEST_BINNED = 2_000_000, 500
 """The bins come from a sample of the rows. On a wide table, they take longer than the trees."""
+_BINNED_RARE_ROWS = 200
+"""The sample grows until it has about so many of the rows that set any column apart."""
 _OBJECTIVES = {
     "squared_error": {"objective": "l2", "metric": "rmse"},
     "absolute_error": {"objective": "l1", "metric": "l1"},
@@ -37,6 +39,23 @@ def why_unavailable() -> str | None:
             "Debian and Ubuntu, or `brew install libomp` on macOS."
         )
     return None
+
+
+def _rows_for_bins(X: Features) -> int:
+    """Return how many rows to sample for the bins, so that no rarely set column looks constant.
+
+    A column's rare rows may be its gaps, its values among gaps, or its few unusual values.
+    """
+    rows, columns = X.shape
+    usual_size = max(_FEWEST_BINNED, _BINNED_CELLS // columns)
+    if rows <= usual_size:
+        return rows
+    sample = np.sort(X[:: rows // _FEWEST_BINNED], axis=0)  # NaN sorts last
+    medians = sample[(~np.isnan(sample)).sum(axis=0) // 2, np.arange(columns)]
+    gaps = np.isnan(X).sum(axis=0)
+    counts = np.r_[gaps, rows - gaps, (medians < X).sum(axis=0), (medians > X).sum(axis=0)]
+    rarest = int(counts.min(where=counts > 0, initial=rows))
+    return min(rows, max(usual_size, rows * _BINNED_RARE_ROWS // rarest))
 
 
 class _BoostedTrees(Iterative):
@@ -100,7 +119,9 @@ class _BoostedTrees(Iterative):
             "bagging_freq": 1,
             "extra_trees": self.extra_trees,
             "max_bin": self.max_bins,
-            "bin_construct_sample_cnt": max(_FEWEST_BINNED, _BINNED_CELLS // rows[0].shape[1]),
+            "bin_construct_sample_cnt": _rows_for_bins(rows[0]),
+            # It would discard the columns that it cannot split in that sample.
+            "feature_pre_filter": False,
             "max_delta_step": self.largest_step,
             "seed": self.random_state % 2**31,
             # Left to itself, it would time both layouts, and its trees would depend on the clock.

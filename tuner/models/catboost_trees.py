@@ -16,6 +16,10 @@ from tuner.models.stopping import (
     boosting_limits,
 )
 
+_DEFAULT_ITERATIONS = 1000
+"""CatBoost is never asked for fewer, and `_EachRound` stops it in time. Asked for under 200, it
+changes `max_ctr_complexity` and `leaf_estimation_iterations`, and so fits another model."""
+
 
 class _EachRound:
     """CatBoost keeps the loop to itself, and calls this back."""
@@ -67,9 +71,10 @@ class _CatBoost(Iterative):
         options = {name: value for name, value in self.get_params().items() if value is not None}
         options.pop("categorical_features", None)
         options.pop("rounds", None)
+        iterations = max(stopper.most_rounds, _DEFAULT_ITERATIONS)
         self.booster_ = catboost.CatBoost(
             options
-            | {"loss_function": self._loss(), "iterations": stopper.most_rounds}
+            | {"loss_function": self._loss(), "iterations": iterations}
             | {"use_best_model": False, "thread_count": 1, "allow_writing_files": False}
         )
         self.booster_.fit(

@@ -14,7 +14,9 @@ FAMILY = Family(
         "l2_leaf_reg": Float(0.3, 30, log=True),
         "random_strength": Float(0.1, 10, log=True),
     },
-    untuned=lambda task, rows: {"rounds": 1000},
+    # CatBoost's own choice depends on the rows and rounds, which differ in the final fit.
+    fixed={"learning_rate": 0.1},
+    untuned=lambda task, rows: {"rounds": 1000, "learning_rate": None},
     seconds=1.0,
     growth=0.7,
     class_cost=0.7,

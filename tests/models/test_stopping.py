@@ -6,14 +6,12 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.neural_network import MLPRegressor
 
-from tests.support.tables import prepared, tune
+from tests.support.tables import as_classes, prepared, tune
 from tuner import InputError
 from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
 from tuner.models.network import NetworkClassifier, NetworkRegressor
-from tuner.tuning.work import TableWork
+from tuner.tuning.work import TableWork, core_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 4)).astype("float32")
@@ -60,41 +58,106 @@ def test_boosting_stops_by_rows_of_other_groups():
     assert rounds(group="g") < 10 < 50 < rounds(drop=["g"])
 
 
+def choices(**values):
+    return {name: {"type": "categorical", "choices": [value]} for name, value in values.items()}
+
+
+def delivered(model, table=TABLE, **values):
+    tuned = tune(table, model=model, space=choices(**values), folds=2, verdict=False)
+    return core_of(tuned.model.pipeline_[-1])
+
+
+def test_a_space_with_max_depth_tunes_the_same_boosting_and_still_stops_early():
+    model = delivered("boosting", max_depth=2, num_leaves=64)
+    assert type(model) is BoostedRegressor
+    assert max(tree["num_leaves"] for tree in model.booster_.dump_model()["tree_info"]) == 4
+    assert 100 < model.rounds_ < 3000
+
+
+@pytest.mark.parametrize("name", ["max_iter", "n_estimators", "rounds"])
+def test_a_number_of_trees_in_the_space_is_the_number_that_is_delivered(name):
+    assert delivered("boosting", **{name: 7}).booster_.num_trees() == 7
+
+
+def fold_predictions(model, table, **values):
+    job = prepared(table, model=model, space=choices(**values), verdict=False)
+    answer = TableWork(job.problem).measure(values, 0).output
+    return answer.values if job.problem.target.labels is None else answer.standardised
+
+
+POSITIVE, CLASSES = TABLE.assign(y=np.exp(TABLE["y"] / 2)), as_classes(TABLE)
+
+
 @pytest.mark.parametrize(
-    ("model", "name", "value", "estimator"),
+    ("table", "names", "value"),
     [
-        ("boosting", "learning_rate", 0.2, BoostedRegressor),
-        ("boosting", "extra_trees", True, BoostedRegressor),
-        ("boosting", "max_iter", 7, HistGradientBoostingRegressor),
-        ("boosting", "max_depth", 2, HistGradientBoostingRegressor),
-        ("mlp", "alpha", 0.5, NetworkRegressor),
-        ("mlp", "solver", "lbfgs", MLPRegressor),
+        (TABLE, "max_leaf_nodes num_leaves", 3),
+        (TABLE, "min_samples_leaf min_child_samples min_data_in_leaf", 5),
+        (TABLE, "l2_regularization reg_lambda lambda_l2", 30),
+        (TABLE, "reg_alpha lambda_l1", 3),
+        (TABLE, "max_features colsample_bytree feature_fraction", 0.5),
+        (TABLE, "max_features", "sqrt"),
+        (TABLE, "subsample bagging_fraction", 0.6),
+        (TABLE, "max_bins max_bin", 7),
+        (TABLE, "min_child_weight min_sum_hessian_in_leaf", 60),
+        (TABLE, "min_split_gain min_gain_to_split", 5),
+        (TABLE, "boosting_type", "dart"),
+        (TABLE, "objective loss", "quantile"),
+        (POSITIVE, "objective loss", "gamma"),
+        (CLASSES, "class_weight", "balanced"),
+        (CLASSES, "scale_pos_weight", 4),
     ],
 )
-def test_a_users_space_gets_the_estimator_that_has_its_parameters(model, name, value, estimator):
-    space = {name: {"type": "categorical", "choices": [value]}}
-    last = tune(TABLE, model=model, space=space, folds=2, verdict=False).model.pipeline_[-1]
-    found = getattr(last, "regressor_", last)
-    assert (type(found), getattr(found, name)) == (estimator, value)
+def test_each_name_of_a_boosting_parameter_has_the_same_effect(table, names, value):
+    first, *others = (
+        fold_predictions("boosting", table, rounds=12, **{name: value}) for name in names.split()
+    )
+    assert all(np.array_equal(first, other) for other in others)
+    assert not np.allclose(first, fold_predictions("boosting", table, rounds=12))
 
 
-def test_a_misspelt_parameter_is_named():
-    space = {name: {"type": "int", "low": 2, "high": 3} for name in ("max_depth", "max_itr")}
-    with pytest.raises(InputError, match=r"'max_itr'\. Did you mean 'max_iter'"):
-        prepared(TABLE, model="boosting", space=space)
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"solver": "lbfgs", "max_iter": 100},
+        {"solver": "sgd", "momentum": 0.8, "learning_rate": "adaptive", "learning_rate_init": 0.05},
+        {"batch_size": 200, "beta_1": 0.8, "learning_rate_init": 0.02},
+    ],
+)
+def test_scikit_learns_parameters_tune_the_same_network(values):
+    model = delivered("mlp", hidden_layer_sizes=[24], **values)
+    assert type(model) is NetworkRegressor
+    for name in values.keys() - {"max_iter"}:
+        assert getattr(model.perceptron_, name) == values[name]
+    assert fitted(NetworkRegressor, SIGNAL, **values).score(X[600:], SIGNAL[600:]) > 0.7
 
 
-def test_parameters_of_the_two_estimators_cannot_be_mixed():
-    space = {name: {"type": "int", "low": 2, "high": 3} for name in ("max_depth", "rounds")}
-    with pytest.raises(InputError, match="'max_depth' is a parameter of scikit-learn's boosting"):
-        prepared(TABLE, model="boosting", space=space)
+def test_max_iter_bounds_the_networks_epochs():
+    model = fitted(NetworkRegressor, SIGNAL, max_iter=8, batch_size=50)
+    assert model.rounds_run_ * 16 * 50 == 8 * 600
 
 
-def test_without_lightgbm_the_job_says_what_to_install_and_still_runs(monkeypatch):
+@pytest.mark.parametrize(
+    ("model", "values", "message"),
+    [
+        ("boosting", {"max_itr": 2}, r"'max_itr'\. Did you mean 'max_iter'"),
+        ("boosting", {"num_leaves": 4, "max_leaf_nodes": 4}, "are the same parameter"),
+        ("boosting", {"early_stopping": True}, "stops early by each fold's held rows"),
+        ("mlp", {"n_iter_no_change": 3}, "stops early by each fold's held rows"),
+    ],
+)
+def test_a_space_that_cannot_work_is_refused(model, values, message):
+    with pytest.raises(InputError, match=message):
+        prepared(TABLE, model=model, space=choices(**values))
+
+
+def test_without_lightgbm_the_job_says_what_to_install_and_auto_still_runs(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
+    with pytest.raises(InputError, match="libgomp1"):
+        prepared(TABLE, model="boosting")
     assert "libgomp1" in prepared(TABLE).warnings[0].message
     tuned = tune(TABLE, model="auto", n_trials=2)
-    assert (tuned.codes, tuned.study.trials[0].params["max_iter"]) == (["no_lightgbm"], 100)
+    assert tuned.codes == ["no_lightgbm"]
     assert tuned.verdict.tuned > 0.5
 
 

@@ -105,9 +105,3 @@ def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setattr("tuner.models.families.find_spec", lambda name: None)
     with pytest.raises(InputError, match="pip install catboost"):
         prepared(shop(), model="catboost")
-
-
-def test_without_lightgbm_its_parameters_are_refused_at_once(monkeypatch):
-    monkeypatch.setattr("tuner.tuning.planning.why_unavailable", lambda: "It does not load.")
-    with pytest.raises(InputError, match="'subsample' is LightGBM's"):
-        prepared(shop(), model="boosting", space={"subsample": Float(0.5, 1).to_json()})

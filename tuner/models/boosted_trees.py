@@ -3,7 +3,10 @@
 Saved models refer to these classes by name.
 """
 
+import math
+
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 
 from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
@@ -25,8 +28,16 @@ _BINNED_RARE_ROWS = 200
 _OBJECTIVES = {
     "squared_error": {"objective": "l2", "metric": "rmse"},
     "absolute_error": {"objective": "l1", "metric": "l1"},
+    "huber": {"objective": "huber", "metric": "huber"},
+    "quantile": {"objective": "quantile", "metric": "quantile"},
     "poisson": {"objective": "poisson", "metric": "rmse"},
+    "gamma": {"objective": "gamma", "metric": "rmse"},
+    "tweedie": {"objective": "tweedie", "metric": "rmse"},
 }
+_OBJECTIVES |= dict.fromkeys(["regression", "l2", "mse", "rmse"], _OBJECTIVES["squared_error"])
+_OBJECTIVES |= dict.fromkeys(["regression_l1", "l1", "mae"], _OBJECTIVES["absolute_error"])
+_LOGARITHMIC_OBJECTIVES = "poisson", "gamma", "tweedie"
+_LOG_LOSS_NAMES = "log_loss", "binary", "multiclass"
 
 
 def why_unavailable() -> str | None:
@@ -46,7 +57,7 @@ def _rows_for_bins(X: Features) -> int:
 
     A column's rare rows may be its gaps, its values among gaps, or its few unusual values.
     """
-    rows, columns = X.shape
+    rows, columns = len(X), len(X.T)
     usual_size = max(_FEWEST_BINNED, _BINNED_CELLS // columns)
     if rows <= usual_size:
         return rows
@@ -58,8 +69,23 @@ def _rows_for_bins(X: Features) -> int:
     return min(rows, max(usual_size, rows * _BINNED_RARE_ROWS // rarest))
 
 
+def _share_of_columns(max_features: float | str | None, columns: int) -> float:
+    """Read `max_features` in each of the forms that scikit-learn has for it."""
+    if isinstance(max_features, str):
+        counts = {"sqrt": math.sqrt(columns), "log2": max(1, math.log2(columns))}
+        if max_features not in counts:
+            raise unknown_name("max_features", max_features, counts, list_all=True)
+        return counts[max_features] / columns
+    if max_features is None:
+        return 1.0
+    return max_features if max_features <= 1 else min(1.0, max_features / columns)
+
+
 class _BoostedTrees(Iterative):
-    """The defaults are LightGBM's. `objective` is for regression alone.
+    """Gradient boosting with LightGBM's defaults.
+
+    `objective`, `quantile` and `tweedie_variance_power` are for regression. `class_weight` and
+    `scale_pos_weight`, which is the weight of the rarer of two classes, are for classification.
 
     Splits by sets of categories overfit easily, so a column with more than `most_categories` is
     split by its codes, as if they were numbers. `largest_step` bounds a leaf's value, unless it is
@@ -72,13 +98,28 @@ class _BoostedTrees(Iterative):
         max_leaf_nodes: int | None = 31,
         min_samples_leaf: int = 20,
         l2_regularization: float = 0.0,
-        max_features: float = 1.0,
+        max_features: float | str | None = 1.0,
         subsample: float = 1.0,
         extra_trees: bool = False,
         max_bins: int = 255,
         most_categories: int = 255,
         largest_step: float = 0.0,
         objective: str = "squared_error",
+        max_depth: int | None = None,
+        reg_alpha: float = 0.0,
+        min_child_weight: float = 1e-3,
+        min_split_gain: float = 0.0,
+        subsample_freq: int = 1,
+        colsample_bynode: float = 1.0,
+        path_smooth: float = 0.0,
+        cat_smooth: float = 10.0,
+        cat_l2: float = 10.0,
+        min_data_per_group: int = 100,
+        boosting_type: str = "gbdt",
+        class_weight: str | None = None,
+        scale_pos_weight: float = 1.0,
+        quantile: float = 0.5,
+        tweedie_variance_power: float = 1.5,
         categorical_features: list[int] | None = None,
         rounds: int | None = None,
         random_state: int = 0,
@@ -94,6 +135,21 @@ class _BoostedTrees(Iterative):
         self.most_categories = most_categories
         self.largest_step = largest_step
         self.objective = objective
+        self.max_depth = max_depth
+        self.reg_alpha = reg_alpha
+        self.min_child_weight = min_child_weight
+        self.min_split_gain = min_split_gain
+        self.subsample_freq = subsample_freq
+        self.colsample_bynode = colsample_bynode
+        self.path_smooth = path_smooth
+        self.cat_smooth = cat_smooth
+        self.cat_l2 = cat_l2
+        self.min_data_per_group = min_data_per_group
+        self.boosting_type = boosting_type
+        self.class_weight = class_weight
+        self.scale_pos_weight = scale_pos_weight
+        self.quantile = quantile
+        self.tweedie_variance_power = tweedie_variance_power
         self.categorical_features = categorical_features
         self.rounds = rounds
         self.random_state = random_state
@@ -109,14 +165,26 @@ class _BoostedTrees(Iterative):
             raise ImportError(reason)
         import lightgbm
 
+        if self.boosting_type == "dart" and validation:
+            raise ValueError("dart changes its earlier trees, so it needs a number of rounds.")
         options = self._task_options() | {
             "learning_rate": self.learning_rate,
             "num_leaves": self.max_leaf_nodes or _MOST_LEAVES,
             "min_data_in_leaf": self.min_samples_leaf,
             "lambda_l2": self.l2_regularization,
-            "feature_fraction": self.max_features,
+            "max_depth": self.max_depth or -1,
+            "lambda_l1": self.reg_alpha,
+            "min_sum_hessian_in_leaf": self.min_child_weight,
+            "min_gain_to_split": self.min_split_gain,
+            "path_smooth": self.path_smooth,
+            "cat_smooth": self.cat_smooth,
+            "cat_l2": self.cat_l2,
+            "min_data_per_group": self.min_data_per_group,
+            "boosting": self.boosting_type,
+            "feature_fraction": _share_of_columns(self.max_features, rows[0].shape[1]),
+            "feature_fraction_bynode": self.colsample_bynode,
             "bagging_fraction": self.subsample,
-            "bagging_freq": 1,
+            "bagging_freq": 0 if self.boosting_type == "goss" else self.subsample_freq,
             "extra_trees": self.extra_trees,
             "max_bin": self.max_bins,
             "bin_construct_sample_cnt": _rows_for_bins(rows[0]),
@@ -151,20 +219,42 @@ class _BoostedTrees(Iterative):
 
 class BoostedClassifier(IterativeClassifier, _BoostedTrees):
     def _task_options(self) -> Params:
-        if self.objective != "squared_error":
-            raise ValueError("objective is for regression alone.")
+        if self.objective not in ("squared_error", *_LOG_LOSS_NAMES):  # the first is the default
+            raise unknown_name("objective for classes", self.objective, _LOG_LOSS_NAMES)
         if len(self.classes_) <= 2:
             return {"objective": "binary"}
         return {"objective": "multiclass", "num_class": len(self.classes_)}
+
+    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+        if self.class_weight or self.scale_pos_weight != 1:
+            factors = self._class_factors(rows[1])
+            rows = _reweighted(rows, factors)
+            validation = validation and _reweighted(validation, factors)
+        super()._train(rows, validation, stopper)
+
+    def _class_factors(self, y: Values) -> Array:
+        factors = compute_class_weight(self.class_weight, classes=np.unique(y), y=y)
+        if len(factors) == 2:
+            factors[np.bincount(y).argmin()] *= self.scale_pos_weight
+        return np.asarray(factors)
+
+
+def _reweighted(rows: Rows, class_factors: Array) -> Rows:
+    X, y, weights = rows
+    return X, y, class_factors[y] * (1 if weights is None else weights)
 
 
 class BoostedRegressor(IterativeRegressor, _BoostedTrees):
     def _task_options(self) -> Params:
         if self.objective not in _OBJECTIVES:
             raise unknown_name("objective", self.objective, _OBJECTIVES, list_all=True)
-        return dict(_OBJECTIVES[self.objective])
+        shapes: dict[str, Params] = {
+            "quantile": {"alpha": self.quantile},
+            "tweedie": {"tweedie_variance_power": self.tweedie_variance_power},
+        }
+        return _OBJECTIVES[self.objective] | shapes.get(self.objective, {})
 
     def _learn_target(self, y: Values) -> None:
         super()._learn_target(y)
-        if self.objective == "poisson":  # its logarithm needs the target's own zero
+        if self.objective in _LOGARITHMIC_OBJECTIVES:  # a logarithm needs the target's own zero
             self.centre_ = 0.0

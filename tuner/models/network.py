@@ -5,10 +5,13 @@ Saved models refer to these classes by name.
 
 import copy
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from tuner.engine.arrays import Array, Features, Indices
@@ -17,6 +20,7 @@ from tuner.models.stopping import Iterative, IterativeClassifier, IterativeRegre
 _BATCHES_IN_A_ROUND = 16
 """An epoch would be too short on a small table, and on a large one too long to stop in time."""
 _MOST_ROUNDS, _MOST_EPOCHS = 1500, 400
+_LBFGS_ITERATIONS_IN_A_ROUND = 25
 _PATIENCE = 7
 _RECENCY = 5
 """The average is mostly of the last one round in so many."""
@@ -30,8 +34,8 @@ def _batch_size(rows: int) -> int:
     return min(max(48, round(2.5 * math.sqrt(rows))), 1024)
 
 
-def rounds_for(epochs: float, rows: int) -> int:
-    return math.ceil(epochs * rows / (_batch_size(rows) * _BATCHES_IN_A_ROUND))
+def rounds_for(epochs: float, rows: int, batch_size: int | None = None) -> int:
+    return math.ceil(epochs * rows / ((batch_size or _batch_size(rows)) * _BATCHES_IN_A_ROUND))
 
 
 def _shuffled(
@@ -51,7 +55,10 @@ def _shuffled(
 
 
 class _Network(Iterative):
-    """An average of the weights does what a falling learning rate would, at whichever round."""
+    """A perceptron with scikit-learn's parameters, of which `max_iter` bounds the epochs.
+
+    An average of the weights does what a falling learning rate would, at whichever round.
+    """
 
     def __init__(
         self,
@@ -59,6 +66,16 @@ class _Network(Iterative):
         activation: str = "relu",
         alpha: float = 1e-4,
         learning_rate_init: float = 1e-3,
+        solver: str = "adam",
+        batch_size: int | str = "auto",
+        max_iter: int | None = None,
+        learning_rate: str = "constant",
+        power_t: float = 0.5,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
         rounds: int | None = None,
         random_state: int = 0,
     ) -> None:
@@ -66,30 +83,50 @@ class _Network(Iterative):
         self.activation = activation
         self.alpha = alpha
         self.learning_rate_init = learning_rate_init
+        self.solver = solver
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.power_t = power_t
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
         self.rounds = rounds
         self.random_state = random_state
 
     _perceptron: type[Perceptron]
 
+    def _rows_in_a_batch(self, rows: int) -> int:
+        return _batch_size(rows) if self.batch_size == "auto" else min(int(self.batch_size), rows)
+
     def _limits(self, rows: int) -> tuple[int, int]:
-        return min(_MOST_ROUNDS, rounds_for(_MOST_EPOCHS, rows)), _PATIENCE
+        epochs, size = self.max_iter or _MOST_EPOCHS, self._rows_in_a_batch(rows)
+        if self.solver == "lbfgs":
+            return math.ceil(epochs / _LBFGS_ITERATIONS_IN_A_ROUND), _PATIENCE
+        # Smaller batches make shorter rounds, of which it needs more.
+        factor = math.ceil(_batch_size(rows) / size)
+        return min(_MOST_ROUNDS * factor, rounds_for(epochs, rows, size)), _PATIENCE * factor
 
     def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
-        (X, y, weights), size = rows, _batch_size(len(rows[1]))
-        learner = self._perceptron(
-            hidden_layer_sizes=self.hidden_layer_sizes,
-            activation=self.activation,
-            alpha=self.alpha,
-            learning_rate_init=self.learning_rate_init,
-            batch_size=size,
-            shuffle=False,
-            random_state=self.random_state,
-        )
+        options = self.get_params()
+        del options["rounds"], options["max_iter"]
+        options |= {"batch_size": self._rows_in_a_batch(len(rows[1])), "shuffle": False}
+        learner, rng = self._perceptron(**options), np.random.default_rng(self.random_state)
+        by_rounds = self._by_lbfgs if self.solver == "lbfgs" else self._by_batches
+        for _, perceptron in zip(stopper, by_rounds(learner, rows, rng), strict=False):
+            if stopper.is_best(self._loss(perceptron, validation) if validation else None):
+                self.perceptron_ = perceptron
+
+    def _by_batches(
+        self, learner: Perceptron, rows: Rows, rng: np.random.Generator
+    ) -> Iterator[Perceptron]:
+        """Yield after each round a perceptron that has the average of the recent weights."""
+        X, y, weights = rows
         classes = {"classes": np.unique(y)} if self._perceptron is MLPClassifier else {}
-        rng = np.random.default_rng(self.random_state)
-        for number, some in zip(
-            stopper, _shuffled(len(y), size * _BATCHES_IN_A_ROUND, weights, rng), strict=False
-        ):
+        batches = _shuffled(len(y), learner.batch_size * _BATCHES_IN_A_ROUND, weights, rng)
+        for number, some in enumerate(batches, 1):
             learner.partial_fit(X[some], y[some], **classes)
             if number == 1:
                 average, classes = copy.deepcopy(learner), {}
@@ -99,8 +136,24 @@ class _Network(Iterative):
             for name in ("coefs_", "intercepts_"):
                 pairs = zip(getattr(average, name), getattr(learner, name), strict=True)
                 setattr(average, name, [old + share * (new - old) for old, new in pairs])
-            if stopper.is_best(self._loss(average, validation) if validation else None):
-                self.perceptron_ = average
+            yield average
+
+    def _by_lbfgs(
+        self, learner: Perceptron, rows: Rows, rng: np.random.Generator
+    ) -> Iterator[Perceptron]:
+        """Yield the perceptron after each round. L-BFGS has no batches, and no noise to average."""
+        X, y, weights = rows
+        if weights is not None:
+            some = next(_shuffled(len(y), len(y), weights, rng))
+            if is_classifier(self):  # a class must keep a row, however light its rows are
+                some = np.r_[some, np.unique(y, return_index=True)[1]]
+            X, y = X[some], y[some]
+        iterations = min(self.max_iter or _MOST_EPOCHS, _LBFGS_ITERATIONS_IN_A_ROUND)
+        learner.set_params(warm_start=True, max_iter=iterations)
+        while True:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                learner.fit(X, y)
+            yield copy.deepcopy(learner)
 
     def _loss(self, perceptron: Perceptron, rows: Rows) -> float:
         X, y, weights = rows

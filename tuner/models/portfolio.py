@@ -25,9 +25,7 @@ def _boosting(
     max_bins: int,
     most_categories: int,
     objective: str = "squared_error",
-    max_iter: int = 100,
 ) -> Entry:
-    """`max_iter` is for scikit-learn's boosting, where LightGBM does not load."""
     return "boosting", dict(locals())
 
 

@@ -10,15 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.arrays import Array, Features, Values
-from tuner.models.encoders.categories import MOST_CODES, MOST_ONE_HOT, Codes, OneHot, TargetMeans
+from tuner.models.encoders.categories import Codes, OneHot, TargetMeans
 from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
 from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.families.family import Needs
@@ -75,45 +71,12 @@ def stacked(columns: list[Matrix]) -> Matrix:
     return np.hstack(columns)
 
 
-def plain_blocks(kinds: Mapping[str, Kind], needs: Needs, seed: int) -> Blocks:
-    """scikit-learn's own encoders, which go with a family's `plain` estimator."""
-
-    def numbers(*first: BaseEstimator) -> Pipeline:
-        # For trees too: histogram boosting fails on a column that is empty in one fold.
-        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        scaler = [StandardScaler()] if needs in ("scaled", "linear") else []
-        return make_pipeline(*first, WithinRange("float64"), imputer, *scaler)
-
-    def words(*last: BaseEstimator) -> Pipeline:
-        return make_pipeline(FunctionTransformer(as_words, feature_names_out="one-to-one"), *last)
-
-    if needs == "codes":
-        encoder = OrdinalEncoder(
-            handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=MOST_CODES
-        )
-    else:
-        encoder = OneHotEncoder(
-            handle_unknown="infrequent_if_exist", max_categories=MOST_ONE_HOT, sparse_output=False
-        )
-    steps: list[tuple[str, Pipeline, str | list[str]]] = [
-        ("categories", words(encoder), _named(kinds, "category")),
-        ("numbers", numbers(), _named(kinds, "number")),
-        (
-            "dates",
-            numbers(FunctionTransformer(date_parts, feature_names_out=date_names)),
-            _named(kinds, "date"),
-        ),
-    ]
-    ngrams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=2**13, norm=None)
-    text = PlainText(words(ngrams, TfidfTransformer(), TruncatedSVD(16, random_state=seed)).steps)
-    steps += [(f"text{i}", text, name) for i, name in enumerate(_named(kinds, "text"))]
-    return {f"plain, {needs}": ColumnTransformer(steps)}
-
-
 # Saved models refer to all below by name.
 
 
 class PlainText(Pipeline):
+    """The text encoder inside some models that earlier releases saved."""
+
     def get_feature_names_out(self, input_features: object = None) -> Values:
         return np.asarray(self[-1].get_feature_names_out())  # hashes have no names
 

@@ -8,11 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.values import Params
-from tuner.models.delivered import WithProbabilities
-from tuner.models.families import AUTO, Families
+from tuner.models.boosted_trees import why_unavailable
+from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import KNOTS, Family, Task
-from tuner.models.metrics import looks_at
-from tuner.models.preprocessing import Blocks, as_float64, blocks, plain_blocks
+from tuner.models.preprocessing import Blocks, as_float64, blocks
 from tuner.models.spaces import FAMILY, SEARCH_ROWS
 from tuner.tables.options import Kind
 
@@ -30,24 +29,23 @@ class Recipe:
     kinds: dict[str, Kind]
     classes: int
     seed: int
-    families: Families
-    is_legacy: bool = False
-    """A job of version 0.1 is fitted and scored as it was, so that its trials stay comparable."""
+    own: Family | None = None
+    """A family that the user has passed directly."""
 
     @property
     def calibrates(self) -> bool:
-        return self.task == "classification" and not self.is_legacy
+        return self.task == "classification"
 
     @property
     def is_judged_by_boosting(self) -> bool:
         """Whether the verdict's default is untuned boosting, whichever family wins."""
-        return self.model == AUTO and not self.is_legacy
+        return self.model == AUTO and not why_unavailable()
 
     def family_name(self, params: Params) -> str:
         return str(params.get(FAMILY, self.model))
 
     def family(self, params: Params) -> Family:
-        return self.families.named(self.family_name(params))
+        return family_or_own(self.family_name(params), self.own)
 
     def untuned(self, best: Params, rows: int) -> Params:
         """What a sensible user would fit on so many rows without a search."""
@@ -56,11 +54,9 @@ class Recipe:
 
     def blocks(self, params: Params) -> Blocks:
         needs = self.family(params).needs
-        if self.is_legacy or self.family_name(params) in self.families.plain:
-            return plain_blocks(self.kinds, needs, self.seed)
         return blocks(self.kinds, needs, params.get(KNOTS, 0), self.classes, self.seed)
 
-    def estimator(self, params: Params, copy: int = 0, *, is_final: bool = False) -> BaseEstimator:
+    def estimator(self, params: Params, copy: int = 0) -> BaseEstimator:
         """It takes the output of the `blocks`. Each `copy` has another seed."""
         family = self.family(params)
         estimator = family.estimator(self.task)
@@ -69,19 +65,12 @@ class Recipe:
         count = list(self.kinds.values()).count("category")
         if family.needs == "codes" and count and "categorical_features" in estimator.get_params():
             estimator.set_params(categorical_features=list(range(count)))
-        scales_target = family.scales_target
-        if self.is_legacy:
-            scales_target &= self.family_name(params) not in ("forest", "boosting")
-            estimator.set_params(**dict.fromkeys(family.fixed.keys() & {"early_stopping"}, "auto"))
-        own = params.keys() - {FAMILY, KNOTS, SEARCH_ROWS}
-        estimator.set_params(**{name: params[name] for name in own})
-        if self.task == "regression" and scales_target:
+        settings = family.without_aliases(params, self.task)
+        own = settings.keys() - {FAMILY, KNOTS, SEARCH_ROWS}
+        estimator.set_params(**{name: settings[name] for name in own})
+        if self.task == "regression" and family.scales_target:
             # A prediction may come in 32 bits, which are too few for the target's own scale.
             widened = FunctionTransformer(inverse_func=as_float64, check_inverse=False)
             scaling = make_pipeline(StandardScaler(), widened)
             return TransformedTargetRegressor(estimator, transformer=scaling)
-        if self.is_legacy and self.task == "classification":
-            needs_them = looks_at(self.metric) == "probabilities" or "_ov" in self.metric
-            if (is_final or needs_them) and not hasattr(estimator, "predict_proba"):
-                return WithProbabilities(estimator)
         return estimator

@@ -1,6 +1,6 @@
 """A job's search space: one family's, the user's own, or one over every family that suits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tuner.engine.dimensions import Categorical
 from tuner.engine.space import Space
@@ -15,6 +15,7 @@ SEARCH_ROWS = "search_rows"
 
 # These decide how a fit runs and not what it learns, so the pool keeps them to itself.
 _RESERVED = {"n_jobs", "verbose", "cache_size", "warm_start", "copy_X", "categorical_features"}
+_STOPPING_RULES = {"early_stopping", "n_iter_no_change", "scoring", "tol", "validation_fraction"}
 
 
 def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
@@ -24,23 +25,19 @@ def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
     return Space([{FAMILY: Categorical([name]), **space} for name, space in spaces.items()])
 
 
-def needs_plain(model: str, family: Family, task: Task, names: list[str]) -> bool:
-    """Whether only the family's `plain` estimator has the parameters that a user's space names."""
-
-    def parameters(family: Family) -> set[str]:
-        return set(family.estimator(task).get_params()) - _RESERVED
-
-    own = parameters(family) | {KNOTS}
-    if own >= {*names}:
-        return False
-    plain = parameters(family.plain) if family.plain else set()
-    if plain >= {*names}:
-        return True
+def check_parameters(model: str, family: Family, task: Task, names: Iterable[str]) -> None:
+    """Refuse a space that names a parameter twice, or one that the family's estimator lacks."""
+    aliases = family.aliases(task)
+    known = {*family.estimator(task).get_params(), *aliases, KNOTS} - _RESERVED
+    first_names: dict[str, str] = {}
     for name in names:
-        if name not in own | plain:
-            raise unknown_name(f"{model} parameter", name, sorted(own | plain))
-    theirs, ours = (next(name for name in names if name not in known) for known in (own, plain))
-    raise InputError(
-        f"{theirs!r} is a parameter of scikit-learn's {model}, and {ours!r} of the one that stops "
-        "early. A space can tune only one of the two."
-    )
+        if name not in known:
+            if name in _STOPPING_RULES and family.stops_early(task):
+                raise InputError(
+                    f"The model {model!r} stops early by each fold's held rows, so {name!r} has "
+                    "no effect. Take it out. To fix the length of a fit, name 'rounds'."
+                )
+            raise unknown_name(f"{model} parameter", name, sorted(known))
+        parameter = aliases[name].parameter if name in aliases else name
+        if (first := first_names.setdefault(parameter, name)) != name:
+            raise InputError(f"{first!r} and {name!r} are the same parameter. Keep one of them.")

@@ -90,6 +90,10 @@ class Iterative(BaseEstimator):
 
     rounds: int | None
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A model that an earlier release saved gets the default of each parameter added since."""
+        super().__setstate__(vars(type(self)()) | state)
+
     def fit(
         self,
         X: Features,

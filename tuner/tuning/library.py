@@ -83,12 +83,20 @@ class Library:
         if self._shelf is not None and dropped != trial.number:
             self._shelf.keep_predictions(trial.number, content, dropped)
 
+    def renew(self, trial: Trial, measured: Mapping[int, Measurement]) -> None:
+        """Take new measurements of a trial that has ended already."""
+        self._enter(trial, _packed([measured[step].output for step in sorted(measured)]))
+
     def forget_all_but(self, trials: list[Trial]) -> None:
         """After Ctrl-C, which can strike between a trial's `add` and its being told."""
         self._best = self._objectives.best(trials)
         known = {trial.number for trial in trials} & self.outcomes.keys()
         self.candidates = {n: each for n, each in self.candidates.items() if n in known}
         self.outcomes = {number: self.outcomes[number] for number in self.candidates}
+
+    @property
+    def best_trial(self) -> Trial | None:
+        return self._best
 
     def best(self) -> Candidate:
         assert self._best

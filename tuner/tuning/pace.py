@@ -16,7 +16,9 @@ class Pace:
     """Of one complete trial."""
 
     def __init__(self, problem: Problem, trial: Trial) -> None:
-        self._params, self._growth = trial.params, problem.recipe.family(trial.params).growth
+        family = problem.recipe.family(trial.params)
+        self._params = family.without_aliases(trial.params, problem.recipe.task)
+        self._growth = family.growth
         self._folds: list[FoldDetails] = (trial.details or {}).get("folds") or [
             FoldDetails(  # version 0.1 stored only the total
                 rows=round(fmean(len(train) for train, _ in problem.folds)),

@@ -11,10 +11,10 @@ from tuner.engine.values import Params
 from tuner.errors import InputError, blaming, describe
 from tuner.evaluation.planning import make_plan
 from tuner.models.boosted_trees import why_unavailable
-from tuner.models.families import AUTO, FAMILY_NAMES, Families, plugin_names
+from tuner.models.families import AUTO, FAMILY_NAMES, family_or_own, plugin_names
 from tuner.models.families.family import Family, Task
 from tuner.models.portfolio import nearest_in, portfolio
-from tuner.models.spaces import FAMILY, SEARCH_ROWS, joined, needs_plain
+from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
 from tuner.tables.checks.inspection import Concern
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
 from tuner.tuning.sizes import Sizes
@@ -24,51 +24,38 @@ from tuner.tuning.sizes import Sizes
 class Lineup:
     """The families that a job may search, as far as its task and its weights allow."""
 
-    families: Families
-    names: list[str]
+    families: dict[str, Family]
     warnings: list[Concern]
 
     @classmethod
     def of(cls, settings: TuneSettings, task: Task, own: Family | None) -> "Lineup":
-        families, warnings = _with_plain(settings, task, own)
-        if settings.model != AUTO:
+        model, is_weighted = settings.model, bool(settings.weight)
+        if model != AUTO:
             with blaming("model"):
-                _check(settings.model, families.named(settings.model), task, bool(settings.weight))
-            return cls(families, [settings.model], warnings)
-        names = []
+                _check(model, family := family_or_own(model, own), task, is_weighted)
+            if settings.space is not None:
+                with blaming("space"):
+                    check_parameters(model, family, task, Space(settings.space).names)
+            return cls({model: family}, [])
+        if settings.space is not None:
+            with blaming("space"):
+                raise InputError("A space belongs to one model, so name the model too.")
+        families, warnings = {}, []
         for name in [*FAMILY_NAMES, *plugin_names()]:
             try:
-                family = families.named(name)
+                family = family_or_own(name, own)
                 if (name in FAMILY_NAMES or family.joins_auto) and family.can_do(task):
-                    _check(name, family, task, bool(settings.weight))
-                    names.append(name)
+                    _check(name, family, task, is_weighted)
+                    families[name] = family
             except InputError as error:
-                warnings.append(Concern("family_left_out", f"{error} It is left out.", []))
-        return cls(families, names, warnings)
-
-
-def _with_plain(
-    settings: TuneSettings, task: Task, own: Family | None
-) -> tuple[Families, list[Concern]]:
-    model, names = settings.model, []
-    with blaming("space"):
-        if settings.space is not None:
-            names = Space(settings.space).names
-            if model == AUTO:
-                raise InputError("A space belongs to one model, so name the model too.")
-            family = Families(own=own).named(model)
-            if family.can_do(task) and needs_plain(model, family, task, names):
-                return Families([model]), []
-        if not (model in (AUTO, "boosting") and (reason := why_unavailable())):
-            return Families(own=own), []
-        families = Families(["boosting"])
-        for name in set(names) - families.named("boosting").estimator(task).get_params().keys():
-            raise InputError(f"The parameter {name!r} is LightGBM's. {reason}")
-    message = f"{reason} Until then, boosting is scikit-learn's, which does less well."
-    return families, [Concern("no_lightgbm", message, [])]
+                code = "no_lightgbm" if name == "boosting" else "family_left_out"
+                warnings.append(Concern(code, f"{error} It is left out.", []))
+        return cls(families, warnings)
 
 
 def _check(name: str, family: Family, task: Task, is_weighted: bool) -> None:
+    if name == "boosting" and (reason := why_unavailable()):
+        raise InputError(reason)
     if not family.can_do(task):
         kind = "classifier" if task == "classification" else "regressor"
         raise InputError(f"The model {name!r} has no estimator for {task}, its `{kind}`.")
@@ -98,13 +85,12 @@ def plan_for(
     """
     firsts, fidelity, is_auto = [], None, settings.model == AUTO
     if settings.space is None:
-        searched = {name: lineup.families.named(name) for name in lineup.names}
         searched = {
-            name: each for name, each in searched.items() if not is_auto or sizes.suits(each)
+            name: each for name, each in lineup.families.items() if not is_auto or sizes.suits(each)
         }
         spaces = {name: family.dimensions(sizes.shape) for name, family in searched.items()}
         for name in searched.keys() - {*FAMILY_NAMES}:
-            needs_plain(name, searched[name], sizes.shape.task, list(spaces[name]))  # or it raises
+            check_parameters(name, searched[name], sizes.shape.task, spaces[name])
         entries = [
             (each[FAMILY], nearest_in(spaces[each[FAMILY]], each))
             for each in inherited

@@ -11,7 +11,7 @@ from tuner.errors import InputError, blaming
 from tuner.evaluation.planning import chosen_seed
 from tuner.models import metrics
 from tuner.models.delivered import check_threshold
-from tuner.models.families import AUTO, Families
+from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Concern, Inspection
@@ -64,7 +64,7 @@ def prepare(
     """
     with blaming("model"):
         if settings.model != AUTO:
-            Families(own=own).named(settings.model)
+            family_or_own(settings.model, own)
     if predecessor:
         with blaming("from_job"):
             settings = check_columns(predecessor, table, settings)
@@ -159,7 +159,7 @@ class _Preparation:
         time = inspection.times.including(settings.time_column) if settings.time_column else []
         shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
         is_auto = settings.model == AUTO
-        usual = lineup.families.named("boosting" if is_auto else settings.model)
+        usual = family_or_own("boosting" if is_auto else settings.model, self._own)
         sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
         split_by = "time_column" if time else "group" if settings.group else "target"
         with blaming(split_by):
@@ -184,7 +184,6 @@ class _Preparation:
             is_nested=is_nested,
             doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
             blends=settings.blend and is_auto,
-            plain_families=list(lineup.families.plain),
             scored_folds=None if sizes.folds == folds else sizes.folds,
             most_scored_rows=sizes.most_scored(target),
             weight=settings.weight or None,

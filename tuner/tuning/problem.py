@@ -8,7 +8,6 @@ import pandas as pd
 from pydantic import BaseModel
 
 from tuner.engine.arrays import Indices, Split
-from tuner.models.families import FAMILY_NAMES, Families
 from tuner.models.families.family import Family, Task
 from tuner.models.metrics import Predictions
 from tuner.models.recipe import Recipe
@@ -49,7 +48,6 @@ class Setup(BaseModel):
     """For each warning that shuffled rows flatter the model, its columns."""
     is_legacy: bool = False
     blends: bool = False
-    plain_families: list[str] = []
     scored_folds: int | None = None
     """If not all, the last so many."""
     most_scored_rows: int | None = None
@@ -94,16 +92,7 @@ class Problem:
         target = weighted(target, frame[setup.weight] if setup.weight else None)
         kinds = {column: table.kinds[column] for column in setup.features}
         classes = 0 if target.labels is None else len(target.labels)
-        recipe = Recipe(
-            setup.model,
-            setup.task,
-            setup.metric,
-            kinds,
-            classes,
-            seed,
-            Families(FAMILY_NAMES if setup.is_legacy else setup.plain_families, own),
-            setup.is_legacy,
-        )
+        recipe = Recipe(setup.model, setup.task, setup.metric, kinds, classes, seed, own)
         other_splits = []
         if time := setup.doubts.get("time_order"):
             other_splits.append(OtherSplit.in_time(time[0], Times(frame, table.kinds).order(time)))

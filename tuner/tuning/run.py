@@ -17,6 +17,7 @@ from tuner.models.spaces import FAMILY
 from tuner.pruning import pruner_named
 from tuner.tuning.deliver import Delivery, Earlier, FinalFits
 from tuner.tuning.library import Library, Shelf
+from tuner.tuning.old_trials import measure_old_best
 from tuner.tuning.problem import Problem
 from tuner.tuning.report import BlendMember, FamilyBest, Summary
 from tuner.tuning.selection import MOST_MEMBERS
@@ -126,6 +127,7 @@ class Run:
 
     def search(self, workers: Workers, began: float) -> None:
         study = self._study
+        measure_old_best(self.library, self.work, workers, self._listener.on_tick)
         self._start_up = time.monotonic() - began
         loop.run(
             study,

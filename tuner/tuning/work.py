@@ -12,7 +12,6 @@ import numpy as np
 import sklearn
 from cachetools import LRUCache
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import gen_batches
 
@@ -129,9 +128,6 @@ class TableWork(MeanOverFolds):
         fit = Fit(params, rows, fit_seconds(self.time_budget, rows, len(self._y)))
         with _quietly():
             fitted = self._fit(fit, (train, test), is_searching=True)
-            if self._recipe.is_legacy:
-                score = get_scorer(self._recipe.metric)(fitted.model, fitted.X_test, self._y[test])
-                return Measurement(float(score), time.perf_counter() - start)
             fitted_at = time.perf_counter()
             answer = self._answer(fitted)
             answered_at = time.perf_counter()
@@ -183,7 +179,7 @@ class TableWork(MeanOverFolds):
         blocks = self._prepared(fit.params, (train, test), y)
         X = stacked([block.train for block in blocks.values()])
         X_test = stacked([block.test for block in blocks.values()]) if len(test) else X[:0]
-        model = self._recipe.estimator(fit.params, fit.copy, is_final=not is_searching)
+        model = self._recipe.estimator(fit.params, fit.copy)
         start, options = time.monotonic(), dict[str, object]()
         if self._target.weights is not None:
             options["sample_weight"] = self._target.weights[train]
@@ -197,7 +193,7 @@ class TableWork(MeanOverFolds):
             standardises = self._recipe.family(fit.params).logits_grow
             model = Calibrated(model, counts / counts.sum(), standardises)
             options["sampled_from"] = counts
-        elif not self._recipe.is_legacy:
+        else:
             floor = metrics.least_prediction(self._recipe.metric, y[whole])
             model = model if floor is None else Floored(model, floor)
         model.fit(X, y[train], **options)
@@ -222,11 +218,7 @@ class TableWork(MeanOverFolds):
         model, X = fitted.model, fitted.X_test
         if isinstance(model, Calibrated):
             return model.logits(X)
-        if self._target.labels is None:
-            return Predictions(np.asarray(model.predict(X), dtype=float))
-        chances = np.zeros((X.shape[0], len(self._target.labels)))
-        chances[:, model.classes_] = model.predict_proba(X)
-        return Predictions(model.predict(X), chances)
+        return Predictions(np.asarray(model.predict(X), dtype=float))
 
     def _answer_shuffled(self, fitted: _Fitted, shuffles: Shuffles, held: Indices) -> Answer:
         X = self.problem.X.iloc[shuffles.rows(held, self._target.classes)]

@@ -5,8 +5,6 @@ offered as `--model NAME`, tried by `auto`, and tested with the others. `tree.py
 Other packages add theirs through the entry-point group `tuner.families`.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -62,17 +60,6 @@ def family_named(name: str) -> Family:
     return loaded
 
 
-@dataclass(frozen=True)
-class Families:
-    """A job's families by name."""
-
-    plain: Collection[str] = ()
-    """Those that use their `plain` estimator."""
-    own: Family | None = None
-    """One that the user has passed directly."""
-
-    def named(self, name: str) -> Family:
-        if self.own and name == self.own.name:
-            return self.own
-        family = family_named(name)
-        return family.plain if family.plain and name in self.plain else family
+def family_or_own(name: str, own: Family | None) -> Family:
+    """Return the family that the user has passed directly if it has this name, or else ours."""
+    return own if own and name == own.name else family_named(name)

@@ -1,28 +1,40 @@
 """Gradient boosting of trees."""
 
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
 from tuner.engine.dimensions import Categorical, Float, Int
 from tuner.engine.values import Params
 from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
-from tuner.models.families.family import Dimensions, Family, Shape, Task
+from tuner.models.families.family import Alias, Dimensions, Family, Shape, Task, aliases_of
 
 _MOST_BINS = 150_000
 """In all columns together. Finding them would else take longer than a wide table's fit."""
 
 
-def _shared_space(shape: Shape) -> Dimensions:
-    return {
+_ALIASES = aliases_of(
+    rounds="max_iter n_estimators num_iterations num_boost_round",
+    max_leaf_nodes="num_leaves",
+    min_samples_leaf="min_child_samples min_data_in_leaf",
+    l2_regularization="reg_lambda lambda_l2",
+    max_features="colsample_bytree feature_fraction",
+    subsample="bagging_fraction",
+    subsample_freq="bagging_freq",
+    max_bins="max_bin",
+    objective="loss",
+    reg_alpha="lambda_l1",
+    min_child_weight="min_sum_hessian_in_leaf",
+    min_split_gain="min_gain_to_split",
+    colsample_bynode="feature_fraction_bynode",
+    largest_step="max_delta_step",
+) | {"is_unbalance": Alias("class_weight", lambda is_on: "balanced" if is_on else None)}
+"""The names that scikit-learn and LightGBM have for the estimator's parameters."""
+
+
+def _space(shape: Shape) -> Dimensions:
+    space: Dimensions = {
         "learning_rate": Float(0.01, 0.5, log=True),
         "max_leaf_nodes": Int(2, max(32, min(512, shape.rows // 20)), log=True),
         "min_samples_leaf": Int(1, max(4, min(200, shape.rows // 8)), log=True),
         "l2_regularization": Float(1e-3, 100, log=True),
         "max_features": Float(0.1, 1),
-    }
-
-
-def _space(shape: Shape) -> Dimensions:
-    space = _shared_space(shape) | {
         "subsample": Float(0.5, 1),
         "extra_trees": Categorical([False, True]),
         "max_bins": Int(15, max(63, min(1023, _MOST_BINS // shape.columns)), log=True),
@@ -37,21 +49,8 @@ def _space(shape: Shape) -> Dimensions:
 
 def _untuned(task: Task, rows: int) -> Params:
     """With the usual 20 rows in a leaf, a small table could not be split at all."""
-    return {"min_samples_leaf": max(1, min(20, rows // 10))}
+    return {"min_samples_leaf": max(1, min(20, rows // 10)), "rounds": 100, "largest_step": 0.0}
 
-
-_PLAIN = Family(
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-    "codes",
-    lambda shape: _shared_space(shape) | {"max_iter": Int(30, 400, log=True)},
-    # It would stop by a random split, which ignores groups and time and fails on a rare class.
-    {"early_stopping": False},
-    _untuned,
-    scales_target=True,
-    seconds=0.3,
-    class_cost=1,
-)
 
 FAMILY = Family(
     BoostedClassifier,
@@ -59,10 +58,10 @@ FAMILY = Family(
     "codes",
     _space,
     {"largest_step": 5.0},
-    lambda task, rows: _untuned(task, rows) | {"rounds": 100, "largest_step": 0.0},
+    _untuned,
     seconds=0.15,
     growth=0.8,
     class_cost=0.7,
     copies=3,
-    plain=_PLAIN,
+    aliases=lambda task: _ALIASES,
 )

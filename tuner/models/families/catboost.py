@@ -2,7 +2,7 @@
 
 from tuner.engine.dimensions import Float, Int
 from tuner.models.catboost_trees import CatBoostedClassifier, CatBoostedRegressor
-from tuner.models.families.family import Family
+from tuner.models.families.family import Family, aliases_of
 
 FAMILY = Family(
     CatBoostedClassifier,
@@ -20,4 +20,5 @@ FAMILY = Family(
     seconds=1.0,
     growth=0.7,
     class_cost=0.7,
+    aliases=lambda task: aliases_of(rounds="iterations n_estimators", depth="max_depth"),
 )

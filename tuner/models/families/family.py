@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from tuner.engine import checks
 from tuner.engine.dimensions import Categorical, Dimension, Int
@@ -51,6 +51,20 @@ class Shape:
     has_categories: bool = False
     is_never_negative: bool = False
     """Said of a regression's target."""
+
+
+@dataclass(frozen=True)
+class Alias:
+    """Another name for a parameter of an estimator, such as `n_estimators` for `rounds`."""
+
+    parameter: str
+    convert: Callable[[Any], object] = lambda value: value
+    """Turns a value that is given under the other name into the parameter's value."""
+
+
+def aliases_of(**other_names: str) -> dict[str, Alias]:
+    """Make the aliases of each parameter from its other names, which spaces separate."""
+    return {name: Alias(own) for own, names in other_names.items() for name in names.split()}
 
 
 @dataclass(frozen=True)
@@ -111,9 +125,8 @@ class Family:
     """Each class after the second adds this share to the time."""
     copies: int = 1
     """Where fits differ by their seeds, a blend averages so many, times the member's weight."""
-    plain: "Family | None" = None
-    """scikit-learn's own estimator, where the family has another. It serves a space that names its
-    parameters, the jobs of version 0.1, and a machine on which the other does not load."""
+    aliases: Callable[[Task], Mapping[str, Alias]] = lambda task: {}
+    """The other names by which a space may refer to the estimator's parameters."""
     name: str = "custom"
     joins_auto: bool = False
 
@@ -137,6 +150,12 @@ class Family:
         if isinstance(maker, type) or not hasattr(maker, "fit"):
             return maker(**self.fixed)
         return clone(maker).set_params(**self.fixed)
+
+    def without_aliases(self, params: Params, task: Task) -> Params:
+        """Return the same settings under the names that the estimator itself has."""
+        aliases = self.aliases(task)
+        resolved = ((aliases.get(name, Alias(name)), value) for name, value in params.items())
+        return {alias.parameter: alias.convert(value) for alias, value in resolved}
 
     def takes_weights(self, task: Task) -> bool:
         from sklearn.utils.validation import has_fit_parameter

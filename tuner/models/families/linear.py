@@ -1,13 +1,12 @@
 """Logistic regression and the elastic net, with splines so that each column may bend."""
 
-from dataclasses import replace
 from functools import partial
 
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 from tuner.engine.dimensions import Float
 from tuner.engine.values import Params
-from tuner.models.families.family import Dimensions, Family, Shape, Task, splines
+from tuner.models.families.family import Alias, Dimensions, Family, Shape, Task, splines
 
 
 def _space(shape: Shape) -> Dimensions:
@@ -21,22 +20,23 @@ def _untuned(task: Task, rows: int) -> Params:
     return {"alpha": 1 / rows, "l1_ratio": 0.01} if task == "regression" else {}
 
 
-_PLAIN = Family(
+def _aliases(task: Task) -> dict[str, Alias]:
+    """From version 1.10, scikit-learn's logistic regression takes `alpha`, which is 1 / `C`."""
+    if task == "classification" and "alpha" in LogisticRegression().get_params():
+        return {"C": Alias("alpha", lambda C: 1 / C)}
+    return {}
+
+
+FAMILY = Family(
     LogisticRegression,
-    ElasticNet,
+    partial(ElasticNet, alpha=0.001, precompute=True),
     "linear",
     _space,
-    {"max_iter": 1000},
+    {"max_iter": 200},
     _untuned,
     scales_target=True,
     logits_grow=True,
     seconds=0.04,
     class_cost=0.07,
-)
-
-FAMILY = replace(
-    _PLAIN,
-    regressor=partial(ElasticNet, alpha=0.001, precompute=True),
-    fixed={"max_iter": 200},
-    plain=_PLAIN,
+    aliases=_aliases,
 )

@@ -1,7 +1,5 @@
 """A neural network: the multi-layer perceptron."""
 
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-
 from tuner.engine.dimensions import Categorical, Float
 from tuner.engine.values import Params
 from tuner.models.families.family import Dimensions, Family, Shape, Task, splines
@@ -33,5 +31,4 @@ FAMILY = Family(
     seconds=0.4,
     growth=0.5,
     copies=8,
-    plain=Family(MLPClassifier, MLPRegressor, "scaled", _space, scales_target=True, seconds=3),
 )

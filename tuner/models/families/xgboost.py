@@ -1,7 +1,7 @@
 """XGBoost, where it is installed."""
 
 from tuner.engine.dimensions import Float, Int
-from tuner.models.families.family import Family
+from tuner.models.families.family import Family, aliases_of
 from tuner.models.xgboost_trees import XGBoostClassifier, XGBoostRegressor
 
 FAMILY = Family(
@@ -20,4 +20,5 @@ FAMILY = Family(
     seconds=0.25,
     growth=0.8,
     class_cost=0.7,
+    aliases=lambda task: aliases_of(rounds="n_estimators num_boost_round", learning_rate="eta"),
 )

@@ -41,10 +41,8 @@ class _RemotePrediction:
 
     def csv_parts(self) -> Iterator[str]:
         with self._reply("csv") as reply:
-            self.notes, held = json.loads(reply.headers["Tuner-Notes"]), ""
-            for text in reply.iter_text():  # a part must not end inside a line break
-                yield held + text.removesuffix("\r")
-                held = "\r" * text.endswith("\r")
+            self.notes = json.loads(reply.headers["Tuner-Notes"])
+            yield from reply.iter_text()
 
     def view(self) -> "Predictions":
         from tuner.jobs.predicting import Predictions

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import typer
@@ -73,7 +74,7 @@ def predict(
     if output:
         saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
     elif not as_json:
-        sys.stdout.writelines(part.replace("\r\n", "\n") for part in prediction.csv_parts())
+        sys.stdout.writelines(_with_unix_line_ends(prediction.csv_parts()))
     view = prediction.view() if as_json else None
     for note in prediction.notes:
         stderr(f"Note: {note}", "yellow")
@@ -81,6 +82,17 @@ def predict(
         stderr(f"The predictions are in {output}.")
     if view:
         print_json(view)
+
+
+def _with_unix_line_ends(parts: Iterable[str]) -> Iterator[str]:
+    """End each row of CSV with a line feed alone, and leave the breaks inside cells as they are."""
+    quotes = 0
+    for part in parts:
+        pieces = part.split('"')
+        outside = slice(quotes % 2, None, 2)
+        pieces[outside] = [piece.replace("\r", "") for piece in pieces[outside]]
+        quotes += len(pieces) - 1
+        yield '"'.join(pieces)
 
 
 def _job_id(backend: Backend, job: str) -> int:

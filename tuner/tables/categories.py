@@ -8,7 +8,7 @@ from pandas.api.extensions import ExtensionArray
 
 from tuner.engine.arrays import Indices
 from tuner.tables.columns.cells import Cells
-from tuner.tables.spelling import FLAGS, fold
+from tuner.tables.spelling import FLAGS, fold, tidy
 
 
 class KnownCategories:
@@ -24,12 +24,19 @@ class KnownCategories:
         return by_word
 
     @cached_property
+    def _by_tidy_text(self) -> dict[str, str]:
+        """A model's classes are kept as they were written, and may differ in case alone."""
+        return {tidy(category): category for category in self.codes}
+
+    @cached_property
     def _dtype(self) -> pd.CategoricalDtype:
         return pd.CategoricalDtype(pd.Index(list(self.codes), dtype="str"))
 
     def spelling(self, text: str) -> str:
         """The one that the model knows. An unseen text stays as it is."""
-        return text if text in self.codes else self._by_word.get(_word(text), text)
+        if text in self.codes:
+            return text
+        return self._by_tidy_text.get(tidy(text)) or self._by_word.get(_word(text), text)
 
     def codes_of(self, cells: Cells) -> tuple[Indices, list[str]]:
         """Each row's code, or -1 for a gap, and the unseen words, whose codes follow ours."""

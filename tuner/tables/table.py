@@ -1,13 +1,14 @@
 """From a file's bytes to a typed table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from tuner.tables import reading
+from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.durations import Clock
-from tuner.tables.columns.inference import Notation, check_formulas, type_columns
+from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
 from tuner.tables.options import Kind
 from tuner.tables.outline import Outline, without_empty_rows
 from tuner.tables.reading.grid import Grid, Source
@@ -27,6 +28,8 @@ class Table:
     """The columns of numbers that are seconds."""
     zoned: tuple[str, ...] = ()
     """The columns of times that mostly name a zone."""
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each column that could hold classes, how the file wrote the words that were tidied."""
 
 
 def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
@@ -49,7 +52,16 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         options.missing,
         {column.name: column.clock for column in columns if column.clock},
         tuple(column.name for column in columns if column.zoned_lead > 0),
+        {
+            each.name: each.as_written(is_padded=not grid.is_exact)
+            for each, column in zip(cells, columns, strict=True)
+            if _could_be_classes(each, column)
+        },
     )
+
+
+def _could_be_classes(cells: Cells, column: Column) -> bool:
+    return column.kind == "category" or (column.kind == "text" and not cells.starts_varied)
 
 
 def read_grid(source: Source, categories: Mapping[str, list[str]] | None = None) -> Grid:

@@ -188,6 +188,9 @@ class _Preparation:
             most_scored_rows=sizes.most_scored(target),
             weight=settings.weight or None,
             threshold=settings.threshold,
+            label_spellings=self._table.spellings.get(target.name, {})
+            if target.task == "classification"
+            else {},
         )
         problem = Problem.of(self._table, setup, parts, self._seed, self._own)
         with blaming(split_by):

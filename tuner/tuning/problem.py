@@ -55,6 +55,8 @@ class Setup(BaseModel):
     weight: str | None = None
     threshold: float | None = None
     """The user's."""
+    label_spellings: dict[str, str] = {}
+    """How the table wrote each label that reading tidied, such as one with a line break."""
 
     @property
     def verdict_method(self) -> Method:
@@ -88,7 +90,10 @@ class Problem:
         cls, table: Table, setup: Setup, partition: Partition, seed: int, own: Family | None = None
     ) -> "Problem":
         frame = labelled_rows(table, setup.target, setup.weight)
-        target = read_target(frame[setup.target], table.kinds[setup.target], setup.task)
+        values = frame[setup.target]
+        if spellings := setup.label_spellings:
+            values = values.map(lambda label: spellings.get(label, label))
+        target = read_target(values, table.kinds[setup.target], setup.task)
         target = weighted(target, frame[setup.weight] if setup.weight else None)
         kinds = {column: table.kinds[column] for column in setup.features}
         classes = 0 if target.labels is None else len(target.labels)

@@ -143,7 +143,7 @@ def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
     y, index = pd.factorize(values.astype(as_labels), sort=True)
     labels, counts = index.to_numpy(), np.bincount(y)
     _check_classes(name, kind, labels, counts)
-    words = [str(label).casefold() for label in labels]
+    words = [str(label).strip().casefold() for label in labels]
     if words == ["false", "true"]:  # as pandas reads them
         labels = np.array([False, True])
     elif len(labels) == 2 and _is_first_positive(words, counts):

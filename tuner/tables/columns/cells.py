@@ -230,6 +230,22 @@ class Cells:
         words = self._words(self._encoded[1])
         return np.flatnonzero(words.is_valid()), words.drop_null()
 
+    def as_written(self, is_padded: bool) -> dict[str, str]:
+        """Map each `tidy` text to its commonest spelling in the file, where the two differ.
+
+        In a file that `is_padded`, the space around a cell is not part of its spelling.
+        """
+        places, tidied = self._tidy
+        written = self._encoded[1].take(places)
+        written = pc.utf8_trim_whitespace(written) if is_padded else written
+        written = pc.replace_substring(written, "\0", "")  # NumPy and Postgres cannot hold it
+        affected = tidied.filter(pc.not_equal(written, tidied))
+        rivals = np.flatnonzero(pc.is_in(tidied, affected))
+        rivals = rivals[np.argsort(-self.counts[places[rivals]], kind="stable")[::-1]]
+        # A later pair replaces an earlier one, so the commonest spelling stays.
+        pairs = zip(tidied.take(rivals).to_pylist(), written.take(rivals).to_pylist(), strict=True)
+        return {text: spelling for text, spelling in dict(pairs).items() if text != spelling}
+
     @cached_property
     def folded(self) -> "pd.Series[str]":
         return _series(self._folded, self._tidy[0])

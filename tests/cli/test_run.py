@@ -1,6 +1,7 @@
 """`tuner run`, on real commands."""
 
 import json
+import re
 import signal
 import sys
 from unittest import mock
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support import ROOT, wait_for
-from tests.support.processes import tuner
+from tests.support.processes import have_ended, tuner
 from tuner import Client, Study
 
 X = json.dumps({"x": {"type": "float", "low": 0, "high": 1}})
@@ -31,14 +32,6 @@ def run(sqlite):
 
 def shell(text):
     return ["sh", "-c", text, "sh", "{x}"]
-
-
-def have_ended(folder):
-    def has_ended(pid):
-        return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-
-    pids = [int(pid) for pid in (folder / "pids").read_text().split()]
-    return len(pids) if all(map(has_ended, pids)) else 0
 
 
 def test_a_script_is_tuned_and_pruned(sqlite):
@@ -149,17 +142,18 @@ def test_a_bad_command_stores_nothing(words, message, tmp_path):
 def test_a_signal_stops_the_commands_and_the_study_goes_on_later(
     ending, run, sqlite, processes, tmp_path
 ):
-    hangs = f"[ $TUNER_TRIAL -lt 2 ] || {{ echo $$ >> {tmp_path}/pids; sleep 600; }}; echo score=$1"
+    escapes = f"(env -i setsid sleep 600 & echo $$ $! >> {tmp_path}/pids)"
+    hangs = f"[ $TUNER_TRIAL -lt 2 ] || {{ {escapes}; sleep 600; }}; echo score=$1"
     options = ["--space", X, "--maximize", "score", "--db", sqlite, "--name", "it", "--trials", 5]
     (tmp_path / "pids").touch()
     process = processes.forked("run", *options, "--workers", 2, "--", *shell(hangs))
-    wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 2)
+    wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 4)
     psutil.Process(process.pid).send_signal(ending)
     if ending == signal.SIGKILL:
         process.wait()
-        wait_for(lambda: have_ended(tmp_path) == 2)
+        wait_for(lambda: have_ended(tmp_path) == 4)
     else:
-        assert (process.wait(), have_ended(tmp_path)) == (130, 2)
+        assert (process.wait(), have_ended(tmp_path)) == (130, 4)
         assert "--name it" in process.output()
     _, trials = run(["echo", "score={x}"])
     assert [trial.status for trial in trials] == ["complete"] * 5
@@ -202,3 +196,86 @@ def test_a_run_takes_over_the_trial_of_a_machine_that_has_died(processes, monkey
     monkeypatch.setattr("signal.signal", lambda *_: None)
     words = ["--space", X, "--maximize", "score", "--name", "it", "--server", url, "--json"]
     assert tuner("run", *words, "echo", "score={x}").json["trials_done"] == 3
+
+
+@pytest.mark.parametrize("ending", ["echo score=1", "exit 1", "kill -KILL $$", "sleep 600"])
+def test_children_that_left_the_session_end_with_their_trial(run, tmp_path, ending):
+    escapes = f"(env -i setsid sleep 600 >/dev/null 2>&1 & echo $! > {tmp_path}/pids)"
+    run(shell(f"{escapes}; {ending}"), "--trials", 1, "--trial-timeout", 0.5)
+    assert have_ended(tmp_path) == 1
+
+
+def test_the_end_of_one_trial_spares_the_children_of_another(run, tmp_path):
+    text = f"""cd {tmp_path}; touch began$TUNER_TRIAL
+        [ $TUNER_TRIAL = 0 ] || {{ until [ -e pids ]; do sleep 0.01; done; echo score=1; exit; }}
+        setsid sleep 600 & echo $! > pids
+        until [ -e began2 ]; do sleep 0.01; done
+        grep -q sleeping /proc/$!/status && echo score=1"""
+    _, trials = run(shell(text), "--trials", 3, "--workers", 2)
+    assert ([trial.score for trial in trials], have_ended(tmp_path)) == ([1, 1, 1], 1)
+
+
+@pytest.mark.parametrize(
+    ("last", "score"),
+    [
+        ("echo score=1.2k", None),
+        ("printf score=", None),
+        ("printf 'score=0.5 %200000s\\n' .", 0.5),
+        ("printf 'score=0.5\\rdone\\n'", 0.5),
+    ],
+)
+def test_the_last_value_counts_whole_or_the_trial_fails(run, last, score):
+    _, [trial] = run(shell(f"echo score=0.9; {last}"), "--trials", 1)
+    assert trial.score == score
+    assert score or trial.error.endswith(f"The line was: {last.split()[1]}")
+
+
+def test_argparse_takes_lists_flags_and_small_negative_numbers(run):
+    program = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--sizes", type=int, nargs="+")
+parser.add_argument("--amp", action="store_true")
+parser.add_argument("--shift", type=float)
+given = parser.parse_args()
+print("score=%r" % (sum(given.sizes) + given.amp + given.shift))
+"""
+    choices = {"sizes": [[8, 8]], "amp": ["--amp", ""], "shift": [-3e-05]}
+    space = {name: {"type": "categorical", "choices": each} for name, each in choices.items()}
+    arguments = ["--sizes", "{sizes}", "{amp}", "--shift", "{shift}"]
+    result, trials = run([sys.executable, "-c", program, *arguments], space=json.dumps(space))
+    assert {trial.score for trial in trials} == {16 - 3e-05, 17 - 3e-05}
+    assert "it runs until Ctrl-C" in result.stderr
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_no_argument_is_stored_although_the_program_repeats_it(is_served, processes, tmp_path):
+    program = tmp_path / "train"
+    program.write_text(
+        """#!/bin/sh
+        echo "started with $*"
+        case $TUNER_TRIAL in
+            0) echo "bad key ${1#*=}" >&2; exit 2;;
+            1) echo "score=$2";;
+            2) echo "no score for $2";;
+            *) echo score=$3;;
+        esac"""
+    )
+    program.chmod(0o755)
+    db = tmp_path / "stored.db"
+    place = ["--server", processes.serve(db, "--workers", 0).url] if is_served else ["--db", db]
+
+    def name_of(*arguments):
+        options = ["--space", X, "--maximize", "score", "--trials", 4, "--json", *place]
+        with mock.patch("signal.signal"):
+            return tuner("run", *options, "--", program, *arguments, "{x}").json["name"]
+
+    name = name_of("--api-key=SECRET.123", "hunter2")
+    assert re.fullmatch("train-[0-9a-f]{6}", name)
+    trials = Study.load(db, name).trials
+    assert trials[0].error == "The command ended with exit code 2. It said: bad key ***"
+    assert trials[3].notes["output"].startswith("started with --api-key=*** ***")
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("stored.db*"))
+    assert (b"SECRET" in stored, b"hunter2" in stored) == (False, False)
+    if is_served:  # a credential has no part in the name, but another command is another study
+        assert name_of("--api-key=OTHER", "hunter2") == name != name_of("--api-key=OTHER", "b.csv")

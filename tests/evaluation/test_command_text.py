@@ -1,12 +1,12 @@
-import math
+import argparse
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tuner import Categorical, Float, InputError, Int, TunerError
+from tuner import Categorical, Float, InputError, Int
 from tuner.engine.space import Space
-from tuner.evaluation.command_text import ScoreReader, Template
+from tuner.evaluation.command_text import Template
 
 SPACE = Space(
     {"lr": Float(0, 1), "kind": Categorical(["a", True]), "n.b": Int(1, 9, when={"kind": ["a"]})}
@@ -42,38 +42,50 @@ def test_an_unknown_name_is_refused():
         Template(["--lr={lrr}"], SPACE)
 
 
+def fill(text, choices, value):
+    return Template(text.split(), Space({"p": Categorical(choices)})).filled({"p": value})
+
+
 @pytest.mark.parametrize(
-    ("line", "score"),
+    ("text", "filled"),
     [
-        ("loss=0.5", 0.5),
-        ("epoch 3: val_loss=9 train/loss=8, loss = -1.5E-3, lr=2", -0.0015),
-        ("[loss=.5]", 0.5),
-        ("loss=tensor(0.25, grad_fn=<Mean>)", 0.25),
-        ("loss=np.float64(0.5)", 0.5),
-        ("loss=41s", 41),
-        ("loss=0.5,7", 0.5),
-        ("loss=Infinity", math.inf),
-        ("val_loss=9", None),
-        ("loss=information", None),
+        ("--sizes {p} --go", ["--sizes", "8", "-0.00003", "a b", "--go"]),
+        ("run {p:list}", ["run", "8", "-0.00003", "a b"]),
+        ("--sizes {p:json}", ["--sizes", '[8, -3e-05, "a b"]']),
+        ("run {p}", ["run", '[8, -3e-05, "a b"]']),
+        ("--sizes={p}", ['--sizes=[8, -3e-05, "a b"]']),
     ],
 )
-def test_reading_a_line(line, score):
-    assert ScoreReader(["loss"]).step_in(line) == (score and {"loss": score})
+def test_a_list_fills_several_arguments_after_an_option(text, filled):
+    sizes = [8, -3e-05, "a b"]
+    assert fill(text, [sizes, [1]], sizes) == filled
 
 
-@given(st.floats(allow_nan=False))
-def test_any_printed_number_comes_back(number):
-    assert ScoreReader(["loss"]).step_in(f"loss={number}") == {"loss": number}
+@pytest.mark.parametrize(
+    ("choices", "on"),
+    [(["--amp", ""], ["--amp"]), (["-O2", None], ["-O2"]), ([["--clip", 1], []], ["--clip", "1"])],
+)
+def test_a_flag_is_on_or_off(choices, on):
+    assert fill("--verbose {p} x", choices, choices[0]) == ["--verbose", *on, "x"]
+    assert fill("--verbose {p} x", choices, choices[1]) == ["--verbose", "x"]
+    inactive = Template(["--verbose", "{p}"], Space({"p": Categorical(choices)})).filled({})
+    assert inactive == ["--verbose"]
 
 
-@pytest.mark.parametrize("number", ["0,93", "1_000.5", "3/4", "1.5D-03"])
-def test_a_number_is_not_cut_short(number):
-    with pytest.raises(TunerError, match="decimal point"):
-        ScoreReader(["loss"]).step_in(f"loss={number}")
+def test_an_empty_value_that_is_no_flag_stays_an_argument():
+    assert fill("--suffix {p}", ["_v2", ""], "") == ["--suffix", ""]
+    assert fill("--cflags {p:s}", ["-O2", ""], "") == ["--cflags", ""]
 
 
-def test_a_step_needs_every_objective():
-    reader = ScoreReader(["a", "b"])
-    steps = [reader.step_in(line) for line in ["a=1", "a=2", "b=3", "b=4 a=5", "a=6"]]
-    assert steps == [None, None, {"a": 2, "b": 3}, {"a": 5, "b": 4}, None]
-    assert reader.result("") == {"a": 6, "b": 4}
+@given(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-1e-4, 0))
+def test_argparse_reads_any_number_exactly(number):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--shift", type=float)
+    for field in ("{lr}", "{lr:.17e}"):
+        arguments = Template(["--shift", field], SPACE).filled({"lr": number})
+        assert parser.parse_args(arguments).shift == number
+
+
+def test_a_list_cannot_be_spread_inside_an_argument():
+    with pytest.raises(InputError, match="an argument of its own"):
+        Template(["--lr={lr:list}"], SPACE)

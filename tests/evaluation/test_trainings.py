@@ -4,15 +4,18 @@ import itertools
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 from contextlib import nullcontext
 
+import joblib
 import psutil
 import pytest
 
 from tests.support import wait_for
+from tests.support.processes import have_ended
 from tuner import Float, InputError, Int, Study
 from tuner.store.database import Database
 from tuner.store.jobs import cancel_job
@@ -105,6 +108,42 @@ def test_a_training_may_start_processes_as_a_data_loader_does():
     assert study.best.score == 3
 
 
+@pytest.mark.parametrize("ending", ["returns", "is killed", "is cancelled"])
+def test_a_trainings_children_end_with_its_trial(ending, sqlite, tmp_path):
+    def train(x):
+        subprocess.run(f"env -i setsid sleep 600 & echo $! > {tmp_path}/pids", shell=True)
+        (forked := multiprocessing.Process(target=time.sleep, args=[600])).start()
+        with (tmp_path / "pids").open("a") as file:
+            print(forked.pid, file=file)
+        if ending == "is killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if ending == "is cancelled":
+            cancel_job(Database(sqlite), 1)
+            time.sleep(600)
+        return 0
+
+    def train_and_then_count_the_ended(x, trial):
+        if trial.number == 0:
+            return train(x)
+        pids = (tmp_path / "pids").read_text().split()
+        return sum(os.system(f"grep -qs sleeping /proc/{pid}/status") != 0 for pid in pids)
+
+    study = Study(SPACE, n_trials=2, db=sqlite)
+    study.optimize(train_and_then_count_the_ended, workers=1, progress=False)
+    assert (have_ended(tmp_path) if ending == "is cancelled" else study.trials[1].score) == 2
+
+
+def test_a_worker_keeps_joblibs_pool_for_its_next_trial():
+    def train(x):
+        joblib.Parallel(2)(joblib.delayed(abs)(number) for number in range(2))
+        return os.getpid()
+
+    study = Study(SPACE, n_trials=2)
+    study.optimize(train, workers=1, progress=False)
+    first, second = study.trials
+    assert (first.status, first.score) == ("complete", second.score)
+
+
 def test_a_note_that_is_too_large_costs_no_result():
     def train(x, trial):
         trial.notes.update(weights="w" * 70_000, path="a.pt")
@@ -163,18 +202,23 @@ def test_a_cancel_stops_a_running_trial(sqlite):
     assert (study.stop_reason, study.trials_done) == ("cancelled", 0)
 
 
-def test_a_killed_program_loses_no_finished_trial(sqlite, processes):
+def test_a_killed_program_loses_no_finished_trial_and_leaves_no_process(
+    sqlite, processes, tmp_path
+):
     program = f"""
-import time
+import os
 from tuner import Float, Study
 study = Study({{"x": Float(0, 1)}}, n_trials=6, seed=0, db={sqlite!r}, name="killed")
-study.optimize(lambda x, trial: time.sleep(600 * (trial.number >= 3)) or x, workers=2)
+hangs = "setsid sleep 600 & echo $$ $! >> pids; wait"
+study.optimize(lambda x, trial: os.system(hangs) if trial.number >= 3 else x, workers=2)
 """
     study = Study(SPACE, seed=0, db=sqlite, name="killed")
+    (tmp_path / "pids").touch()
     process = processes.python("-c", program)
-    wait_for(lambda: len(study.trials) == 5 and study.trials_done == 3)
+    wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 4 and study.trials_done == 3)
     process.kill()
     process.wait()
+    wait_for(lambda: have_ended(tmp_path) == 4)
     study.optimize(lambda x: x, progress=False)
     assert [trial.status for trial in study.trials] == ["complete"] * 6
 

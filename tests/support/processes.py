@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import httpx
+import psutil
 
 from tests.support import wait_for
 from tests.support.postgres import free_port
@@ -46,6 +47,18 @@ def tuner(*arguments):
             main()
         except SystemExit as exit:
             return Result(exit.code, stdout.getvalue(), stderr.getvalue())
+
+
+def have_ended(folder):
+    """Count the processes that the folder's file `pids` lists, or return 0 if one still runs."""
+
+    def has_ended(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        return True
+
+    pids = [int(pid) for pid in (folder / "pids").read_text().split()]
+    return len(pids) if all(map(has_ended, pids)) else 0
 
 
 def _run_command(arguments, folder, log, environment):

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 import secrets
 import shlex
 import signal
@@ -33,6 +35,12 @@ app = typer.Typer()
 
 _LEASE_SECONDS = 60
 """On a service, the trials of a machine that has died are handed out again after so long."""
+_CREDENTIAL = re.compile(
+    r"((?:(?:api|access|secret|private|-)[-_]?key|token|secret|passw(?:or)?d)[=\0])[^\s\0]+",
+    re.IGNORECASE,
+)
+"""An option such as --api-key with its value, in arguments that are joined by NUL."""
+_HASH_ROUNDS = 200_000
 
 
 class RunSettings(JobSettings):
@@ -102,7 +110,12 @@ def run(
     opened = _open(settings.of_the_study | {"name": name}, backend)
     study, plan, job = opened.study, opened.study.plan, opened.view()
     stderr(f"Job {job.id}, {name}. {job.setup}")
-    if job.status != "running":
+    if job.status == "cancelled":
+        resume = backend.command(f"resume {job.id}")
+        stderr(
+            f"It was cancelled. To go on, first run {resume}; to start afresh, use a new --name."
+        )
+    elif job.status != "running":
         stderr(
             f"It has {job.status}. To go on, raise its budget; to start afresh, use a new --name."
         )
@@ -153,11 +166,22 @@ def _wait_for_others(opened: _Opened, take_turn: Callable[[bool], str | None]) -
 
 
 def _name(arguments: list[str], settings: RunSettings, is_shared: bool) -> str:
-    """On a service, the same command gives the same name, so that its machines find each other."""
-    same = json.dumps([arguments, settings.space, settings.direction, settings.seed]).encode()
-    mark = hashlib.sha256(same).hexdigest()[:6] if is_shared else secrets.token_hex(3)
-    script = next((word for word in arguments[1:2] if PurePath(word).suffix), arguments[0])
-    return f"{PurePath(script).name[:50]}-{mark}"
+    """Name a study after its program's file, since any argument may be a secret."""
+    suffix = _shared_suffix(arguments, settings) if is_shared else secrets.token_hex(3)
+    return f"{PurePath(arguments[0]).name[:50]}-{suffix}"
+
+
+def _shared_suffix(arguments: list[str], settings: RunSettings) -> str:
+    """Return six digits by which machines with the same command find the same study.
+
+    The arguments must count, or the scores of two scripts would be mixed in one study. But everyone
+    can read the digits, and must not be able to test a guess at a secret against them. So the hash
+    is slow, it is keyed with the caller's token, and credentials are left out of it.
+    """
+    command = json.dumps(_CREDENTIAL.sub(r"\1", "\0".join(arguments))).encode()
+    token = os.environ.get("TUNER_TOKEN", "").strip()
+    salt = json.dumps([token, settings.space, settings.direction, settings.seed]).encode()
+    return hashlib.pbkdf2_hmac("sha256", command, salt, _HASH_ROUNDS, dklen=3).hex()
 
 
 def _open(settings: Json, backend: Backend) -> _Opened:

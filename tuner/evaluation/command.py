@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
+from itertools import chain
 from queue import SimpleQueue
 
 from tuner.engine.objectives import Objectives
@@ -13,8 +14,10 @@ from tuner.engine.space import Space
 from tuner.engine.trial import Trial
 from tuner.engine.values import plain
 from tuner.errors import InputError, TunerError
+from tuner.evaluation.command_output import ArgumentMask, OutputTail
 from tuner.evaluation.command_process import CommandProcess
-from tuner.evaluation.command_text import ScoreReader, Template
+from tuner.evaluation.command_scores import ScoreReader
+from tuner.evaluation.command_text import Template
 from tuner.evaluation.worker_process import cause_of_exit, share_of_the_cores
 
 Scores = dict[str, float]
@@ -40,6 +43,7 @@ class Command:
                 "and each argument as a word of its own, as in: -- python train.py"
             )
         self._environment = os.environ | share_of_the_cores(workers)
+        self._units: dict[str, str] = {}
         self.was_cut_short = False
         """Whether it has been stopped for printing too many steps."""
         self._free_workers: SimpleQueue[int] = SimpleQueue()
@@ -49,8 +53,9 @@ class Command:
     def scores(
         self, objectives: Objectives, max_steps: int | None, trial: Trial
     ) -> Generator[Scores, None, Scores]:
-        """Each step's, and in the end the result. Closing it stops the command."""
-        reader, steps = ScoreReader(objectives.names), 0
+        """Yield each step's scores, and return the result. Closing this stops the command."""
+        hide = ArgumentMask(self.template.fixed_texts, objectives.names).hide
+        reader, tail, steps = ScoreReader(objectives.names, hide, self._units), OutputTail(hide), 0
         with ExitStack() as stack:
             worker = self._free_workers.get()
             stack.callback(self._free_workers.put, worker)
@@ -60,16 +65,16 @@ class Command:
                 "TUNER_PARAMS": json.dumps(plain(trial.params)),
             }
             arguments = self.template.filled(trial.params)
-            process = CommandProcess(arguments, self._environment | variables)
-            stack.callback(lambda: trial.notes.update(output=process.tail))
+            process = CommandProcess(arguments, self._environment | variables, tail)
+            stack.callback(lambda: trial.notes.update(output=tail.text))
             stack.enter_context(closing(process))
-            for scores in filter(None, map(reader.step_in, process.lines(self._timeout))):
+            for scores in chain.from_iterable(map(reader.steps_in, process.output(self._timeout))):
                 steps += 1
                 beyond = steps - (max_steps or math.inf)
                 self.was_cut_short |= beyond > _SPARE_LINES
                 if not 0 < beyond <= _SPARE_LINES:
                     yield scores
         if process.exit_code:
-            said = process.last_error and f" It said: {process.last_error}"
+            said = tail.last_error and f" It said: {tail.last_error}"
             raise TunerError(f"The command ended with {cause_of_exit(process.exit_code)}.{said}")
-        return reader.result(process.tail)
+        return reader.result(tail.text)

@@ -1,37 +1,32 @@
 """The process of a user's command: reading its output as it comes, and stopping it."""
 
+import codecs
 import errno
 import math
 import os
-import re
 import selectors
-import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 
-import psutil
-
-from tuner.errors import TunerError, printable
+from tuner.errors import TunerError
+from tuner.evaluation.command_output import OutputTail
+from tuner.evaluation.process_tree import ProcessTree, marked, new_mark
 from tuner.evaluation.workers import POLL_SECONDS, is_abandoned, out_of_time
 
-OUTPUT_KEPT = 8192
-"""Bytes from the end of a trial's output. Escaped, they still fit in its notes."""
-_LONGEST_LINE = 2**16
-_LONGEST_ERROR = 300
+_BYTES_IN_A_READ = 2**16
 _GRACE_SECONDS = 3.0
 """Between asking a command to end and killing it."""
-_GUARD = 'read _; kill -s KILL -- "-$0"'
-"""Its input ends if this process is killed, and it then ends the command's process group."""
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[a-zA-Z]")
 
 
 class CommandProcess:
-    """No shell reads its arguments. Close it, to stop whatever is left of it."""
+    """A running command. No shell reads its arguments. Close it, to stop whatever is left of it."""
 
-    def __init__(self, arguments: list[str], environment: Mapping[str, str]) -> None:
-        self._tail = self._errors = self._line = b""
+    def __init__(
+        self, arguments: list[str], environment: Mapping[str, str], tail: OutputTail
+    ) -> None:
+        self._tail = tail
         with ExitStack() as theirs, ExitStack() as ours:
             # Most languages hold back what they print to a pipe, but not to a terminal.
             (self._stdout, stdout), (self._stderr, stderr) = os.openpty(), os.pipe()
@@ -39,42 +34,24 @@ class CommandProcess:
             for reading, writing in [(self._stdout, stdout), (self._stderr, stderr)]:
                 ours.callback(os.close, reading)
                 theirs.callback(os.close, writing)
-                self._selector.register(reading, selectors.EVENT_READ)
-            self._process = subprocess.Popen(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env={**environment, "TERM": "dumb"},
-                start_new_session=True,
-            )
-            guard = subprocess.Popen(
-                ["sh", "-c", _GUARD, str(self._process.pid)],
-                stdin=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            ours.enter_context(guard)
-            ours.callback(guard.kill)
-            self._streams = ours.pop_all()
+                decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+                self._selector.register(reading, selectors.EVENT_READ, decoder)
+            with marked(mark := new_mark()):
+                self._process = _start(arguments, {**environment, "TERM": "dumb"}, stdout, stderr)
+            self._tree = ProcessTree(self._process.pid, mark)
+            ours.callback(self._process.poll)
+            # Reading goes on, or the command might wait for room to write its last words.
+            ours.callback(self._tree.end, _GRACE_SECONDS, self._read)
+            with marked(new_mark()):  # or it might inherit that of another thread's command
+                self._tree.guard()
+            self._cleanup = ours.pop_all()
 
     @property
     def exit_code(self) -> int | None:
         return self._process.poll()
 
-    @property
-    def tail(self) -> str:
-        """Of both its streams."""
-        return printable(
-            "\n".join(map(_shown, self._tail.strip().split(b"\n"))).replace("\t", "  ")
-        )
-
-    @property
-    def last_error(self) -> str:
-        return printable(_shown(self._errors.strip().rpartition(b"\n")[2]))[-_LONGEST_ERROR:]
-
-    def lines(self, timeout: float | None) -> Iterator[str]:
-        """Those of its standard output, until it has ended."""
+    def output(self, timeout: float | None) -> Iterator[str]:
+        """Yield its standard output in pieces until it has ended, and then a final newline."""
         deadline = time.monotonic() + (timeout or math.inf)
         while self.exit_code is None:
             if is_abandoned():
@@ -82,65 +59,59 @@ class CommandProcess:
             if timeout and time.monotonic() > deadline:
                 raise TunerError(out_of_time(timeout))
             if self._selector.get_map():
-                yield from self._read(POLL_SECONDS)
+                yield self._read(POLL_SECONDS)
             else:
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(POLL_SECONDS)
-        # A child that it has left behind may keep the streams open, so this wait has an end.
-        deadline, rest = time.monotonic() + POLL_SECONDS, []
-        while self._selector.get_map() and time.monotonic() < deadline:
-            rest += self._read(POLL_SECONDS)
-        yield from [*rest, _shown(self._line)]
+        # A child such as `tee` may still pass on the last lines, but another may never end.
+        rest = self._read_for(POLL_SECONDS)
+        if self._selector.get_map():
+            self._tree.end(_GRACE_SECONDS, lambda seconds: rest.append(self._read(seconds)))
+            rest += self._read_for(_GRACE_SECONDS)
+        yield from [*rest, "\n"]
 
     def close(self) -> None:
-        """With its children: those in its process group, and those that have left the group."""
-        children: list[psutil.Process] = []
-        if self.exit_code is None:
-            with suppress(psutil.Error):
-                children = psutil.Process(self._process.pid).children(recursive=True)
-        with self._streams:
-            for ending in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(OSError):
-                    os.killpg(self._process.pid, ending)
-                for child in children:
-                    with suppress(psutil.Error):
-                        child.send_signal(ending)
-                deadline = time.monotonic() + _GRACE_SECONDS
-                while self.exit_code is None or any(map(_runs, children)):
-                    if time.monotonic() > deadline:
-                        break
-                    self._read(0.01)  # or it might wait for room to write its last words
+        self._cleanup.close()
 
-    def _read(self, seconds: float) -> list[str]:
-        lines: list[bytes] = []
-        for stream in [key.fd for key, _ in self._selector.select(seconds)]:
-            if not (data := _read_some(stream)):
-                self._selector.unregister(stream)
-            self._tail = (self._tail + data)[-OUTPUT_KEPT:]
-            if stream == self._stderr:
-                self._errors = (self._errors + data)[-OUTPUT_KEPT:]
-            else:
-                *lines, rest = (self._line + data).split(b"\n")
-                self._line = rest[-_LONGEST_LINE:]
-        return list(map(_shown, lines))
+    def _read_for(self, seconds: float) -> list[str]:
+        """Read until the streams end, or for so long."""
+        deadline, pieces = time.monotonic() + seconds, []
+        while self._selector.get_map() and time.monotonic() < deadline:
+            pieces.append(self._read(POLL_SECONDS))
+        return pieces
+
+    def _read(self, seconds: float) -> str:
+        """Wait at most so long for output, and return what came on the standard output."""
+        printed = ""
+        for stream, _ in self._selector.select(seconds):
+            if not (data := _read_some(stream.fd)):
+                self._selector.unregister(stream.fd)
+            text = stream.data.decode(data, final=not data)
+            self._tail.add(text, is_error=stream.fd == self._stderr)
+            printed += text if stream.fd == self._stdout else ""
+        return printed
 
 
-def _shown(line: bytes) -> str:
-    """As a terminal would leave it: without colours, and without what a progress bar overwrote."""
-    return _COLOUR.sub("", line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
+def _start(
+    arguments: list[str], environment: Mapping[str, str], stdout: int, stderr: int
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            env=environment,
+            start_new_session=True,
+        )
+    except OSError as error:  # its own message holds the program's whole path
+        raise TunerError(f"The command could not be started: {error.strerror}.") from None
 
 
 def _read_some(stream: int) -> bytes:
     try:
-        return os.read(stream, _LONGEST_LINE)
+        return os.read(stream, _BYTES_IN_A_READ)
     except OSError as error:
         if error.errno != errno.EIO:  # which is how a terminal ends
             raise
         return b""
-
-
-def _runs(process: psutil.Process) -> bool:
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

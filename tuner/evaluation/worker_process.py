@@ -7,6 +7,7 @@ import multiprocessing
 import multiprocessing.resource_tracker
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -26,9 +27,12 @@ from threadpoolctl import threadpool_limits
 
 from tuner.errors import describe
 from tuner.evaluation import shared_work
+from tuner.evaluation.process_tree import ProcessTree, new_mark, set_mark
 from tuner.evaluation.workers import Call, Failure, abandonment, attempt
 
 _PR_SET_PDEATHSIG = 1
+_LIBRARY_HELPER = re.compile(r"resource_tracker|multiprocessing\.forkserver|popen_loky")
+"""In the command lines of the processes that multiprocessing and joblib keep for their next use."""
 _THREAD_LIMITS = [
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -90,11 +94,15 @@ class WorkerProcess:
     """Linux ends it when the thread that made it ends, so make it on a lasting one.
 
     One that `is_forked` begins with all that this process has imported. See `can_fork`.
+
+    One with an `environment` of its own runs a user's trainings. If a training leaves processes
+    behind, the worker is ended with them, because its modules may still count on those processes.
     """
 
     def __init__(self, environment: dict[str, str] = ONE_THREAD, is_forked: bool = False) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        arguments = theirs, os.getpid()
+        mark = new_mark()
+        arguments = theirs, os.getpid(), mark
         self._process: BaseProcess
         if is_forked:
             self._process = multiprocessing.get_context("fork").Process(
@@ -109,6 +117,12 @@ class WorkerProcess:
         with _ctrl_c_held_back():
             self._process.start()
         theirs.close()
+        self._tree = ProcessTree(self._process.pid or 0, mark)
+        self._runs_trainings = environment is not ONE_THREAD
+        self._before_trainings: set[psutil.Process] | None = None
+        """The worker, and any processes that loading the user's modules has started."""
+        if self._runs_trainings:
+            self._tree.guard()
         self._is_in_mid_message = False
         """Ctrl-C can strike there, and leave half a message in the pipe."""
         self.died_unasked = False
@@ -144,7 +158,10 @@ class WorkerProcess:
             self.died_unasked |= isinstance(error, ConnectionResetError)
         self._is_in_mid_message = False
         if message is not None:
-            return pickle.loads(message)
+            answer = pickle.loads(message)
+            if self._runs_trainings and not isinstance(answer, CheckIn):
+                self._end_if_children_are_left()
+            return answer
         self._process.join()
         return Failure(f"The worker process died of {cause_of_exit(self._process.exitcode or 0)}.")
 
@@ -156,15 +173,25 @@ class WorkerProcess:
         return 0
 
     def kill(self) -> None:
-        """With any processes that a fit has started."""
-        if self.is_alive:
-            with suppress(psutil.Error):
-                process = psutil.Process(self._process.pid)
-                for each in [process, *process.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        each.kill()
+        """End it with any processes that it has started, also if it has died already."""
+        self._tree.end()
         self._process.join()
         self.connection.close()
+
+    def _end_if_children_are_left(self) -> None:
+        members = self._tree.members()
+        if self._before_trainings is None:  # its first answer is to `Load`
+            self._before_trainings = members
+        elif not all(map(self._is_library_helper, members - self._before_trainings)):
+            self.kill()
+
+    def _is_library_helper(self, process: psutil.Process) -> bool:
+        try:
+            worker, command = psutil.Process(self._process.pid), process.cmdline()
+            is_started_by_worker = process.ppid() == worker.pid and command != worker.cmdline()
+        except psutil.Error:  # it has just ended
+            return True
+        return is_started_by_worker and bool(_LIBRARY_HELPER.search(" ".join(command)))
 
 
 def can_fork() -> bool:
@@ -190,13 +217,16 @@ def cause_of_exit(code: int) -> str:
     return cause + ", which usually means that memory ran out" * (cause == "SIGKILL")
 
 
-def _serve_forked(connection: Connection, parent: int, environment: dict[str, str]) -> None:
+def _serve_forked(
+    connection: Connection, parent: int, mark: int, environment: dict[str, str]
+) -> None:
     os.environ.update(environment)
     threadpool_limits(1)  # the libraries that are loaded have read the environment already
-    _serve(connection, parent)
+    _serve(connection, parent, mark)
 
 
-def _serve(connection: Connection, parent: int) -> None:
+def _serve(connection: Connection, parent: int, mark: int) -> None:
+    set_mark(mark)
     _end_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     multiprocessing.current_process().daemon = False  # so that a fit may start processes too

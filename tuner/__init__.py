@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tuner.forks import prepare_for_forks
+
 if TYPE_CHECKING:
     from tuner.client import Client
     from tuner.engine.dimensions import Categorical, Float, Int
@@ -43,6 +45,8 @@ __all__ = [
     "minimize",
     "tune",
 ]
+
+prepare_for_forks()
 
 # Names load on first use, so that the command line and each worker pay only for what they need.
 _HOMES = {

@@ -8,7 +8,9 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_blas_lock = threading.RLock()
+from tuner.forks import fork_safe
+
+_blas_lock = fork_safe(threading.RLock())
 
 
 @cache

@@ -1,4 +1,7 @@
 import os
+import shutil
+import sys
+import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,6 +107,30 @@ def test_arrays_are_mapped_and_a_workers_changes_stay_its_own():
     assert shared_work.read(folder)["X"][-1] == 999
     shared_work.remove(folder)
     assert not folder.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux's lists of mapped files.")
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_the_data_is_removed_where_a_mapped_file_cannot_be(monkeypatch, tmp_path, is_kept):
+    """That is how Windows behaves. If a fit has kept the arrays, its worker has to end first."""
+
+    def remove_unless_mapped(folder, **options):
+        if not any(str(folder) in each.path for each in mapped_files()):
+            remove(folder, **options)
+
+    def mapped_files():
+        return worker.memory_maps() if worker.is_running() else []
+
+    def use(work):
+        sys.kept_by_a_fit = work if is_kept else None
+        return os.getpid()
+
+    remove = shutil.rmtree
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(shutil, "rmtree", remove_unless_mapped)
+    with Pool(np.arange(1000.0), 1) as pool:
+        worker = psutil.Process(call(pool, use))
+    assert (list(tmp_path.iterdir()), is_gone(worker)) == ([], is_kept)
 
 
 def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):

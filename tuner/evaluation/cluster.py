@@ -6,7 +6,6 @@ are just what they are locally, and Dask's retries are left for lost machines. A
 one of the scheduler's events, and its answer goes back through a queue there.
 """
 
-import multiprocessing
 import pickle
 import queue
 import time
@@ -142,8 +141,6 @@ def _close(pools: list[Pool]) -> None:
 
 
 def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
-    # A daemon may start no process, lest it leave orphans. Ours end with their parent.
-    multiprocessing.current_process().daemon = False
     try:
         pool = shipment.idle_pools.pop()
     except IndexError:

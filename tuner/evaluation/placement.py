@@ -1,19 +1,39 @@
 """Choosing where a run's fits go."""
 
+import multiprocessing
+
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from tuner.errors import InputError
 from tuner.evaluation.pool import Pool, warm_up
-from tuner.evaluation.workers import POLL_SECONDS, Workers
+from tuner.evaluation.workers import POLL_SECONDS, InProcess, Workers
 
 _MOST_WARMED = 8
+
+
+class _WithOneThread(InProcess):
+    """Fits in this process with one thread, so that they round as a worker process's do."""
+
+    def __init__(self, work: object) -> None:
+        super().__init__(work)
+        self._limits = threadpool_limits(1)
+
+    def close(self) -> None:
+        super().close()
+        self._limits.restore_original_limits()
+
+
+def _is_own_worker(size: int | None) -> bool:
+    """Tell whether one worker is asked for, in a process that is itself a worker of some pool."""
+    return size == 1 and multiprocessing.current_process().daemon
 
 
 def prepare_place(
     size: int | None, cluster: str | None, module: str, is_fresh: bool = False
 ) -> None:
     """Start a local pool's processes now. A command that has only just begun `is_fresh`."""
-    if cluster is None:
+    if cluster is None and not _is_own_worker(size):
         warm_up(_to_warm(size), module, is_fresh)
 
 
@@ -37,9 +57,17 @@ def place(
     cluster: str | None = None,
     memory_limit: int | None = None,
     environment: dict[str, str] | None = None,
+    *,
+    may_run_here: bool = False,
 ) -> Workers:
-    """A Dask cluster if one is given, or else a pool of up to `size` local processes."""
+    """Return a Dask cluster if one is given, or else a pool of up to `size` local processes.
+
+    A daemonic process that asks for one worker does the work itself, if that `may_run_here`, where
+    no limit on time or memory can stop it.
+    """
     if cluster is None:
+        if may_run_here and _is_own_worker(size):
+            return _WithOneThread(work)
         return Pool(work, min(size, most_useful), memory_limit, environment)
     try:
         from tuner.evaluation.cluster import Cluster

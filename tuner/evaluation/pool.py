@@ -6,6 +6,7 @@ run and serve the next, because starting one costs seconds.
 
 import gc
 import math
+import multiprocessing.process
 import os
 import sys
 import threading
@@ -20,6 +21,7 @@ from tuner.errors import TunerError
 from tuner.evaluation import shared_work
 from tuner.evaluation.worker_process import (
     ONE_THREAD,
+    WORKER_NAME,
     Abandon,
     CheckIn,
     GoOn,
@@ -36,6 +38,21 @@ _RESPAWN_SECONDS = 3.0
 _WARM_SECONDS = 300.0
 """How long an unused process waits for the next run."""
 _MOST_FAILED_LOADS = 3
+_UNMAP_SECONDS = 1.0
+"""How long the workers get to unmap the arrays, whose file Windows cannot remove until then."""
+
+
+def _start_process(environment: dict[str, str]) -> WorkerProcess:
+    """Start a worker, even from a daemonic process such as one of a `multiprocessing.Pool`.
+
+    Python forbids that for fear of orphans, but our workers end with their parent.
+    """
+    current = multiprocessing.current_process()
+    was_daemon, current.daemon = current.daemon, False
+    try:
+        return WorkerProcess(environment)
+    finally:
+        current.daemon = was_daemon
 
 
 class _WarmProcesses:
@@ -56,7 +73,7 @@ class _WarmProcesses:
         return self.spawn(ONE_THREAD)
 
     def spawn(self, environment: dict[str, str]) -> WorkerProcess:
-        return self._spawner.submit(WorkerProcess, environment).result()
+        return self._spawner.submit(_start_process, environment).result()
 
     def keep(self, process: WorkerProcess) -> None:
         timer = threading.Timer(_WARM_SECONDS, self._retire, [process])
@@ -73,8 +90,18 @@ class _WarmProcesses:
 
 
 _warm = _WarmProcesses()
+
+
+def _forget_the_parents_workers() -> None:
+    """A forked child must neither use its parent's workers nor, when it exits, end them."""
+    global _warm
+    _warm = _WarmProcesses()
+    children = multiprocessing.process._children  # type: ignore[attr-defined]
+    children -= {child for child in children if child.name == WORKER_NAME}
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_warm.__init__)  # type: ignore[misc]
+    os.register_at_fork(after_in_child=_forget_the_parents_workers)
 
 
 def warm_up(size: int, module: str, is_fresh: bool) -> None:
@@ -109,7 +136,7 @@ class Pool(Workers):
     """`size` processes that each hold `work`. A fit that outgrows `memory_limit` bytes is ended.
 
     With an `environment`, the processes are this pool's alone. A user's own code needs that: a warm
-    one would have its old modules, and would keep its memory on the GPU afterwards.
+    one would keep its memory on the GPU afterwards.
     """
 
     def __init__(
@@ -175,6 +202,7 @@ class Pool(Workers):
 
     def close(self) -> None:
         slots, self._slots, deadline = self._slots, [], time.monotonic() + POLL_SECONDS
+        unloading = []
         for slot in slots:
             # One that is about to answer is worth a moment's wait, to keep it warm.
             if slot.request and slot.process.answers_within(deadline - time.monotonic()):
@@ -182,14 +210,23 @@ class Pool(Workers):
                 slot.request = None if is_over else slot.request
             if slot.request is None and slot.process.is_alive and self._environment is None:
                 slot.process.send(Unload())
-                _warm.keep(slot.process)
+                unloading.append(slot.process)
             else:
                 slot.process.kill()
-        shared_work.remove(self._folder)
+        if shared_work.remove(self._folder, _UNMAP_SECONDS):
+            for process in unloading:
+                _warm.keep(process)
+        else:  # something in a worker still refers to the arrays
+            for process in unloading:
+                process.kill()
+            shared_work.remove(self._folder, _UNMAP_SECONDS)
 
-    def _add_slot(self) -> None:
+    def _add_slot(self, *, may_be_warm: bool = True) -> None:
         load = Load(self._folder, os.getcwd(), sys.path)
-        process = _warm.take() if self._environment is None else _warm.spawn(self._environment)
+        if self._environment is not None:
+            process = _warm.spawn(self._environment)
+        else:
+            process = _warm.take() if may_be_warm else _warm.spawn(ONE_THREAD)
         self._slots.append(_Slot(process, load))
         process.send(load)
 
@@ -209,7 +246,8 @@ class Pool(Workers):
     def _replace(self, slot: _Slot) -> None:
         self._slots.remove(slot)
         slot.process.kill()
-        self._add_slot()
+        # One that could not load may have had outdated modules, and so may the other warm ones.
+        self._add_slot(may_be_warm=not isinstance(slot.request, Load))
 
     def _send_again(self, slot: _Slot) -> None:
         assert isinstance(slot.request, Call)

@@ -4,6 +4,7 @@ import mmap
 import pickle
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import cloudpickle
@@ -44,6 +45,18 @@ def read(folder: Path) -> object:
     return pickle.loads(skeleton, buffers=[arrays[start:end] for start, end in spans])
 
 
-def remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    resource_tracker.unregister(str(folder), "folder")
+def remove(folder: Path, patience: float = 0) -> bool:
+    """Try for `patience` seconds to remove the folder, and return whether it is gone.
+
+    Windows refuses while a worker has the arrays mapped. A folder that stays is left to the cleaner
+    process, which removes it once this process and its workers have ended.
+    """
+    deadline = time.monotonic() + patience
+    while True:
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            resource_tracker.unregister(str(folder), "folder")
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.01)

@@ -17,6 +17,7 @@ from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Params
 from tuner.errors import ConflictError, InputError, never_asked
 from tuner.evaluation.clock import Clock
+from tuner.forks import fork_safe
 from tuner.pruning.curves import CurvePruner
 from tuner.swarm.choice import sampler_for
 from tuner.swarm.penalty import violation_of
@@ -38,7 +39,7 @@ class StudyState:
         self.reserved_seconds = 0.0
         """Time of the budget that a job needs for other things than trials."""
         self._storage = storage or MemoryStorage(plan.n_trials, plan.time_budget)
-        self._lock = threading.RLock()
+        self._lock = fork_safe(threading.RLock())
         self._asked_at: dict[int, float] = {}
         self._is_cancelled = self._is_interrupted = False
         self._is_ahead_of_storage = False

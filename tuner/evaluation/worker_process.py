@@ -27,9 +27,11 @@ from threadpoolctl import threadpool_limits
 
 from tuner.errors import describe
 from tuner.evaluation import shared_work
+from tuner.evaluation.edited_code import check_imports
 from tuner.evaluation.process_tree import ProcessTree, new_mark, set_mark
 from tuner.evaluation.workers import Call, Failure, abandonment, attempt
 
+WORKER_NAME = "tuner-worker"
 _PR_SET_PDEATHSIG = 1
 _LIBRARY_HELPER = re.compile(r"resource_tracker|multiprocessing\.forkserver|popen_loky")
 """In the command lines of the processes that multiprocessing and joblib keep for their next use."""
@@ -114,6 +116,7 @@ class WorkerProcess:
             )
             if os.name == "posix":  # started any later, the tracker would lift the mask below
                 multiprocessing.resource_tracker.ensure_running()
+        self._process.name = WORKER_NAME
         with _ctrl_c_held_back():
             self._process.start()
         theirs.close()
@@ -232,6 +235,7 @@ def _serve(connection: Connection, parent: int, mark: int) -> None:
     multiprocessing.current_process().daemon = False  # so that a fit may start processes too
     multiprocessing.set_start_method(None, force=True)  # and in Python's usual way, not loky's
     work: object = None
+    began = time.time()
     abandonment.set(connection.poll)  # nothing else is sent during a call
     gc.disable()  # the first request imports scikit-learn, which leaves nothing to collect
 
@@ -259,6 +263,7 @@ def _serve(connection: Connection, parent: int, mark: int) -> None:
             if isinstance(request, Load):
                 os.chdir(request.directory)
                 sys.path[:] = request.import_path
+                check_imports(since=began)
                 work = shared_work.read(request.folder)
             else:
                 answer = attempt(work, request, check_in)

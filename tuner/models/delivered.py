@@ -19,6 +19,7 @@ from sklearn.pipeline import Pipeline
 from tuner.engine import checks
 from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
+from tuner.forks import notice_unannounced_fork
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
 from tuner.models.sampling import subsample
@@ -71,6 +72,7 @@ class _TableModel(BaseEstimator):
 
     def typed(self, X: Frame) -> pd.DataFrame:
         """The columns as the pipeline takes them. It warns of what it had to guess or never saw."""
+        notice_unannounced_fork()
         table = self.layout.conform(grid_of(X))
         for note in table.notes:
             warnings.warn(note, stacklevel=3)

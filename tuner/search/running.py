@@ -13,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, StoreError, TakenOverError, describe
 from tuner.evaluation import loop
+from tuner.evaluation.edited_code import sending_edited_code
 from tuner.evaluation.loop import commonest_failure
 from tuner.evaluation.placement import place
 from tuner.evaluation.state import StudyState
@@ -91,17 +92,21 @@ def _run(
     return next(iter(causes), None)
 
 
-def _workers(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Workers:
+@contextmanager
+def _workers(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[Workers]:
     n_jobs = effective_n_jobs(None) if search.n_jobs is None else search.n_jobs
-    may_have_children = not multiprocessing.current_process().daemon
-    if (
-        search.cluster is None
-        and search.trial_timeout is None
-        and (n_jobs == 1 or not may_have_children)
-    ):
-        return InProcess(work)
+    # As in scikit-learn, a worker of another pool does not start a pool of its own.
+    is_alone = n_jobs == 1 or multiprocessing.current_process().daemon
+    if is_alone and search.cluster is None and search.trial_timeout is None:
+        with InProcess(work) as workers:
+            yield workers
+        return
     size = n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
-    return place(work, (plan.window or 1) * len(work.splits), size, search.cluster)
+    with (
+        sending_edited_code(work.estimator, work.scorer, plan.space),
+        place(work, (plan.window or 1) * len(work.splits), size, search.cluster) as workers,
+    ):
+        yield workers
 
 
 def _lease(

@@ -13,13 +13,14 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from tuner.errors import InputError, NoDatabaseError, StoreError
+from tuner.forks import fork_safe
 from tuner.store.schema import REVISION, metadata, version
 from tuner.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from tuner.store.postgres import Postgres
 
-_migration_lock = threading.Lock()  # Alembic keeps its context in module globals
+_migration_lock = fork_safe(threading.Lock())  # Alembic keeps its context in module globals
 _QUERY = re.compile(r"\?\w+=(?![^&]*@[^&@]*/)")  # but not within a password, before the host
 _NOT_A_PATH = re.compile(r"(?i)\bpassword\s*=|^postgres[\w+]*:")
 _backends: "weakref.WeakSet[Sqlite | Postgres]" = weakref.WeakSet()

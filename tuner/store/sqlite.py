@@ -8,9 +8,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from tuner.forks import fork_safe
+
 _BUSY_SECONDS = 120
 """How long a writer waits for the lock, which a large upload holds for a while."""
-_creation_lock = threading.Lock()  # closing a file drops every lock that this process has on it
+# Closing a file drops every lock that this process has on it.
+_creation_lock = fork_safe(threading.Lock())
 
 
 class Sqlite:
@@ -24,7 +27,8 @@ class Sqlite:
         self.engine = sa.create_engine(url, connect_args=options, max_overflow=-1)
         sa.event.listen(self.engine, "connect", _prepare)
         # SQLite's writers poll for its lock. Those of one process can queue here instead.
-        self._writer = threading.Lock()
+        # A child that is forked in mid-write would find the file locked for ever.
+        self._writer = fork_safe(threading.Lock(), is_waited_for=True)
 
     @contextmanager
     def begin(self, *, write: bool, is_durable: bool) -> Iterator[sa.Connection]:

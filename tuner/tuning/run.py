@@ -117,12 +117,14 @@ class Run:
     def workers(self) -> Workers:
         resources = self._resources
         most_useful = max((self._study.plan.window or 1) * self.work.n_steps, MOST_MEMBERS)
+        limits = self._problem.setup.trial_timeout, resources.fit_seconds, resources.fit_bytes
         return place(
             self.work,
             most_useful,
             resources.workers or cpu_count(),
             resources.cluster,
             resources.fit_bytes,
+            may_run_here=not any(limits),
         )
 
     def search(self, workers: Workers, began: float) -> None:

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Header, Response
+from fastapi.requests import HTTPConnection
 from pydantic import BaseModel, Field
 
 from tuner.engine.curve import ScoreJson
@@ -10,11 +11,30 @@ from tuner.engine.values import Json
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Request
 
-from .parameters import RetryKey, Service
+from .parameters import Caller, RetryKey, Service
 
 router = APIRouter(prefix="/jobs/{job}", tags=["ask and tell"])
 
 Notes = Annotated[Json, Field(description="Anything to keep with the trial, up to 64 KiB.")]
+
+
+async def _client(
+    connection: HTTPConnection,
+    caller: Caller,
+    name: Annotated[
+        str | None,
+        Header(
+            alias="Tuner-Client",
+            description="Any text that tells this client from others that have its key. "
+            "Without it, clients are told apart by their addresses.",
+        ),
+    ] = None,
+) -> str:
+    address = connection.client.host if connection.client else ""
+    return f"{caller.name or ''} {name or address}"
+
+
+Client = Annotated[str, Depends(_client)]
 
 
 class Lease(BaseModel):
@@ -52,33 +72,33 @@ class KnownResult(Request):
 
 
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
-def ask(service: Service, job: int, retry_key: RetryKey) -> AskedTrial | Response:
+def ask(service: Service, job: int, client: Client, retry_key: RetryKey) -> AskedTrial | Response:
     """The next trial. It never waits."""
-    trial, seconds = service.studies.ask(job, retry_key)
+    trial, seconds = service.studies.ask(job, client, retry_key)
     return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)
 
 
 @router.post("/trials/{number}/report")
-def report(service: Service, job: int, number: int, so_far: StepScore) -> Advice:
+def report(service: Service, job: int, client: Client, number: int, so_far: StepScore) -> Advice:
     """A point of the trial's learning curve. Steps must rise; the last again is accepted."""
-    return Advice(prune=service.studies.report(job, number, so_far.score, so_far.step))
+    return Advice(prune=service.studies.report(job, client, number, so_far.score, so_far.step))
 
 
 @router.post("/trials/{number}/tell")
-def tell(service: Service, job: int, number: int, result: Result) -> TrialView:
-    """The first result wins. The same again is accepted, and another is 409."""
-    return TrialView.of(service.studies.tell(job, number, **dict(result)))
+def tell(service: Service, job: int, client: Client, number: int, result: Result) -> TrialView:
+    """The first result wins. Another is 409, as is one for a trial that was taken from you."""
+    return TrialView.of(service.studies.tell(job, client, number, **dict(result)))
 
 
 @router.post("/trials/{number}/renew")
-def renew(service: Service, job: int, number: int) -> Lease:
-    return Lease(lease_seconds=service.studies.renew(job, number))
+def renew(service: Service, job: int, client: Client, number: int) -> Lease:
+    return Lease(lease_seconds=service.studies.renew(job, client, number))
 
 
 @router.post("/trials/{number}/release", status_code=204)
-def release(service: Service, job: int, number: int) -> None:
+def release(service: Service, job: int, client: Client, number: int) -> None:
     """Give an open trial back, so that the next to ask gets it."""
-    service.studies.release(job, number)
+    service.studies.release(job, client, number)
 
 
 @router.post("/trials", status_code=201)

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.support import drive
-from tests.support.processes import Processes
+from tests.support.processes import Processes, tuner
 from tuner import (
     Categorical,
     Client,
@@ -250,3 +251,47 @@ def test_load_says_what_it_cannot_do(sqlite):
     assert Study.load(sqlite, "held", penalty=lambda params: 0).ask()
     with pytest.raises(ConflictError, match="another max_steps: 5"):
         Study(SPACE, db=sqlite, name="held", max_steps=6)
+
+
+def test_a_huge_error_message_is_cut_and_fails_one_trial(client):
+    def fails_once(x, kind, trial):
+        if trial.number == 0:
+            raise RuntimeError("first " + "\U0001f600" * 2**20 + " last")
+        return x
+
+    study = client.study(SPACE, n_trials=2)
+    study.optimize(fails_once, progress=False)
+    failed, complete = study.trials
+    assert (failed.status, complete.status) == ("failed", "complete")
+    assert re.fullmatch(r"RuntimeError: first \S+ \[cut\] \S+ last", failed.error)
+    assert len(failed.error) <= 10_000
+
+
+@pytest.fixture(params=["database", "service"])
+def shared(request, sqlite):
+    """A function that opens one shared study, and another that cancels it."""
+    options = {"n_trials": 1, "max_steps": 20, "name": request.node.name}
+    if request.param == "service":
+        client = request.getfixturevalue("client")
+        return partial(client.study, SPACE, **options), client.cancel
+    return partial(Study, SPACE, db=sqlite, **options), partial(tuner, "cancel", "--db", sqlite)
+
+
+@pytest.mark.parametrize("prune", [True, False])
+def test_a_cancel_stops_the_open_trial_and_a_resume_runs_it_again(shared, prune):
+    (study, cancel), steps = (shared[0](), shared[1]), []
+
+    def cancelled(x, kind):
+        for step in range(20):
+            steps.append(step)
+            if step == 1:
+                cancel(study.id)
+            yield x
+
+    study.optimize(cancelled, prune=prune, progress=False)
+    [trial] = study.trials
+    assert (steps, trial.status, study.trials_done) == ([0, 1], "cancelled", 0)
+    assert pickle.loads(pickle.dumps(study)).trials_done == 0
+    study.extend(1)
+    study.optimize(train, prune=False, progress=False)
+    assert (study.trials[0].params, study.trials[0].status) == (trial.params, "complete")

@@ -68,6 +68,12 @@ def never_asked(number: int) -> NotFoundError:
     return NotFoundError(f"Trial {number} was never asked of this study.")
 
 
+def trial_taken_over(number: int) -> ConflictError:
+    return ConflictError(
+        f"Your lease on trial {number} has ended, and another client has taken it. Stop it."
+    )
+
+
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
     """Put the errors of a block down to one setting."""

@@ -1,5 +1,7 @@
 """A study on a service, behind the `Study` that `Client.study` gives."""
 
+import os
+import uuid
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,7 @@ class RemoteState:
 
     def __init__(self, client: "Client", job: Json, space: Space) -> None:
         self.job_id: int = job["id"]
-        self._client = client
+        self._client, self._name = client, uuid.uuid4().hex
         stored = {name: job[name] for name in ("space", "direction", "seed", "swarm", "max_steps")}
         self.plan = replace(
             Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
@@ -36,7 +38,7 @@ class RemoteState:
         self._is_renewing = False
 
     def ask(self) -> Trial | None:
-        reply = self._client.request("POST", f"/jobs/{self.job_id}/ask")
+        reply = self._client.request("POST", f"/jobs/{self.job_id}/ask", headers=self._headers)
         if reply.status_code == httpx.codes.NO_CONTENT:
             return None
         asked = reply.json()
@@ -63,6 +65,10 @@ class RemoteState:
             if known.number == number:
                 return known.status == "pruned"
         raise never_asked(number)
+
+    def has_lost(self, number: int) -> bool:
+        """Go by the latest renewal, so that this takes no request."""
+        return number not in self._held
 
     def release(self, trial: Trial | int) -> None:
         self._forget(self._number(trial))
@@ -102,9 +108,8 @@ class RemoteState:
 
     @property
     def trials_to_replay(self) -> list[Trial]:
-        return sorted(
-            self.trials, key=lambda trial: (trial.status == "running", trial.elapsed or 0)
-        )
+        trials = [replace(t, status="running") if t.is_open else t for t in self.trials]
+        return sorted(trials, key=lambda trial: (trial.is_open, trial.elapsed or 0))
 
     @property
     def trials_done(self) -> int:
@@ -119,6 +124,11 @@ class RemoteState:
     def seconds(self) -> float:
         return float(self._job()["seconds"])
 
+    @property
+    def _headers(self) -> dict[str, str]:
+        """They name this holder of leases. A forked copy is another holder."""
+        return {"Tuner-Client": f"{self._name}-{os.getpid()}"}
+
     def _job(self) -> Json:
         job = self._client.job(self.job_id)
         self.plan.n_trials, self.plan.time_budget = job["n_trials"], job["time_budget"]
@@ -126,7 +136,7 @@ class RemoteState:
 
     def _post(self, number: int, action: str, body: Json | None = None) -> httpx.Response:
         path = f"/jobs/{self.job_id}/trials/{number}/{action}"
-        return self._client.request("POST", path, json=body)
+        return self._client.request("POST", path, json=body, headers=self._headers)
 
     def _number(self, trial: Trial | int) -> int:
         if not isinstance(trial, Trial):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict
@@ -151,7 +152,7 @@ class Study:
         self._state.report(trial, self.plan.objectives.checked(score), step)
 
     def should_prune(self, trial: Trial | int) -> bool:
-        """Whether a trial's reports show that it will not win, so that it should be stopped."""
+        """Whether to stop a trial: its reports show that it will not win, or it was cancelled."""
         return self._state.should_prune(trial)
 
     def tell(
@@ -165,7 +166,8 @@ class Study:
     ) -> Trial:
         """Record a trial's result, and get the finished trial.
 
-        Telling the same result again is harmless; a different one raises `ConflictError`.
+        Telling the same result again is harmless; a different one raises `ConflictError`. So does
+        telling or reporting a trial that another process has taken over since your lease ended.
 
         Parameters
         ----------
@@ -174,7 +176,7 @@ class Study:
         score : float, or a dict with one for each objective, optional
             NaN and infinity count as failures.
         error : str or Exception, optional
-            Why there is no score.
+            Why there is no score. A message of over 10,000 characters loses its middle.
         pruned : bool, default False
             There is no score because the trial was stopped early.
         notes : dict, optional
@@ -235,6 +237,8 @@ class Study:
         plan = self.plan
         training = Training(by_keywords(function, plan.space), plan.objectives, plan.max_steps)
         before = self.trials_done
+        if progress and not (n_trials or plan.n_trials or plan.time_budget):
+            print("Without n_trials or time_budget, it runs until Ctrl-C.", file=sys.stderr)
         placed = place_training(training, size or (1 if timeout else None), cluster)
         if complaint := run_trainings(self._state, placed, most, timeout, prune, progress):
             warnings.warn(complaint, stacklevel=2)

@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from fastapi.testclient import TestClient
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 
@@ -125,3 +126,47 @@ def test_a_study_with_several_objectives_has_a_front_and_no_best(api, new_study)
     assert (job["status"], job["best"], job["metric"]) == ("succeeded", None, "a, b")
     assert [trial["scores"] for trial in front] == [{"a": 2, "b": 3}, {"a": 1, "b": 1}]
     assert api.get(f"{study}/trials.csv").text.startswith("number,particle,status,score_a,score_b,")
+
+
+@pytest.mark.parametrize("differ_by", ["header", "address"])
+def test_a_client_whose_trial_was_taken_is_refused_and_the_other_goes_on(api, new_study, differ_by):
+    study = new_study(n_trials=1, lease_seconds=0.05)
+    first, second, bystander = (
+        TestClient(api.app, str(api.base_url), headers={"Tuner-Client": name})
+        if differ_by == "header"
+        else TestClient(api.app, str(api.base_url), client=(name, 1))
+        for name in ("first", "second", "bystander")
+    )
+
+    def status(client, action, **body):
+        return client.post(f"{study}/trials/0/{action}", json=body or None).status_code
+
+    first.post(f"{study}/ask")
+    time.sleep(0.1)
+    assert status(first, "report", score=9, step=1) == 200  # nobody has taken it yet
+    time.sleep(0.1)
+    assert second.post(f"{study}/ask").json()["number"] == 0
+    assert status(second, "report", score=1, step=1) == 200
+    late = [status(first, "report", score=9, step=5), status(first, "tell", pruned=True)]
+    assert [*late, status(first, "renew"), status(first, "release")] == [409] * 4
+    assert status(second, "report", score=2, step=2) == 200
+    assert [status(second, "release"), status(first, "report", score=9, step=6)] == [204, 409]
+    assert status(bystander, "tell", score=2) == 200
+    assert api.get(f"{study}/trials/0").json()["curve"] == [[1, 1], [2, 2]]
+
+
+def test_no_trial_is_running_in_a_cancelled_study(api, new_study):
+    study = new_study()
+    api.post(f"{study}/ask")
+    cursor = api.get(f"{study}/trials").json()["items"][-1]["cursor"]
+    api.post(f"{study}/cancel")
+
+    def statuses(**query):
+        return [each["status"] for each in api.get(f"{study}/trials", params=query).json()["items"]]
+
+    assert statuses() == statuses(after=cursor) == statuses(status="cancelled") == ["cancelled"]
+    assert statuses(status="running") == []
+    assert api.get(f"{study}/trials/0").json()["status"] == "cancelled"
+    assert api.post(f"{study}/trials/0/report", json={"score": 1}).json() == {"prune": True}
+    api.post(f"{study}/resume")
+    assert (statuses(), statuses(status="cancelled")) == (["running"], [])

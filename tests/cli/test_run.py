@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import sys
+import threading
 from unittest import mock
 
 import httpx
@@ -13,6 +14,8 @@ import pytest
 from tests.support import ROOT, wait_for
 from tests.support.processes import have_ended, tuner
 from tuner import Client, Study
+from tuner.store.database import Database
+from tuner.store.jobs import cancel_job
 
 X = json.dumps({"x": {"type": "float", "low": 0, "high": 1}})
 DESCENT = ["sh", ROOT / "examples" / "descent.sh", "{rate}", "{momentum}"]
@@ -196,6 +199,8 @@ def test_a_run_takes_over_the_trial_of_a_machine_that_has_died(processes, monkey
     monkeypatch.setattr("signal.signal", lambda *_: None)
     words = ["--space", X, "--maximize", "score", "--name", "it", "--server", url, "--json"]
     assert tuner("run", *words, "echo", "score={x}").json["trials_done"] == 3
+    words = ["--space", X.replace("1", "0"), "--maximize", "score", "--server", url]
+    assert "it runs until Ctrl-C" in tuner("run", *words, "echo", "score={x}").stderr
 
 
 @pytest.mark.parametrize("ending", ["echo score=1", "exit 1", "kill -KILL $$", "sleep 600"])
@@ -279,3 +284,39 @@ def test_no_argument_is_stored_although_the_program_repeats_it(is_served, proces
     assert (b"SECRET" in stored, b"hunter2" in stored) == (False, False)
     if is_served:  # a credential has no part in the name, but another command is another study
         assert name_of("--api-key=OTHER", "hunter2") == name != name_of("--api-key=OTHER", "b.csv")
+
+
+def test_a_cancel_ends_the_running_trial(run, sqlite, tmp_path):
+    def cancel():
+        wait_for((tmp_path / "pids").exists)
+        cancel_job(Database(sqlite), 1)
+
+    threading.Thread(target=cancel).start()
+    result, [trial] = run(shell(f"echo $$ > {tmp_path}/pids; sleep 600"), "--trials", 3)
+    assert (result.code, trial.status, have_ended(tmp_path)) == (0, "cancelled", 1)
+    assert "running" not in tuner("trials", 1, "--db", sqlite).stdout
+    assert "tuner resume 1" in run(["echo", "score={x}"])[0].stderr
+
+
+@pytest.mark.parametrize("work", ["sleep 600", "while sleep 0.1; do echo score=9; done"])
+def test_a_machine_that_wakes_stops_the_trial_that_another_has_taken(work, processes, tmp_path):
+    url = processes.serve("served.db", "--workers", 0).url
+    options = {
+        "direction": {"score": "maximize"},
+        "n_trials": 1,
+        "name": "it",
+        "lease_seconds": 0.5,
+    }
+    with Client(url) as client:
+        study = client.study(json.loads(X), **options)
+        words = ["--space", X, "--maximize", "score", "--name", "it", "--server", url]
+        sleeper = processes.forked("run", *words, *shell(f"echo $$ > pids; {work}"))
+        wait_for((tmp_path / "pids").exists)
+        psutil.Process(sleeper.pid).suspend()
+        trial = wait_for(study.ask)
+        study.report(trial, 0.1)
+        psutil.Process(sleeper.pid).resume()
+        wait_for(lambda: have_ended(tmp_path))
+        study.report(trial, 0.2)
+        assert study.tell(trial, 0.2).curve == {1: 0.1, 2: 0.2}
+    assert sleeper.wait() == 0, sleeper.output()

@@ -189,7 +189,9 @@ def test_a_broken_function_does_not_use_up_the_budget(capsys):
     with pytest.warns(match="no more were run.*20 of 20: ZeroDivisionError"):
         study.optimize(lambda x: 1 / 0)
     assert study.trials_done == 20
-    assert "Trial 0 failed. ZeroDivisionError" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert said.startswith("Without n_trials or time_budget, it runs until Ctrl-C.")
+    assert "Trial 0 failed. ZeroDivisionError" in said
 
 
 def test_a_cancel_stops_a_running_trial(sqlite):

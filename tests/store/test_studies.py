@@ -66,6 +66,19 @@ def test_an_open_trial_goes_to_another_only_when_its_holder_is_gone(db):
     assert other.ask() == held
 
 
+def test_a_study_cannot_write_to_a_trial_that_another_has_taken(db):
+    first, second = (Study(SPACE, db=db, name="s") for _ in range(2))
+    trial = first.ask()
+    with Database(db).write() as connection:  # as if its machine had slept for five minutes
+        connection.execute(sa.text("UPDATE tuner_trials SET lease_until = 0"))
+    assert second.ask() == trial
+    for late in (first.report, first.tell):
+        with pytest.raises(ConflictError, match="another client has taken it"):
+            late(trial, 9)
+    second.report(trial, 1)
+    assert second.tell(trial, 1).curve == {1: 1}
+
+
 def test_a_cancelled_study_hands_out_nothing_until_it_is_extended(db):
     study = Study(SPACE, db=db, name="s")
     trial = study.ask()

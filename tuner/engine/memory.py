@@ -27,6 +27,9 @@ class MemoryStorage:
         self._released -= {number}
         return number
 
+    def is_taken_over(self, number: int) -> bool:
+        return False
+
     def add(self, trial: Trial) -> None:
         pass
 

@@ -19,6 +19,8 @@ ScoreLike = SupportsFloat | Mapping[str, SupportsFloat]
 MOST_OBJECTIVES = 4
 """With more, nearly every trial is on the front."""
 _LONGEST_NAME = 100
+LONGEST_ERROR = 10_000
+"""The characters that are kept of a failed trial's message."""
 
 Scores = TypeVar("Scores", float, Array)
 
@@ -120,7 +122,7 @@ class Objectives:
             raise InputError("Tell either a score or an error, or that the trial was pruned.")
         told = Outcome("pruned" if pruned else "failed", notes=checks.notes(notes))
         if score is None:
-            return told if pruned else replace(told, error=storable(str(error) or repr(error)))
+            return told if pruned else replace(told, error=_error_text(error))
         value = self.checked(score)
         scores = value if isinstance(value, dict) else dict.fromkeys(self.names, value)
         for name, each in (value if isinstance(value, dict) else {"score": value}).items():
@@ -128,6 +130,15 @@ class Objectives:
                 return replace(told, error=f"The {name} was {each}.")
         alone = None if isinstance(value, dict) else value
         return replace(told, status="complete", score=alone, scores=scores or None)
+
+
+def _error_text(error: object) -> str:
+    """Cut the middle out of a long message, since a traceback or a log ends with its cause."""
+    text, gap = storable(str(error) or repr(error)), " [cut] "
+    if len(text) <= LONGEST_ERROR:
+        return text
+    half = (LONGEST_ERROR - len(gap)) // 2
+    return text[:half] + gap + text[-half:]
 
 
 def _number(given: object) -> float:

@@ -114,6 +114,9 @@ class Transaction(Protocol):
     def reclaim(self) -> int | None:
         """Take over an open trial whose holder is gone, and give its number."""
 
+    def is_taken_over(self, number: int) -> bool:
+        """Whether the caller once held this open trial, and another has taken it since."""
+
     def add(self, trial: Trial) -> None:
         """Write a trial that has just been asked, or whose result comes from elsewhere."""
 

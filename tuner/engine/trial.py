@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 from tuner.engine.values import Json, Params
 
-TrialStatus = Literal["running", "complete", "pruned", "failed"]
+TrialStatus = Literal["running", "complete", "pruned", "failed", "cancelled"]
 Score = float | dict[str, float]
 """One number or, with several objectives, one for each by its name."""
 
@@ -48,8 +48,9 @@ class Trial:
         Counts from 0, in the order of asking.
     params : dict
         The parameters whose conditions hold.
-    status : {"running", "complete", "pruned", "failed"}
-        A pruned trial was stopped early, because it would not win.
+    status : {"running", "complete", "pruned", "failed", "cancelled"}
+        A pruned trial was stopped early, because it would not win. A cancelled one was open when
+        its study was cancelled, and is handed out again if the study is resumed.
     score : float or None
         Only a complete trial has one, and only if the study has one objective.
     scores : dict or None
@@ -110,6 +111,11 @@ class Trial:
     def __setstate__(self, pickled: Json) -> None:
         """One that an earlier release pickled gets the fields that it lacks."""
         Trial.__init__(self, **pickled)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has no result yet, because it is running or its study was cancelled."""
+        return self.status in ("running", "cancelled")
 
     @property
     def result(self) -> Score | None:

@@ -15,7 +15,7 @@ from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
 from tuner.engine.protocols import Sampler, Storage, Transaction
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Params
-from tuner.errors import ConflictError, InputError, never_asked
+from tuner.errors import ConflictError, InputError, never_asked, trial_taken_over
 from tuner.evaluation.clock import Clock
 from tuner.forks import fork_safe
 from tuner.pruning.curves import CurvePruner
@@ -71,7 +71,7 @@ class StudyState:
     def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
         """The latest report again is harmless. Without a step, it is the one after the last."""
         with self._transaction(write=True, is_durable=False) as transaction:
-            known = self._find(trial)
+            known = self._find_own(trial, transaction)
             if known.status != "running":
                 raise ConflictError(_already_told(known))
             curve, stored = self._history.curves[known.number], score_to_json(score)
@@ -97,18 +97,23 @@ class StudyState:
             known = self._find(trial)
             if known.status != "running":
                 return known.status == "pruned"
-            return self._curve_pruner.should_prune(known.number)
+            return self._is_cancelled or self._curve_pruner.should_prune(known.number)
+
+    def has_lost(self, number: int) -> bool:
+        """Whether a trial that was asked here has since been taken over or told elsewhere."""
+        with self._transaction(write=False) as transaction:
+            return number not in self._history.open or transaction.is_taken_over(number)
 
     def release(self, trial: Trial | int) -> None:
         """Give an open trial back, so that the next to ask gets it."""
         with self._transaction(write=True) as transaction:
-            if (known := self._find(trial)).status == "running":
+            if (known := self._find_own(trial, transaction)).status == "running":
                 transaction.release(known.number)
 
     def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
         """The same outcome again is harmless, and another raises `ConflictError`."""
         with self._transaction(write=True) as transaction:
-            known = self._find(trial)
+            known = self._find_own(trial, transaction)
             if known.status != "running":
                 return _told_again(known, outcome)
             asked_at = self._asked_at.pop(known.number, None)
@@ -195,7 +200,10 @@ class StudyState:
         """By number."""
         with self._transaction(write=False):
             history = self._history
-            return [history.with_curve(trial) for _, trial in sorted(history.trials.items())]
+            trials = [history.with_curve(trial) for _, trial in sorted(history.trials.items())]
+            if self._is_cancelled:
+                return [replace(t, status="cancelled") if t.is_open else t for t in trials]
+            return trials
 
     @property
     def trials_to_replay(self) -> list[Trial]:
@@ -270,6 +278,13 @@ class StudyState:
         known = self._history.trials.get(number)
         if known is None or (isinstance(trial, Trial) and trial.position != known.position):
             raise never_asked(number)
+        return known
+
+    def _find_own(self, trial: Trial | int, transaction: Transaction) -> Trial:
+        """Find a trial to write to. One that was taken over is closed to its former holder."""
+        known = self._find(trial)
+        if known.is_open and transaction.is_taken_over(known.number):
+            raise trial_taken_over(known.number)
         return known
 
     def _limit_reached(self) -> StopReason | None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from tuner.engine.trial import Outcome, Trial
-from tuner.errors import ConflictError, InputError, TunerError, storable
+from tuner.errors import ConflictError, InputError, TunerError
 from tuner.evaluation.interface import AskAndTell
 from tuner.evaluation.loop import Hooks
 from tuner.evaluation.training import Step, Training
@@ -19,8 +19,8 @@ from tuner.evaluation.workers import POLL_SECONDS, Failure, Workers, call
 
 MOST_FIRST_FAILURES = 20
 """If so many trials fail before any other ends, the function is broken and the budget is spared."""
-_CANCEL_SECONDS = 1.0
-"""Between looks at whether the study was cancelled, which may take a request."""
+_LOOK_SECONDS = 1.0
+"""Between looks at whether the study was cancelled or a trial lost, which may take a request."""
 
 
 @dataclass
@@ -36,9 +36,12 @@ class Trainings:
     def __post_init__(self) -> None:
         self.first_failures: list[Trial] | None = []
         """None once a trial has ended otherwise."""
-        self._open: dict[int, Step | None] = {}
-        """With the latest step of each."""
+        self._open: set[int] = set()
+        self._latest_steps: dict[int, Step] = {}
+        self._dropped: set[int] = set()
+        """Open trials that were stopped through no fault of theirs, and so have no result."""
         self._asked, self._is_asking = 0, True
+        self._is_cancelled = False
         self._looked_at = time.monotonic()
         self._trouble: TunerError | None = None
         self.workers.on_check_in = self._on_step
@@ -48,52 +51,71 @@ class Trainings:
         try:
             with self.workers:
                 self._ask()
-                while (self._open or self._is_asking) and not self._is_cancelled():
+                while (self._open or self._is_asking) and not self._is_cancelled:
                     self.hooks.on_tick()
                     ended = self.workers.collect(POLL_SECONDS)
                     if self._trouble:
                         raise self._trouble
                     for number, result in ended:
                         self._tell(number, result)
+                    self._look_at_study()
                     self._ask()
         finally:
             with suppress(TunerError):  # they also go back once this process has ended
                 for number in self._open:
-                    self.study.release(number)
+                    self._release(number)
 
     def _ask(self) -> None:
         while self._is_asking and self.workers.idle > 0:
             # One of our own comes back if its lease ran out, as while a laptop sleeps.
             if (trial := self.study.ask()) and trial.number not in self._open:
-                self._open[trial.number], self._asked = None, self._asked + 1
+                self._open.add(trial.number)
+                self._latest_steps.pop(trial.number, None)
+                self._asked += 1
                 training = replace(call(Training.run, trial), timeout=self.timeout)
                 self.workers.start(trial.number, training)
             self._is_asking = trial is not None and self._asked < self.n_trials
 
     def _on_step(self, number: int, step: Step) -> bool:
-        before = self._open[number]
+        """Report a step, and return whether its training should go on."""
+        if number not in self._open:
+            return False
+        before = self._latest_steps.get(number)
         if before and step.step <= before.step:  # Dask has started it again on another machine
             return True
-        self._open[number] = step
+        self._latest_steps[number] = step
         try:
-            self.study.report(number, step.score, step.step)
-            return not (self.prunes and self.study.should_prune(number))
-        except ConflictError:  # it was handed out again, and another process was quicker
+            with suppress(InputError):  # its curve is full, but its result still counts
+                self.study.report(number, step.score, step.step)
+            if not self.study.should_prune(number):
+                return True
+            if self.study.stop_reason == "cancelled":  # which is also a reason to advise that
+                self._dropped.add(number)
+            return not (self.prunes or number in self._dropped)
+        except ConflictError:  # another process has taken it over
+            self._dropped.add(number)
             return False
-        except InputError:  # its curve is full or another process's, but its result still counts
-            return True
         except TunerError as error:  # raised inside the training, it would count against the trial
             self._trouble = error
             return False
 
     def _tell(self, number: int, result: Outcome | Failure) -> None:
+        latest = self._latest_steps.pop(number, None)
         if isinstance(result, Failure):
-            notes = latest.notes if (latest := self._open[number]) else {}
-            result = Outcome("failed", error=storable(result.reason), notes=notes)
-        with suppress(ConflictError):
-            self._count(trial := self.study.tell(number, result))
-            self.hooks.on_trial(trial)
-        del self._open[number]
+            notes = latest.notes if latest else None
+            result = self.study.plan.objectives.outcome(None, result.reason, notes=notes)
+        if number in self._dropped:
+            self._dropped.remove(number)
+            self._release(number)
+        else:
+            with suppress(ConflictError):
+                self._count(trial := self.study.tell(number, result))
+                self.hooks.on_trial(trial)
+        self._open.remove(number)
+
+    def _release(self, number: int) -> None:
+        with suppress(ConflictError):  # another process has it already
+            self.study.release(number)
 
     def _count(self, trial: Trial) -> None:
         if self.first_failures is None or trial.status != "failed":
@@ -102,8 +124,13 @@ class Trainings:
             self.first_failures.append(trial)
             self._is_asking &= len(self.first_failures) < MOST_FIRST_FAILURES
 
-    def _is_cancelled(self) -> bool:
-        if time.monotonic() < self._looked_at + _CANCEL_SECONDS:
-            return False
+    def _look_at_study(self) -> None:
+        """Notice a cancel or a lost trial, also while the trainings report nothing."""
+        if time.monotonic() < self._looked_at + _LOOK_SECONDS:
+            return
         self._looked_at = time.monotonic()
-        return self.study.stop_reason == "cancelled"
+        self._is_cancelled = self.study.stop_reason == "cancelled"
+        for number in list(filter(self.study.has_lost, self._open)):
+            self._open.remove(number)
+            self._dropped.discard(number)
+            self.workers.abandon(number)

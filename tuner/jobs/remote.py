@@ -29,31 +29,44 @@ class _OpenStudy:
 
 
 class RemoteStudies:
-    """Keeps the latest studies in memory, so that a call reads only what is new."""
+    """Keeps the latest studies in memory, so that a call reads only what is new.
+
+    `client` is any text that tells one caller from another, so that a caller whose lease has ended
+    cannot write to a trial that another has taken.
+    """
 
     def __init__(self, db: Database, limits: Limits) -> None:
         self._db, self._limits = db, limits
         self._open = lru_cache(_MOST_IN_MEMORY)(self._load)
 
-    def ask(self, job_id: int, retry_key: str | None) -> tuple[Trial | None, float]:
+    def ask(self, job_id: int, client: str, retry_key: str | None) -> tuple[Trial | None, float]:
         """A trial, and the seconds for which it is the caller's."""
-        with self._using(job_id) as study:
+        with self._using(job_id, client) as study:
             if study.state.plan.n_trials is None:
                 self._limits.check("trials", study.state.trials_done + 1)
             study.storage.retry_key = retry_key
             return study.state.ask(), study.storage.lease_seconds
 
-    def report(self, job_id: int, number: int, score: ScoreJson, step: int | None) -> bool:
+    def report(
+        self, job_id: int, client: str, number: int, score: ScoreJson, step: int | None
+    ) -> bool:
         """Whether to prune the trial. Null stands for NaN."""
-        with self._using(job_id) as study:
+        with self._using(job_id, client) as study:
             state, number = study.state, _in_range(number)
             state.report(number, state.plan.objectives.checked(score_from_json(score)), step)
             return state.should_prune(number)
 
     def tell(
-        self, job_id: int, number: int, score: object, error: str | None, pruned: bool, notes: Json
+        self,
+        job_id: int,
+        client: str,
+        number: int,
+        score: object,
+        error: str | None,
+        pruned: bool,
+        notes: Json,
     ) -> Trial:
-        with self._using(job_id) as study:
+        with self._using(job_id, client) as study:
             outcome = study.state.plan.objectives.outcome(score, error, pruned, notes)
             return study.state.tell(_in_range(number), outcome)
 
@@ -63,20 +76,21 @@ class RemoteStudies:
             outcome = study.state.plan.objectives.outcome(score_from_json(score), notes=notes)
             return study.state.add(params, outcome)
 
-    def release(self, job_id: int, number: int) -> None:
-        with self._using(job_id) as study:
+    def release(self, job_id: int, client: str, number: int) -> None:
+        with self._using(job_id, client) as study:
             study.state.release(_in_range(number))
 
-    def renew(self, job_id: int, number: int) -> float:
-        with self._using(job_id) as study:
+    def renew(self, job_id: int, client: str, number: int) -> float:
+        with self._using(job_id, client) as study:
             study.storage.renew(number)
             return study.storage.lease_seconds
 
     @contextmanager
-    def _using(self, job_id: int) -> Iterator[_OpenStudy]:
+    def _using(self, job_id: int, client: str = "") -> Iterator[_OpenStudy]:
         study = self._open(job_id)
         try:
             with study.lock:
+                study.storage.client = client
                 yield study
         except TakenOverError:  # nobody owns a study, so it was deleted
             raise NotFoundError(f"There is no job {job_id}.") from None

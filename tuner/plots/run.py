@@ -50,7 +50,7 @@ class Run:
     @classmethod
     def of(cls, source: Drawable, objective: str | None = None) -> "Run":
         study = source.study_ if isinstance(source, _HasStudy) else source
-        finished = [trial for trial in study.trials if trial.status != "running"]
+        finished = [trial for trial in study.trials if not trial.is_open]
         finished.sort(key=lambda trial: trial.elapsed or 0)
         return cls.seen_by(objective, study.plan, "score", finished)
 

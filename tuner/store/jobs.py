@@ -25,6 +25,7 @@ from tuner.store.rows import (
     update_job,
 )
 from tuner.store.schema import jobs
+from tuner.store.trials import announce_open_trials
 from tuner.store.turns import join_queue
 
 CheckRoom = Callable[[int], None]
@@ -211,6 +212,7 @@ class LockedJob:
         if self.job.status in ("succeeded", "failed"):
             raise ConflictError(f"Job {self.job.id} has already {self.job.status}.")
         hand_over(self._connection, self.job, "cancelled", stop_reason="cancelled")
+        announce_open_trials(self._connection, self.job)
 
 
 @contextmanager

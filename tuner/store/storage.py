@@ -12,7 +12,7 @@ from tuner.engine.plan import StopReason
 from tuner.engine.protocols import Snapshot, Transaction
 from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import plain
-from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked
+from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked, trial_taken_over
 from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import NO_RESULT, JobKind, JobStatus
@@ -23,6 +23,7 @@ from tuner.threads import repeat
 
 TRIAL_LEASE_SECONDS = 300.0
 """After so long without a renewal, another machine's open trial is handed out again."""
+_FORMER_HOLDERS_KEPT = 20
 _RECORDS_KEPT = 40
 """Enough for the small curve in the list of runs."""
 
@@ -48,6 +49,7 @@ _DELETE_REPORTS = reports.delete().where(
 _ASKED_WITH_KEY = sa.select(trials.c.number).where(
     of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
 )
+_READ_HOLDERS = sa.select(trials.c.holder).where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
     of_job(_THIS_JOB), trials.c.status == "running"
 )  # With an ORDER BY, SQLite would walk all the job's trials by number.
@@ -68,6 +70,31 @@ class _JobNow(NamedTuple):
     now: float
 
 
+class _Holders(NamedTuple):
+    """A trial's `holder` column, which has a line for its holder and one for each former holder.
+
+    Only a former holder is ever refused, so a process that never asked for a trial may tell it.
+    """
+
+    current: str
+    """It is empty while nobody holds the trial."""
+    former: list[str]
+
+    @classmethod
+    def read(cls, column: str | None) -> "_Holders":
+        current, *former = (column or "").split("\n")
+        return cls(current, former)
+
+    def passed_to(self, holder: str) -> str:
+        """Return the column's text once `holder` has the trial."""
+        former = [each for each in [self.current, *self.former] if each and each != holder]
+        return "\n".join([holder, *former[:_FORMER_HOLDERS_KEPT]])
+
+    def refuses(self, caller: str | None) -> bool:
+        """Whether the trial has gone to another since `caller` last held it."""
+        return caller in (self.former if self.current else self.former[1:])
+
+
 class SqlStorage:
     """One process's view of a stored run.
 
@@ -83,6 +110,8 @@ class SqlStorage:
         self.db, self.job_id, self._owner = db, job_id, owner
         self._holder: Owner | None = None
         self._seen = 0
+        self.has_rivals = False
+        """Whether another may have taken one of its trials. Until then, that needs no query."""
 
     @contextmanager
     def transaction(
@@ -100,11 +129,17 @@ class SqlStorage:
             if job.revision > (seen := 0 if from_start else self._seen):
                 snapshot.news = [new.trial for new in changed_trials(connection, self.job_id, seen)]
                 snapshot.reports = new_reports(connection, self.job_id, seen)
+                self.has_rivals |= self.caller is not None
             transaction = _SqlTransaction(snapshot, self, connection, job)
             yield transaction
             if transaction.changes:
                 connection.execute(_UPDATE_JOB, this_job | transaction.changes)
         self._seen = job.revision + ("revision" in transaction.changes)
+
+    @property
+    def caller(self) -> str | None:
+        """The token under which the caller holds trials, or None if it has never asked for one."""
+        return self._holder.token if self._holder else None
 
     def hold(self, now: float) -> dict[str, object]:
         """The columns that mark a trial as ours."""
@@ -125,8 +160,12 @@ class SqlStorage:
 
     def _renew_own(self) -> bool:
         assert self._holder
-        ours = {"job_id": self.job_id, "status": "running", "holder": self._holder.token}
-        renew = trials.update().filter_by(**ours).values(lease_until=Now() + TRIAL_LEASE_SECONDS)
+        renew = (
+            trials.update()
+            .filter_by(job_id=self.job_id, status="running")
+            .where(trials.c.holder.startswith(self._holder.token, autoescape=True))
+            .values(lease_until=Now() + TRIAL_LEASE_SECONDS)
+        )
         with suppress(StoreError), self.db.write() as connection:  # the next beat tries again
             connection.execute(renew)
         return True
@@ -137,13 +176,20 @@ class RemoteStorage(SqlStorage):
 
     def __init__(self, db: Database, job_id: int, lease_seconds: float) -> None:
         super().__init__(db, job_id)
-        self.lease_seconds = lease_seconds
+        self.lease_seconds, self.has_rivals = lease_seconds, True
         self.retry_key: str | None = None
         """That of the ask under way."""
+        self.client = ""
+        """Any text that tells the client of the call under way from other clients."""
+
+    @property
+    def caller(self) -> str:
+        # In the form of an owner's token, for a machine on which no process can be looked up.
+        return f"remote 0 {key_of('client', self.client)}"
 
     def hold(self, now: float) -> dict[str, object]:
         key = self.retry_key and key_of("ask", self.retry_key)
-        return {"holder": None, "ask_key": key} | self.hold_longer(now)
+        return {"holder": self.caller, "ask_key": key} | self.hold_longer(now)
 
     def hold_longer(self, now: float) -> dict[str, object]:
         return {"lease_until": now + self.lease_seconds}
@@ -158,11 +204,13 @@ class RemoteStorage(SqlStorage):
     def renew(self, number: int) -> None:
         this = of_job(self.job_id) & (trials.c.number == in_range(number))
         with self.db.write() as connection:
-            status = connection.scalar(sa.select(trials.c.status).where(this))
-            if status is None:
+            query = sa.select(*trials.c["status", "holder"]).where(this).with_for_update()
+            if (trial := connection.execute(query).first()) is None:
                 raise never_asked(number)
-            if status != "running":
+            if trial.status != "running":
                 raise ConflictError(f"Trial {number} was already told.")
+            if _Holders.read(trial.holder).refuses(self.caller):
+                raise trial_taken_over(number)
             renewed = Now() + self.lease_seconds
             connection.execute(trials.update().where(this).values(lease_until=renewed))
 
@@ -190,11 +238,17 @@ class _SqlTransaction:
         if (number := self.storage.already_asked(self.connection)) is not None:
             return number
         open_trials = self.connection.execute(_OPEN_TRIALS, {"job": self.storage.job_id}).all()
-        for number, holder, lease_until in sorted(open_trials):
-            if lease_until < self.job.now or (holder and is_gone(holder)):
-                self._update(number, self.storage.hold(self.job.now))
+        for number, column, lease_until in sorted(open_trials):
+            holders = _Holders.read(column)
+            if lease_until < self.job.now or (holders.current and is_gone(holders.current)):
+                held = self.storage.hold(self.job.now)
+                held["holder"] = holders.passed_to(str(held["holder"]))
+                self._update(number, held | self._next_revision())  # so the former holder notices
                 return int(number)
         return None
+
+    def is_taken_over(self, number: int) -> bool:
+        return self.storage.has_rivals and self._holders(number).refuses(self.storage.caller)
 
     def add(self, trial: Trial) -> None:
         values = vars(trial) | {"params": plain(trial.params), "job_id": self.storage.job_id}
@@ -214,7 +268,8 @@ class _SqlTransaction:
             self._update(report.number, renewed)
 
     def release(self, number: int) -> None:
-        self._update(number, {"holder": None, "lease_until": 0, "ask_key": None})
+        nobody = self._holders(number).passed_to("")
+        self._update(number, {"holder": nobody, "lease_until": 0, "ask_key": None})
 
     def finish(self, trial: Trial) -> None:
         result = {name: plain(getattr(trial, name)) for name in _RESULT}
@@ -248,6 +303,10 @@ class _SqlTransaction:
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
             error = NO_RESULT.get(ended)
             self.changes |= {"status": "failed" if error else "succeeded", "error": error}
+
+    def _holders(self, number: int) -> _Holders:
+        this = {"job": self.storage.job_id, "trial": number}
+        return _Holders.read(self.connection.scalar(_READ_HOLDERS, this))
 
     def _next_revision(self) -> dict[str, int]:
         self.changes["revision"] = self.job.revision + 1

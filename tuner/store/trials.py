@@ -9,7 +9,8 @@ from tuner.engine.curve import Curve, StepReport, score_from_json
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.store.database import Database
-from tuner.store.rows import Condition, find_job, in_range, of_job
+from tuner.store.records import StoredJob
+from tuner.store.rows import Condition, find_job, in_range, of_job, update_job
 from tuner.store.schema import reports, trials
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
@@ -41,12 +42,16 @@ def list_trials(
 ) -> list[StoredTrial]:
     """Those that began or ended after a revision, in the order of that."""
     conditions = [] if particle is None else [trials.c.particle == particle]
-    conditions += [] if status is None else [trials.c.status == status]
     conditions += [trials.c.status != "running"] if finished_only else []
     with db.read() as connection:
-        find_job(connection, job_id)
+        is_cancelled = find_job(connection, job_id).status == "cancelled"
+        if status is not None:
+            is_open = status == ("cancelled" if is_cancelled else "running")
+            if status == "running" and not is_open:
+                return []
+            conditions.append(trials.c.status == ("running" if is_open else status))
         found = changed_trials(connection, job_id, after, *conditions, limit=limit)
-        return _with_curves(connection, job_id, found)
+        return _with_open_state(connection, job_id, found)
 
 
 def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int], StoredTrial]:
@@ -60,7 +65,7 @@ def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int
             ]
             for job_id, revision, *values in connection.execute(query.where(sa.or_(*wanted))):
                 stored = StoredTrial(Trial(*values), revision)
-                [found[job_id, values[0]]] = _with_curves(connection, job_id, [stored])
+                [found[job_id, values[0]]] = _with_open_state(connection, job_id, [stored])
     return found
 
 
@@ -104,18 +109,34 @@ def new_reports(connection: sa.Connection, job_id: int, after: int) -> list[Step
     return [StepReport(number, step, score_from_json(score)) for number, step, score in rows]
 
 
-def _with_curves(
+def announce_open_trials(connection: sa.Connection, job: StoredJob) -> None:
+    """Give a locked job's open trials new revisions, so that its followers list them again."""
+    is_open = of_job(job.id) & (trials.c.status == "running")
+    numbers = sorted(connection.scalars(sa.select(trials.c.number).where(is_open)))
+    for revision, number in enumerate(numbers, job.revision + 1):
+        this = trials.update().where(of_job(job.id), trials.c.number == number)
+        connection.execute(this.values(revision=revision))
+    update_job(connection, job.id, revision=job.revision + len(numbers))
+
+
+def _with_open_state(
     connection: sa.Connection, job_id: int, found: list[StoredTrial]
 ) -> list[StoredTrial]:
-    if all(stored.trial.status != "running" for stored in found):
+    """Give the open trials their curves, and in a cancelled study the status "cancelled".
+
+    Their rows stay "running", so that a resumed study hands them out again.
+    """
+    if not any(stored.trial.is_open for stored in found):
         return found
-    objectives = Objectives(find_job(connection, job_id).plan["direction"])
+    job = find_job(connection, job_id)
+    status: TrialStatus = "cancelled" if job.status == "cancelled" else "running"
+    objectives = Objectives(job.plan["direction"])
     curves: dict[int, Curve] = defaultdict(lambda: Curve(objectives, {}))
     for report in new_reports(connection, job_id, 0):
         curves[report.number].add(report)
-    return [
-        replace(stored, trial=replace(stored.trial, curve=curves[stored.trial.number].scores))
-        if stored.trial.number in curves
-        else stored
-        for stored in found
-    ]
+
+    def shown(trial: Trial) -> Trial:
+        curve = curves[trial.number].scores if trial.number in curves else trial.curve
+        return replace(trial, status=status, curve=curve) if trial.is_open else trial
+
+    return [replace(stored, trial=shown(stored.trial)) for stored in found]

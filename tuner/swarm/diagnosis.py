@@ -172,7 +172,7 @@ class Course:
 def diagnose(plan: Plan, trials: Sequence[Trial], other_bests: Sequence[float] = ()) -> Diagnosis:
     """`trials` are in order of number; `other_bests` are the results of other seeds."""
     done = list(trials)
-    while done and done[-1].status == "running":
+    while done and done[-1].is_open:
         done.pop()
     merits = [plan.objectives.merit_of(trial) for trial in done]
     shape = len(done), len(plan.space)

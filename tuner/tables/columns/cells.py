@@ -106,7 +106,7 @@ class Cells:
             return False
         texts = self._encoded[1] if self._array.type == REPEATED_TEXT else self._array
         low = texts.filter(pc.less(texts, pa.scalar("1", TEXT)))  # quicker than the expression
-        return bool(pc.any(pc.match_substring_regex(low.unique(), "^0[0-9]+$")).as_py())
+        return bool(pc.any(pc.match_substring_regex(low.unique(), r"^\s*0[0-9]+\s*$")).as_py())
 
     @property
     def has_marks(self) -> bool:

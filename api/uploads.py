@@ -13,12 +13,10 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, ValidationError
 
 from tuner.jobs import predicting
-from tuner.jobs.create import new_dataset
-from tuner.jobs.datasets import DatasetView, dataset_view
+from tuner.jobs.datasets import DatasetView, dataset_view, read_upload
 from tuner.jobs.limits import Limits
 from tuner.store.files import lend_dataset
 from tuner.store.files import upload_dataset as store_upload
-from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tuning.settings import Request as JsonRequest
@@ -37,9 +35,9 @@ _BYTES_PER_VALUE = 45  # of JSON, once it is parsed
 class Upload(ReadingOptions):
     file: UploadFile
 
-    def source(self, limits: Limits) -> Source:
+    def source(self) -> Source:
         reading = ReadingOptions(**self.model_dump(include=set(ReadingOptions.model_fields)))
-        return Source(self.file.file.read(), reading, limits)
+        return Source(self.file.file.read(), reading)
 
 
 class DatasetUpload(Upload):
@@ -58,7 +56,7 @@ def upload_dataset(
 ) -> DatasetView:
     """Store a table. The reply shows how its columns were read."""
     db, name = service.db, (form.file.filename or "table")[:200]
-    new = new_dataset(TableFile.read(name, form.source(service.limits), form.unused), caller.name)
+    new = read_upload(name, form.source(), form.unused, service.limits, caller.name)
     stored = lend_dataset(db, new) if form.temporary else store_upload(db, new, retry_key)
     return dataset_view(db, stored)
 
@@ -136,7 +134,7 @@ def predict_published(
 def _predict(
     service: Service, loaded: predicting.LoadedModel, asked: PredictionRequest, file_name: str
 ) -> predicting.Predictions | Response:
-    rows = asked.body.rows if isinstance(asked.body, Rows) else asked.body.source(service.limits)
+    rows = asked.body.rows if isinstance(asked.body, Rows) else asked.body.source()
     predicted = predicting.predict(loaded, rows, asked.threshold, asked.interval, service.limits)
     if asked.format == "csv":
         reply = download(predicted.csv_parts(), file_name, "text/csv")

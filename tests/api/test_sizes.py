@@ -133,9 +133,9 @@ REFUSED = {
     "constant columns": (constant_columns, "TUNER_MAX_CELLS"),
     "understated rows": (understated_rows, "TUNER_MAX_CELLS"),
     "long text": (long_text, "TUNER_MAX_UNPACKED_MB"),
-    "understated pages": (page_larger_than_the_footer_says, "TUNER_MAX_UNPACKED_MB"),
+    "understated pages": (page_larger_than_the_footer_says, "damaged"),
     "tightly packed sheet": (lambda: workbook("<row><c><v>1</v></c></row>" * 700_000), "100 times"),
-    "endless row": (lambda: workbook(f"<row>{'<x/>' * 1_200_000}</row>"), "TUNER_MAX_UNPACKED_MB"),
+    "endless row": (lambda: workbook(f"<row>{'<x/>' * 1_200_000}</row>"), "damaged"),
     "shared text": (shared_text, "TUNER_MAX_UNPACKED_MB"),
     "far row": (lambda: workbook(far_cell("A", 2 * 10**9)), "TUNER_MAX_ROWS"),
     "far cell": (lambda: workbook(far_cell("ZZ", 10**6)), "TUNER_MAX_CELLS"),
@@ -153,6 +153,28 @@ def test_a_small_file_of_a_huge_table_is_refused(http, name):
     make, reason = REFUSED[name]
     for reply in sent(http, make()):
         assert (reply.status_code, reason in reply.json()["detail"]) == (422, True), reply.text
+
+
+def sheets_that_share_their_xml():
+    """Each is looked through for a value, so the work is thousands of times the unpacked size."""
+    main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    sheets = "".join(f'<sheet name="{n}" sheetId="{n}" r:id="rId1"/>' for n in range(1, 3000))
+    book = f'<workbook xmlns="{main}" xmlns:r="{links}"><workbookPr/><sheets>{sheets}</sheets>'
+    sheet = f'<worksheet xmlns="{main}"><sheetData>{"<row/>" * 10**6}</sheetData></worksheet>'
+    return workbook(parts={"xl/workbook.xml": f"{book}</workbook>", SHEET: sheet})
+
+
+def test_a_small_file_that_takes_endless_work_is_refused(http):
+    reply = http.post("/datasets", files={"file": sheets_that_share_their_xml()})
+    assert (reply.status_code, "too much for a file of its size" in reply.text) == (422, True)
+
+
+def test_formats_and_a_drop_down_far_below_the_rows_do_not_count(http):
+    formatted = "".join(f'<c r="{letter}1048576" s="0"/>' for letter in ("A", "AD", "XFD"))
+    drop_down = '<extLst><ext uri="x"><xm:f xmlns:xm="x">Lists!A1:A3</xm:f></ext></extLst>'
+    content = workbook(f'<row r="1048576">{formatted}</row>', drop_down)
+    assert http.post("/datasets", files={"file": content}).json()["rows"] == 1
 
 
 def test_what_is_within_the_limits_stays_packed_and_lists_are_never_read(http):

@@ -224,6 +224,12 @@ def test_years_and_dates_can_name_columns(names, values):
     assert (list(table.frame), len(table.frame)) == (["region", *names.split(",")], 9)
 
 
+@pytest.mark.parametrize("row", ["{}, {}", "{},{} ", "{},\t{}"])
+def test_codes_keep_their_leading_zeros_among_spaces(row):
+    rows = [row.format(*pair) for pair in enumerate(["007", "012", "120"])]
+    assert read("\n".join(["n,x", *rows])).frame["x"].tolist() == ["007", "012", "120"]
+
+
 def test_codes_stay_words_and_slips_are_still_refused():
     assert column(*range(70400, 70460), "R70417", "70431b")[-2:] == ["R70417", "70431b"]
     with pytest.raises(InputError, match="'45k'"):
@@ -274,3 +280,40 @@ def test_one_leading_zero_among_numbers_of_all_widths_is_a_slip():
 def test_a_short_duration_is_read_in_the_unit_of_its_neighbours():
     assert column("59:21", "1:07:51", "54:17") == [3561, 4071, 3257]
     assert column("08:30", "09:15:30", "17:00") == [30600, 33330, 61200]
+
+
+def under(names, draw):
+    """A first line, over 30 rows of as many random numbers and with a word before each."""
+    rng, width = np.random.default_rng(0), names.count(",")
+    rows = (f"p{row}," + ",".join(map(str, draw(rng, width))) for row in range(30))
+    return "\n".join([names, *rows])
+
+
+@pytest.mark.parametrize(
+    ("names", "draw"),
+    [
+        ("probe,100,200,300", lambda rng, size: rng.random(size).round(3)),
+        ("probe,4000,3998,3996,3994", lambda rng, size: rng.integers(0, 256, size)),
+        ("probe,1,2,3,4,5,6,7,8", lambda rng, size: rng.integers(0, 9, size)),
+        ("probe,125,250,500,1000", lambda rng, size: rng.integers(0, 90, size)),
+        ("probe,400.5,401,401.5", lambda rng, size: rng.random(size).round(3)),
+    ],
+)
+def test_numbers_in_even_steps_can_name_columns(names, draw):
+    table = read(under(names, draw))
+    assert (list(table.frame), len(table.frame)) == (names.split(","), 30)
+
+
+@pytest.mark.parametrize(
+    ("values", "draw"),
+    [
+        ("p,1,2,3", lambda rng, size: rng.integers(1, 6, size)),  # ratings that happen to rise
+        ("p,1,2,3,4,5,6,7,8", lambda rng, size: rng.integers(99) + np.arange(size)),
+        ("p,100,250,300", lambda rng, size: rng.random(size).round(3)),
+        ("p,0,0,0", lambda rng, size: rng.random(size).round(3)),
+        ("p,0.1,0.2,0.3", lambda rng, size: rng.random(size).round(1)),
+    ],
+)
+def test_a_first_row_of_numbers_like_the_rest_is_not_taken_for_names(values, draw):
+    with pytest.raises(InputError, match="Line 1 holds values"):
+        read(under(values, draw))

@@ -1,15 +1,19 @@
 """Stored tables, as the REST API returns them."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from pydantic import Field
 
+from tuner.jobs.capped_reading import read_capped
+from tuner.jobs.limits import Limits
 from tuner.jobs.views import Page, page_of
 from tuner.store import files
 from tuner.store.database import Database
-from tuner.store.records import DatasetFilter, StoredDataset
-from tuner.tables.description import TableDescription
+from tuner.store.records import DatasetFilter, NewDataset, StoredDataset
+from tuner.tables.description import TableDescription, describe_file
 from tuner.tables.options import ReadingOptions
+from tuner.tables.reading.grid import Source
 
 
 class DatasetView(TableDescription):
@@ -22,6 +26,15 @@ class DatasetView(TableDescription):
     def of_stored(cls, stored: StoredDataset) -> "DatasetView":
         created_at = datetime.fromtimestamp(stored.created_at, UTC)
         return cls.model_validate(vars(stored) | stored.description | {"created_at": created_at})
+
+
+def read_upload(
+    name: str, source: Source, unused: list[str], limits: Limits, uploaded_by: str | None
+) -> NewDataset:
+    """Check that a file is a table within the limits, and describe it for the store."""
+    described, reading = read_capped(partial(describe_file, name, unused=unused), source, limits)
+    description = described.model_dump(exclude={"name"})
+    return NewDataset(name, source.content, reading.model_dump(), description, uploaded_by)
 
 
 def dataset_view(db: Database, dataset_id: int) -> DatasetView:

@@ -26,6 +26,10 @@ Checked = Literal[
 ]
 
 
+class PastLimitError(InputError):
+    """A request asks for more than one of the service's limits allows."""
+
+
 class Limits(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
@@ -34,6 +38,7 @@ class Limits(BaseSettings):
     columns: PositiveInt = 5000
     cells: PositiveInt = 120_000_000
     unpacked_mb: PositiveInt = 1024
+    read_seconds: PositiveInt = 900
     parameters: PositiveInt = 500
     choices: PositiveInt = 10_000
     trials: PositiveInt = 1_000_000
@@ -60,7 +65,7 @@ class Limits(BaseSettings):
                 name.replace("_mb", " MB").replace("_", " "),
                 f"{_PREFIX}{name}".upper(),
             )
-            raise InputError(
+            raise PastLimitError(
                 f"Past the limit on {what}: {amount:,.0f} is over {limit:,} ({variable})."
             )
 

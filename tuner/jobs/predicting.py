@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from pydantic_core import to_json
 
 from tuner.engine.arrays import Values
 from tuner.errors import InputError, describe
+from tuner.jobs.capped_reading import read_capped
+from tuner.jobs.limits import Limits
 from tuner.models.delivered import TableClassifier, TableRegressor, check_threshold
 from tuner.tables import reading
 from tuner.tables.columns.texts import TEXT
@@ -20,7 +22,7 @@ from tuner.tables.export import csv_lines, to_csv
 from tuner.tables.frames import JsonRows, grid_of_rows, keys_of
 from tuner.tables.options import ReadingOptions
 from tuner.tables.outline import Outline
-from tuner.tables.reading.grid import Grid, SizeLimits, Source, as_arrow, in_batches_of
+from tuner.tables.reading.grid import Grid, Source, as_arrow, in_batches_of
 from tuner.tables.spelling import match_columns
 from tuner.tables.table import read_grid
 from tuner.tuning.report import Label
@@ -164,7 +166,7 @@ def predict(
     rows: Source | JsonRows,
     threshold: float | None = None,
     interval: float | None = None,
-    limits: SizeLimits | None = None,
+    limits: Limits | None = None,
 ) -> Predicted:
     """All rows at once. The `limits` hold for the rows and for the reply."""
     predictor = _Predictor(loaded, threshold, interval)
@@ -176,8 +178,9 @@ def predict(
             limits.check_unpacked(count * (8 * len(predictor.added) + longest_label))
 
     if isinstance(rows, Source):
-        source = replace(rows, is_legacy=layout.is_legacy, limits=limits or rows.limits)
-        grid, options = read_grid(source, layout.categories), rows.options
+        source, options = replace(rows, is_legacy=layout.is_legacy), rows.options
+        read = partial(read_grid, categories=layout.categories)
+        grid = read_capped(read, source, limits) if limits else read(source)
         size = predictor.batch_rows(len(grid.header))
         check_reply(len(grid.lines))
 

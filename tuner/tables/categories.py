@@ -8,7 +8,7 @@ from pandas.api.extensions import ExtensionArray
 
 from tuner.engine.arrays import Indices
 from tuner.tables.columns.cells import Cells
-from tuner.tables.spelling import FLAGS, fold, tidy
+from tuner.tables.spelling import FLAGS, fold, tidy, unescaped
 
 
 class KnownCategories:
@@ -57,6 +57,6 @@ class KnownCategories:
 
 def _word(text: str) -> str:
     # pandas reads a column of codes such as 007 as numbers, and they must still match.
-    word = fold(text).removesuffix(".")
+    word = fold(unescaped(text)).removesuffix(".")
     digits = word.removesuffix(".0")
     return digits.lstrip("0") or "0" if digits.isdigit() else word

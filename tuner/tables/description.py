@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from tuner.rounding import rounded
 from tuner.tables.columns.inference import ROWS_FOR_THREADS
-from tuner.tables.options import Kind
+from tuner.tables.file import TableFile
+from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.reading.grid import Source
 from tuner.tables.table import Table
 
 _TOP_VALUES = 5
@@ -43,6 +45,14 @@ class TableDescription(BaseModel):
             each = threads.map if len(table.frame) >= ROWS_FOR_THREADS else map
             columns = list(each(_describe, table.kinds, table.kinds.values(), values))
         return cls(name=name, rows=len(table.frame), columns=columns, notes=table.notes)
+
+
+def describe_file(
+    name: str, source: Source, unused: list[str]
+) -> tuple[TableDescription, ReadingOptions]:
+    """Read a file, and return its description with the options that it took to read it."""
+    file = TableFile.read(name, source, unused)
+    return TableDescription.of(name, file.table), file.source.options
 
 
 def _describe(name: str, kind: Kind, values: pd.Series) -> ColumnDescription:

@@ -21,6 +21,7 @@ FLAGS = {
     **dict.fromkeys(["0", "false", "f", "no", "n"], 0.0),
 }
 """The ways to write yes and no."""
+_ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 
 
 def tidy(text: str) -> str:
@@ -33,6 +34,16 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """Without letter case and character width, too."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
+
+
+def unescaped(text: str) -> str:
+    """Decode the escapes with which a workbook stores control characters, such as `_x000D_`."""
+
+    def decoded(escapes: re.Match[str]) -> str:
+        units = bytes.fromhex(escapes[0].replace("_x", "").replace("_", ""))
+        return units.decode("utf-16-be", errors="replace")
+
+    return _ESCAPES.sub(decoded, text) if "_x" in text else text
 
 
 def distinct_names(names: list[str]) -> list[str]:
@@ -61,7 +72,7 @@ def match_columns(names: Collection[str], columns: Iterable[str]) -> dict[str, s
     unmatched, columns, found = list(names), list(columns), dict[str, str]()
     if len(given := set(columns)) == len(columns) and given.issuperset(unmatched):
         return dict(zip(unmatched, unmatched, strict=True))
-    for key in (str, fold, lambda text: re.sub(r"[\s_.-]", "", fold(text))):
+    for key in (str, fold, lambda text: re.sub(r"[\s_.-]", "", fold(unescaped(text)))):
         keys = list(map(key, columns))
         by_key = dict(zip(keys, columns, strict=True))
         if len(by_key) < len(keys):

@@ -1,7 +1,7 @@
 """From a file's bytes to a typed table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from tuner.tables.columns.inference import Column, Notation, check_formulas, typ
 from tuner.tables.options import Kind
 from tuner.tables.outline import Outline, without_empty_rows
 from tuner.tables.reading.grid import Grid, Source
-from tuner.tables.spelling import find_column
+from tuner.tables.spelling import find_column, match_columns
 
 
 @dataclass
@@ -34,8 +34,12 @@ class Table:
 
 def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
     """A stored job passes the `kinds` that it began with, so that no later rule changes them."""
+    source = replace(source, was_accepted=bool(kinds))
     grid, options = without_empty_rows(reading.split(source)), source.options
     (grid,) = Outline([grid], source, {})
+    if kinds:  # the job's names for the columns may still have a workbook's escapes
+        names = {found: name for name, found in match_columns(kinds, grid.header).items()}
+        grid.header = [names.get(name, name) for name in grid.header]
     named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
     named |= {find_column(name, grid.header): "category" for name in options.category}
     cells = grid.cells({name: name for name in grid.header}, options.missing, source.is_legacy)

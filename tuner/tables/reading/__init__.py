@@ -2,7 +2,8 @@
 
 To add one, write a module here with the two functions of `FileFormat`, and list it. Columns may be
 text, which is then typed as a CSV file's would be. A format that can be read a part at a time also
-has the function of `Streamed`. One that packs its cells asks the `Source` before it unpacks them.
+has the function of `Streamed`. A format passes the sizes that its file states to the `Source`,
+which checks them against the service's limits.
 """
 
 from collections.abc import Iterable
@@ -36,7 +37,7 @@ class Streamed(Protocol):
 
 
 def split(source: Source) -> Grid:
-    return _format_of(source).split(source.in_memory())
+    return source.grid or _format_of(source).split(source.in_memory())
 
 
 def batches(source: Source) -> Iterable[Grid]:
@@ -45,6 +46,11 @@ def batches(source: Source) -> Iterable[Grid]:
     if source.path and isinstance(file_format, Streamed):
         return file_format.batches(source)
     return [split(source)]
+
+
+def is_plain_text(source: Source) -> bool:
+    """Whether the file is CSV or the like, whose cells are not packed."""
+    return _format_of(source) is import_module(f"{__name__}.delimited")
 
 
 def _format_of(source: Source) -> FileFormat:

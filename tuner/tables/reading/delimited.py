@@ -5,7 +5,6 @@ import io
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, zip_longest
 
@@ -24,7 +23,6 @@ _BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN = 2**21, 2**13
 """Each column of a block has a fixed cost, so a wide table gets larger blocks."""
 _BLOCKS_AT_ONCE = 4
 _BATCH_ROWS, _BATCH_CELLS = 20_000, 2_000_000
-_BYTES_PER_CELL = 64  # while it is an object of Python's
 
 csv.field_size_limit(2**31 - 1)
 
@@ -35,12 +33,18 @@ def recognises(content: bytes) -> bool:
 
 def split(source: Source) -> Grid:
     file = _File(source)
-    if source.limits:
-        file.check_size()
+
+    def whole(grids: Iterable[Grid]) -> Grid:
+        kept, rows = [], -SAMPLE_ROWS  # some may prove empty
+        for grid in grids:
+            source.check_size(rows := rows + len(grid.lines), len(grid.header))
+            kept.append(grid)
+        return Grid.joined(kept)
+
     try:
-        return Grid.joined(list(file.split_quickly()))
+        return whole(file.split_quickly())
     except _IrregularError:
-        return Grid.joined(list(file.split_with_care()))
+        return whole(file.split_with_care())
 
 
 def batches(source: Source) -> Iterable[Grid]:
@@ -76,32 +80,12 @@ class _File:
         except _IrregularError:
             self._is_regular = False
 
-    def check_size(self) -> None:
-        """Refuse too many rows before any is kept. Few line breaks spare us counting them."""
-        content, width = self._source.content, len(self._header)
-        with suppress(InputError):
-            ends = content.count(b"\n") + (content.count(b"\r") if b"\r" in content else 0)
-            return self._source.check_size(ends + 1, width)
-        self.choose_splitter()
-        if not self._is_regular:
-            rows = (cells for _, cells in self._regular_rows() if cells)
-            for count, _ in enumerate(rows):
-                if count % 1000 == 0:
-                    self._check_rows(count)
-        return None
-
-    def _check_rows(self, rows: int) -> None:
-        self._source.check_size(rows - SAMPLE_ROWS, len(self._header))  # some may prove empty
-
     def _grid(self, columns: list[pa.ChunkedArray], lines: Iterable[int]) -> Grid:
         notes = self._text.notes + self._header_notes
         return Grid(self._header, columns, np.asarray(lines, np.int64), self._separator, notes)
 
     def _blocks(self) -> Iterator[str]:
-        for block in self._text.blocks(self._block, self._first_line):
-            if len(block) > 2 * self._block:  # one line, which may have any number of cells
-                self._source.check_unpacked(_BYTES_PER_CELL * block.count(self._separator))
-            yield block
+        return self._text.blocks(self._block, self._first_line)
 
     def split_quickly(self) -> Iterator[Grid]:
         """Arrow's splitting, for a file so regular that every line is one row."""
@@ -115,7 +99,6 @@ class _File:
                 waiting.extend(islice(jobs, 1))
                 yield self._grid(table.columns, line + np.arange(table.num_rows))
                 line, quotes = line + table.num_rows, quotes + more_quotes
-                self._check_rows(line - self._first_line)
         if quotes % 2 or line == self._first_line:
             raise _IrregularError
 

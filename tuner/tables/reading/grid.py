@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tuner.engine.arrays import Values
+from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
-from tuner.tables.columns.texts import is_text, joined
+from tuner.tables.columns.texts import is_text, joined, lengths
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import MISSING_ANYWHERE, fold
 
@@ -23,6 +23,7 @@ SAMPLE_ROWS = 200
 """How far down the header is looked for."""
 
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d)?(?: 00:00:00)?|\d\d?[./]\d\d?[./](?:\d\d)?\d\d")
@@ -34,10 +35,13 @@ NumberedRow = tuple[int, Sequence[str]]
 """A line number, from 1, and that line's cells."""
 
 _FIRST_BYTES = 4096
+_BYTES_PER_NUMBER = 8
+_FEWEST_STEPS, _STEPS_BEYOND_CHANCE = 2, 7
+_FEWEST_ROWS_FOR_A_RANGE = 5
 
 
 class SizeLimits(Protocol):
-    """Each method raises if that is too much. Readers call them before they do the work."""
+    """Each method raises an `InputError` if a table of that size is too large."""
 
     def check_size(self, rows: int, columns: int) -> None: ...
 
@@ -56,6 +60,10 @@ class Source:
     """Whether to read it as version 0.1 did, for a job or a model from then."""
     path: Path | None = None
     """Set if the file stays on disk, and `content` is only its first bytes."""
+    was_accepted: bool = False
+    """Whether a job began with this file, so that its formulas' saved values are not doubted."""
+    grid: "Grid | None" = None
+    """Its cells, if the file has been split already."""
 
     @classmethod
     def on_disk(cls, path: Path, options: ReadingOptions) -> Self:
@@ -107,6 +115,14 @@ class Grid:
             batches[-1],
             columns=[joined(list(column)) for column in parts],
             lines=np.concatenate([batch.lines for batch in batches]),
+        )
+
+    @property
+    def unpacked_size(self) -> int:
+        """The bytes that its cells take if each holds its own value, as in a data frame."""
+        return sum(
+            int(lengths(column).sum()) if is_text(column) else _BYTES_PER_NUMBER * len(column)
+            for column in self.columns
         )
 
     def rows(self, start: int, stop: int) -> "Grid":
@@ -192,8 +208,10 @@ def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
         return False
     if _names_periods(cells, following):
         return False
-    is_alike = False
+    is_alike, has_scale = False, _names_a_scale(cells, following)
     for index, cell in enumerate(cells):
+        if has_scale and _number(cell) is not None:
+            continue
         below = {fold(row[index]) for row in following if index < len(row)} - MISSING_ANYWHERE
         if fold(cell) in MISSING_ANYWHERE or not below:
             continue
@@ -220,3 +238,32 @@ def _names_periods(cells: Sequence[str], following: list[Sequence[str]]) -> bool
         if any(row[index].strip().isdigit() for row in following if index < len(row)):
             return False
     return has_periods(cells) and sum(map(has_periods, following)) <= len(following) / 10
+
+
+def _names_a_scale(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
+    """Whether a row's numbers go in even steps, as wavelengths do, unlike the rows below."""
+    names = {i: number for i, cell in enumerate(cells) if (number := _number(cell)) is not None}
+    if len(names) <= _FEWEST_STEPS or not _has_even_steps(np.array(list(names.values()))):
+        return False
+    below = np.array(
+        [[_number(row[i]) if i < len(row) else None for i in names] for row in following], float
+    )
+    if not len(below) or sum(map(_has_even_steps, below)) > len(below) / 10:
+        return False
+    # A short run such as 1, 2, 3 may be a row of ratings, so it must differ in another way too.
+    scale, rarely = np.array(list(names.values())), len(below) / 10
+    is_only_whole_row = not (scale % 1).any() and (below % 1 == 0).all(axis=1).sum() <= rarely
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    is_far = (scale < low - (high - low)) | (scale > high + (high - low))
+    is_apart = len(below) >= _FEWEST_ROWS_FOR_A_RANGE and is_far.mean() > 0.5
+    return bool(len(scale) > _STEPS_BEYOND_CHANCE or is_only_whole_row or is_apart)
+
+
+def _has_even_steps(numbers: Array) -> bool:
+    """Whether each is the one before plus the same amount, or times the same factor."""
+    scales = [numbers, np.log(numbers)] if (numbers > 0).all() else [numbers]
+    return any(steps[0] != 0 and np.allclose(steps, steps[0]) for steps in map(np.diff, scales))
+
+
+def _number(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(cell.strip()) else None

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from tuner.errors import InputError
-from tuner.tables.columns.texts import REPEATED_TEXT, TEXT, lengths
+from tuner.tables.columns.texts import REPEATED_TEXT, TEXT
 from tuner.tables.reading.grid import Grid, Source
-from tuner.tables.reading.parquet_pages import Pages, pages_of
 
 _BATCH_CELLS, _FEWEST_BATCH_ROWS = 1_000_000, 1000
-_BYTES_AT_ONCE = 2**27
-_BYTES_PER_NUMBER, _BYTES_PER_TIME = 8, 28  # a time becomes text
+_DICTIONARY_ENCODINGS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+_DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+"""Arrow cannot read a column that has these as a dictionary."""
 _SMALL_INTEGERS = (np.int8, np.int16, np.int32)
 
 
@@ -39,6 +39,8 @@ def batches(source: Source) -> Iterable[Grid]:
 def _faults_named() -> Iterator[None]:
     try:
         yield
+    except MemoryError:  # Arrow's is one of its own errors too
+        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"The Parquet file is damaged: {error}") from None
 
@@ -51,8 +53,8 @@ class _File:
         file = self._open()
         self._footer, self._fields = file.metadata, list(file.schema_arrow)
         self._groups = list(range(self._footer.num_row_groups))
-        self._rows = sum(max(0, self._footer.row_group(i).num_rows) for i in self._groups)
-        source.check_size(max(self._rows, self._footer.num_rows), self._footer.num_columns)
+        rows = sum(max(0, self._footer.row_group(i).num_rows) for i in self._groups)
+        source.check_size(max(rows, self._footer.num_rows), self._footer.num_columns)
         self._leaves: dict[int, list[int]] = {}
         """Of the fields that may be read. Lists never are, for one cell can hold any amount."""
         first = 0
@@ -70,12 +72,16 @@ class _File:
 
     def whole(self) -> Grid:
         """A column at a time, so that only one is ever held in two forms."""
-        leaves = [leaf for own in self._leaves.values() for leaf in own]
-        pages = pages_of(self._source.content, self._footer, leaves)
-        repeated = [leaf for leaf in leaves if pages[leaf].has_dictionary]
-        reader = self._open(read_dictionary=[i for i in repeated if not pages[i].has_deltas]).reader
-        if self._source.limits:
-            self._check_unpacked(reader, pages)
+        groups = list(map(self._footer.row_group, self._groups))
+        size, repeated = 0, []
+        for leaf in chain.from_iterable(self._leaves.values()):
+            chunks = [group.column(leaf) for group in groups]
+            size += sum(chunk.total_uncompressed_size for chunk in chunks)
+            encodings = {name for chunk in chunks for name in chunk.encodings}
+            if encodings & _DICTIONARY_ENCODINGS and not encodings & _DELTA_ENCODINGS:
+                repeated.append(leaf)
+        self._source.check_unpacked(size)
+        reader = self._open(read_dictionary=repeated).reader
         columns = {}
         for index, own in self._leaves.items():
             column = reader.read_all(own).column(0)
@@ -85,33 +91,9 @@ class _File:
         rows = {len(column) for column in columns.values()}
         if len(rows) > 1:
             raise pa.ArrowInvalid("Its columns differ in length.")
-        return self._grid(columns, 0, max(rows, default=0))
-
-    def _check_unpacked(
-        self, reader: pyarrow.parquet.ParquetReader, pages: dict[int, Pages]
-    ) -> None:
-        """By the pages' own headers and by counting, since a footer can say anything."""
-        self._source.check_size(max((p.values for p in pages.values()), default=0), len(pages))
-        self._source.check_unpacked(sum(each.size for each in pages.values()))
-        size, texts, types = 0, [], reader.schema_arrow.types
-        for index, own in self._leaves.items():
-            each = _BYTES_PER_TIME if pa.types.is_temporal(types[index]) else _BYTES_PER_NUMBER
-            for leaf in own:
-                stored = self._footer.schema.column(leaf)
-                if stored.physical_type != "BYTE_ARRAY":
-                    size += max(self._rows, pages[leaf].values) * max(each, stored.length or 0)
-                elif pages[leaf].has_dictionary or pages[leaf].has_deltas:
-                    texts.append((leaf, pa.types.is_dictionary(types[index])))
-                else:
-                    size += pages[leaf].size
-        self._source.check_unpacked(size)
-        for leaf, stays_packed in texts:
-            # No text is longer than the page that it comes from.
-            rows = _BATCH_CELLS if stays_packed else 1 + _BYTES_AT_ONCE // (1 + pages[leaf].largest)
-            for batch in reader.iter_batches(min(rows, _BATCH_CELLS), self._groups, [leaf]):
-                column = batch.column(0)
-                size += int(lengths(column).sum()) if stays_packed else column.nbytes
-                self._source.check_unpacked(size)
+        grid = self._grid(columns, 0, max(rows, default=0))
+        self._source.check_unpacked(grid.unpacked_size)
+        return grid
 
     def __iter__(self) -> Iterator[Grid]:
         first = 0
@@ -184,6 +166,8 @@ def cells_of(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Numbers and durations as they are, and all else as text, if it can be that."""
     try:
         return column if column.type == TEXT else _as_cells(column)
+    except MemoryError:
+        raise
     except pa.ArrowException:
         return None
 

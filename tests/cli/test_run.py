@@ -205,8 +205,9 @@ def test_a_run_takes_over_the_trial_of_a_machine_that_has_died(processes, monkey
 
 @pytest.mark.parametrize("ending", ["echo score=1", "exit 1", "kill -KILL $$", "sleep 600"])
 def test_children_that_left_the_session_end_with_their_trial(run, tmp_path, ending):
-    escapes = f"(env -i setsid sleep 600 >/dev/null 2>&1 & echo $! > {tmp_path}/pids)"
-    run(shell(f"{escapes}; {ending}"), "--trials", 1, "--trial-timeout", 0.5)
+    daemon = f"env -i setsid sh -c 'echo $$ > {tmp_path}/pids; exec sleep 600' >/dev/null 2>&1"
+    has_left = f"until [ -s {tmp_path}/pids ]; do sleep 0.01; done"
+    run(shell(f"({daemon} &); {has_left}; {ending}"), "--trials", 1, "--trial-timeout", 1)
     assert have_ended(tmp_path) == 1
 
 

@@ -1,6 +1,7 @@
 """A database that is full, frozen, pooled or oddly encoded."""
 
 import resource
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import yaml
 from fastapi.testclient import TestClient
 
 from tests.support import PENGUINS, ROOT, drive, wait_for
-from tuner import Client, Float, Study
+from tuner import Client, Float, InputError, Study
 from tuner.api.app import create_app
 from tuner.jobs.limits import Limits
 from tuner.store.database import Database
@@ -77,6 +78,40 @@ def test_pgbouncer_in_transaction_mode_serves_many_clients_and_is_left_as_it_was
         with Database(url).read() as connection:
             left = connection.exec_driver_sql("SHOW idle_in_transaction_session_timeout").scalar()
         assert left == "0"
+
+
+def test_behind_pgbouncer_a_full_pool_is_waited_for_and_a_frozen_server_gives_503(
+    postgres, monkeypatch
+):
+    def health(url):
+        http = TestClient(create_app(Database(url)), "http://127.0.0.1")
+        return lambda: http.get("/healthz").status_code
+
+    with (
+        postgres.bounced(postgres.new_database(), pool_size=2) as url,
+        ThreadPoolExecutor(3) as threads,
+    ):
+        usual = health(url)
+        monkeypatch.setenv("TUNER_DB_WAIT_SECONDS", "3")
+        impatient, database, pool_is_full = health(url), Database(url), threading.Barrier(3)
+
+        def slow_transaction():
+            with database.write() as connection:
+                pool_is_full.wait()
+                return connection.exec_driver_sql("SELECT 7 FROM pg_sleep(6)").scalar()
+
+        slow = [threads.submit(slow_transaction) for _ in range(2)]
+        pool_is_full.wait()
+        waiting = threads.submit(usual)
+        assert impatient() == 503
+        assert [each.result() for each in (*slow, waiting)] == [7, 7, 200]
+        wait_for(lambda: impatient() == 200)
+        with postgres.frozen():
+            assert impatient() == 503
+        wait_for(lambda: impatient() == 200)
+    monkeypatch.setenv("TUNER_DB_WAIT_SECONDS", "soon")
+    with pytest.raises(InputError, match="TUNER_DB_WAIT_SECONDS must be a whole number"):
+        Database(url)
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])

@@ -71,13 +71,13 @@ class Postgres:
                     process.resume()
 
     @contextmanager
-    def bounced(self, url):
-        """The same database through PgBouncer, with one server connection for all its clients."""
+    def bounced(self, url, pool_size=1):
+        """The same database through PgBouncer, whose clients share so many server connections."""
         program, port = shutil.which("pgbouncer") or missing("PgBouncer"), free_port()
         (self._folder / "pgbouncer.ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={self._port} user=tuner\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {pool_size}\n"
         )
         command = [program, "--quiet", "pgbouncer.ini"]
         with subprocess.Popen(command, user=self._user, cwd=self._folder) as bouncer:

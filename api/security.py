@@ -5,9 +5,10 @@ import re
 from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.access import ANYONE, TOKEN_HOLDER, Person
 from tuner.errors import StoreError
@@ -65,7 +66,14 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = await self._refusal(Request(scope)) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+
+        async def send_uncached(message: Message) -> None:
+            # Or Back would show a page from the browser's cache, after its reader has logged out.
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).setdefault("Cache-Control", "no-store")
+            await send(message)
+
+        await (refusal or self._app)(scope, receive, send_uncached)
 
     async def _refusal(self, request: Request) -> Response | None:
         person = None

@@ -9,10 +9,12 @@ from tests.support import missing
 
 
 @contextmanager
-def open_page(origin, **options):
+def open_page(origin, *, keeps_pages=False, **options):
+    """With `keeps_pages`, Back shows pages from memory, as it does outside Playwright."""
+    ignored = ["--disable-back-forward-cache"] if keeps_pages else []
     chromium = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, ignore_default_args=ignored)
         page = browser.new_page(base_url=f"{origin}/", **options)
         page.set_default_timeout(40_000)
         page.faults = []

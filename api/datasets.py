@@ -29,5 +29,5 @@ def get_dataset(db: Db, dataset: int) -> DatasetView:
 
 @router.delete("/{dataset}", status_code=204)
 def remove_dataset(db: Db, dataset: int) -> None:
-    """Refused while a job uses it."""
+    """Refused while a job uses it. The refusal says whose job that is."""
     delete_dataset(db, dataset)

@@ -9,7 +9,7 @@ from tuner.jobs.views import Page
 from tuner.store.keys import revoke_key
 from tuner.tuning.settings import Request
 
-from .parameters import Caller, Db
+from .parameters import Caller, Db, RetryKey
 
 router = APIRouter(tags=["keys"])
 
@@ -39,13 +39,13 @@ def list_keys(db: Db) -> Page[keys.KeyView]:
 
 
 @router.post("/keys", status_code=201, dependencies=FOR_ADMINS)
-def add_key(db: Db, request: KeyRequest) -> keys.NewKeyView:
+def add_key(db: Db, request: KeyRequest, retry_key: RetryKey) -> keys.NewKeyView:
     """From the first key on, every call needs one."""
     with blaming("name"):
-        return keys.add_key(db, request.name, request.role)
+        return keys.add_key(db, request.name, request.role, retry_key)
 
 
 @router.delete("/keys/{name}", status_code=204, dependencies=FOR_ADMINS)
-def revoke(db: Db, name: str) -> None:
+def revoke(db: Db, name: str, retry_key: RetryKey) -> None:
     """Its token and its sessions stop working at once."""
-    revoke_key(db, name)
+    revoke_key(db, name, retry_key)

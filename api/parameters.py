@@ -53,7 +53,8 @@ async def _retry_key(
     key: Annotated[
         str | None,
         Header(
-            alias="Idempotency-Key", description="Repeating a request with it gives the same thing."
+            alias="Idempotency-Key",
+            description="For 30 days, a request that comes again with it changes nothing.",
         ),
     ] = None,
 ) -> str | None:

@@ -15,7 +15,6 @@ from pydantic import Field, ValidationError
 from tuner.jobs import predicting
 from tuner.jobs.datasets import DatasetView, dataset_view, read_upload
 from tuner.jobs.limits import Limits
-from tuner.store.files import lend_dataset
 from tuner.store.files import upload_dataset as store_upload
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
@@ -44,7 +43,9 @@ class DatasetUpload(Upload):
     unused: list[str] = Field(
         default=[], description="Columns in which a cell that cannot be read does no harm."
     )
-    temporary: bool = Field(default=False, description="Delete it with its last job.")
+    temporary: bool = Field(
+        default=False, description="Delete it with its last job, if that job is your own."
+    )
 
 
 UploadForm = Annotated[DatasetUpload, Form(media_type="multipart/form-data")]
@@ -57,8 +58,7 @@ def upload_dataset(
     """Store a table. The reply shows how its columns were read."""
     db, name = service.db, (form.file.filename or "table")[:200]
     new = read_upload(name, form.source(), form.unused, service.limits, caller.name)
-    stored = lend_dataset(db, new) if form.temporary else store_upload(db, new, retry_key)
-    return dataset_view(db, stored)
+    return dataset_view(db, store_upload(db, new, retry_key, is_temporary=form.temporary))
 
 
 class Rows(JsonRequest):

@@ -255,21 +255,34 @@ class Client:
             warnings.warn(note, stacklevel=2)
         return predicted
 
-    def publish(self, job: int, name: str) -> Json:
-        """Let a name stand for a job's model as it is now."""
-        return self._json("PUT", path_of_model(name), json={"job": job})
+    def publish(self, job: int, name: str, *, expected_release: int | None = None) -> Json:
+        """Let a name stand for a job's model as it is now.
+
+        With `expected_release`, it raises `ConflictError` unless the name still stands for that
+        release. The value 0 expects a name that is not in use.
+        """
+        body = as_request({"job": job, "expected_release": expected_release})
+        return self._json("PUT", path_of_model(name), json=body)
 
     def models(self) -> list[Json]:
-        """List the published names, each with its job and its history."""
+        """List the published names, each with its current `release`, its job and its history."""
         return self._items("/models")
 
-    def rollback(self, name: str) -> Json:
-        """Let a name stand for the model that it stood for before."""
-        return self._json("POST", f"{path_of_model(name)}/rollback")
+    def rollback(
+        self, name: str, *, expected_release: int | None = None, to_release: int | None = None
+    ) -> Json:
+        """Let a name stand for the model that it stood for before.
 
-    def unpublish(self, name: str) -> None:
-        """Remove a name and its history."""
-        self.request("DELETE", path_of_model(name))
+        It raises `ConflictError` if the name no longer stands for `expected_release`, or would go
+        back to another release than `to_release`.
+        """
+        body = as_request({"expected_release": expected_release, "to_release": to_release})
+        return self._json("POST", f"{path_of_model(name)}/rollback", json=body)
+
+    def unpublish(self, name: str, *, expected_release: int | None = None) -> None:
+        """Remove a name and its history, unless it no longer stands for `expected_release`."""
+        query = as_request({"expected_release": expected_release})
+        self.request("DELETE", path_of_model(name), params=query)
 
     def add_key(self, name: str, role: str = "member") -> Json:
         """Make a key, as an admin. Its `token` is in this reply alone."""

@@ -31,7 +31,7 @@ def datasets_page(request: Request, db: Db, view: View, q: str = "") -> Response
         (
             DatasetView.of_stored(stored),
             list_jobs(db, JobFilter(dataset=stored.id), _RUNS_SHOWN) if stored.id in counts else [],
-            counts.get(stored.id, 0),
+            counts.get(stored.id, {}),
         )
         for stored in found[:_TABLES_ON_A_PAGE]
     ]

@@ -344,3 +344,61 @@ def test_a_weighted_run_says_so_and_runs_again_without_its_weights(sqlite, proce
         expect(page.locator("#progress")).to_contain_text("place 1 in the queue")
         expect(page.locator("#figures")).to_be_hidden()
     assert not Client(url).job(2)["weight"]
+
+
+def test_back_after_logging_out_shows_the_login_in_place_of_every_page(sqlite, processes):
+    drive(Study({"x": Float(0, 1)}, n_trials=1, db=sqlite), lambda x: x)
+    url = processes.serve(sqlite, "--workers", 0, env={"TUNER_TOKEN": "sesame"}).url
+    paths = ["/api/v1/keys", "/jobs/1/trials/0", "/docs", "/keys"]
+    with open_page(url, keeps_pages=True) as page:
+        page.goto("/")
+        log_in(page, "sesame")
+        page.get_by_role("button", name="Log out").wait_for()
+        for path in paths:
+            page.goto(path)
+        press(page, "Log out")
+        page.wait_for_url(f"{url}/login")
+        for path in reversed(paths):
+            page.evaluate("history.back()")
+            expect(page.locator("[name=then]")).to_have_value(path)
+
+        # A session that ends elsewhere changes no cookie, so the browser cannot know of it.
+        admin = Client(url, "sesame")
+        page.goto("/keys")
+        log_in(page, admin.add_key("ops", "admin")["token"])
+        page.get_by_role("link", name="Tables").click()
+        page.wait_for_url(f"{url}/datasets")
+        admin.revoke_key("ops")
+        page.evaluate("history.back()")
+        expect(page.locator("[name=then]")).to_have_value("/keys")
+
+
+def test_a_page_that_is_out_of_date_changes_no_published_name(with_models, processes):
+    client = Client(url := processes.serve(with_models, "--workers", 0).url)
+    for job in (1, 2, 3):
+        client.publish(job, "live")
+    with open_page(url) as page:
+        page.goto("/models")
+        client.publish(1, "live")
+        for button in ("Go back to run 2", "Unpublish"):
+            press(page, button)
+            refusal = page.locator("form", has_text=button).get_by_role("alert")
+            expect(refusal).to_contain_text("now stands for release 4 (job 1)")
+        client.rollback("live")
+        client.delete(2)
+        press(page, "Go back to run 2")
+        expect(page.locator("main")).to_contain_text("would now go back to release 1 (job 1)")
+        assert client.models()[0]["job"] == 3
+
+        def publish_while_it_asks(route):
+            listed = route.fetch()
+            client.publish(3, "new")
+            route.fulfill(response=listed)
+
+        page.goto("/jobs/1")
+        page.route("**/api/v1/models", publish_while_it_asks)
+        page.get_by_label("Name to publish under").fill("new")
+        press(page, "Publish")
+        expect(page.locator("#publish")).to_contain_text("you expected it to be unpublished")
+        press(page, "Publish")
+        expect(page.locator("#model")).to_contain_text("Published as new")

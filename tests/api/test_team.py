@@ -198,3 +198,23 @@ def test_a_name_survives_retraining_and_can_go_back(team, db, monkeypatch):
         one.delete("/models/live").status_code == one.delete(f"/jobs/{second}").status_code == 204
     )
     assert guest.get("/models").json()["items"] == []
+
+
+@pytest.mark.parametrize("order", [("two", "one"), ("one", "two")])
+def test_only_its_uploaders_own_job_takes_a_temporary_table_with_it(team, order):
+    one = team["one"]
+    one.post("/datasets", files={"file": PENGUINS.read_bytes()}, data={"temporary": True})
+
+    def start(name):
+        return team[name].post("/jobs", json={"dataset": 1, "target": "sex"}).json()["id"]
+
+    team["two"].delete(f"/jobs/{start('two')}")
+    assert one.get("/datasets/1").status_code == 200
+    jobs = {name: start(name) for name in ("one", "two")}
+    refusal = one.delete("/datasets/1")
+    assert refusal.status_code == 409
+    assert "is used by one's job 2 and by two's job 3." in refusal.json()["detail"]
+    assert "in all</a>, by one, two" in one.get("http://tuner.test/datasets").text
+    for name in order:
+        team[name].delete(f"/jobs/{jobs[name]}")
+    assert one.get("/datasets/1").status_code == (404 if order[-1] == "one" else 200)

@@ -110,10 +110,10 @@ class Local(Backend):
         loaded = models.published_as(model) if isinstance(model, str) else models.of_job(model)
         return BatchPrediction(loaded, source, threshold, interval, keeps_view)
 
-    def publish(self, job: int, name: str) -> "ModelView":
+    def publish(self, job: int, name: str, expected_release: int | None) -> "ModelView":
         from tuner.jobs.published import model_view
 
-        releases.publish(self.db, name, job, ANYONE)
+        releases.publish(self.db, name, job, ANYONE, expected_release)
         return model_view(self.db, name)
 
     def models(self) -> "list[ModelView]":
@@ -121,14 +121,16 @@ class Local(Backend):
 
         return model_views(self.db)
 
-    def roll_back(self, name: str) -> "ModelView":
+    def roll_back(
+        self, name: str, expected_release: int | None, to_release: int | None
+    ) -> "ModelView":
         from tuner.jobs.published import model_view
 
-        releases.roll_back(self.db, name, ANYONE)
+        releases.roll_back(self.db, name, ANYONE, expected_release, to_release)
         return model_view(self.db, name)
 
-    def unpublish(self, name: str) -> None:
-        releases.unpublish(self.db, name, ANYONE)
+    def unpublish(self, name: str, expected_release: int | None) -> None:
+        releases.unpublish(self.db, name, ANYONE, expected_release)
 
     def add_key(self, name: str, role: Role) -> "NewKeyView":
         from tuner.jobs.keys import add_key

@@ -14,35 +14,56 @@ from tuner.jobs.views import Page
 app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The name in /api/v1/models/NAME/predict.")]
+Expected = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        help="Refuse unless the name now stands for this release, which `tuner models` shows. "
+        "0 expects a name that is not in use.",
+    ),
+]
 
 
 @app.command()
 def publish(
     job: opt.Job,
     name: Name,
+    expected_release: Expected = None,
     db: opt.Db = None,
     server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for a job's model, so that the programs that call it get that model."""
     backend = open_backend(db, server)
-    _say(backend.publish(backend.job_id(job), name), as_json)
+    _say(backend.publish(backend.job_id(job), name, expected_release), as_json)
 
 
 @app.command()
 def rollback(
-    name: Name, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
+    name: Name,
+    expected_release: Expected = None,
+    to_release: Annotated[
+        int | None,
+        typer.Option(min=1, help="Refuse unless the name would go back to this release."),
+    ] = None,
+    db: opt.Db = None,
+    server: opt.Server = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for the model that it stood for before."""
-    _say(open_backend(db, server).roll_back(name), as_json)
+    _say(open_backend(db, server).roll_back(name, expected_release, to_release), as_json)
 
 
 @app.command()
 def unpublish(
-    name: Name, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
+    name: Name,
+    expected_release: Expected = None,
+    db: opt.Db = None,
+    server: opt.Server = None,
+    as_json: opt.Json = False,
 ) -> None:
     """Remove a name and its history. Its jobs stay."""
-    open_backend(db, server).unpublish(name)
+    open_backend(db, server).unpublish(name, expected_release)
     stderr(f"Nothing is published as {name} any more.")
 
 
@@ -58,6 +79,7 @@ def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = Fal
         rows = (
             [
                 model.name,
+                release.id,
                 release.job,
                 "current" if release is model.standing[0] else _fate(release.withdrawn_at),
                 local_time(release.published_at),
@@ -66,7 +88,7 @@ def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = Fal
             for model in found
             for release in model.history
         )
-        print_table(["Name", "Job", "Status", "Published", "By"], rows)
+        print_table(["Name", "Release", "Job", "Status", "Published", "By"], rows)
 
 
 def _fate(withdrawn_at: datetime | None) -> str:
@@ -74,6 +96,7 @@ def _fate(withdrawn_at: datetime | None) -> str:
 
 
 def _say(model: ModelView, as_json: bool) -> None:
-    stderr(f"POST /api/v1/models/{model.name}/predict now answers from job {model.job}.")
+    address = f"POST /api/v1/models/{model.name}/predict"
+    stderr(f"{address} now answers from job {model.job}. That is release {model.release}.")
     if as_json:
         print_json(model)

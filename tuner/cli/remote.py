@@ -148,17 +148,21 @@ class Remote(Backend):
 
         return _RemotePrediction(ask)
 
-    def publish(self, job: int, name: str) -> ModelView:
-        return ModelView.model_validate(self.client.publish(job, name))
+    def publish(self, job: int, name: str, expected_release: int | None) -> ModelView:
+        model = self.client.publish(job, name, expected_release=expected_release)
+        return ModelView.model_validate(model)
 
     def models(self) -> list[ModelView]:
         return list(map(ModelView.model_validate, self.client.models()))
 
-    def roll_back(self, name: str) -> ModelView:
-        return ModelView.model_validate(self.client.rollback(name))
+    def roll_back(
+        self, name: str, expected_release: int | None, to_release: int | None
+    ) -> ModelView:
+        model = self.client.rollback(name, expected_release=expected_release, to_release=to_release)
+        return ModelView.model_validate(model)
 
-    def unpublish(self, name: str) -> None:
-        self.client.unpublish(name)
+    def unpublish(self, name: str, expected_release: int | None) -> None:
+        self.client.unpublish(name, expected_release=expected_release)
 
     def add_key(self, name: str, role: Role) -> NewKeyView:
         return NewKeyView.model_validate(self.client.add_key(name, role))

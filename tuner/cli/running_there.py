@@ -50,7 +50,11 @@ class RunningThere:
         backend.be_patient()
         if budget is None:
             backend.client.finish(job_id)
-        elif budget != Budget() or backend.job(job_id).status != "succeeded":
+        elif (
+            budget != Budget()
+            or (job := backend.job(job_id)).status != "succeeded"
+            or job.can_resume
+        ):
             backend.client.resume(job_id, **budget.model_dump())
         return self._follow(job_id)
 

@@ -27,8 +27,9 @@ def _repeats(db: Database, job: StoredJob) -> list[float]:
     """The best scores of the same job under other seeds. Of a study, the objective is unknown."""
 
     def essence(each: StoredJob) -> object:
+        # Jobs from earlier releases have a digest of their request among their settings.
         apart = {"seed": None, "name": None, "digest": None, "priority": None}
-        return each.plan | apart, each.settings | apart, each.n_trials
+        return each.plan | apart, each.settings | apart, each.n_trials, each.finish_reason
 
     others = succeeded_on(db, job.dataset_id, _MOST_REPEATS) if job.dataset_id else []
     by_seed = {

@@ -19,8 +19,8 @@ class NewKeyView(KeyView):
     token: str = Field(description="It is not stored, so it is shown only this once.")
 
 
-def add_key(db: Database, name: str, role: Role) -> NewKeyView:
-    key, token = keys.add_key(db, name, role)
+def add_key(db: Database, name: str, role: Role, retry_key: str | None = None) -> NewKeyView:
+    key, token = keys.add_key(db, name, role, retry_key)
     return NewKeyView(**vars(key), token=token)
 
 

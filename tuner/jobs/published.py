@@ -9,6 +9,7 @@ from tuner.store.releases import Release, histories
 
 
 class ReleaseView(BaseModel):
+    id: int = Field(description="No other release, of any name, ever has it.")
     job: int
     published_by: str | None
     published_at: datetime
@@ -19,6 +20,7 @@ class ReleaseView(BaseModel):
 
 class ModelView(BaseModel):
     name: str
+    release: int = Field(description="The id of the release that the name stands for.")
     job: int = Field(description="The job whose model the name stands for.")
     owner: str | None = Field(description="Whoever first published under the name.")
     history: list[ReleaseView] = Field(description="Newest first.")
@@ -42,5 +44,11 @@ def _view(history: list[Release]) -> ModelView:
     views = [
         ReleaseView.model_validate(vars(each) | {"job": each.job_id}) for each in history[::-1]
     ]
-    job = next(view.job for view in views if view.withdrawn_at is None)
-    return ModelView(name=history[0].name, job=job, owner=history[0].published_by, history=views)
+    first, current = history[0], next(view for view in views if view.withdrawn_at is None)
+    return ModelView(
+        name=first.name,
+        release=current.id,
+        job=current.job,
+        owner=first.published_by,
+        history=views,
+    )

@@ -1,12 +1,13 @@
 """Going on with a job, perhaps with a larger budget, or finishing it where it stands."""
 
+import math
 from typing import get_args
 
-from tuner.engine.plan import RuleStop
+from tuner.engine.plan import RuleStop, StopReason
 from tuner.errors import ConflictError, InputError
 from tuner.jobs.limits import Limits
 from tuner.store.database import Database
-from tuner.store.jobs import locked_job
+from tuner.store.jobs import LockedJob, locked_job
 from tuner.store.leases import Lease
 from tuner.store.records import NO_RESULT, Budgets, StoredJob
 from tuner.tuning.report import FINAL_CODES
@@ -21,9 +22,7 @@ def take_over(db: Database, job_id: int, budget: Budget | None) -> Lease | None:
     Without a budget, the job is finished where it stands.
     """
     with locked_job(db, job_id) as locked:
-        if budgets := _raised(locked.job, budget) if budget else _to_finish(locked.job):
-            locked.set_budgets(budgets)
-        elif locked.job.status == "succeeded":
+        if not _redirect(locked, budget) and locked.job.status == "succeeded":
             return None
         if locked.job.kind == "study":
             locked.reopen_study()
@@ -38,30 +37,55 @@ def requeue(
     limits.check("trials", budget.n_trials if budget else None)
     with locked_job(db, job_id) as locked:
         job = locked.job
-        if locked.is_repeat(retry_key):
+        if locked.is_repeat(
+            retry_key, f"resume {budget.model_dump_json()}" if budget else "finish"
+        ):
             return
-        if budgets := _raised(job, budget) if budget else _to_finish(job):
-            locked.set_budgets(budgets)
-        elif job.status == "succeeded":
+        is_changed = _redirect(locked, budget)
+        if not is_changed and job.status == "succeeded":
             if budget:
                 raise ConflictError(f"Job {job_id} has succeeded. To go on, raise its budget.")
             return
         if job.kind == "study":
             locked.reopen_study()
-        elif budgets or job.status not in ("queued", "running") or job.is_abandoned:
+        elif is_changed or job.status not in ("queued", "running") or job.is_abandoned:
             locked.enqueue(limits.check_room)
 
 
-def _to_finish(job: StoredJob) -> Budgets | None:
-    """Budgets that allow no further trial, and the final fits as long as they take."""
+def _redirect(locked: LockedJob, budget: Budget | None) -> bool:
+    """Set the job to resume or, without a budget, to finish. Return whether that is new work."""
+    job = locked.job
+    if budget is None:
+        if not _needs_finishing(job):
+            return False
+        locked.set_finish_reason(job.finish_reason or _why_the_search_ended(job))
+        return True
+    if budgets := _raised(job, budget):
+        locked.set_budgets(budgets)
+    elif job.finish_reason != "finished_early":  # only that leaves some budget to go on with
+        return False
+    locked.set_finish_reason(None)
+    return True
+
+
+def _needs_finishing(job: StoredJob) -> bool:
+    """Return whether the job lacks a model that was made in full from its best trial."""
     if job.kind != "table":
         raise ConflictError(f"Job {job.id} is a {job.kind}, and only a table's job has a model.")
     if job.best_number is None:
         raise ConflictError(f"Job {job.id} has no complete trial to make a model from.")
     is_current = (job.summary or {}).get("model_trial") == job.best_number
     is_whole = all(warning["code"] not in FINAL_CODES for warning in job.warnings)
-    is_done = job.status == "succeeded" and is_current and is_whole
-    return None if is_done else Budgets(job.trials_done, None)
+    return not (job.status == "succeeded" and is_current and is_whole)
+
+
+def _why_the_search_ended(job: StoredJob) -> StopReason:
+    """A search may have ended by itself before the job was cancelled, or was asked to finish."""
+    if job.stop_reason not in (None, "cancelled"):
+        return job.stop_reason
+    if job.trials_done >= (job.n_trials or math.inf):
+        return "n_trials"
+    return "time_budget" if job.seconds >= (job.time_budget or math.inf) else "finished_early"
 
 
 def _raised(job: StoredJob, asked: Budget) -> Budgets | None:

@@ -10,6 +10,7 @@ from tuner.jobs.results import finished_job
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
 from tuner.store.records import JobResult, JobStatus
+from tuner.store.trials import list_trials
 from tuner.tuning.deliver import Earlier
 from tuner.tuning.problem import Problem, Rival, Setup
 from tuner.tuning.renewal import rival
@@ -45,7 +46,7 @@ def run_job(
     A caller that has just prepared the job passes its `problem`, and when the user `began` to wait.
     """
     job, began = lease.job, began or time.monotonic()
-    study = StudyState(job.read_plan(), lease.storage())
+    study = _study_to_run(lease)
     before = Summary.model_validate(job.summary or {})
     verdict = job.verdict or {}
     earlier = Earlier(
@@ -84,6 +85,17 @@ def run_job(
     except Exception as error:
         return Ending(lease, study, "failed", error=describe(error))
     return Ending(lease, study, "cancelled" if is_cancelled else "succeeded", result)
+
+
+def _study_to_run(lease: Lease) -> StudyState:
+    """Open the job's search. If the job is being finished, the search allows no further trial."""
+    job, plan = lease.job, lease.job.read_plan()
+    if job.finish_reason is None:
+        return StudyState(plan, lease.storage())
+    # A copy in memory, so that the stored budgets stay those that the user asked for. Without a
+    # time budget, the final fits take as long as they need.
+    trials = [each.trial for each in list_trials(lease.db, job.id, finished_only=True)]
+    return StudyState(replace(plan, n_trials=len(trials), time_budget=None), trials=trials)
 
 
 def _stored_problem(lease: Lease) -> Problem:

@@ -45,7 +45,7 @@ def submit(
         return submission.add_study(db, study)
     given = {"seed": request.seed, "swarm": request.swarm}
     unset = {name for name, value in given.items() if value is None}
-    return join_study(db, study, unset, person)
+    return submission.note_joined(db, join_study(db, study, unset, person))
 
 
 def _new_study(request: StudySettings) -> NewJob:

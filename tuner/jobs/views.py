@@ -64,6 +64,8 @@ class JobView(Report):
     @property
     def can_resume(self) -> bool:
         """Whether it has budget left to go on with."""
+        if self.stop_reason == "finished_early":
+            return True
         is_stopped = self.state in ("interrupted", "cancelled", "failed")
         return is_stopped and self.kind != "search" and self.stop_reason not in NO_RESULT
 

@@ -1,14 +1,18 @@
 """Datasets, splits and models, kept in the database so that workers need no shared disk."""
 
 import hashlib
+import json
 
 import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.records import LARGEST_ID, DatasetFilter, NewDataset, StoredDataset
-from tuner.store.rows import ids_by_name, in_range, key_of, read_parts, write_parts
+from tuner.store.requests import KeyedRequest
+from tuner.store.rows import ids_by_name, in_range, read_parts, write_parts
 from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
+
+_JOBS_NAMED = 5
 
 
 def read_model(db: Database, job_id: int) -> bytes:
@@ -24,21 +28,21 @@ def read_dataset(db: Database, dataset_id: int) -> bytes:
     return _read_parts(db, dataset_parts, dataset_id)
 
 
-def upload_dataset(db: Database, dataset: NewDataset, retry_key: str | None = None) -> int:
-    """An upload that comes again with the same `retry_key` gets the id that it got before."""
-    key = retry_key and key_of("request", retry_key)
-    with db.exclusive() if key else db.write() as connection:
-        if key and (known := connection.scalar(sa.select(datasets.c.id).filter_by(key=key))):
-            if connection.scalar(_twins(dataset, is_uploaded=True).filter_by(id=known)) is None:
-                raise ConflictError("This Idempotency-Key was used for a different request.")
-            return int(known)
-        return _add_dataset(connection, dataset, is_uploaded=True, key=key)
+def upload_dataset(
+    db: Database, dataset: NewDataset, retry_key: str | None = None, *, is_temporary: bool = False
+) -> int:
+    """Store a table and return its id. A temporary one is deleted with its uploader's last job.
 
-
-def lend_dataset(db: Database, dataset: NewDataset) -> int:
-    """An upload that is deleted with its last job."""
-    with db.exclusive() as connection:
-        return keep_for_jobs(connection, dataset)
+    An upload that comes again with the same `retry_key` gets the id that it got before.
+    """
+    identity = _identity(dataset, is_uploaded=not is_temporary)
+    request = KeyedRequest(retry_key, "datasets", json.dumps(identity, sort_keys=True))
+    with db.exclusive() if retry_key or is_temporary else db.write() as connection:
+        if earlier := request.earlier_result(connection):
+            return earlier
+        if is_temporary:
+            return request.remember(connection, keep_for_jobs(connection, dataset))
+        return request.remember(connection, _add_dataset(connection, dataset, identity))
 
 
 def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
@@ -61,20 +65,40 @@ def list_datasets(
         return [StoredDataset(**row._asdict()) for row in connection.execute(query)]
 
 
-def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, int]:
-    query = sa.select(jobs.c.dataset_id, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
+def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, dict[str | None, int]]:
+    """For each of these tables that has jobs, count the jobs that each person has started on it."""
+    groups = jobs.c.dataset_id, jobs.c.started_by
+    query = sa.select(*groups, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
+    counts: dict[int, dict[str | None, int]] = {}
     with db.read() as connection:
-        rows = connection.execute(query.group_by(jobs.c.dataset_id))
-        return {row[0]: row[1] for row in rows}
+        for dataset_id, person, count in connection.execute(query.group_by(*groups)):
+            counts.setdefault(dataset_id, {})[person] = count
+    return counts
 
 
 def delete_dataset(db: Database, dataset_id: int) -> None:
+    """Delete a table, or raise `ConflictError` with the jobs that use it and whose they are."""
+    users = sa.select(*jobs.c["id", "started_by"]).filter_by(dataset_id=dataset_id)
     with db.write() as connection:
         find_dataset(connection, dataset_id, lock=True)
-        user = connection.scalar(sa.select(jobs.c.id).filter_by(dataset_id=dataset_id).limit(1))
-        if user is not None:
-            raise ConflictError(f"Job {user} uses dataset {dataset_id}. Delete its jobs first.")
+        ids_by_person: dict[str | None, list[int]] = {}
+        for job_id, person in connection.execute(users.order_by(jobs.c.id)):
+            ids_by_person.setdefault(person, []).append(job_id)
+        if ids_by_person:
+            raise ConflictError(_in_use(dataset_id, ids_by_person))
         connection.execute(datasets.delete().filter_by(id=dataset_id))
+
+
+def _in_use(dataset_id: int, ids_by_person: dict[str | None, list[int]]) -> str:
+    holders = []
+    for person, ids in ids_by_person.items():
+        named = f"job{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:_JOBS_NAMED]))}"
+        more = f" and {len(ids) - _JOBS_NAMED} more" if len(ids) > _JOBS_NAMED else ""
+        holders.append(f"{person}'s {named}{more}" if person else f"{named}{more}")
+    who = " Whoever started a job, or an admin, can delete it." if any(ids_by_person) else ""
+    return (
+        f"Dataset {dataset_id} is used by {' and by '.join(holders)}. Delete its jobs first.{who}"
+    )
 
 
 # The rest is for the store's other modules, inside their transactions.
@@ -92,13 +116,15 @@ def find_dataset(
 
 def keep_for_jobs(connection: sa.Connection, dataset: NewDataset) -> int:
     """Tuning one file again and again stores it once."""
-    known: int | None = connection.scalar(_twins(dataset, is_uploaded=False).with_for_update())
-    return known or _add_dataset(connection, dataset, is_uploaded=False)
+    identity = _identity(dataset, is_uploaded=False)
+    twin = sa.select(datasets.c.id).filter_by(**identity).with_for_update()
+    return connection.scalar(twin) or _add_dataset(connection, dataset, identity)
 
 
-def delete_if_orphaned(connection: sa.Connection, dataset_id: int) -> None:
-    """Delete the copy of a file that only its jobs needed."""
-    if not find_dataset(connection, dataset_id, lock=True).is_uploaded:
+def delete_if_orphaned(connection: sa.Connection, dataset_id: int, started_by: str | None) -> None:
+    """Delete a temporary table whose last job is gone, if that job was its uploader's own."""
+    dataset = find_dataset(connection, dataset_id, lock=True)
+    if not dataset.is_uploaded and dataset.uploaded_by == started_by:
         is_used = sa.exists().where(jobs.c.dataset_id == dataset_id)
         connection.execute(datasets.delete().filter_by(id=dataset_id).where(~is_used))
 
@@ -118,19 +144,10 @@ def _identity(dataset: NewDataset, is_uploaded: bool) -> dict[str, object]:
     }
 
 
-def _twins(dataset: NewDataset, *, is_uploaded: bool) -> "sa.Select[int]":
-    return sa.select(datasets.c.id).filter_by(**_identity(dataset, is_uploaded))
-
-
 def _add_dataset(
-    connection: sa.Connection, dataset: NewDataset, *, is_uploaded: bool, key: str | None = None
+    connection: sa.Connection, dataset: NewDataset, identity: dict[str, object]
 ) -> int:
-    insert = datasets.insert().values(
-        **_identity(dataset, is_uploaded),
-        description=dataset.description,
-        key=key,
-        created_at=Now(),
-    )
+    insert = datasets.insert().values(**identity, description=dataset.description, created_at=Now())
     dataset_id: int = connection.scalars(insert.returning(datasets.c.id)).one()
     write_parts(connection, dataset_parts, dataset_id, dataset.content)
     return dataset_id

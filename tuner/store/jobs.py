@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from tuner.engine.plan import StopReason
 from tuner.errors import ConflictError
 from tuner.job_names import meant_job
 from tuner.store.database import Database
@@ -13,6 +14,7 @@ from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.leases import Lease
 from tuner.store.records import LARGEST_ID, Budgets, JobFilter, JobStatus, NewJob, StoredJob
 from tuner.store.releases import withdraw_releases_of
+from tuner.store.requests import KeyedRequest
 from tuner.store.rows import (
     add_job,
     count_queued,
@@ -21,7 +23,6 @@ from tuner.store.rows import (
     hand_over,
     ids_by_name,
     in_range,
-    key_of,
     update_job,
 )
 from tuner.store.schema import jobs
@@ -134,43 +135,33 @@ class Submission:
     body: str
 
     @property
-    def _key(self) -> str | None:
-        return self.retry_key and key_of("request", self.retry_key)
+    def _request(self) -> KeyedRequest:
+        return KeyedRequest(self.retry_key, "jobs", self.body)
 
     def earlier_job(self, db: Database) -> int | None:
         with db.read() as connection:
-            return self._earlier_job(connection)
+            return self._request.earlier_result(connection)
 
     def add_study(self, db: Database, study: NewJob) -> int:
-        with db.exclusive() as connection:
-            return self._earlier_job(connection) or add_job(
-                connection, self._marked(study), key=self._key
-            )
+        return self._once(db, lambda connection: add_job(connection, study))
+
+    def note_joined(self, db: Database, study_id: int) -> int:
+        """Remember that this request has joined a study, which may have changed its budgets."""
+        return self._once(db, lambda _: study_id)
 
     def enqueue(self, db: Database, job: NewJob, dataset_id: int, check_room: CheckRoom) -> int:
-        with db.exclusive() as connection:
-            if job_id := self._earlier_job(connection):
-                return job_id
+        def add(connection: sa.Connection) -> int:
             check_room(count_queued(connection) + 1)
             find_dataset(connection, dataset_id, lock=True)
             join_queue(connection, job.started_by)
-            return add_job(
-                connection,
-                self._marked(job),
-                dataset_id=dataset_id,
-                key=self._key,
-                is_submitted=True,
-            )
+            return add_job(connection, job, dataset_id=dataset_id, is_submitted=True)
 
-    def _marked(self, job: NewJob) -> NewJob:
-        return replace(job, settings=job.settings | {"digest": key_of("body", self.body)})
+        return self._once(db, add)
 
-    def _earlier_job(self, connection: sa.Connection) -> int | None:
-        for job in find_jobs(connection, jobs.c.key == self._key) if self._key else []:
-            if job.settings["digest"] != key_of("body", self.body):
-                raise ConflictError("This Idempotency-Key was used for a different request.")
-            return job.id
-        return None
+    def _once(self, db: Database, add: Callable[[sa.Connection], int]) -> int:
+        with db.exclusive() as connection:
+            earlier = self._request.earlier_result(connection)
+            return earlier or self._request.remember(connection, add(connection))
 
 
 def queue_length(db: Database) -> int:
@@ -185,12 +176,14 @@ class LockedJob:
         self._db, self._connection = db, connection
         self.job = find_job(connection, job_id, lock=True)
 
-    def is_repeat(self, retry_key: str | None) -> bool:
-        """Whether this request has changed the job already. If not, it is noted as the latest."""
-        if not retry_key:
-            return False
-        update_job(self._connection, self.job.id, last_request=key_of("request", retry_key))
-        return self.job.last_request == key_of("request", retry_key)
+    def is_repeat(self, retry_key: str | None, content: str) -> bool:
+        """Return whether the request with this key has been done. If not, remember it as done."""
+        return KeyedRequest(retry_key, f"job {self.job.id}", content).is_repeat(self._connection)
+
+    def set_finish_reason(self, reason: StopReason | None) -> None:
+        """With a reason, the job runs no more trials, and ends with it. None lets it go on."""
+        update_job(self._connection, self.job.id, finish_reason=reason)
+        self.job = replace(self.job, finish_reason=reason)
 
     def set_budgets(self, budgets: Budgets) -> None:
         update_job(self._connection, self.job.id, **vars(budgets))
@@ -223,7 +216,7 @@ def locked_job(db: Database, job_id: int) -> Iterator[LockedJob]:
 
 def cancel_job(db: Database, job_id: int, retry_key: str | None = None) -> None:
     with locked_job(db, job_id) as locked:
-        if not locked.is_repeat(retry_key):
+        if not locked.is_repeat(retry_key, "cancel"):
             locked.cancel()
 
 
@@ -233,4 +226,4 @@ def delete_job(db: Database, job_id: int) -> None:
         withdraw_releases_of(connection, job_id)
         connection.execute(jobs.delete().filter_by(id=job_id))
         if job.dataset_id is not None:
-            delete_if_orphaned(connection, job.dataset_id)
+            delete_if_orphaned(connection, job.dataset_id, job.started_by)

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from tuner.access import TOKEN_HOLDER, Person, Role, check_name
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
+from tuner.store.requests import KeyedRequest
 from tuner.store.schema import Now, keys, sessions
 
 SESSION_SECONDS = 14 * 24 * 3600
@@ -38,13 +39,20 @@ class StoredKey:
     created_at: float
 
 
-def add_key(db: Database, name: str, role: Role) -> tuple[StoredKey, str]:
+def add_key(
+    db: Database, name: str, role: Role, retry_key: str | None = None
+) -> tuple[StoredKey, str]:
     """With its token, which cannot be had again."""
     check_name(name)
     if name == TOKEN_HOLDER.name:
         raise InputError(f"The name {name} is that of the service's own token.")
     token = f"tuner_{secrets.token_urlsafe(32)}"
     with db.exclusive() as connection:
+        if KeyedRequest(retry_key, f"key {name}", f"add {role}").is_repeat(connection):
+            raise ConflictError(
+                f"This request has made the key {name!r} already, and its token cannot be shown "
+                "again. If the token was lost, revoke the key and make a new one."
+            )
         if connection.scalar(sa.select(keys.c.id).filter_by(name=name).where(_IS_LIVE)):
             raise ConflictError(f"There is a key {name!r} already. To replace it, revoke it first.")
         added = keys.insert().values(name=name, role=role, digest=_digest(token), created_at=Now())
@@ -58,10 +66,12 @@ def list_keys(db: Database) -> list[StoredKey]:
         return [StoredKey(*row) for row in connection.execute(query)]
 
 
-def revoke_key(db: Database, name: str) -> None:
+def revoke_key(db: Database, name: str, retry_key: str | None = None) -> None:
     """Its sessions end with it."""
     revoke = keys.update().filter_by(name=name).where(_IS_LIVE).values(revoked_at=Now())
-    with db.write() as connection:
+    with db.exclusive() as connection:
+        if KeyedRequest(retry_key, f"key {name}", "revoke").is_repeat(connection):
+            return
         if not connection.execute(revoke).rowcount:
             raise NotFoundError(f"There is no key {name!r}.")
 

@@ -33,7 +33,6 @@ class StoredDataset:
     is_uploaded: bool
     reading: Json
     description: Json
-    key: str | None
     uploaded_by: str | None
     created_at: float
 
@@ -112,7 +111,7 @@ class StoredJob:
     warnings: list[Json]
     verdict: Json | None
     summary: Json | None
-    last_request: str | None
+    finish_reason: StopReason | None
     started_by: str | None
     priority: int
     turn_at: float | None

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from tuner.access import Person, check_name
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.rows import Condition, find_job, key_of, read_parts
+from tuner.store.requests import KeyedRequest
+from tuner.store.rows import Condition, find_job, read_parts
 from tuner.store.schema import Now, model_parts, release_parts, releases
 
 
@@ -24,9 +25,12 @@ class Release:
     published_by: str | None
     published_at: float
     withdrawn_at: float | None
-    withdrawal_key: str | None
 
 
+UNPUBLISHED = 0
+"""As the expected release of a name, this says that the name should not be in use yet."""
+
+_LOOK_AGAIN = "Nothing was changed. Look at the published models again first."
 _ALL = sa.select(*(releases.c[each.name] for each in fields(Release))).order_by(releases.c.id)
 _STANDS = releases.c.withdrawn_at.is_(None)
 _CURRENT = sa.select(sa.func.max(releases.c.id)).where(_STANDS).group_by(releases.c.name)
@@ -35,15 +39,25 @@ _CURRENT_OF_NAME = sa.select(sa.func.max(releases.c.id)).where(
 )
 
 
-def publish(db: Database, name: str, job_id: int, person: Person) -> None:
-    """The same model again changes nothing."""
+def publish(
+    db: Database,
+    name: str,
+    job_id: int,
+    person: Person,
+    expected_release: int | None = None,
+    retry_key: str | None = None,
+) -> None:
+    """Let the name stand for the job's model. The same model again changes nothing."""
     check_name(name)
     with db.exclusive() as connection:
+        if _is_repeat(connection, name, retry_key, f"publish {job_id}"):
+            return
         job, history = find_job(connection, job_id, lock=True), _find(connection, _named(name))
         person.check_may_change(f"Job {job_id}", job.started_by)
         if history:
             _check_may_change(history, person)
-            current = _standing(history)[-1]
+        _check_expected(name, history, expected_release)
+        for current in _standing(history)[-1:]:
             if (current.job_id, current.model_version) == (job_id, job.model_version):
                 return
         added = releases.insert().values(
@@ -62,23 +76,50 @@ def publish(db: Database, name: str, job_id: int, person: Person) -> None:
             raise ConflictError(f"Job {job_id} has no model to publish.")
 
 
-def roll_back(db: Database, name: str, person: Person, retry_key: str | None = None) -> None:
-    """Withdraw the name's release, so that it stands for the one before."""
-    key = retry_key and key_of("request", retry_key)
+def roll_back(
+    db: Database,
+    name: str,
+    person: Person,
+    expected_release: int | None = None,
+    to_release: int | None = None,
+    retry_key: str | None = None,
+) -> None:
+    """Withdraw the name's release, so that it stands for the one before.
+
+    It is refused unless those two are `expected_release` and `to_release`, where these are given.
+    The one before can change by itself, because deleting a job withdraws its releases.
+    """
     with db.exclusive() as connection:
         history = _history(connection, name)
-        _check_may_change(history, person)
-        if key and any(release.withdrawal_key == key for release in history):
+        if _is_repeat(connection, name, retry_key, "rollback"):
             return
+        _check_may_change(history, person)
+        _check_expected(name, history, expected_release)
         *earlier, current = _standing(history)
         if not earlier:
             raise ConflictError(f"{name!r} has no earlier model to go back to.")
-        _withdraw(connection, releases.c.id == current.id, key)
+        if to_release not in (None, earlier[-1].id):
+            raise ConflictError(
+                f"{name!r} would now go back to {_described(earlier[-1])}, but you expected "
+                f"release {to_release}. {_LOOK_AGAIN}"
+            )
+        _withdraw(connection, releases.c.id == current.id)
 
 
-def unpublish(db: Database, name: str, person: Person) -> None:
+def unpublish(
+    db: Database,
+    name: str,
+    person: Person,
+    expected_release: int | None = None,
+    retry_key: str | None = None,
+) -> None:
+    """Remove the name and all its releases."""
     with db.exclusive() as connection:
-        _check_may_change(_history(connection, name), person)
+        if _is_repeat(connection, name, retry_key, "unpublish"):
+            return
+        history = _history(connection, name)
+        _check_may_change(history, person)
+        _check_expected(name, history, expected_release)
         connection.execute(releases.delete().where(_named(name)))
 
 
@@ -154,9 +195,26 @@ def _check_may_change(history: list[Release], person: Person) -> None:
     person.check_may_change(f"The name {history[0].name!r}", history[0].published_by)
 
 
-def _withdraw(connection: sa.Connection, which: Condition, key: str | None = None) -> None:
+def _is_repeat(connection: sa.Connection, name: str, retry_key: str | None, content: str) -> bool:
+    # The expected releases are no part of the content: a caller may look them up again to retry.
+    return KeyedRequest(retry_key, f"model {name}", content).is_repeat(connection)
+
+
+def _check_expected(name: str, history: list[Release], expected: int | None) -> None:
+    """Refuse a change by someone who last saw the name stand for another release, or for none."""
+    current = _standing(history)[-1] if history else None
+    if expected is None or expected == (current.id if current else UNPUBLISHED):
+        return
+    now = f"stands for {_described(current)}" if current else "is not published"
+    then = "it to be unpublished" if expected == UNPUBLISHED else f"release {expected}"
+    raise ConflictError(f"{name!r} now {now}, but you expected {then}. {_LOOK_AGAIN}")
+
+
+def _described(release: Release) -> str:
+    return f"release {release.id} (job {release.job_id})"
+
+
+def _withdraw(connection: sa.Connection, which: Condition) -> None:
     ids = sa.select(releases.c.id).where(which)
     connection.execute(release_parts.delete().where(release_parts.c.whole_id.in_(ids)))
-    connection.execute(
-        releases.update().where(which).values(withdrawn_at=Now(), withdrawal_key=key)
-    )
+    connection.execute(releases.update().where(which).values(withdrawn_at=Now()))

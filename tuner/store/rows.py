@@ -132,6 +132,8 @@ def hand_over(
         # The loop proposes its open trials again, and exactly, so nothing is lost with them.
         connection.execute(trials.delete().filter_by(job_id=job.id, status="running"))
     blank = {"owner": None, "lease_until": None, "stop_reason": None, "error": None}
+    if status == "succeeded" and job.finish_reason:
+        values["stop_reason"] = job.finish_reason
     update_job(connection, job.id, **blank | values, status=status)
 
 

@@ -10,7 +10,7 @@ from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
 from tuner.engine.trial import Score
 from tuner.errors import storable
 
-REVISION = "0005"
+REVISION = "0006"
 """The newest migration."""
 
 
@@ -96,10 +96,9 @@ datasets = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", Text, nullable=False),
     sa.Column("fingerprint", sa.Text, nullable=False, index=True),
-    sa.Column("is_uploaded", sa.Boolean, nullable=False),  # else it goes with its last job
+    sa.Column("is_uploaded", sa.Boolean, nullable=False),  # else it goes with its owner's last job
     sa.Column("reading", Json, nullable=False),
     sa.Column("description", Json, nullable=False),
-    sa.Column("key", sa.Text, index=True),  # how the same upload finds it again
     sa.Column("uploaded_by", Text),
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
@@ -111,7 +110,7 @@ jobs = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("kind", sa.Text, nullable=False),  # table, study or search
     sa.Column("name", Text, nullable=False),
-    sa.Column("key", sa.Text, index=True),  # how the same request finds this job again
+    sa.Column("key", sa.Text, index=True),  # how a named study or a search is found again
     sa.Column("status", sa.Text, nullable=False, index=True),
     sa.Column("is_submitted", sa.Boolean, nullable=False),  # queue workers may take it
     sa.Column("owner", sa.Text),
@@ -133,7 +132,8 @@ jobs = sa.Table(
     sa.Column("warnings", Json, nullable=False),
     sa.Column("verdict", Json),
     sa.Column("summary", Json),
-    sa.Column("last_request", sa.Text),  # the key of the latest cancel, resume or finish
+    # From a finish to the next resume, the job runs no trial and ends with this stop reason.
+    sa.Column("finish_reason", sa.Text),
     sa.Column("started_by", Text),  # a key's name
     sa.Column("priority", sa.Integer, nullable=False, server_default="0"),
     # When its latest turn began or ended. NULL before its first, and while it runs out of turn.
@@ -233,8 +233,18 @@ releases = sa.Table(
     sa.Column("published_by", Text),
     sa.Column("published_at", sa.Double, nullable=False),
     sa.Column("withdrawn_at", sa.Double),
-    sa.Column("withdrawal_key", sa.Text),  # how a repeated rollback knows that it is done
     sqlite_autoincrement=True,
+)
+
+# The requests that came with an Idempotency-Key. They outlive what they made or changed.
+requests = sa.Table(
+    "tuner_requests",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text),  # of what was asked; NULL for requests from before this table
+    sa.Column("result", sa.Integer, nullable=False),  # the id of what it made, or 0
+    sa.Column("created_at", sa.Double, nullable=False, index=True),
 )
 
 

@@ -28,6 +28,7 @@ function replace(part, html) {
 questions.publish = async (form) => {
   const reply = await reach("api/v1/models");
   const taken = reply?.ok && (await reply.json()).items.find(({ name }) => name === form.elements.name.value);
+  form.elements.expected_release.value = taken ? taken.release : 0; // only what was agreed to is replaced
   return taken && `Programs that call “${taken.name}” now get the model of run ${taken.job}. Replace it?`;
 };
 

@@ -6,6 +6,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import joblib
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
@@ -141,11 +142,11 @@ def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
         assert len(plots.residuals(client.errors(first["id"])).data[0].x) == 80
         ends = client.predict(first["id"], table, interval=0.8)
         assert 0.7 < table["y"].between(ends["low"], ends["high"]).mean() < 0.9
-        misses = sorted(abs(miss) for _, miss in client.errors(first["id"])["residuals"])
-        # With 80 held-out rows, the half width is the miss of rank 0.8 * 81, rounded up.
-        assert ends["high"][0] - ends["low"][0] == pytest.approx(2 * misses[64])
+        client.download_model(first["id"], tmp_path / "first.joblib")
+        saved = joblib.load(tmp_path / "first.joblib").predict_interval(table, 0.8)
+        assert saved.T.tolist() == [ends["low"], ends["high"]]
         second = tuned(shop(seed=1).assign(w=1), from_job=first["id"])
-        assert (second["comparison"]["rows"], second["model"]) == (80, "linear")
+        assert (second["comparison"]["rows"], second["model"]) == (320, "linear")
 
         classes = tuned(as_classes(table), target="y", model="linear", n_trials=1, threshold=0.7)
         assert classes["threshold"] == 0.7

@@ -119,7 +119,8 @@ def tune(
         print(f"Warning: {printable(in_python_terms(warning.message))}", file=sys.stderr)
     resources = Resources(size, cluster)
     recorded = recorded_settings(settings, prepared.problem.setup)
-    origin = Origin(name, file.source, recorded, own, _digest(db))
+    held_out = tuple(prepared.problem.partition.held_out.tolist())
+    origin = Origin(name, file.source, recorded, own, _digest(db), held_out)
     with ProgressBar(prepared.problem.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)
         if db is None:

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import printable
@@ -17,7 +19,7 @@ from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, JobWarning, Paragraph, Report
-from tuner.tuning.scores import ColumnImportance, Comparison, Verdict
+from tuner.tuning.scores import ColumnImportance, Comparison, RareClass, Verdict
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Origin:
     settings: Json
     family: Family | None
     db: str | None
+    held_out: tuple[int, ...] = ()
 
 
 @dataclass(repr=False)
@@ -46,10 +49,12 @@ class TuneResult:
     best : Trial
         The best trial, with its `params` and the search's own `score`.
     blend : list
-        With `auto`, the model's members. Each has a `trial`, a `model` and a `weight`.
+        With `auto`, the model's members. Each has a `trial`, a `model`, a `weight` and `params`.
     importance : list
         What drives the model, largest first. Each has a `column`, the `loss` of score when that is
         shuffled, and the `low` and `high` of its 95% interval.
+    rare_classes : list
+        How well the labels find each rare class. Each has a `label`, a `precision` and a `recall`.
     errors : object or None
         How it errs on the verdict's rows, for `tuner.plots`.
     comparison : object or None
@@ -88,6 +93,10 @@ class TuneResult:
     @property
     def importance(self) -> list[ColumnImportance]:
         return self._report.importance
+
+    @property
+    def rare_classes(self) -> list[RareClass]:
+        return self._report.rare_classes
 
     @property
     def comparison(self) -> Comparison | None:
@@ -132,8 +141,10 @@ class TuneResult:
     def _finished(self) -> FinishedJob:
         origin = self._origin
         file = TableFile.read(origin.name, origin.source, kinds=origin.settings["kinds"])
-        trials = self.study.trials
-        return FinishedJob(self.study.id, file, origin.settings, self._report, self.model, trials)
+        trials, held_out = self.study.trials, np.array(origin.held_out, dtype=np.intp)
+        return FinishedJob(
+            self.study.id, file, origin.settings, self._report, self.model, trials, held_out
+        )
 
     def _paragraphs(self) -> list[Paragraph]:
         others = [w.message for w in self._report.warnings if w.code not in BESIDE_THE_SCORE]

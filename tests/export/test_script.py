@@ -139,3 +139,24 @@ def test_the_script_writes_labels_as_tuner_predict_does(tmp_path, sqlite, monkey
     ours, its = pd.read_csv("ours.csv"), pd.read_csv("its.csv")
     assert set(its["prediction"]) == {"'=1+1", "'@home, or away", "-5"}
     pd.testing.assert_frame_equal(its, ours[its.columns], atol=1e-3)
+
+
+def test_it_gives_the_saved_models_intervals_for_known_later_and_new_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, table = np.random.default_rng(0), shop(900)
+    branch = rng.integers(20, size=900)
+    table["branch"] = [f"b{each}" for each in branch]
+    table["day"] = pd.date_range("2020-01-01", periods=900)
+    noise = np.exp(table["noise"]) * rng.normal(size=900)
+    table["y"] = (table["y"] + branch + np.arange(900) / 50 + noise - 8).clip(0)
+    table[:800].to_csv("old.csv", index=False)
+    new = table[700:].assign(branch=lambda rows: rows["branch"].replace("b3", "opened"))
+    new.to_csv("new.csv", index=False)
+    result = tune("old.csv", "y", model="linear", n_trials=1, seed=0, workers=1, progress=False)
+    assert {"time_order", "repeated_entities"} <= {each.code for each in result.warnings}
+    result.save_code("train.py")
+    alone = ALONE.replace('"train.py", "--predict"', '"train.py", "--interval=0.8", "--predict"')
+    subprocess.run([sys.executable, "-c", alone], check=True)
+    with pytest.warns(match="opened"):
+        expected = np.c_[result.model.predict(new), result.model.predict_interval(new, 0.8)]
+    assert pd.read_csv("predicted.csv").to_numpy() == pytest.approx(expected, abs=1e-4)

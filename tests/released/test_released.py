@@ -77,9 +77,18 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
     assert resumed.keys() == found["jobs"].keys()
     for name, then in expected["resumed"]["jobs"].items():
         now = resumed[name]
-        assert_holds(repeatable(now["trials"]), repeatable(then["trials"]), name)
-        for field in ("status", "space", "trials_done", "model_trial"):
+        for field in ("status", "space", "trials_done"):
             assert now["job"][field] == then["job"][field], (name, field)
+        if (commit, now["job"]["kind"]) == ("64c413f", "table"):
+            # Its further trials have today's preprocessing, and so other scores.
+            stored = found["jobs"][name]["trials"]
+            ended = [trial for trial in stored if trial["status"] != "running"]
+            assert now["trials"][: len(ended)] == ended
+            assert now["job"]["model_trial"] == (now["job"]["best"] or {}).get("number")
+            assert len(now.get("predictions", [])) == len(then.get("predictions", []))
+            continue
+        assert_holds(repeatable(now["trials"]), repeatable(then["trials"]), name)
+        assert now["job"]["model_trial"] == then["job"]["model_trial"], name
         for field in then.keys() & {"predictions", "probabilities"}:
             assert_holds(now[field], then[field], name)
 

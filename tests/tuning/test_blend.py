@@ -65,7 +65,9 @@ def test_the_verdicts_default_is_untuned_boosting_whichever_family_wins():
     untuned = LGBMRegressor(verbosity=-1).fit(X.iloc[train], y[train]).score(X.iloc[test], y[test])
     assert tuned.study.best.params["model"] != "boosting"
     assert tuned.verdict.default == pytest.approx(untuned, abs=0.01)
-    assert tuned.verdict.sentence == "Tuning gave a real gain over untuned boosting."
+    assert tuned.verdict.sentence.startswith(
+        "Tuning gave a real gain over untuned boosting, with 9"
+    )
 
 
 @pytest.mark.parametrize("metric", ["neg_log_loss", "f1"])

@@ -140,7 +140,7 @@ def test_intervals_hold_their_share_of_new_rows(regression, level):
 
 
 def test_an_interval_that_the_rows_cannot_give_is_refused(regression):
-    for level, message in [(0.999, r"400 rows allow an interval of 0\.9975"), (90, "such as 0.9")]:
+    for level, message in [(0.9995, r"allow an interval of 0\.999 at most"), (90, "such as 0.9")]:
         with pytest.raises(InputError, match=message):
             regression.model.predict_interval(shop(3), level)
     with pytest.raises(InputError, match="this model has none"):
@@ -157,16 +157,3 @@ def test_a_column_that_has_moved_is_named(regression):
         regression.model.predict(new[:1].assign(weak=100.0))
     with pytest.warns(match="'strong' has moved"):
         regression.model.predict(new.assign(strong=new["strong"] / 3 + 3))
-
-
-def test_the_intervals_of_a_time_series_go_by_its_latest_rows():
-    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=600)
-    table = pd.DataFrame(
-        {"day": days, "x": rng.normal(size=600), "y": rng.normal(size=600).cumsum()}
-    )
-    tuned = tune(table, model="tree", n_trials=1)
-    assert "time_order" in tuned.codes
-    [latest] = tuned.verdict.other_splits
-    assert len(tuned.model.misses_) == latest.rows
-    error = np.mean(tuned.model.misses_**2) / table["y"][-latest.rows :].var(ddof=0)
-    assert 1 - error == pytest.approx(latest.tuned)

@@ -98,14 +98,16 @@ def test_no_split_shares_a_row_or_a_group_or_learns_from_the_future(
     made = partition(N, classes, groups, times, 4, holds_out=True, most_searched=250, seed=seed)
     parts = Partition.from_bytes(made.to_bytes())
     held = parts.verdict_split()[1]
-    assert (len(parts.splits()), len(held)) == (4, pytest.approx(N / 5, rel=0.5))
+    assert (len(parts.splits()), len(parts.held_out)) == (4, pytest.approx(N / 5, rel=0.5))
+    assert set(held) == set(parts.held_out) or (has_groups and has_times)
     for train, test in [*parts.splits(), parts.verdict_split()]:
+        assert len(train) > 0 < len(test)
         assert not set(train) & {*test, *held}
         assert groups is None or not set(groups[train]) & set(groups[test])
         assert times is None or times[train].max(initial=-1) < times[test].min()
     assert not set(held) & {row for _, test in parts.splits() for row in test}
     if has_groups:  # the interval treats a group as one observation
-        assert pd.Series(parts.batches).groupby(groups[held]).nunique().max() == 1
+        assert pd.Series(parts.batches).groupby(groups[parts.held_out]).nunique().max() == 1
 
 
 def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled():
@@ -280,3 +282,43 @@ def test_a_nested_search_never_sees_the_fold_that_judges_it(has_groups, has_time
         assert not searched & set(held)
         assert groups is None or not set(groups[train]) & set(groups[held])
         assert times is None or times[train].max() < times[held].min()
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "task"),
+    [
+        ("y", [3541, 599, 176, 48, 20, 12, 5, 1, 4], "regression"),
+        ("y", [54, 108, 108, 72, 36, 14, 5, 2], "regression"),
+        ("y", [300, 20, 45, 50, 40, 22, 9, 3], "regression"),  # with a spike at zero
+        ("y", [950, 48, 2], "regression"),
+        ("y", [0, 0, 0, 6, 40, 420, 560, 210, 38, 1], "regression"),  # a rating
+        ("claim_count", [200, 120, 80], "regression"),
+        ("y", [41, 45, 38, 40, 39, 36, 42, 44, 37, 38], "classification"),
+        ("y", [0, 330, 60, 35], "classification"),
+        ("y", [150, 10, 120, 30, 90, 8], "classification"),
+        ("fault type", [300, 60, 30, 9, 5], "classification"),
+    ],
+)
+def test_counts_are_amounts_and_numbered_labels_are_classes(name, counts, task):
+    values = np.repeat(np.arange(len(counts)), counts)
+    table = pd.DataFrame({"a": RNG.normal(size=len(values)), name: values})
+    job = prepared(table, target=name)
+    assert job.problem.setup.task == task
+    assert task == "classification" or [each.code for each in job.warnings] == ["task"]
+
+
+def test_a_column_that_gives_the_target_away_gets_no_other_advice():
+    is_up = CLASSES["y"] == "up"
+    cause = pd.Series([f"cause {each % 16}" for each in range(N)]).where(is_up)
+    assert found(CLASSES.assign(it=cause)) == [("leak", ["it"])]
+    assert found(CLASSES.assign(it=cause), drop=["it"]) == []
+
+
+@pytest.mark.parametrize("name", ["patient", "subj"])
+def test_an_entity_that_has_one_outcome_is_no_leak_and_should_be_the_group(name):
+    table = patients(400, 8)
+    table["y"] = table.groupby("it")["y"].transform("mean") > 0
+    table[name] = "p" + table.pop("it").astype("str")
+    assert {("identifier", name), ("repeated_entities", name)} <= {
+        (code, *columns) for code, columns in found(table)
+    }

@@ -31,13 +31,24 @@ def test_it_has_the_earlier_settings_and_begins_with_the_best(earlier):
     assert "neg_mean_absolute_error" in repr(later)
     assert "noise" not in later.model.feature_names_in_
     assert (later.verdict.rows, later.comparison.conclusion) == (200, "either")
-    assert 80 < later.comparison.rows < 120
+    assert later.comparison.rows == 300
+
+
+def test_the_verdict_holds_out_no_row_on_which_the_inherited_settings_were_chosen(earlier):
+    table = pd.concat([shop(500), shop(500, seed=1)]).sample(frac=1, random_state=0)
+    later = tune(table, from_job=earlier, n_trials=1, seed=5, **QUIET)
+
+    def held_out_targets(result):
+        return {round(predicted + miss, 6) for predicted, miss in result.errors.residuals}
+
+    old_targets = set(shop(500)["y"].round(6))
+    assert held_out_targets(later) & old_targets == held_out_targets(earlier)
 
 
 def test_it_says_to_switch_when_the_world_has_changed(earlier):
     changed = shop(500, seed=1).assign(y=lambda rows: rows["y"] - 3 * rows["weak"])
     comparison = tune(changed, from_job=earlier, n_trials=1, **QUIET).comparison
-    assert (comparison.conclusion, comparison.rows) == ("switch", 100)
+    assert (comparison.conclusion, comparison.rows) == ("switch", 300)
     assert comparison.old < -2 < -1 < comparison.new
 
 
@@ -122,7 +133,7 @@ def test_a_blend_is_renewed_from_the_command_line_and_outlives_the_earlier_job(
     trials = tuner("trials", 2, "--db", db, "--json").json["items"]
     assert [t["params"] for t in trials[: len(members)]] == [member["params"] for member in members]
     assert (new["from_job"], new["weight"], new["n_trials"], new["name"]) == (1, "w", 4, "1: y")
-    assert (new["comparison"]["job"], new["comparison"]["rows"]) == (1, 80)
+    assert (new["comparison"]["job"], new["comparison"]["rows"]) == (1, 320)
     assert run("resume", 2, "--trials", 5)["comparison"]["old"] == new["comparison"]["old"]
     tuner("delete", 1, "--db", db)
     assert "deleted" in run("resume", 2, "--trials", 6)["comparison"]["sentence"]

@@ -4,11 +4,11 @@ import pytest
 from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import get_scorer, log_loss
+from sklearn.metrics import get_scorer, get_scorer_names, log_loss
 from sklearn.model_selection import cross_val_score
 
 from tests.support.tables import tune
-from tuner.models.metrics import Predictions, score
+from tuner.models.metrics import Predictions, score, score_range, task_of
 from tuner.tuning.verdict import interval, jackknife, judge
 
 RNG = np.random.default_rng(0)
@@ -80,6 +80,38 @@ def test_a_small_table_is_judged_by_rows_that_its_search_never_saw():
     ],
 )
 def test_a_gain_must_beat_the_default_and_the_dummy(tuned, default, dummy, conclusion):
-    verdict = judge(*(np.full(31, s, float) for s in (tuned, default, dummy)), 0.01, 100, uses=1)
+    verdict = judge(
+        "r2", *(np.full(31, s, float) for s in (tuned, default, dummy)), 0.01, 100, uses=1
+    )
     assert verdict.conclusion == conclusion
     assert verdict.gain_low < tuned - default < verdict.gain_high
+
+
+@pytest.mark.parametrize(
+    ("metric", "tuned", "default", "words"),
+    [
+        ("roc_auc", 0.954, 0.932, "has 32% less error than the default settings, but 100 rows are"),
+        ("roc_auc", 0.932, 0.954, "48% more error than the default settings, but 100 rows are"),
+        ("roc_auc", 0.9, 0.9, "is about level with the default settings"),
+        ("accuracy", 0.99, 1, "has more error than"),
+        ("r2", 0.9, 0.7, "a real gain over the default settings, with 67% less squared error"),
+        ("neg_log_loss", -0.3, -0.2, "worse than the default settings, with 50% more error"),
+    ],
+)
+def test_the_sentence_gives_the_size_of_the_gain(metric, tuned, default, words):
+    scores = (np.full(31, each, float) for each in (tuned, default, min(tuned, default) - 0.4))
+    assert words in judge(metric, *scores, one_row=0.02, rows=100, uses=1).sentence
+
+
+@pytest.mark.parametrize("metric", [name for name in get_scorer_names() if "_samples" not in name])
+def test_no_metric_leaves_its_stated_range(metric):
+    rng, (worst, best) = np.random.default_rng(0), score_range(metric)
+    y = np.arange(40) % (3 if metric == "top_k_accuracy" else 2)
+    if task_of(metric) == "regression":
+        y, guesses = y + 1.0, [Predictions(y + 1.0), Predictions(9 * rng.random(40) + 0.1)]
+    else:
+        labels = [y, 1 - y % 2, rng.permutation(y)]
+        guesses = [Predictions(each, np.eye(y.max() + 1)[each]) for each in labels]
+    scores = np.array([score(metric, y, each) for each in guesses])
+    assert not ((scores < worst - 1e-9) | (scores > best + 1e-9)).any()
+    assert np.isinf(best) or scores[0] == pytest.approx(best, abs=1e-6)

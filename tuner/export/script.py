@@ -1,7 +1,7 @@
 """A script that trains a job's model again, with pandas, scikit-learn and the model's library."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jinja2
 import numpy as np
@@ -88,6 +88,7 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
     values_in = {name: source.expression(value) for name, value in literals.items()}
     read = source.name_of(reading.function)
     pipeline = _model_lines(source, model.pipeline)
+    intervals = None if isinstance(model, TableClassifier) else model.intervals_
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tuner.export", "."),
         trim_blocks=True,
@@ -105,6 +106,10 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
         is_weighted=bool(setup.weight),
         read=read,
         pipeline=pipeline,
+        is_floored=not isinstance(model, TableClassifier) and model.floor_ == 0,
+        # What it knows of the table's rows, the script learns from them again.
+        intervals=intervals and source.expression(replace(intervals, memories=()), indent=4),
+        highest_level=intervals and intervals.highest_level,
         imports=source.imports(),
         definitions=source.definitions(),
     )

@@ -9,6 +9,7 @@ import inspect
 import math
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -102,6 +103,10 @@ class Source:
         line = start + ", ".join(texts) + end
         if "\n" not in line and indent + len(line) + 12 <= _WIDTH:
             return line
+        if all(isinstance(value, float) and not label for label, value in items):
+            texts = [
+                each[:-1] for each in textwrap.wrap(", ".join(texts) + ",", _WIDTH - indent - 4)
+            ]
         rows = "".join(f"{' ' * (indent + 4)}{text},\n" for text in texts)
         return f"{start}\n{rows}{' ' * indent}{end.lstrip(',')}"
 

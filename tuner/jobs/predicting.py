@@ -25,7 +25,7 @@ from tuner.tables.outline import Outline
 from tuner.tables.reading.grid import Grid, Source, as_arrow, in_batches_of
 from tuner.tables.spelling import match_columns
 from tuner.tables.table import read_grid
-from tuner.tuning.report import Label
+from tuner.tuning.scores import Label
 
 _BATCH_CELLS, _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 1_000_000, 2000, 50_000
 _NUMBERS_AT_ONCE = 100_000
@@ -69,7 +69,8 @@ class _Predictor:
         self, loaded: LoadedModel, threshold: float | None, interval: float | None
     ) -> None:
         self.loaded, self.layout, self._threshold = loaded, loaded.model.layout, threshold
-        self._reach = _checked_reach(loaded.model, threshold, interval)
+        self._level = interval
+        _check_options(loaded.model, threshold, interval)
         self.added = ["prediction"]
         """The names of the columns that CSV gains."""
         self.about: dict[str, object] = {}
@@ -80,7 +81,7 @@ class _Predictor:
             used = loaded.threshold if threshold is None else threshold
             self.about = {"classes": classes, "threshold": used}
             self.about["positive_class"] = loaded.positive_class
-        elif self._reach is not None:
+        elif interval is not None:
             self.added += ["prediction_low", "prediction_high"]
 
     def batch_rows(self, columns: int) -> int:
@@ -99,9 +100,10 @@ class _Predictor:
             raise
         except ValueError as error:  # such as a number too large for the model
             raise InputError(f"The model cannot take these rows. {describe(error)}") from None
-        if self._reach is None:
+        if self._level is None:
             return {"predictions": values}
-        return {"predictions": values, "low": values - self._reach, "high": values + self._reach}
+        low, high = model.intervals_for(self._level).around(values, typed, self._level).T
+        return {"predictions": values, "low": low, "high": high}
 
     def view(self, batches: list[Outputs], notes: list[str]) -> Predictions:
         lists = {
@@ -254,13 +256,14 @@ class BatchPrediction:
         return self._predictor.view(batches, self.notes)
 
 
-def _checked_reach(
+def _check_options(
     model: TableClassifier | TableRegressor, threshold: float | None, interval: float | None
-) -> float | None:
+) -> None:
     if isinstance(model, TableClassifier):
         if interval is not None:
             raise InputError("An interval is for a regression. Classes have their probabilities.")
-        return None
+        return
     if threshold is not None:
         check_threshold(threshold, classes=0)
-    return None if interval is None else model.reach(interval)
+    if interval is not None:
+        model.intervals_for(interval)

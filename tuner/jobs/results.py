@@ -5,6 +5,7 @@ from tuner.jobs.create import stored_file
 from tuner.jobs.loading import load_model
 from tuner.jobs.requests import TuneRequest
 from tuner.store.database import Database
+from tuner.store.files import read_split
 from tuner.store.jobs import get_job, job_id_of
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
@@ -12,6 +13,7 @@ from tuner.tuning.mistakes import Errors
 from tuner.tuning.problem import Setup
 from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.report import Summary
+from tuner.tuning.splits import Partition
 
 
 def finished_job(db: Database, job: int | str) -> FinishedJob:
@@ -27,6 +29,7 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
         Summary.model_validate(stored.summary),
         model,
         [each.trial for each in list_trials(db, job_id, finished_only=True)],
+        Partition.from_bytes(read_split(db, job_id)).held_out,
     )
 
 

@@ -106,9 +106,7 @@ def _stored_problem(lease: Lease) -> Problem:
     problem = Problem.of(table, setup, partition, job.plan["seed"])
     if earlier := job.settings.get("from_job"):
         try:
-            problem.rival = rival(
-                finished_job(lease.db, earlier), table, problem, job.settings["group"]
-            )
+            problem.rival = rival(finished_job(lease.db, earlier), table, problem)
         except (NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
-            problem.rival = Rival(earlier, problem.verdict_rows[:0], None, is_gone=True)
+            problem.rival = Rival(earlier, is_gone=True)
     return problem

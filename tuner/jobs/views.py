@@ -131,6 +131,7 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
         job_id: TrialView.of(best.trial, best.revision)
         for (job_id, _), best in get_trials(db, keys).items()
     }
+    blends = _blends(db, jobs)
     waiting = places(db) if any(job.status == "queued" for job in jobs) else {}
     names = published_names(db) if any(job.kind == "table" for job in jobs) else {}
     return [
@@ -140,9 +141,9 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
                 **job.settings,
                 **job.plan,
                 **vars(job),
-                "blend": [],  # the settings have a switch of that name
                 "threshold": None,
                 **(job.summary or {}),
+                "blend": blends[job.id],  # the settings have a switch of that name
                 "dataset": job.dataset_id,
                 "interrupted": job.is_abandoned,
                 "best": bests.get(job.id),
@@ -152,6 +153,15 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
         )
         for job in jobs
     ]
+
+
+def _blends(db: Database, jobs: list[StoredJob]) -> dict[int, list[Json]]:
+    """Each job's members. Release d25412d stored them without their settings."""
+    blends = {job.id: (job.summary or {}).get("blend", []) for job in jobs}
+    lacking = {(job, m["trial"]): m for job in blends for m in blends[job] if "params" not in m}
+    for key, stored in get_trials(db, list(lacking)).items():
+        lacking[key]["params"] = stored.trial.params
+    return blends
 
 
 def job_view(db: Database, job_id: int) -> JobView:

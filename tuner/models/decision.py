@@ -11,11 +11,12 @@ from scipy.special import expit
 
 from tuner.engine.arrays import Array, Indices
 from tuner.models.calibration import Calibration, Spread, weights_for
-from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, looks_at
+from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, looks_at, rare_classes
 
 Goal = Callable[[Array, Array, Array], Array]
 """Rates candidate rules from three counts for each class: hits, rows predicted, and true rows."""
 
+_POSITIVE = np.array([1])
 _ROWS_FOR_HALF_TRUST = 200
 """With this many rows of the rarest class, their labels count as much as their probabilities."""
 _LEAST_FIRST_SLOPE = 0.5
@@ -104,11 +105,14 @@ def decide(
     counts: Array,
     row_weights: Array | None = None,
     trusts_labels: bool = True,
+    finds_rare_classes: bool = False,
 ) -> Decision:
     """Calibrate, then choose the rule that serves the metric, on rows that the models never saw.
 
     `counts` are the classes' rows in the table, of which these rows may be an uneven sample.
-    Unless it `trusts_labels`, the rule is chosen by the calibrated probabilities alone.
+    Unless it `trusts_labels`, the rule is chosen by the calibrated probabilities alone. A metric
+    that does not count labels gets the likeliest class, or with `finds_rare_classes` the rule with
+    the best F1 score for any class that is rare.
     """
     rows = _some_of_each_class(y, _MOST_CELLS // len(counts) ** 2)
     standardised, y = logits.standardised[rows], y[rows]
@@ -117,7 +121,11 @@ def decide(
     )
     own = Calibration(max(_LEAST_FIRST_SLOPE, logits.spread.scale), logits.spread.centre)
     plain = Decision.plain(own.fitted(standardised, y, weights))
-    if looks_at(metric) != "labels":
+    if looks_at(metric) == "labels":
+        goal = _goal(metric)
+    elif finds_rare_classes and len(rare := rare_classes(counts)):
+        goal = _f_score(1.0, "", rare)
+    else:
         return plain
     # The best cut through few labels is mostly luck. Their probabilities are steadier.
     chances, rarest = plain.calibration.probabilities(standardised), np.bincount(y)[y].min()
@@ -126,8 +134,8 @@ def decide(
     truth[np.arange(len(y)), y] += trust
     truth *= weights[:, None]
     if len(counts) == 2:
-        return replace(plain, threshold=_best_threshold(_goal(metric), chances[:, 1], truth))
-    return replace(plain, weights=_best_weights(_goal(metric), chances, truth, counts))
+        return replace(plain, threshold=_best_threshold(goal, chances[:, 1], truth))
+    return replace(plain, weights=_best_weights(goal, chances, truth, counts))
 
 
 def _some_of_each_class(y: Indices, most: int) -> Indices:
@@ -178,11 +186,13 @@ def _balanced_accuracy(hits: Array, predicted: Array, actual: Array) -> Array:
     return np.asarray((hits / actual.clip(1e-12)).mean(axis=1))
 
 
-def _f_score(beta: float, average: str) -> Goal:
+def _f_score(beta: float, average: str, classes: Indices = _POSITIVE) -> Goal:
+    """Without an `average` over all classes, it is the mean F-score of these `classes`."""
+
     def goal(hits: Array, predicted: Array, actual: Array) -> Array:
         each = (1 + beta**2) * hits / (beta**2 * actual + predicted).clip(1e-12)
         if not average:
-            return np.asarray(each[:, 1])
+            return np.asarray(each[:, classes].mean(axis=1))
         return np.asarray(np.average(each, 1, actual if average == "weighted" else None))
 
     return goal

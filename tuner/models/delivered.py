@@ -22,6 +22,7 @@ from tuner.errors import InputError
 from tuner.forks import notice_unannounced_fork
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
+from tuner.models.intervals import Curve, Intervals, Widths
 from tuner.models.sampling import subsample
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
@@ -94,37 +95,46 @@ class _TableModel(BaseEstimator):
 
 
 class TableRegressor(RegressorMixin, _TableModel):
-    """It predicts numbers.
+    """It predicts numbers, and none below zero if the target had none."""
 
-    Attributes
-    ----------
-    misses_ : array
-        How far off it was on the verdict's rows, in rising order. It is empty without a verdict.
-    """
+    floor_ = -math.inf
+    intervals_: Intervals | None = None
 
-    misses_: Array = np.empty(0)
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Release d25412d saved the verdict's sorted misses, for one width on every row."""
+        misses = np.asarray(state.pop("misses_", [])).tolist()
+        if misses:
+            levels = [rank / (len(misses) + 1) for rank in range(1, len(misses) + 1)]
+            state["intervals_"] = Intervals(Widths(Curve([0.0], [1.0]), [], levels, misses, misses))
+        super().__setstate__(state)
 
     def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        self.misses_ = np.empty(0)  # they were another fit's
+        self.floor_, self.intervals_ = (
+            floor_of(np.asarray(y, float)),
+            None,
+        )  # they were another fit's
         return super().fit(X, y, sample_weight)
+
+    def predict_typed(self, X: pd.DataFrame) -> Values:
+        return np.asarray(np.maximum(super().predict_typed(X), self.floor_))
 
     def predict_interval(self, X: Frame, level: float = 0.9) -> Array:
         """For each row a low and a high end, between which lie that share of the true values."""
-        reach = self.reach(level)
-        return np.asarray(self.predict(X)[:, None] + [-reach, reach])
+        intervals, typed = self.intervals_for(level), self.typed(X)
+        return intervals.around(self.predict_typed(typed), typed, level)
 
-    def reach(self, level: float) -> float:
-        """Split conformal prediction: the miss that no more than the rest of new rows pass."""
+    def intervals_for(self, level: float) -> Intervals:
+        """The model's intervals, or an `InputError` if it has none that hold this share of rows."""
         if not 0 < checks.finite("interval", level) < 1:
             raise InputError(f"interval must lie between 0 and 1, such as 0.9, not at {level!r}.")
-        if not (rows := len(self.misses_)):
+        if self.intervals_ is None:
             raise InputError(
                 "Intervals need a verdict's misses, and this model has none. Tune it again."
             )
-        if (rank := math.ceil(round((rows + 1) * level, 9))) > rows:
-            most = math.floor(1e4 * rows / (rows + 1)) / 1e4
-            raise InputError(f"The verdict's {rows} rows allow an interval of {most:g} at most.")
-        return float(self.misses_[max(rank, 1) - 1])
+        if level > self.intervals_.highest_level + 1e-9:
+            most = math.floor(1e4 * self.intervals_.highest_level + 1e-6) / 1e4
+            raise InputError(f"This model's misses allow an interval of {most:g} at most.")
+        return self.intervals_
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
         """R², on the rows that have a target."""
@@ -204,6 +214,11 @@ class TableClassifier(ClassifierMixin, _TableModel):
         if ((codes := _codes(y, self.classes_)) < 0).any():
             raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
         return codes
+
+
+def floor_of(y: Values) -> float:
+    """The least that a regression may predict: an amount that was never negative stays so."""
+    return 0.0 if np.nanmin(y) >= 0 else -math.inf
 
 
 def check_threshold(threshold: float, classes: int) -> None:

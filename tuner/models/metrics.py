@@ -77,16 +77,36 @@ def least_prediction(metric: str, y: Values) -> float | None:
     return float(y.min() if y.min() < 0 else y[y > 0].min() / 100)
 
 
+def rare_classes(counts: Array | Indices) -> Indices:
+    """The classes that a model would hardly ever find the likeliest, from each one's rows."""
+    # A few stray rows should not decide how all the others are treated.
+    is_sizeable = counts >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(counts)[-2])
+    return np.flatnonzero(is_sizeable & (counts < _RARE_SHARE * counts[is_sizeable].mean()))
+
+
 def default_metric(task: Task, y: Values) -> str:
     if task == "regression":
         return "r2"
     counts = np.bincount(y)
-    # A few stray rows should not decide how all the others are scored.
-    sizeable = counts[counts >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(counts)[-2])]
-    if sizeable.min() >= _RARE_SHARE * sizeable.mean():
+    if not len(rare_classes(counts)):
         return "accuracy"
     # Accuracy would reward a model that never predicts the rare class.
     return "roc_auc" if len(counts) == 2 else "balanced_accuracy"
+
+
+def score_range(metric: str) -> tuple[float, float]:
+    """The worst and the best score that the metric can give."""
+    if metric == "positive_likelihood_ratio":
+        return 0, math.inf
+    if metric == "neg_brier_score":
+        return -1, 0
+    if metric.startswith("neg_"):
+        return -math.inf, 0
+    if re.search("^[rd]2|variance", metric):
+        return -math.inf, 1
+    if re.search("matthews|adjusted", metric):
+        return -1, 1
+    return (0, math.inf) if metric == "mutual_info_score" else (0, 1)
 
 
 def score(metric: str, y: Values, predictions: Predictions, weights: Array | None = None) -> float:

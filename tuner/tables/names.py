@@ -11,6 +11,17 @@ _ENTITY_WORDS = {
     *"animal mouse rat cow plot farm hospital clinic sensor vehicle employee volunteer".split(),
 }
 _CLASS_WORDS = {"class", "label", "category", "type", "code", "cluster", "segment", "digit"}
+_COUNT_WORDS = {
+    "count",
+    "counts",
+    "cnt",
+    "total",
+    "quantity",
+    "qty",
+    "visits",
+    "claims",
+    "children",
+}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "ts", "dt", "epoch", "dob"}
 _EVENT_ENDINGS = {"on", "at", "since", "until", "created", "updated", "modified", "due", "born"}
 
@@ -41,6 +52,13 @@ def is_named_as_code(name: str) -> bool:
 
 def is_named_as_class(name: str) -> bool:
     return bool(_CLASS_WORDS.intersection(words_of(name)))
+
+
+def is_named_as_count(name: str) -> bool:
+    """As `claim_count`, `n_visits` or `numberOfKids`."""
+    first, *rest = words_of(name) or [""]
+    is_number_of = first in ("n", "num", "nb", "number") and bool(rest)
+    return is_number_of or bool(_COUNT_WORDS.intersection([first, *rest]))
 
 
 def is_named_as_date(name: str) -> bool:

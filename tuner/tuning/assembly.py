@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from tuner.models.blend import ClassifierBlend, RegressorBlend
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision
-from tuner.models.delivered import ModelPipeline, TableClassifier, TableRegressor
+from tuner.models.delivered import ModelPipeline, TableClassifier, TableRegressor, floor_of
 from tuner.tuning.library import Candidate
 from tuner.tuning.problem import Problem
 from tuner.tuning.selection import Selection
@@ -30,7 +30,9 @@ def assembled(
     elif problem.recipe.calibrates:
         pipeline[-1].decision = decision(pipeline[-1].spread_)
     if target.labels is None:
-        return TableRegressor(clone(pipeline), layout, target.name).adopt(pipeline)
+        model = TableRegressor(clone(pipeline), layout, target.name).adopt(pipeline)
+        model.floor_ = floor_of(target.y)
+        return model
     return TableClassifier(clone(pipeline), layout, target.name, np.sort(target.labels)).adopt(
         pipeline
     )

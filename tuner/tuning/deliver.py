@@ -109,15 +109,15 @@ class FinalFits:
         try:
             if judge.rows:
                 held, uses = judge.held_out(made.results), earlier.uses + 1
-                delivery.verdict = judge.verdict(made.results, held.whole, uses, workers, on_tick)
+                delivery.verdict = judge.verdict(made.results, held, uses, workers, on_tick)
         except NoVerdictError as error:
             delivery.warnings.append(Concern("verdict_failed", no_verdict(str(error)), []))
         if earlier.uses and not delivery.verdict:
             return None
         delivery.findings = find(self._problem, held, workers, on_tick)
         delivery.warnings += delivery.findings.warnings
-        if isinstance(delivery.model, TableRegressor) and delivery.findings.misses is not None:
-            delivery.model.misses_ = delivery.findings.misses
+        if isinstance(delivery.model, TableRegressor):
+            delivery.model.intervals_ = delivery.findings.intervals
         return delivery
 
     def _workload(self, workers: Workers, seconds: float) -> Workload:

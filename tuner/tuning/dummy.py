@@ -12,18 +12,23 @@ from tuner.tuning.problem import Problem
 def dummy(problem: Problem, splits: list[Split]) -> Predictions:
     """The best that can be done while ignoring every column."""
     target, metric = problem.target, problem.recipe.metric
+    if target.labels is None:
+        typical = _median if "absolute" in metric else _mean
+        values = [typical(target.y[rows], target.weights_of(rows)) for rows, _ in splits]
+        return Predictions(np.repeat(values, [len(test) for _, test in splits]))
+    # One guess for all splits, since guesses that differ would rank rows, and rank them wrongly.
     train: Indices = np.unique(np.concatenate([train for train, _ in splits]))
     n_rows = sum(len(test) for _, test in splits)
-    if target.labels is None:
-        y, weights = target.y[train], target.weights_of(train)
-        typical = _median(y, weights) if "absolute" in metric else np.average(y, 0, weights)
-        return Predictions(np.full(n_rows, typical))
     counts = target.class_counts(train)
     # One row stands for each class, since the rows are all alike.
     classes, spread = np.arange(len(counts)), Spread(np.log(counts / counts.sum()), 1.0)
     nothing = Logits(np.zeros((len(counts), len(counts))), spread)
     decision = decide(metric, nothing, classes, counts)
     return decision.predictions(np.zeros((n_rows, len(counts))))
+
+
+def _mean(y: Values, weights: Array | None) -> float:
+    return float(np.average(y, weights=weights))
 
 
 def _median(y: Values, weights: Array | None) -> float:

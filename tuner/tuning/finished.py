@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from tuner.engine.arrays import Indices
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, Params
@@ -28,6 +29,8 @@ class FinishedJob:
     summary: Summary
     model: TableClassifier | TableRegressor
     trials: Sequence[Trial]
+    held_out: Indices
+    """The rows of its `frame` that its search never saw."""
 
     @cached_property
     def setup(self) -> Setup:

@@ -12,7 +12,7 @@ from tuner.models.metrics import Predictions
 from tuner.models.sampling import at_most
 from tuner.tuning.problem import Problem
 from tuner.tuning.scores import ColumnImportance
-from tuner.tuning.verdict import interval, jackknife
+from tuner.tuning.verdict import gain_interval, jackknife
 
 _BATCHES = 10
 """Of the jackknife, each of which takes a scoring for every column."""
@@ -97,8 +97,9 @@ def importances(
         if predictions.equals(whole):
             found.append(ColumnImportance(column=column, loss=0, low=0, high=0))
             continue
-        losses = scores - jackknife(metric, y, predictions, batches, weights)
-        low, high = interval(losses, 0, problem.setup.verdict_method)
+        left = jackknife(metric, y, predictions, batches, weights)
+        low, high = gain_interval(metric, left, scores, 0, problem.setup.verdict_method)
         if np.isfinite([low, high]).all():
-            found.append(ColumnImportance(column=column, loss=losses[0], low=low, high=high))
+            loss = scores[0] - left[0]
+            found.append(ColumnImportance(column=column, loss=loss, low=-high, high=-low))
     return found

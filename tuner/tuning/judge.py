@@ -15,10 +15,12 @@ from tuner.errors import TunerError
 from tuner.evaluation.workers import Failure, Workers, call
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision, Logits, needs_decision
+from tuner.models.delivered import floor_of
 from tuner.models.metrics import Predictions
 from tuner.tuning.contest_calls import default_on_fold, nested_search
 from tuner.tuning.dummy import dummy
 from tuner.tuning.importance import Shuffles
+from tuner.tuning.naive import naive_forecast
 from tuner.tuning.pace import FinalFit, Pace
 from tuner.tuning.problem import Problem
 from tuner.tuning.scores import OtherScore, Verdict
@@ -57,8 +59,10 @@ class HeldOut:
     sample: Indices
     unshuffled: Predictions
     without: dict[str, Predictions]
-    elsewhere: list[tuple[Indices, Predictions]]
-    """For the rows of each split that a warning asks for."""
+    elsewhere: dict[str, Predictions]
+    """For the rows of each of the problem's `further_splits` whose fits worked."""
+    out_of_fold: Answer | None
+    """For the rows of the search's folds, unless the verdict's rows are the same ones."""
 
 
 class Judge:
@@ -126,13 +130,10 @@ class Judge:
                 fits["tuned", k, member] = FinalFit(
                     Pace(contest.problem, member.trial), contest.split, shuffles=self._shuffles
                 )
-        for other in self._problem.other_splits if self._contests else []:
+        for name, splits in self._problem.further_splits.items() if self._contests else []:
             for member in self._selection.weights:
                 pace = Pace(self._problem, member.trial)
-                fits |= {
-                    (other.code, k, member): FinalFit(pace, split)
-                    for k, split in enumerate(other.splits)
-                }
+                fits |= {(name, k, member): FinalFit(pace, split) for k, split in enumerate(splits)}
         return fits
 
     def keep_only(self, selection: Selection) -> None:
@@ -180,17 +181,23 @@ class Judge:
             Predictions.joined(list(each)) for each in zip(*orders, strict=True)
         )
         without = dict(zip(self._shuffles.columns, shuffles, strict=True))
-        elsewhere = []
-        for other in self._problem.other_splits:
+        elsewhere = {}
+        for name, splits in self._problem.further_splits.items():
             with suppress(NoVerdictError):
-                elsewhere.append((other.rows, self._on_other(other, results)))
+                answers = [
+                    self._answer(name, k, self._selection, results) for k in range(len(splits))
+                ]
+                contest = replace(self._contests[0], problem=self._problem)
+                decided = self._decided(contest, self._selection.out_of_fold(), answers)
+                elsewhere[name] = Predictions.joined(decided)
+        folds = None if self._problem.setup.is_nested else self._selection.out_of_fold()
         sample = np.concatenate(rows)
-        return HeldOut(Predictions.joined(whole), sample, unshuffled, without, elsewhere)
+        return HeldOut(Predictions.joined(whole), sample, unshuffled, without, elsewhere, folds)
 
     def verdict(
         self,
         results: Results,
-        tuned: Predictions,
+        held: HeldOut,
         uses: int,
         workers: Workers,
         on_tick: Callable[[], object],
@@ -204,7 +211,7 @@ class Judge:
                 short_of = default.rounds, contest.default["rounds"]
         splits, rows = [contest.split for contest in self._contests], self._problem.verdict_rows
         predictions = {
-            "tuned": tuned,
+            "tuned": held.whole,
             "default": Predictions.joined(defaults),
             "dummy": dummy(self._problem, splits),
         }
@@ -214,7 +221,11 @@ class Judge:
             if isinstance(scored, Failure):
                 raise NoVerdictError(f"scoring failed ({scored.reason})")
             scores[name] = scored
+        naive = None
+        if self._problem.setup.time_column:
+            naive = naive_forecast(self._problem, rows, np.asarray(scores["tuned"])[0])
         verdict = judge(
+            self._metric,
             scores["tuned"],
             scores["default"],
             scores["dummy"],
@@ -222,8 +233,9 @@ class Judge:
             rows=len(rows),
             uses=uses,
             method=self._problem.setup.verdict_method,
-            other_splits=[self._other_score(each, results) for each in self._problem.other_splits],
+            other_splits=[self._other_score(each, held) for each in self._problem.other_splits],
             baseline=self._baseline(short_of),
+            naive=naive,
         )
         if verdict is None:
             raise NoVerdictError("the metric is undefined on the held-out rows")
@@ -268,8 +280,8 @@ class Judge:
     def _decided(
         self, contest: _Contest, out_of_fold: Answer | None, answers: list[Answer]
     ) -> list[Predictions]:
-        """A classifier's answers, under the decision that its rows out of fold call for."""
-        decision = None
+        """Answers as the model gives them. A classifier's rows out of fold decide its labels."""
+        decision, floor = None, floor_of(self._target.y)
         if isinstance(out_of_fold, Logits):
             rows = contest.problem.scored_rows
             decision = self._target.decide(self._metric, out_of_fold, rows, like=contest.split[0])
@@ -278,34 +290,28 @@ class Judge:
             .at(self._problem.setup.threshold)
             .predictions(each.standardised)
             if isinstance(each, Logits)
-            else each
+            else replace(each, values=each.values.clip(floor))
             for each in answers
         ]
 
-    def _on_other(self, other: OtherSplit, results: Results) -> Predictions:
-        selection, whole = self._selection, replace(self._contests[0], problem=self._problem)
-        answers = [
-            self._answer(other.code, k, selection, results) for k in range(len(other.splits))
-        ]
-        return Predictions.joined(self._decided(whole, selection.out_of_fold(), answers))
+    def _other_score(self, other: OtherSplit, held: HeldOut) -> OtherScore:
+        def score(predictions: Predictions | None) -> float | None:
+            with suppress(ValueError):  # such as a class that only the latest rows have
+                if predictions:
+                    found = self._target.score(self._metric, other.rows, predictions)
+                    return found if math.isfinite(found) else None
+            return None
 
-    def _other_score(self, other: OtherSplit, results: Results) -> OtherScore:
-        rows = other.rows
-        try:
-            tuned = self._on_other(other, results)
-            both = [
-                self._target.score(self._metric, rows, p)
-                for p in (tuned, dummy(self._problem, other.splits))
-            ]
-        except (NoVerdictError, ValueError):  # such as a class that only the latest rows have
-            both = [math.nan, math.nan]
-        tuned_score, dummy_score = (score if math.isfinite(score) else None for score in both)
+        tuned, naive = score(held.elsewhere.get(other.code)), None
+        if other.code == "time_order" and tuned is not None:
+            naive = naive_forecast(self._problem, other.rows, tuned)
         return OtherScore(
             code=other.code,
             column=other.column,
-            tuned=tuned_score,
-            dummy=dummy_score,
-            rows=len(rows),
+            tuned=tuned,
+            dummy=score(dummy(self._problem, other.splits)),
+            naive=naive,
+            rows=len(other.rows),
         )
 
 

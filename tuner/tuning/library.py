@@ -72,7 +72,7 @@ class Library:
     def add(self, trial: Trial, measured: Mapping[int, Measurement]) -> None:
         self._best = self._objectives.best([self._best or trial, trial])
         blends = self.problem.setup.blends
-        if not (blends or (self.problem.recipe.calibrates and self._best is trial)):
+        if not (blends or self._best is trial):
             return
         content = _packed([measured[step].output for step in sorted(measured)])
         self._enter(trial, content)
@@ -133,7 +133,7 @@ class Library:
         if self.problem.recipe.calibrates:
             logits, rows = Logits(values, spread), self.problem.scored_rows
             with one_blas_thread():
-                calibration = self.problem.target.decide("neg_log_loss", logits, rows).calibration
+                calibration = self.problem.target.calibration(logits, rows)
             candidate = Candidate(trial, logits, calibration)
             outcomes = candidate.predictions(logits)[np.arange(len(y)), y].clip(1e-12)
         else:

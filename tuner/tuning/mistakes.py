@@ -6,13 +6,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tuner.engine.arrays import Array, Indices
-from tuner.models.metrics import Predictions
+from tuner.models.metrics import Predictions, rare_classes
+from tuner.tuning.scores import RareClass
 from tuner.tuning.target import Target
 
 _MOST_CLASSES = 20
 _MOST_BINS, _ROWS_IN_A_BIN = 10, 20
 _THRESHOLDS = 100
-_MOST_POINTS, _MOST_MISSES = 1000, 5000
+_MOST_POINTS = 1000
 
 
 class Confusion(BaseModel):
@@ -61,10 +62,22 @@ class Errors(BaseModel):
         )
 
 
-def misses(y: Array, predicted: Array) -> Array:
-    """For intervals. Those of many rows are thinned, which only ever widens an interval."""
-    ordered = np.sort(np.abs(y - predicted))
-    return np.asarray(ordered[::-1][:: 1 + (len(y) - 1) // _MOST_MISSES][::-1].copy())
+def rare_class_scores(target: Target, rows: Indices, labels: Indices) -> list[RareClass]:
+    """The precision and the recall of each rare class that these rows have, the rarest first."""
+    assert target.labels is not None
+    y, counts, found = target.y[rows], target.class_counts(), []
+    weights = np.ones(len(rows)) if target.weights is None else target.weights[rows]
+    for code in sorted(np.intersect1d(rare_classes(counts), y), key=counts.__getitem__):
+        is_true, is_called = y == code, labels == code
+        hits = weights[is_true & is_called].sum()
+        scores = RareClass(
+            label=target.labels.tolist()[code],
+            rows=is_true.sum(),
+            recall=hits / weights[is_true].sum(),
+            precision=hits / weights[is_called].sum() if is_called.any() else None,
+        )
+        found.append(scores)
+    return found[:_MOST_CLASSES]
 
 
 def _confusion(target: Target, y: Indices, predicted: Indices, weights: Array) -> Confusion:

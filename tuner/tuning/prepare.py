@@ -21,7 +21,7 @@ from tuner.tables.table import Table
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.planning import Lineup, has_niches, plan_for
 from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
-from tuner.tuning.renewal import check_columns, rival
+from tuner.tuning.renewal import check_columns, rival, rows_to_hold_out
 from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
 from tuner.tuning.sizes import Sizes, shape_of
 from tuner.tuning.splits import (
@@ -41,6 +41,9 @@ from tuner.tuning.target import (
     weighted,
 )
 from tuner.tuning.verdict import no_verdict
+
+_TRIED_ROWS = 20_000
+"""Folds of so many rows show whether a split that a warning advises can be made."""
 
 
 @dataclass(frozen=True)
@@ -152,9 +155,6 @@ class _Preparation:
         others = {name: kind for name, kind in kinds.items() if name not in apart}
         inspection = Inspection(self._frame, others, target.y, target.labels is not None)
         features = self._features(inspection)
-        doubts = [] if settings.time_column else list(inspection.ordered_in_time())
-        doubts += [] if settings.group else inspection.repeated_entities()
-        self._warnings += doubts
 
         time = inspection.times.including(settings.time_column) if settings.time_column else []
         shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
@@ -167,6 +167,7 @@ class _Preparation:
             parts, is_nested = self._partition(
                 target, features, times, folds, sizes.most_searched()
             )
+        doubts = self._doubts(inspection, target, metric, folds, times)
         splits, are_all_scored = parts.splits(), settings.folds or is_nested
         sizes = sizes.on(splits if are_all_scored else sizes.scored_folds(target, splits))
         setup = Setup(
@@ -191,6 +192,8 @@ class _Preparation:
             label_spellings=self._table.spellings.get(target.name, {})
             if target.task == "classification"
             else {},
+            group=settings.group or None,
+            time_column=settings.time_column or None,
         )
         problem = Problem.of(self._table, setup, parts, self._seed, self._own)
         with blaming(split_by):
@@ -198,7 +201,7 @@ class _Preparation:
         inherited = self._predecessor.best_settings if self._predecessor else []
         plan = plan_for(settings, lineup, sizes, self._seed, inherited)
         if self._predecessor:
-            problem.rival = rival(self._predecessor, self._table, problem, settings.group)
+            problem.rival = rival(self._predecessor, self._table, problem)
         if plan.fidelity:
             self._note_growth(sizes.first_rows())
         return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
@@ -221,6 +224,49 @@ class _Preparation:
         self._warnings += [*left_out, *inspection.suspicious(features)]
         return features
 
+    def _doubts(
+        self, inspection: Inspection, target: Target, metric: str, folds: int, times: Values | None
+    ) -> list[Concern]:
+        """Warn where the split flatters the model, and advise an option only if it would work."""
+        settings, rows = self._settings, len(self._frame)
+        groups = groups_of(self._frame[settings.group]) if settings.group else None
+
+        def can_split(groups: Indices | None, times: Values | None) -> bool:
+            if times is not None and pd.isna(times).any():
+                return False
+            holds_out = rows >= FEWEST_ROWS_TO_HOLD_OUT
+            holds_out &= not why_no_verdict(rows, target.classes, groups, folds)
+            try:
+                parts = partition(
+                    rows, target.classes, groups, times, folds, holds_out, _TRIED_ROWS, self._seed
+                )
+                metrics.check_splits(metric, target.y, parts.splits())
+            except InputError:
+                return False
+            return True
+
+        entities = [] if settings.group else inspection.repeated_entities()
+        doubts = []
+        for time in [] if settings.time_column else inspection.persistent_times(*entities[:1]):
+            message = (
+                f"Rows close in {', '.join(map(repr, time))} have similar targets, so shuffled "
+                "folds overstate how well the model will do on later dates."
+            )
+            if can_split(groups, order := inspection.times.order(time).to_numpy()):
+                message += f" To tune it for those, name {time[0]!r} with --time-column."
+                times = order if times is None else times  # advice is followed all together
+            doubts.append(Concern("time_order", message, time))
+        for name in entities:
+            message = (
+                f"Rows with the same {name!r} have similar targets, so the score overstates how "
+                f"well the model will do on a {name!r} that it has not seen."
+            )
+            if can_split(groups_of(self._frame[name]), times):
+                message += " To tune it for those, name the column with --group."
+            doubts.append(Concern("repeated_entities", message, [name]))
+        self._warnings += doubts
+        return doubts
+
     def _groups(self, features: list[str]) -> Indices | None:
         """The rows that no split may come between."""
         if self._settings.group:
@@ -242,7 +288,14 @@ class _Preparation:
             self._warnings.append(Concern("no_verdict", no_verdict(unjudged), []))
         is_nested = not unjudged and rows < FEWEST_ROWS_TO_HOLD_OUT
         holds_out = not (unjudged or is_nested)
-        parts = partition(rows, target.classes, groups, times, folds, holds_out, most, self._seed)
+        held_out = None
+        if self._predecessor and holds_out and times is None:
+            held_out = rows_to_hold_out(
+                self._predecessor, self._table, self._frame, target.classes, groups, self._seed
+            )
+        parts = partition(
+            rows, target.classes, groups, times, folds, holds_out, most, self._seed, held_out
+        )
         if (parts.roles == UNSEARCHED).any():
             searched = f"{(parts.roles >= 0).sum():,} of the {rows:,} rows"
             self._warnings.append(

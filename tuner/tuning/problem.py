@@ -1,13 +1,13 @@
 """A table and a job's settings, as the search and the verdict need them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from tuner.engine.arrays import Indices, Split
+from tuner.engine.arrays import Array, Indices, Split
 from tuner.models.families.family import Family, Task
 from tuner.models.metrics import Predictions
 from tuner.models.recipe import Recipe
@@ -16,10 +16,12 @@ from tuner.tables.checks.times import Times
 from tuner.tables.conform import Layout
 from tuner.tables.options import Kind
 from tuner.tables.table import Table
-from tuner.tuning.scores import Method
+from tuner.tuning.scores import DOUBTS, Method
 from tuner.tuning.sizes import most_scored_rows
-from tuner.tuning.splits import OtherSplit, Partition, second_largest
+from tuner.tuning.splits import OtherSplit, Partition, second_largest, splits_to_the_unknown
 from tuner.tuning.target import Target, read_target, weighted
+
+RIVAL = "rival"
 
 _ROWS_OF_THE_SECOND_CLASS = 2000
 """Divided by the classes, so many are scored for a verdict if the held-out rows have them."""
@@ -57,6 +59,8 @@ class Setup(BaseModel):
     """The user's."""
     label_spellings: dict[str, str] = {}
     """How the table wrote each label that reading tidied, such as one with a line break."""
+    group: str | None = None
+    time_column: str | None = None
 
     @property
     def verdict_method(self) -> Method:
@@ -64,14 +68,54 @@ class Setup(BaseModel):
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """Where each row lies in time."""
+
+    columns: list[str]
+    """One column, or a date's parts from its year down."""
+    ranks: Array
+    """Each row's moment, counted from 0, or NaN if it has none."""
+    steps: Indices
+    """For each moment, how many usual steps it is after the first. Dates may skip some."""
+
+    @classmethod
+    def of(cls, times: Times, columns: list[str]) -> "Timeline":
+        columns = times.including(columns[0])
+        codes, moments = pd.factorize(times.order(columns), sort=True)
+        gaps = np.ones(len(moments) - 1)
+        if moments.dtype.kind == "M" and len(gaps):
+            lengths = np.diff(moments.to_numpy()).astype(float)
+            gaps = np.maximum(1, (lengths / np.median(lengths)).round())
+        steps = np.r_[0, gaps.cumsum()].astype(np.intp)
+        return cls(columns, np.where(codes < 0, np.nan, codes), steps)
+
+
+@dataclass(frozen=True)
+class Entities:
+    """Which customer, patient or the like each row belongs to."""
+
+    column: str
+    codes: Indices
+
+
+@dataclass(frozen=True)
 class Rival:
-    """An earlier job's model, by what it predicts for the verdict's rows that it never saw."""
+    """An earlier job's model, by what it predicts for the rows on which the two are compared."""
 
     job: int | None
-    rows: Indices
-    predictions: Predictions | None
-    """None if there are no such rows, or the model is gone."""
+    splits: list[Split] = field(default_factory=list)
+    """This job's model is fitted on each one's first side. The earlier never saw the second."""
+    predictions: Predictions | None = None
+    """None if there are too few such rows, or the model is gone."""
+    is_in_time: bool = False
+    """Whether each split scores a later period than it learns from."""
+    unseen: int = 0
+    """How many of the table's rows are new to the earlier model."""
     is_gone: bool = False
+
+    @property
+    def rows(self) -> Indices:
+        return np.concatenate([np.empty(0, np.intp), *(test for _, test in self.splits)])
 
 
 @dataclass
@@ -83,6 +127,10 @@ class Problem:
     partition: Partition
     layout: Layout
     other_splits: list[OtherSplit]
+    timeline: Timeline | None = None
+    """The time column's, or else that of the time which a warning names."""
+    entities: Entities | None = None
+    """The group column's, or else those that a warning names."""
     rival: Rival | None = None
 
     @classmethod
@@ -98,18 +146,30 @@ class Problem:
         kinds = {column: table.kinds[column] for column in setup.features}
         classes = 0 if target.labels is None else len(target.labels)
         recipe = Recipe(setup.model, setup.task, setup.metric, kinds, classes, seed, own)
+        time, timeline, entities = setup.doubts.get("time_order"), None, None
+        if time or setup.time_column:
+            others = {name: kind for name, kind in table.kinds.items() if name != setup.target}
+            timeline = Timeline.of(Times(frame, others), time or [str(setup.time_column)])
+        if entity := setup.group or setup.doubts.get("repeated_entities", [""])[0]:
+            entities = Entities(entity, groups_of(frame[entity]))
         other_splits = []
-        if time := setup.doubts.get("time_order"):
-            other_splits.append(OtherSplit.in_time(time[0], Times(frame, table.kinds).order(time)))
-        if entity := setup.doubts.get("repeated_entities"):
-            other_splits.append(OtherSplit.by_entity(entity[0], groups_of(frame[entity[0]]), seed))
-        layout = Layout.of(table, setup.features, setup.is_legacy)
-        other_splits = [
-            replace(other, splits=[_to_judge_by(split, target, seed) for split in other.splits])
-            for other in other_splits
-        ]
+        for code in filter(setup.doubts.__contains__, DOUBTS):
+            # Each is the job's own split made harder: later rows, and then new entities as well.
+            is_apart = entities and (setup.group or code == "repeated_entities")
+            codes = entities.codes if entities and is_apart else None
+            ranks = timeline.ranks if timeline else None
+            splits = splits_to_the_unknown(len(frame), ranks, codes, seed)
+            splits = [to_judge_by(split, target, seed) for split in splits]
+            other_splits += [OtherSplit(code, setup.doubts[code][0], splits)] if splits else []
         X = frame[setup.features].copy()  # which joins the columns, so that rows are quick to take
-        return cls(setup, X, target, recipe, partition, layout, other_splits)
+        layout = Layout.of(table, setup.features, setup.is_legacy)
+        return cls(setup, X, target, recipe, partition, layout, other_splits, timeline, entities)
+
+    @property
+    def further_splits(self) -> dict[str, list[Split]]:
+        """Those that the model is fitted on besides the verdict's: for warnings and for a rival."""
+        splits: dict[str, list[Split]] = {other.code: other.splits for other in self.other_splits}
+        return splits | ({RIVAL: self.rival.splits} if self.rival and self.rival.splits else {})
 
     @cached_property
     def folds(self) -> list[Split]:
@@ -127,13 +187,16 @@ class Problem:
     @cached_property
     def verdict_split(self) -> Split | None:
         split = self.partition.verdict_split()
-        return split and _to_judge_by(split, self.target, self.recipe.seed)
+        return split and to_judge_by(split, self.target, self.recipe.seed)
+
+    @property
+    def verdict_splits(self) -> list[Split]:
+        """One, or one for each fold of a nested verdict, or none if there is to be no verdict."""
+        return list(filter(None, (each.verdict_split for each in self.nested or [self])))
 
     @cached_property
     def verdict_rows(self) -> Indices:
-        """It is empty if there is to be no verdict."""
-        splits = filter(None, (each.verdict_split for each in self.nested or [self]))
-        return np.concatenate([np.empty(0, np.intp), *(test for _, test in splits)])
+        return np.concatenate([np.empty(0, np.intp), *(test for _, test in self.verdict_splits)])
 
     @cached_property
     def columns_by_promise(self) -> list[str]:
@@ -156,7 +219,7 @@ class Problem:
         return [replace(self, partition=each) for each in partitions]
 
 
-def _to_judge_by(split: Split, target: Target, seed: int) -> Split:
+def to_judge_by(split: Split, target: Target, seed: int) -> Split:
     """With a fair sample of the scored rows, if they are more than a score needs."""
     train, test = split
     size = most_scored_rows(0 if target.labels is None else len(target.labels)) // 2

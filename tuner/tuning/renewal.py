@@ -1,12 +1,13 @@
 """Starting from an earlier job: taking over its settings, and making a rival of its model."""
 
+import math
 import warnings
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Mask
+from tuner.engine.arrays import Indices, Mask, Split
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier
@@ -16,11 +17,18 @@ from tuner.tables.overlap import is_in
 from tuner.tables.spelling import match_column
 from tuner.tables.table import Table
 from tuner.tuning.finished import FinishedJob
-from tuner.tuning.problem import Problem, Rival, labelled_rows
+from tuner.tuning.problem import Problem, Rival, labelled_rows, to_judge_by
 from tuner.tuning.settings import DEFAULT_FOLDS, Budget, TuneSettings
+from tuner.tuning.splits import in_order, random_fifths
 
 Settings = TypeVar("Settings", bound=TuneSettings)
 
+FEWEST_UNSEEN_ROWS = 10
+_ROWS_TO_COMPARE_ON = 300
+"""Once the comparison has so many, further fits are not worth their time."""
+_MOST_ROWS_FOR_FIVE_FITS = 20_000
+_PERIODS = 3
+_HELD_OUT_SHARES = 0.1, 0.3
 _MOSTLY_REPEATS = 0.5
 _LEAST_CHANCE = 1e-6
 """For a class that the earlier model does not know."""
@@ -88,19 +96,93 @@ def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) ->
     return settings.model_copy(update={"drop": [name for name in is_gone if not is_gone[name]]})
 
 
-def rival(earlier: FinishedJob, table: Table, problem: Problem, group: str | None) -> Rival:
-    model, rows = earlier.model, problem.verdict_rows
-    if not len(rows):
-        return Rival(earlier.id, rows, None)
-    frame = labelled_rows(table, problem.setup.target, problem.setup.weight).iloc[rows]
-    with warnings.catch_warnings(action="ignore"):  # of new categories and the like
-        typed = model.typed(frame)
-    is_unseen = ~_is_seen(earlier, table, frame, typed, group)
-    if not is_unseen.any():
-        return Rival(earlier.id, rows[:0], None)
+def rows_to_hold_out(
+    earlier: FinishedJob,
+    table: Table,
+    frame: pd.DataFrame,
+    classes: Indices | None,
+    groups: Indices | None,
+    seed: int,
+) -> Mask | None:
+    """Rows for a verdict, on which the settings that are taken over were not chosen.
+
+    They are the earlier verdict's and a fifth of the new ones. None if that is not about a fifth.
+    """
+    typed, searched = _typed(earlier, frame), earlier.frame.drop(earlier.held_out)
+    is_seen, is_searched = (
+        _is_among(old, earlier, table, frame, typed, None) for old in (earlier.frame, searched)
+    )
+    if groups is not None:
+        is_seen, is_searched = (np.isin(groups, groups[each]) for each in (is_seen, is_searched))
+    if not is_seen.any():
+        return None
+    is_held, new = is_seen & ~is_searched, np.flatnonzero(~is_seen)
+    if len(new) >= FEWEST_UNSEEN_ROWS:
+        is_held[new] = random_fifths(new, classes, groups, seed) == 0
+    return is_held if _HELD_OUT_SHARES[0] <= is_held.mean() <= _HELD_OUT_SHARES[1] else None
+
+
+def rival(earlier: FinishedJob, table: Table, problem: Problem) -> Rival:
+    """Choose the rows to compare the two models on, and let the earlier one predict them."""
+    model, setup = earlier.model, problem.setup
+    if not len(problem.verdict_rows):
+        return Rival(earlier.id)
+    frame = labelled_rows(table, setup.target, setup.weight)
+    typed = _typed(earlier, frame)
+    # In time order, what is new is the later rows, also those of a group that it knows.
+    group = None if setup.time_column else setup.group
+    is_new = ~_is_among(earlier.frame, earlier, table, frame, typed, group)
+    if is_new.sum() < FEWEST_UNSEEN_ROWS:
+        return Rival(earlier.id, unseen=int(is_new.sum()))
+    in_time = _splits_in_time(problem, is_new)
+    splits = [
+        to_judge_by(split, problem.target, problem.recipe.seed)
+        for split in in_time or _shuffled_splits(problem, is_new)
+    ]
+    scored = typed.iloc[np.concatenate([test for _, test in splits])]
     if isinstance(model, TableClassifier):
-        return Rival(earlier.id, rows[is_unseen], _classified(model, typed[is_unseen], problem))
-    return Rival(earlier.id, rows[is_unseen], Predictions(model.predict_typed(typed[is_unseen])))
+        predictions = _classified(model, scored, problem)
+    else:
+        predictions = Predictions(model.predict_typed(scored))
+    return Rival(earlier.id, splits, predictions, bool(in_time), int(is_new.sum()))
+
+
+def _splits_in_time(problem: Problem, is_new: Mask) -> list[Split]:
+    """Cut the rows after the earlier model's into three periods, and score the last two.
+
+    So the new model has all that the old one had, and something of the new rows, as the delivered
+    model does. There are no such splits if the new rows are not mostly later, or of one moment.
+    """
+    if problem.timeline is None:
+        return []
+    times = problem.timeline.ranks
+    later = np.flatnonzero(is_new & (times > np.nanmax(times[~is_new], initial=-1)))
+    if 2 * len(later) < is_new.sum():
+        return []
+    periods = in_order(times[later], _PERIODS)
+    tests = [later[periods == period] for period in np.unique(periods)[1:]]
+    if sum(map(len, tests)) < FEWEST_UNSEEN_ROWS:
+        return []
+    return [(np.flatnonzero(times < times[test].min()), test) for test in tests]
+
+
+def _shuffled_splits(problem: Problem, is_new: Mask) -> list[Split]:
+    """Score a fifth of the new rows at a time, with a model of all the table's other rows."""
+    new, groups = np.flatnonzero(is_new), problem.partition.groups
+    held = np.intersect1d(new, problem.verdict_rows)
+    tests = [held]
+    if problem.setup.is_nested or len(held) < _ROWS_TO_COMPARE_ON:
+        units = groups if len(groups) else None
+        fifths = random_fifths(new, problem.target.classes, units, problem.recipe.seed)
+        most = 5 if len(is_new) <= _MOST_ROWS_FOR_FIVE_FITS else 2
+        count = min(most, math.ceil(5 * _ROWS_TO_COMPARE_ON / len(new)), fifths.max() + 1)
+        tests = [new[fifths == fifth] for fifth in range(count)]
+    return [(np.setdiff1d(np.arange(len(is_new)), test), test) for test in tests]
+
+
+def _typed(earlier: FinishedJob, frame: pd.DataFrame) -> pd.DataFrame:
+    with warnings.catch_warnings(action="ignore"):  # of new categories and the like
+        return earlier.model.typed(frame)
 
 
 def _form(kind: Kind) -> Kind:
@@ -108,18 +190,23 @@ def _form(kind: Kind) -> Kind:
     return "category" if kind == "text" else kind
 
 
-def _is_seen(
-    earlier: FinishedJob, table: Table, rows: pd.DataFrame, typed: pd.DataFrame, group: str | None
+def _is_among(
+    old: pd.DataFrame,
+    earlier: FinishedJob,
+    table: Table,
+    rows: pd.DataFrame,
+    typed: pd.DataFrame,
+    group: str | None,
 ) -> Mask:
-    """By its values, or by its group."""
-    old, kinds = earlier.frame, earlier.setup.kinds
+    """Whether each row is one of the earlier job's `old` rows, by its values or by its group."""
+    kinds = earlier.setup.kinds
     now = {name: match_column(name, table.kinds) for name in kinds}
     shared = {n: m for n, m in now.items() if m and _form(kinds[n]) == _form(table.kinds[m])}
     new = pd.DataFrame({name: rows[match].array for name, match in shared.items()})
     new[list(typed.columns)] = typed.reset_index(drop=True)
     # Other columns, such as row numbers, may change. They count only if nothing else is left.
     names = list(typed.columns)
-    if old[names].duplicated().mean() > _MOSTLY_REPEATS:
+    if earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS:
         names = list(shared)
     is_seen = is_in(new[names], old[names])
     if group and (name := match_column(group, shared)):

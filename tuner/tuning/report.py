@@ -11,10 +11,15 @@ from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json, Params
-from tuner.rounding import counted, digits_to_tell_apart, exact_setting, score_text
-from tuner.tuning.scores import ColumnImportance, Comparison, Verdict
-
-Label = bool | int | float | str
+from tuner.rounding import counted, digits_to_tell_apart, exact_setting, score_text, settings_line
+from tuner.tuning.scores import (
+    ColumnImportance,
+    Comparison,
+    Label,
+    NaiveForecast,
+    RareClass,
+    Verdict,
+)
 
 FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")
 """Warnings that a delivery fell short, which finishing the job would mend."""
@@ -99,6 +104,11 @@ class BlendMember(BaseModel):
     trial: int = Field(description="Its number.")
     model: str
     weight: float
+    params: Params = Field(default={}, description="Its settings.")
+
+    @property
+    def settings(self) -> Params:
+        return {name: value for name, value in self.params.items() if name != "model"}
 
 
 class Summary(BaseModel):
@@ -124,9 +134,16 @@ class Summary(BaseModel):
         default=[], description="What drives the model, on the verdict's rows. Largest loss first."
     )
     comparison: Comparison | None = Field(default=None, description="With `from_job`.")
+    rare_classes: list[RareClass] = Field(default=[], description="The rarest first.")
 
     @property
     def labelling(self) -> str | None:
+        """How a row gets its label, and how well that finds each rare class."""
+        sentences = [self._labelling_rule, *(each.sentence for each in self.rare_classes)]
+        return " ".join(filter(None, sentences)) or None
+
+    @property
+    def _labelling_rule(self) -> str | None:
         if self.threshold is not None:
             return (
                 f"A row is labelled {self.positive_class!r} if that has a probability of "
@@ -203,25 +220,45 @@ class Report(Summary):
     def paragraphs(self) -> list[Paragraph]:
         """Everything, in the order in which a reader needs it. A heading goes with the next."""
         found = [Paragraph(f"{self.setup}\n{self.progress}")]
+        if self.blend:
+            found += [Paragraph(self.blend_heading, "heading"), self._members()]
+        elif self.best_is_the_model:
+            found += self._best_trial(f"The model is {self.best_family}, with these settings")
         if self.verdict:
             found += [Paragraph(self.verdict.sentence, "heading"), self._scores(self.verdict)]
+        if self.labelling:
+            found.append(Paragraph(self.labelling))
         if self.comparison:
             found.append(Paragraph(self.comparison.sentence))
         beside = [each.message for each in self.warnings if each.code in BESIDE_THE_SCORE]
         found += [Paragraph(text, "warning") for text in [*self.model_notes, *beside]]
         if self.importance:
             found += [Paragraph(self.importance_heading, "heading"), self._drivers()]
-        if self.blend:
-            found += [Paragraph(self.blend_heading, "heading"), self._members()]
         if self.families:
             found.append(self._families())
-        if self.best:
-            whose = ", the search's own cross-validated score" if self.best.folds else ""
-            score = f"{self.metric or 'score'} {score_text(self.best.score, self.digits)}{whose}"
-            lines = [f"  {name} = {exact_setting(v)}" for name, v in self.best.params.items()]
-            heading = f"Best settings (trial {self.best.number}; {score}):"
-            found += [Paragraph(heading, "heading"), Paragraph("\n".join(lines))]
-        return found + ([Paragraph(self.labelling)] if self.labelling else [])
+        return found if self.best_is_the_model else found + self._best_trial(self.best_heading)
+
+    @property
+    def best_is_the_model(self) -> bool:
+        """Whether the delivered model is the best trial, of a job that was not free to blend."""
+        return self.best is not None and not self.blend and self.model_trial == self.best.number
+
+    @property
+    def best_family(self) -> str:
+        return str(self.best.params.get("model", self.model) if self.best else self.model)
+
+    @property
+    def best_heading(self) -> str:
+        return "The best single trial of the search" if self.blend else "Best settings"
+
+    def _best_trial(self, heading: str) -> list[Paragraph]:
+        if self.best is None:
+            return []
+        whose = ", the search's own cross-validated score" if self.best.folds else ""
+        score = f"{self.metric or 'score'} {score_text(self.best.score, self.digits)}{whose}"
+        lines = [f"  {name} = {exact_setting(value)}" for name, value in self.best.params.items()]
+        heading = f"{heading} (trial {self.best.number}; {score}):"
+        return [Paragraph(heading, "heading"), Paragraph("\n".join(lines))]
 
     def _scores(self, verdict: Verdict) -> Paragraph:
         gain = f"{verdict.tuned - verdict.default:+.3g}"
@@ -232,6 +269,7 @@ class Report(Summary):
             f"tuned    {tuned}  ({gain} over default, {between})",
             f"default  {score_text(verdict.default, verdict.digits)}",
             f"dummy    {score_text(verdict.dummy)}",
+            *_naive_line(verdict.naive),
         ]
         for other in verdict.other_splits:
             if other.tuned is not None:
@@ -239,6 +277,7 @@ class Report(Summary):
                     f"{self.metric} {other.where} ({other.rows} rows):",
                     f"tuned    {score_text(other.tuned)}",
                     f"dummy    {score_text(other.dummy)}",
+                    *_naive_line(other.naive),
                 ]
         return Paragraph("\n".join(f"  {line}" for line in lines))
 
@@ -263,7 +302,11 @@ class Report(Summary):
         return Paragraph("\n".join(lines))
 
     def _members(self) -> Paragraph:
-        lines = [f"  {each.weight:4.0%}  {each.model} (trial {each.trial})" for each in self.blend]
+        lines = [
+            f"  {each.weight:4.0%}  {each.model} (trial {each.trial}): "
+            + settings_line(each.settings)
+            for each in self.blend
+        ]
         return Paragraph("\n".join(lines))
 
     def _families(self) -> Paragraph:
@@ -273,3 +316,7 @@ class Report(Summary):
             score = "about " * family.is_estimate + score_text(family.score, self.digits)
             lines.append(f"{family.model:{width}}  {family.trials:6}  {score or 'failed'}")
         return Paragraph("\n".join(lines))
+
+
+def _naive_line(naive: NaiveForecast | None) -> list[str]:
+    return [f"naive    {score_text(naive.score)}  ({naive.rule})"] if naive else []

@@ -195,9 +195,12 @@ def summary_of(
         class_weights=weights and {str(label): weight for label, weight in weights.items()},
         families=families,
         importance=delivery.findings.importance,
+        rare_classes=delivery.findings.rare_classes,
         comparison=delivery.findings.comparison,
         blend=[
-            BlendMember(trial=trial.number, model=trial.params[FAMILY], weight=share)
+            BlendMember(
+                trial=trial.number, model=trial.params[FAMILY], weight=share, params=trial.params
+            )
             for trial, share in delivery.blend
         ],
     )

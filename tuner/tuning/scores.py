@@ -4,12 +4,24 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from tuner.rounding import digits_to_tell_apart
+from tuner.rounding import counted, digits_to_tell_apart
 
 Doubt = Literal["time_order", "repeated_entities"]
+DOUBTS: tuple[Doubt, ...] = "time_order", "repeated_entities"
 Method = Literal["held_out", "nested"]
 
+Conclusion = Literal["gain", "no_gain", "worse"]
+Label = bool | int | float | str
+
 DEFAULT_SETTINGS = "the default settings"
+
+
+class NaiveForecast(BaseModel):
+    """In time order, the best forecast that only repeats an earlier true value."""
+
+    score: float
+    rule: str = Field(description="Which value it repeats, in words.")
+    is_beaten: bool = Field(description="Whether the tuned model has the better score.")
 
 
 class OtherScore(BaseModel):
@@ -19,6 +31,7 @@ class OtherScore(BaseModel):
     column: str
     tuned: float | None = Field(description="Null if these rows cannot be scored.")
     dummy: float | None
+    naive: NaiveForecast | None = None
     rows: int
 
     @computed_field  # type: ignore[prop-decorator]
@@ -38,9 +51,10 @@ class Verdict(BaseModel):
     default: float = Field(description="That of what a sensible user fits with no search.")
     baseline: str = Field(default=DEFAULT_SETTINGS, description="That default, in words.")
     dummy: float = Field(description="A model that ignores every column.")
+    naive: NaiveForecast | None = Field(default=None, description="With a time column.")
     gain_low: float = Field(description="The lower end of the interval.")
     gain_high: float = Field(description="The upper end of the interval.")
-    conclusion: Literal["gain", "no_gain", "worse"] = Field(description="gain, no_gain or worse.")
+    conclusion: Conclusion = Field(description="gain, no_gain or worse.")
     sentence: str = Field(description="The conclusion in words.")
     rows: int = Field(description="How many rows were scored.")
     uses: int = Field(description="How often these rows have judged this job.")
@@ -66,7 +80,7 @@ class Verdict(BaseModel):
 
 
 class Comparison(BaseModel):
-    """The earlier job's model and this one, on the verdict's rows that the earlier never saw."""
+    """The earlier job's model and this one, on rows that neither was fitted on."""
 
     job: int | None
     rows: int
@@ -76,6 +90,25 @@ class Comparison(BaseModel):
     gain_high: float | None = None
     conclusion: Literal["switch", "keep", "either", "unknown"]
     sentence: str
+
+
+class RareClass(BaseModel):
+    """How well the model's labels find a rare class, on the verdict's rows."""
+
+    label: Label
+    rows: int
+    recall: float = Field(description="The share of its rows that got its label.")
+    precision: float | None = Field(description="The share of the rows so labelled that are of it.")
+
+    @property
+    def sentence(self) -> str:
+        found = (
+            f"Of the {counted(self.rows, 'held-out row')} of the rare class {self.label!r}, it "
+            f"finds {self.recall:.0%} (recall)"
+        )
+        if self.precision is not None:
+            found += f", and {self.precision:.0%} of the rows given that label have it (precision)"
+        return f"{found}."
 
 
 class ColumnImportance(BaseModel):

@@ -2,15 +2,14 @@
 
 import io
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from tuner.engine.arrays import Indices, Mask, Split, Values
+from tuner.engine.arrays import Array, Indices, Mask, Split, Values
 from tuner.errors import InputError
 from tuner.models.sampling import at_most
 from tuner.tuning.scores import Doubt
@@ -23,7 +22,10 @@ _FEWEST_GROUPS_TO_HOLD_OUT, _FEWEST_GROUPS_TO_NEST = 15, 10
 _NESTED_FOLDS = 4
 _MOST_ROWS_TO_SCORE_ALL = 2500
 """Up to here a fifth of the entities are too few to score on, and five fits are cheap."""
+_FEWEST_ENTITIES_TO_SAMPLE = 150
+"""Of fewer, a fifth says too little about the next new one."""
 _HELD_OUT_SHARE = 5  # one in so many
+_PANEL_PILES = 3
 _BATCHES, _TIME_BATCHES = 30, 10
 """Enough for Student's t. Periods are fewer and longer, because neighbours in time are alike."""
 _MOST_GROUPS_TO_BALANCE = 1000  # scikit-learn balances groups one at a time
@@ -41,6 +43,8 @@ class Partition:
     """Empty if rows are independent."""
     is_ordered: bool
     """Whether blocks follow each other in time, each scored by a model of those before it."""
+    unscored: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    """In a panel, the rows that are never scored, so that some groups are left to learn from."""
 
     def splits(self) -> list[Split]:
         roles, blocks = self.roles, range(int(self.is_ordered), int(self.roles.max()) + 1)
@@ -48,6 +52,10 @@ class Partition:
             self._apart((roles >= 0) & (roles < k if self.is_ordered else roles != k), roles == k)
             for k in blocks
         ]
+
+    @property
+    def held_out(self) -> Indices:
+        return np.flatnonzero(self.roles == HELD_OUT)
 
     def verdict_split(self) -> Split | None:
         is_held = self.roles == HELD_OUT
@@ -75,6 +83,8 @@ class Partition:
         return self.batches[np.searchsorted(judged, rows)]
 
     def _apart(self, is_train: Mask, is_test: Mask) -> Split:
+        is_test = is_test.copy()
+        is_test[self.unscored] = False
         if len(self.groups):  # a group can reach across a point in time
             is_train = is_train & ~np.isin(self.groups, self.groups[is_test])
         return np.flatnonzero(is_train), np.flatnonzero(is_test)
@@ -87,7 +97,7 @@ class Partition:
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         stored = np.load(io.BytesIO(content))
-        return cls(stored["roles"], stored["batches"], stored["groups"], bool(stored["is_ordered"]))
+        return cls(**{name: stored[name][()] for name in stored})
 
 
 def _judged(roles: NDArray[np.int8]) -> Mask:
@@ -107,19 +117,28 @@ class OtherSplit:
         """Those that are scored."""
         return np.concatenate([test for _, test in self.splits])
 
-    @classmethod
-    def in_time(cls, column: str, times: pd.Series) -> Self:
-        dated = np.flatnonzero(times.notna())
-        periods = _in_order(times.to_numpy()[dated], _HELD_OUT_SHARE)
-        is_latest = periods == periods.max()
-        return cls("time_order", column, [(dated[~is_latest], dated[is_latest])])
 
-    @classmethod
-    def by_entity(cls, column: str, groups: Indices, seed: int) -> Self:
-        piles = _deal(len(groups), None, groups, None, piles=_HELD_OUT_SHARE, seed=seed)
-        scored = range(_HELD_OUT_SHARE if len(groups) <= _MOST_ROWS_TO_SCORE_ALL else 1)
-        splits = [(np.flatnonzero(piles != k), np.flatnonzero(piles == k)) for k in scored]
-        return cls("repeated_entities", column, splits)
+def splits_to_the_unknown(
+    rows: int, times: Array | None, entities: Indices | None, seed: int
+) -> list[Split]:
+    """Splits that score the latest fifth of the rows, or entities that the fit never saw, or both.
+
+    A row whose time is NaN is on neither side.
+    """
+    is_past = is_scored = np.ones(rows, bool)
+    if times is not None:
+        periods = np.full(len(times), -1)
+        periods[~np.isnan(times)] = in_order(times[~np.isnan(times)], _HELD_OUT_SHARE)
+        is_scored = periods == periods.max()
+        is_past = (periods >= 0) & ~is_scored
+    if entities is None:
+        return [(np.flatnonzero(is_past), np.flatnonzero(is_scored))]
+    count, piles, scored = len(np.unique(entities)), _HELD_OUT_SHARE, _HELD_OUT_SHARE
+    if len(entities) > _MOST_ROWS_TO_SCORE_ALL:
+        piles, scored = (piles, 1) if count >= _FEWEST_ENTITIES_TO_SAMPLE else (3, 3)
+    dealt = _deal(len(entities), None, entities, None, piles=min(piles, count), seed=seed)
+    sides = ((is_past & (dealt != k), is_scored & (dealt == k)) for k in range(scored))
+    return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in sides if a.any() and b.any()]
 
 
 def second_largest(classes: Indices) -> int:
@@ -150,29 +169,72 @@ def partition(
     holds_out: bool,
     most_searched: int,
     seed: int,
+    held_out: Mask | None = None,
 ) -> Partition:
+    """Deal the rows into folds. If it `holds_out` rows, they are a fifth or else `held_out`."""
+
     def deal(some: Indices, piles: int) -> Indices:
         pick = [None if values is None else values[some] for values in (classes, groups, times)]
         return _deal(len(some), pick[0], pick[1], pick[2], piles=piles, seed=seed)
 
     roles, rest = np.full(rows, UNSEARCHED, np.int8), np.arange(rows)
     if holds_out:
-        is_held = deal(rest, _HELD_OUT_SHARE) == _HELD_OUT_SHARE - 1
-        roles[is_held], rest = HELD_OUT, rest[~is_held]
+        if held_out is None:
+            held_out = deal(rest, _HELD_OUT_SHARE) == _HELD_OUT_SHARE - 1
+        roles[held_out], rest = HELD_OUT, rest[~held_out]
     searched = at_most(rest, classes, most_searched, seed)
     roles[searched] = deal(searched, folds + (times is not None))
 
     held = np.flatnonzero(_judged(roles))
     if times is not None and groups is None:
-        batches = _in_order(times[held], _TIME_BATCHES)
+        batches = batches_in_time(times[held], seed)
     else:
-        units = np.unique(held if groups is None else groups[held], return_inverse=True)[1]
-        batches = (
-            np.random.default_rng(seed).permutation(units.max(initial=0) + 1)[units] % _BATCHES
-        )
-    return Partition(
+        batches = batches_at_random(held if groups is None else groups[held], seed)
+    parts = Partition(
         roles, batches.astype(np.int8), rest[:0] if groups is None else groups, times is not None
     )
+    if groups is None or times is None or not _is_panel(parts):
+        return parts
+    # Each period scores another third of the groups, with a model of the rest in earlier periods.
+    piles = _deal(rows, None, groups, None, piles=_PANEL_PILES, seed=seed)
+    return replace(parts, unscored=np.flatnonzero(piles != roles % _PANEL_PILES))
+
+
+def _is_panel(parts: Partition) -> bool:
+    """Whether groups last so long that keeping them apart costs a split most of its past."""
+    apart, together = (
+        [*each.splits(), *filter(None, [each.verdict_split()])]
+        for each in (parts, replace(parts, groups=parts.groups[:0]))
+    )
+    return any(
+        2 * len(kept) < len(past) for (kept, _), (past, _) in zip(apart, together, strict=True)
+    )
+
+
+def batches_in_time(times: Values, seed: int) -> Indices:
+    """Periods for a jackknife, or random batches if the rows have too few different times."""
+    periods = in_order(times, _TIME_BATCHES)
+    has_periods = len(np.unique(periods)) >= _TIME_BATCHES // 2
+    return periods if has_periods else batches_at_random(np.arange(len(times)), seed)
+
+
+def batches_at_random(units: Indices, seed: int) -> Indices:
+    """Batches for a jackknife, which keep together the rows that have the same unit."""
+    units = np.unique(units, return_inverse=True)[1]
+    order = np.random.default_rng(seed).permutation(units.max(initial=0) + 1)
+    return np.asarray(order[units] % _BATCHES)
+
+
+def random_fifths(
+    rows: Indices, classes: Indices | None, groups: Indices | None, seed: int
+) -> Indices:
+    """A number from 0 to 4 for each of these rows. The `classes` and `groups` are the table's."""
+    labels, units = (None if each is None else each[rows] for each in (classes, groups))
+    if labels is not None and np.bincount(labels).max() < _HELD_OUT_SHARE:
+        labels = None
+    if units is not None and len(np.unique(units)) < _HELD_OUT_SHARE:
+        return np.unique(units, return_inverse=True)[1]
+    return _deal(len(rows), labels, units, None, piles=_HELD_OUT_SHARE, seed=seed)
 
 
 def _deal(
@@ -186,7 +248,7 @@ def _deal(
 ) -> Indices:
     """A pile for each row: in time order, or else at random with groups whole and classes even."""
     if times is not None:
-        dealt = _in_order(times, piles)
+        dealt = in_order(times, piles)
         if len(np.unique(dealt)) < piles:
             raise InputError(
                 f"The time column has too few different values to cut into {piles} periods."
@@ -211,6 +273,6 @@ def _deal(
     return dealt
 
 
-def _in_order(times: Values, piles: int) -> Indices:
-    """Equal times share a pile."""
+def in_order(times: Values, piles: int) -> Indices:
+    """Each row's period, of so many about equal ones. Equal times share a period."""
     return np.searchsorted(np.sort(times), times) * piles // max(len(times), 1)

@@ -7,13 +7,13 @@ import pandas as pd
 
 from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
-from tuner.models.calibration import class_totals
+from tuner.models.calibration import Calibration, class_totals
 from tuner.models.decision import Decision, Logits, decide
 from tuner.models.families.family import Task
 from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score, worth_of_one_row
 from tuner.rounding import counted
 from tuner.tables.checks.inspection import Concern
-from tuner.tables.names import is_named_as_class
+from tuner.tables.names import is_named_as_class, is_named_as_count
 from tuner.tables.options import Kind
 
 _MOST_NUMBERED_CLASSES = 10
@@ -63,7 +63,12 @@ class Target:
         self, metric: str, logits: Logits, rows: Indices, like: Indices | slice = slice(None)
     ) -> Decision:
         """From some rows' logits, for classes that are as common as in the rows `like`."""
-        return decide(metric, logits, self.y[rows], self.class_counts(like), self.weights_of(rows))
+        y, counts, weights = self.y[rows], self.class_counts(like), self.weights_of(rows)
+        return decide(metric, logits, y, counts, weights, finds_rare_classes=True)
+
+    def calibration(self, logits: Logits, rows: Indices) -> Calibration:
+        y, weights = self.y[rows], self.weights_of(rows)
+        return decide("neg_log_loss", logits, y, self.class_counts(), weights).calibration
 
     def rare_classes(self) -> Concern | None:
         if self.labels is None:
@@ -102,6 +107,9 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
     is_whole, do_repeat = _is_whole(values), distinct <= len(values) / 3
     reason = f"it has {distinct:,} different {'whole ' * is_whole}numbers"
     if is_whole and distinct <= min(_MOST_NUMBERED_CLASSES, len(values) / folds):
+        if _are_counts(values):
+            other = "If they are the codes of classes, set --task classification."
+            return _doubtful(name, "regression", f"{reason}, which look like counts", other)
         task: Task = "classification"
         is_doubtful = distinct in _DOUBTFUL_COUNTS and not is_named_as_class(name)
         other = "If they are amounts or ratings, set --task regression."
@@ -116,6 +124,27 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
 def _doubtful(name: str, task: Task, reason: str, other: str) -> TaskChoice:
     message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
     return TaskChoice(task, reason, Concern("task", message, [name]))
+
+
+def _are_counts(values: "pd.Series[float]") -> bool:
+    """By the column's name, or since the numbers have one peak and thin out towards the highest.
+
+    Ratings have that shape too, and are amounts as well. Labels have no order, and so no shape.
+    """
+    name, rows = str(values.name), values.value_counts().sort_index()
+    if is_named_as_class(name) or rows.index[0] < 0:
+        return False
+    if is_named_as_count(name):
+        return True
+    counts, starts_at_zero = rows.to_numpy(), rows.index[0] == 0
+    if len(counts) == 3:  # many classes fall away too, so only the far end of a tail tells
+        return bool(starts_at_zero and counts[0] > 2 * counts[1] > 10 * counts[2])
+    if (np.diff(rows.index)[: len(counts) // 2] != 1).any() or 8 * counts[-1] > counts.max():
+        return False
+    # Zero may have a peak of its own. The root of a count varies by about a half by chance.
+    roots = np.sqrt(counts[int(starts_at_zero) :])
+    steps, peak = np.diff(roots), roots.argmax()
+    return bool((steps[:peak] > -2).all() and (steps[peak:] < 2).all())
 
 
 def _may_be_codes(values: "pd.Series[float]") -> bool:

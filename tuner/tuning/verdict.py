@@ -1,7 +1,7 @@
 """What tuning gained, on rows that it never saw."""
 
 import math
-from typing import Literal
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,7 +9,14 @@ from scipy.special import stdtrit
 from tuner.engine.arrays import Array, Values
 from tuner.models import metrics
 from tuner.rounding import score_text
-from tuner.tuning.scores import DEFAULT_SETTINGS, Method, OtherScore, Verdict
+from tuner.tuning.scores import (
+    DEFAULT_SETTINGS,
+    Conclusion,
+    Method,
+    NaiveForecast,
+    OtherScore,
+    Verdict,
+)
 
 SCORINGS = 31
 """How often the jackknife scores a model, at most."""
@@ -64,7 +71,17 @@ def interval(
     )
 
 
+def gain_interval(
+    metric: str, better: Array, base: Array, one_row: float, method: Method = "held_out"
+) -> tuple[float, float]:
+    """The `interval` of one model's gain over a `base` model, within what the metric allows."""
+    worst, best = metrics.score_range(metric)
+    low, high = np.clip(interval(better - base, one_row, method), worst - base[0], best - base[0])
+    return float(low), float(high)
+
+
 def judge(
+    metric: str,
     tuned: Array,
     default: Array,
     dummy: Array,
@@ -74,44 +91,83 @@ def judge(
     method: Method = "held_out",
     other_splits: list[OtherScore] | None = None,
     baseline: str = DEFAULT_SETTINGS,
+    naive: NaiveForecast | None = None,
 ) -> Verdict | None:
-    low, high = interval(tuned - default, one_row, method)
+    """The verdict from three models' `jackknife` scores, or None if the metric is undefined."""
+    low, high = gain_interval(metric, tuned, default, one_row, method)
     if not np.isfinite([low, high, dummy[0]]).all():
         return None
     # On noise, tuning can beat an overfitted default just by learning nothing.
     has_learned = interval(tuned - dummy, one_row, method)[0] > 0
-    conclusion: Literal["gain", "no_gain", "worse"] = (
+    conclusion: Conclusion = (
         "worse" if high < 0 else "gain" if low > 0 and has_learned else "no_gain"
     )
-    sentence = {
-        "gain": f"Tuning gave a real gain over {baseline}",
-        "no_gain": f"Tuning gave no gain over {baseline} that these rows can show",
-        "worse": f"The tuned model is worse than {baseline}",
-    }[conclusion]
-    if not has_learned:
-        if conclusion == "no_gain":
-            sentence = "These rows can show no gain from tuning"
-        sentence += ", and the model is not clearly better than ignoring every column"
-    sentence += "."
-    for other in other_splits or []:
-        found = "it cannot be scored"
-        if other.tuned is not None:
-            found = f"it scores {score_text(other.tuned)}"
-        sentence += f" It scores {score_text(tuned[0])} on these rows; {other.where} {found}."
-    if uses > 1 and method == "held_out":
-        sentence += (
-            f" The same rows have now been used {uses} times, which flatters the last score."
-        )
-    scores = {"tuned": tuned[0], "default": default[0], "dummy": dummy[0]}
-    return Verdict(
-        **scores,
+    verdict = Verdict(
+        tuned=tuned[0],
+        default=default[0],
+        dummy=dummy[0],
+        naive=naive,
         baseline=baseline,
         gain_low=low,
         gain_high=high,
         conclusion=conclusion,
-        sentence=sentence,
+        sentence="",
         rows=rows,
         uses=uses,
         method=method,
         other_splits=other_splits or [],
     )
+    sentences = [_headline(metric, verdict, has_learned), *_reservations(verdict)]
+    return verdict.model_copy(update={"sentence": " ".join(sentences)})
+
+
+def _headline(metric: str, verdict: Verdict, has_learned: bool) -> str:
+    """The estimated gain in plain terms, and how sure it is."""
+    size, baseline = _size_of_gain(metric, verdict.tuned, verdict.default), verdict.baseline
+    if verdict.conclusion == "worse":
+        return f"The tuned model is worse than {baseline}, with {size or 'slightly more error'}."
+    if not has_learned:
+        return (
+            "These rows can show no gain from tuning, and the model is not clearly better than "
+            "ignoring every column."
+        )
+    if verdict.conclusion == "gain":
+        return f"Tuning gave a real gain over {baseline}, with {size or 'slightly less error'}."
+    if size is None:
+        return f"The tuned model is about level with {baseline} on these {verdict.rows:,} rows."
+    return (
+        f"The tuned model has {size} than {baseline}, but {verdict.rows:,} rows are too few to be "
+        f"sure that it is {'better' if verdict.tuned > verdict.default else 'worse'}."
+    )
+
+
+def _size_of_gain(metric: str, tuned: float, default: float) -> str | None:
+    """Such as "33% less error", where the error is what a score lacks to be perfect.
+
+    None if it is under half a percent.
+    """
+    best = metrics.score_range(metric)[1]
+    error = "squared error" if metric in ("r2", "neg_mean_squared_error") else "error"
+    if tuned == default:
+        return None
+    if math.isinf(best) or default >= best:
+        return f"{'less' if tuned > default else 'more'} {error}"
+    percent = round(100 * (tuned - default) / (best - default))
+    percent = min(percent, 100 if tuned >= best else 99)
+    return f"{abs(percent):,}% {'less' if percent > 0 else 'more'} {error}" if percent else None
+
+
+def _reservations(verdict: Verdict) -> Iterator[str]:
+    def naive_wins(naive: NaiveForecast | None, where: str) -> Iterator[str]:
+        if naive and not naive.is_beaten:
+            score = score_text(naive.score)
+            yield f"{where} does not beat a naive forecast: {naive.rule} scores {score}."
+
+    yield from naive_wins(verdict.naive, "It")
+    for place, other in enumerate(verdict.other_splits):
+        found = "cannot be scored" if other.tuned is None else f"scores {score_text(other.tuned)}"
+        start = "And" if place else f"It scores {score_text(verdict.tuned)} on these rows;"
+        yield f"{start} {other.where} it {found}."
+        yield from naive_wins(other.naive, "There it")
+    if (uses := verdict.uses) > 1 and verdict.method == "held_out":
+        yield f"The same rows have now been used {uses} times, which flatters the last score."

@@ -96,38 +96,32 @@ class Inspection:
                     how = "predicts the target almost perfectly"
                 yield Concern("suspicious", f"{name!r} alone {how}. {advice}", [name])
 
-    def ordered_in_time(self) -> Iterator[Concern]:
-        """The plainest case first."""
-        named: list[pd.Series[float]] = []
-        for time, ranks in self._persistent_times:
-            if any(ranks.corr(other) > 0.9 for other in named):  # one time, written twice
-                continue
-            named.append(ranks)
-            message = (
-                f"Rows close in {', '.join(map(repr, time))} have similar targets, so shuffled "
-                "folds overstate how well the model will do on later dates. To tune it for those, "
-                f"name {time[0]!r} with --time-column."
-            )
-            yield Concern("time_order", message, time)
+    def persistent_times(self, entity: str | None = None) -> list[list[str]]:
+        """The times in which the target changes slowly, the plainest case first.
 
-    def repeated_entities(self) -> Iterator[Concern]:
-        """The plainest case first."""
-        shares = {
-            name: self._entity_share(name) for name in self._kinds if name not in self._time_columns
-        }
+        In a panel, only the rows of one `entity` may be alike, so those are looked at too.
+        """
+        found = list(self._persistent_times)
+        if entity and not found:
+            found = self._times_that_persist(pd.factorize(self._sample[entity])[0])
+        named: list[tuple[list[str], pd.Series[float]]] = []
+        for time, ranks in found:
+            is_repeat = any(ranks.corr(other) > 0.9 for _, other in named)  # written twice
+            if not is_repeat and self._leaks.isdisjoint(time):
+                named.append((time, ranks))
+        return [time for time, _ in named]
+
+    def repeated_entities(self) -> list[str]:
+        """The columns that name something whose rows have similar targets, the plainest first."""
+        names = [name for name in self._kinds if name not in self._time_columns | self._leaks]
+        shares = {name: self._entity_share(name) for name in names}
         entities = [name for name, share in shares.items() if share >= _ENTITY_SHARE]
         named: list[str] = []
         for name in sorted(entities, key=lambda name: -shares[name]):
             # A patient's age is as good as a name, but it is the patient who repeats.
-            if any(self._follows_from(name, entity) for entity in named):
-                continue
-            named.append(name)
-            message = (
-                f"Rows with the same {name!r} have similar targets, so shuffled folds overstate "
-                "how well the model will do on new ones. To tune it for those, name the column "
-                "with --group."
-            )
-            yield Concern("repeated_entities", message, [name])
+            if not any(self._follows_from(name, entity) for entity in named):
+                named.append(name)
+        return named
 
     @cached_property
     def _unfit(self) -> list[_Unfit]:
@@ -137,15 +131,39 @@ class Inspection:
             return found
         columns = [name for name in self._kinds if name not in constant]
         identifiers = [name for name in columns if self._is_identifier(name)]
-        if len(identifiers) < len(columns):
-            found.append(_Unfit("identifier", "naming or counting rows", identifiers))
-            columns = [name for name in columns if name not in identifiers]
+        if len(identifiers) == len(columns):
+            identifiers = []
+        columns = [name for name in columns if name not in identifiers]
+        leaks = []
         for leaking, how in reproducing_columns(self._sample[columns], self._kinds, self._answer):
-            found.append(_Unfit("leak", f"giving the target away ({how})", leaking))
-        return found
+            if len(leaking) == 1 and self._names_entities(leaking[0]):
+                identifiers += leaking
+            else:
+                leaks.append(_Unfit("leak", f"giving the target away ({how})", leaking))
+        return [*found, _Unfit("identifier", "naming or counting rows", identifiers), *leaks]
+
+    @cached_property
+    def _leaks(self) -> set[str]:
+        return {name for found in self._unfit if found.code == "leak" for name in found.columns}
+
+    def _names_entities(self, name: str) -> bool:
+        """Whether a column that gives the target away is like a patient, who has one diagnosis.
+
+        A cause of death gives it away too, but has few values, or one that fills much of the table.
+        """
+        shares = self._sample[name].value_counts(dropna=False, normalize=True)
+        is_named = is_named_as_entity(name) or is_named_as_id(name)
+        are_many = len(shares) > _MOST_NUMBERED_CATEGORIES and self._answer.is_classes
+        is_even = shares.max() <= (0.25 if is_named else 0.1)
+        return bool((is_named or are_many) and is_even and self._entity_share(name))
 
     @cached_property
     def _persistent_times(self) -> list[tuple[list[str], "pd.Series[float]"]]:
+        return self._times_that_persist(None)
+
+    def _times_that_persist(
+        self, entities: Indices | None
+    ) -> list[tuple[list[str], "pd.Series[float]"]]:
         """The times in which the target changes slowly, each with the sampled rows' ranks in it."""
         found = []
         for time in self.times.likely():
@@ -154,7 +172,7 @@ class Inspection:
                 continue
             # Rows of one date in no order, or a file sorted by its target would seem to persist.
             order = moments.dropna().sample(frac=1, random_state=0).sort_values(kind="stable").index
-            persistence = self._answer.persistence(order.to_numpy())
+            persistence = self._answer.persistence(order.to_numpy(), entities)
             if persistence > max(0.1, 4 / len(order) ** 0.5):
                 found.append((self._kinds[time[0]] == "date", persistence, time, moments.rank()))
         found.sort(key=lambda each: each[:2], reverse=True)

@@ -50,9 +50,12 @@ class Answer:
         lead = hits @ np.sign(rates[:, None] - rates) @ (counts - hits)
         return float(lead / (positives * (rows - positives)))
 
-    def persistence(self, order: Indices) -> float:
-        """The correlation between neighbours in this order."""
+    def persistence(self, order: Indices, entities: Indices | None = None) -> float:
+        """The correlation between neighbours in this order, within each of any `entities`."""
         ordered = self._centred[order]
+        if entities is not None:
+            means = pd.DataFrame(ordered).groupby(entities[order]).transform("mean").to_numpy()
+            ordered = (ordered - means)[np.argsort(entities[order], kind="stable")]
         return float((ordered[1:] * ordered[:-1]).sum() / ((ordered**2).sum() or 1))
 
 

@@ -1,5 +1,7 @@
 """Requests that come again, or late, change nothing."""
 
+import time
+
 import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
@@ -123,3 +125,17 @@ def test_a_change_that_expects_another_release_is_refused(with_models, processes
     assert run("models").json == before
     assert run("rollback live --expected-release 3 --to-release 2").json["job"] == 2
     assert run("unpublish live --expected-release 2").code == 0
+
+
+def test_a_repeated_ask_gets_no_second_trial_once_its_first_is_gone(api):
+    def ask(text):
+        return api.post("/jobs/1/ask", headers=key(text))
+
+    api.post("/jobs", json=STUDY | {"lease_seconds": 1e-6})
+    assert ask("lapsed").json()["number"] == 0
+    time.sleep(0.01)
+    assert ask("released").json()["number"] == 0
+    api.post("/jobs/1/trials/0/release")
+    for text in ("lapsed", "released"):
+        assert "was given trial 0" in ask(text).json()["detail"]
+    assert ask("new").json()["number"] == 0

@@ -16,6 +16,7 @@ from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked,
 from tuner.store.database import Database
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import NO_RESULT, JobKind, JobStatus
+from tuner.store.requests import KeyedRequest
 from tuner.store.rows import in_range, key_of, of_job
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports
@@ -49,6 +50,7 @@ _DELETE_REPORTS = reports.delete().where(
 _ASKED_WITH_KEY = sa.select(trials.c.number).where(
     of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
 )
+_READ_ASK_KEY = sa.select(trials.c.ask_key).where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
 _READ_HOLDERS = sa.select(trials.c.holder).where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
     of_job(_THIS_JOB), trials.c.status == "running"
@@ -199,6 +201,12 @@ class RemoteStorage(SqlStorage):
             return None
         this_ask = {"job": self.job_id, "key": key_of("ask", self.retry_key)}
         number: int | None = connection.scalar(_ASKED_WITH_KEY, this_ask)
+        lost = _ask(self.job_id, key_of("ask", self.retry_key)).earlier_result(connection)
+        if lost is not None:
+            raise ConflictError(
+                f"This Idempotency-Key was given trial {lost}, which has been released or handed "
+                "out again since. Ask with a new key."
+            )
         return number
 
     def renew(self, number: int) -> None:
@@ -213,6 +221,10 @@ class RemoteStorage(SqlStorage):
                 raise trial_taken_over(number)
             renewed = Now() + self.lease_seconds
             connection.execute(trials.update().where(this).values(lease_until=renewed))
+
+
+def _ask(job_id: int, ask_key: str | None) -> KeyedRequest:
+    return KeyedRequest(ask_key, f"asks of job {job_id}", "ask")
 
 
 def taken_over(job_id: int, status: JobStatus | None) -> TakenOverError:
@@ -241,7 +253,8 @@ class _SqlTransaction:
         for number, column, lease_until in sorted(open_trials):
             holders = _Holders.read(column)
             if lease_until < self.job.now or (holders.current and is_gone(holders.current)):
-                held = self.storage.hold(self.job.now)
+                self._retire_ask_key(number)
+                held = {"ask_key": None} | self.storage.hold(self.job.now)
                 held["holder"] = holders.passed_to(str(held["holder"]))
                 self._update(number, held | self._next_revision())  # so the former holder notices
                 return int(number)
@@ -268,6 +281,7 @@ class _SqlTransaction:
             self._update(report.number, renewed)
 
     def release(self, number: int) -> None:
+        self._retire_ask_key(number)
         nobody = self._holders(number).passed_to("")
         self._update(number, {"holder": nobody, "lease_until": 0, "ask_key": None})
 
@@ -303,6 +317,12 @@ class _SqlTransaction:
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
             error = NO_RESULT.get(ended)
             self.changes |= {"status": "failed" if error else "succeeded", "error": error}
+
+    def _retire_ask_key(self, number: int) -> None:
+        """Remember the ask that a trial is taken from, so that a repeat of it gets no other."""
+        this = {"job": self.storage.job_id, "trial": number}
+        ask_key = self.connection.scalar(_READ_ASK_KEY, this)
+        _ask(self.storage.job_id, ask_key).remember(self.connection, number)
 
     def _holders(self, number: int) -> _Holders:
         this = {"job": self.storage.job_id, "trial": number}

@@ -79,7 +79,8 @@ class Widths:
     above: list[float]
 
     def scales(self, predictions: Array, X: pd.DataFrame) -> Array:
-        return np.prod([self.size.at(predictions), *(each.of(X) for each in self.effects)], axis=0)
+        factors = [self.size.at(predictions), *(each.of(X) for each in self.effects)]
+        return np.asarray(np.prod(factors, axis=0))
 
     def around(self, predictions: Array, X: pd.DataFrame, level: float) -> Array:
         """A low and a high end for each row."""

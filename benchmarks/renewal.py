@@ -1,4 +1,4 @@
-"""On the open tables: whether intervals hold, and how soon `from_job` reaches the earlier quality.
+"""On the open tables: how soon `from_job` reaches the earlier quality.
 
 A table's first half is last month's. This month has the first three quarters, and the last quarter
 is new to both. Rows are in time order where the table has one, and else shuffled.
@@ -17,7 +17,6 @@ from benchmarks import harness
 from tuner.models.delivered import TableRegressor
 
 _IN_TIME_ORDER = {"bike_hourly"}
-_LEVELS = 0.5, 0.8, 0.9, 0.95
 
 
 def error(result: tuner.TuneResult, rows: pd.DataFrame, target: str) -> float:
@@ -36,7 +35,7 @@ def main() -> None:
     options = parser.parse_args()
     folder: Path = options.shared / "tables"
     tasks, few = json.loads((folder / "tasks.json").read_text()), math.ceil(options.trials / 4)
-    ratios, coverage = {}, []
+    ratios = {}
     for name in options.tasks or tasks:
         target, table = tasks[name]["target"], pd.read_csv(folder / f"{name}.csv")
         table = table.dropna(subset=target)
@@ -53,17 +52,11 @@ def main() -> None:
         cold = tuner.tune(table[:most], target, metric=metric, n_trials=few, seed=0, progress=False)
         errors = [error(each, new, target) for each in (old, renewed, cold)]
         ratios[name] = np.array(errors[1:]) / errors[0]
-        if isinstance(model := renewed.model, TableRegressor):
-            ends = [model.predict_interval(new, level).T for level in _LEVELS]
-            coverage.append(
-                [name, len(new), *(f"{new[target].between(*e).mean():.3f}" for e in ends)]
-            )
     ratios["geometric mean"] = np.exp(np.log(list(ratios.values())).mean(axis=0))
     harness.print_table(
         ["Error over the earlier model's", f"From it, {few} trials", f"Afresh, {few} trials"],
         [[name, *(f"{each:.3f}" for each in pair)] for name, pair in ratios.items()],
     )
-    harness.print_table(["Share inside", "New rows", *map(str, _LEVELS)], coverage)
 
 
 if __name__ == "__main__":

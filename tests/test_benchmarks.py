@@ -122,7 +122,7 @@ def test_the_service_benchmark_prints_its_table():
 
 def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     def printed(name, *words):
-        cache = [] if name == "renewal" else ["--cache", str(tmp_path / "cache")]
+        cache = [] if name in ("renewal", "intervals") else ["--cache", str(tmp_path / "cache")]
         monkeypatch.setattr(sys, "argv", [name, str(tmp_path), *cache, *words])
         importlib.import_module(f"benchmarks.{name}").main()
         return capsys.readouterr().out
@@ -134,5 +134,9 @@ def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     errors = printed("unseen_rows", "--runs", "random:1")
     assert re.search(r"\| geometric mean \| \d+\.\d+ \|", errors)
     assert re.search(r"\| penguins \| \d", printed("renewal", "--trials", "1"))
+    tasks = {"penguins": {"target": "body_mass_g", "metric": "r2"}}
+    (tmp_path / "tables" / "tasks.json").write_text(json.dumps(tasks))
+    coverage = printed("intervals", "--trials", "1", "--splits", "1")
+    assert len(re.findall(r"\| penguins \| [^|]+ \| 0\.[89]\d+ \|", coverage)) == 3
     monkeypatch.setattr("benchmarks.portfolio._POOLS", {"svm": portfolio._POOLS["svm"]})
     assert re.search(r"\| svm \| \{'C'", printed("portfolio", "--count", "2", "--jobs", "1"))

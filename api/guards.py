@@ -6,11 +6,11 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.dependencies.models import Dependant
 
-from tuner.access import Person
 from tuner.errors import InputError, NotFoundError, blaming, unknown_name
 from tuner.store.database import Database
 from tuner.store.files import get_dataset
 from tuner.store.jobs import get_job
+from tuner.utils.access import Person
 
 from .security import changes_something
 

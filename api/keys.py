@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Depends
 
-from tuner.access import Person, Role
 from tuner.errors import ForbiddenError, blaming
 from tuner.jobs import keys
 from tuner.jobs.views import Page
 from tuner.store.keys import revoke_key
 from tuner.tuning.settings import Request
+from tuner.utils.access import Person, Role
 
 from .parameters import Caller, Db, RetryKey
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 
-from tuner.access import Person
 from tuner.jobs.limits import Limits
 from tuner.jobs.loading import LoadedModels
 from tuner.jobs.remote import RemoteStudies
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.store.records import LARGEST_ID
+from tuner.utils.access import Person
 
 from .security import Access
 

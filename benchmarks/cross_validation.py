@@ -22,11 +22,11 @@ from benchmarks.cv_tasks import (
 )
 from tuner.engine.plan import WINDOW
 from tuner.engine.trial import Measurement
-from tuner.evaluation import loop
-from tuner.evaluation.folds import MeanOverFolds
-from tuner.evaluation.planning import make_plan
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.study import loop
+from tuner.study.folds import MeanOverFolds
+from tuner.study.planning import make_plan
+from tuner.study.state import StudyState
+from tuner.workers.calls import InProcess
 
 SEEDS = {
     "swarm": 12,

@@ -8,10 +8,10 @@ from pathlib import Path
 from benchmarks import harness, servers
 from benchmarks.commands import TUNER, Cost, measured, orders
 from benchmarks.steps import SPACE
-from tuner.evaluation.planning import make_plan
 from tuner.store.database import Database
 from tuner.store.records import NewJob
 from tuner.store.rows import add_job
+from tuner.study.planning import make_plan
 
 Commands = Iterator[Sequence[object]]
 

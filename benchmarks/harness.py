@@ -57,7 +57,7 @@ def run_all(
     when its library does.
     """
     root = Path(tuner.__file__).parent
-    parts = ["engine", "swarm", "pruning", "evaluation", "integrations"]
+    parts = ["engine", "swarm", "pruning", "study", "workers", "integrations"]
     sources = sorted(path for part in parts for path in (root / part).rglob("*.py"))
     ours = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     peers = [version(library) for library in _PEER_LIBRARIES]

@@ -17,7 +17,7 @@ from scipy.optimize import differential_evolution
 from benchmarks import harness
 from benchmarks.functions import FUNCTIONS, Array, Function, shifted
 from tuner import minimize
-from tuner.threads import one_blas_thread
+from tuner.utils.threads import one_blas_thread
 
 
 def ours(function: Function, reach: float, dimensions: int, evals: int, seed: int) -> None:

@@ -9,8 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import harness
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.study.state import StudyState
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
@@ -20,6 +19,7 @@ from tuner.tuning.run import Run
 from tuner.tuning.scores import Verdict
 from tuner.tuning.settings import TuneSettings
 from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
+from tuner.workers.calls import InProcess
 
 _TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
 

@@ -20,9 +20,9 @@ from tuner import Float, InputError, Int, plots, tune
 from tuner.api.app import create_app
 from tuner.jobs.loading import load_model
 from tuner.jobs.run import run_job
-from tuner.progress import ProgressBar
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
+from tuner.study.progress import ProgressBar
 from tuner.tuning.run import Listener, Resources
 
 QUICK = {"model": "tree", "n_trials": 4, "seed": 0, "workers": 1}

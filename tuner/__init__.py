@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tuner.forks import prepare_for_forks
+from tuner.utils.forks import prepare_for_forks
 
 if TYPE_CHECKING:
     from tuner.client import Client
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
         TunerError,
     )
     from tuner.models.families.family import Family
-    from tuner.optimize import minimize
+    from tuner.optimize.minimize import minimize
     from tuner.search.estimator import PSOSearchCV
-    from tuner.study import Study
+    from tuner.study.study import Study
     from tuner.table_tuning import tune
     from tuner.tune_result import TuneResult
 
@@ -63,9 +63,9 @@ _HOMES = {
         "TunerError",
     ),
     "models.families.family": ("Family",),
-    "optimize": ("minimize",),
+    "optimize.minimize": ("minimize",),
     "search.estimator": ("PSOSearchCV",),
-    "study": ("Study",),
+    "study.study": ("Study",),
     "table_tuning": ("tune",),
     "tune_result": ("TuneResult",),
 }

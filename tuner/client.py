@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, Self
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
 
-from tuner import saving
-from tuner.access import check_name
 from tuner.engine.objectives import Directions
 from tuner.engine.settings import SwarmLike
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, ServiceError
-from tuner.evaluation.planning import as_request
 from tuner.export.files import ScriptFiles
-from tuner.remote_state import RemoteState
+from tuner.study.planning import as_request
+from tuner.study.remote_state import RemoteState
+from tuner.utils import saving
+from tuner.utils.access import check_name
 
 if TYPE_CHECKING:
-    from tuner.study import Study
+    from tuner.study.study import Study
     from tuner.tables.frames import Frame
 
 File = str | os.PathLike[str]
@@ -128,7 +128,7 @@ class Client:
         id: int | None = None,
     ) -> "Study":
         """Start a `Study` on the service, join the one of this `name`, or open one by its `id`."""
-        from tuner.study import study_of  # it loads SciPy, which other calls do not need
+        from tuner.study.study import study_of  # it loads SciPy, which other calls do not need
 
         if (space is None) == (id is None):
             raise InputError("Give either a space or the id of a study.")

@@ -13,13 +13,12 @@ from pydantic import ValidationError
 from tuner.engine import checks
 from tuner.engine.values import Json, plain
 from tuner.errors import InputError, TunerError, printable, unknown_name
-from tuner.evaluation.placement import prepare_place
-from tuner.evaluation.planning import as_request
-from tuner.evaluation.state import StudyState
 from tuner.models.families import AUTO, FAMILY_NAMES, OPTIONAL_NAMES
 from tuner.models.families.family import Family
-from tuner.progress import ProgressBar
-from tuner.study import study_of
+from tuner.study.planning import as_request
+from tuner.study.progress import ProgressBar
+from tuner.study.state import StudyState
+from tuner.study.study import study_of
 from tuner.tables.file import TableFile, name_and_content
 from tuner.tables.frames import Frame
 from tuner.tables.options import ReadingOptions
@@ -31,6 +30,7 @@ from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.report import JobWarning, Report, TrialView
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
+from tuner.workers.placement import prepare_place
 
 _NAMES_ELSEWHERE = {
     "scoring": "metric",

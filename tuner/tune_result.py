@@ -13,7 +13,7 @@ from tuner.engine.values import Json
 from tuner.errors import printable
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.families.family import Family
-from tuner.study import Study
+from tuner.study.study import Study
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import FinishedJob

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from tuner.errors import InputError
 from tuner.jobs import views
 from tuner.plots.figures import comparison
-from tuner.rounding import digits_to_tell_apart, rounded, score_text, setting
 from tuner.store.files import get_dataset
 from tuner.store.jobs import existing_jobs
+from tuner.utils.rounding import digits_to_tell_apart, rounded, score_text, setting
 
 from ..parameters import Service
 from .rendering import page

@@ -4,13 +4,13 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
-from tuner.access import Role
 from tuner.jobs.datasets import DatasetView
 from tuner.jobs.keys import key_views
 from tuner.jobs.published import model_views
 from tuner.store.files import count_runs, list_datasets
 from tuner.store.jobs import list_jobs
 from tuner.store.records import DatasetFilter, JobFilter
+from tuner.utils.access import Role
 
 from ..keys import FOR_ADMINS
 from ..parameters import Db

@@ -11,8 +11,8 @@ from tests.support.processes import tuner
 from tests.support.service import OPTIONS, stored_trials, unbroken_trials
 from tests.support.work import Bowl, loop_plan, run
 from tuner import Categorical, Float, Int, PSOSearchCV, Study
-from tuner.evaluation.cluster import Cluster
-from tuner.evaluation.workers import InProcess
+from tuner.workers.calls import InProcess
+from tuner.workers.cluster import Cluster
 
 pytestmark = pytest.mark.xdist_group("dask")
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tuner.evaluation.command_output import OUTPUT_KEPT, ArgumentMask, OutputTail
+from tuner.study.command.output import OUTPUT_KEPT, ArgumentMask, OutputTail
 
 
 @pytest.mark.parametrize("secret", ["SECRET.123", "hunter2", "Zq8/xx+Tr4bW9kLmNo=="])

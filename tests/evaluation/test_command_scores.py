@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner import TunerError
-from tuner.evaluation.command_scores import ScoreReader
+from tuner.study.command.scores import ScoreReader
 
 
 def result(output, piece=4096, units=None):

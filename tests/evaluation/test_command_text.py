@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tuner import Categorical, Float, InputError, Int
 from tuner.engine.space import Space
-from tuner.evaluation.command_text import Template
+from tuner.study.command.arguments import Template
 
 SPACE = Space(
     {"lr": Float(0, 1), "kind": Categorical(["a", True]), "n.b": Int(1, 9, when={"kind": ["a"]})}

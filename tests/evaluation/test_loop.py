@@ -10,12 +10,12 @@ from tests.support.work import Bowl, Median, Shuffled, loop_plan, run
 from tuner import Categorical, Float
 from tuner.engine.trial import Measurement
 from tuner.errors import TakenOverError
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
 from tuner.pruning import PRUNERS
 from tuner.store.database import Database
 from tuner.store.jobs import Submission, locked_job
 from tuner.store.records import NewJob
+from tuner.study.state import StudyState
+from tuner.workers.calls import InProcess
 
 SPACE = {"x": Float(0, 1), "fault": Categorical([None, "raises"])}
 

@@ -12,9 +12,9 @@ import pytest
 from tests.support import ROOT, wait_for
 from tests.support.work import Bowl, loop_plan, run
 from tuner import Categorical, TunerError
-from tuner.evaluation import shared_work
-from tuner.evaluation.pool import Pool
-from tuner.evaluation.workers import Call, is_abandoned
+from tuner.workers import shared_work
+from tuner.workers.calls import Call, is_abandoned
+from tuner.workers.pool import Pool
 
 
 def call(pool, method):
@@ -136,8 +136,8 @@ def test_the_data_is_removed_where_a_mapped_file_cannot_be(monkeypatch, tmp_path
 def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):
     program = """
         from tests.support.work import Bowl
-        from tuner.evaluation.pool import Pool
-        from tuner.evaluation.workers import Call
+        from tuner.workers.pool import Pool
+        from tuner.workers.calls import Call
         pool = Pool(Bowl(), 2)
         while pool.idle < 2:
             pool.collect(1)

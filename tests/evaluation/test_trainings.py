@@ -209,7 +209,8 @@ def test_a_killed_program_loses_no_finished_trial_and_leaves_no_process(
 ):
     program = f"""
 import os
-from tuner import Float, Study
+from tuner import Float
+from tuner import Study
 study = Study({{"x": Float(0, 1)}}, n_trials=6, seed=0, db={sqlite!r}, name="killed")
 hangs = "setsid sleep 600 & echo $$ $! >> pids; wait"
 study.optimize(lambda x, trial: os.system(hangs) if trial.number >= 3 else x, workers=2)

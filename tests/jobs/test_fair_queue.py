@@ -7,7 +7,6 @@ import pytest
 
 from tests.support import PENGUINS, wait_for
 from tests.support.service import JOB, assert_unbroken
-from tuner.access import Person
 from tuner.jobs.create import new_dataset
 from tuner.jobs.limits import Limits
 from tuner.jobs.queue import QueueWorker
@@ -21,6 +20,7 @@ from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tuning.run import Resources
+from tuner.utils.access import Person
 
 
 @pytest.fixture

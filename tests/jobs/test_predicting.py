@@ -11,12 +11,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.tables import as_classes, saved, shop, tune
-from tuner import InputError, saving
+from tuner import InputError
 from tuner.jobs import predicting
 from tuner.jobs.limits import Limits
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading import delimited, parquet
 from tuner.tables.reading.grid import Source
+from tuner.utils import saving
 
 pytestmark = pytest.mark.xdist_group("predicting")
 

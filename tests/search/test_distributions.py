@@ -8,10 +8,10 @@ from sklearn.svm import SVC
 
 from tests.support import drive
 from tuner import Categorical, Float, InputError, Int
-from tuner.evaluation.planning import make_plan
-from tuner.evaluation.state import StudyState
 from tuner.search.distributions import check_names, space_of
-from tuner.study import study_of
+from tuner.study.planning import make_plan
+from tuner.study.state import StudyState
+from tuner.study.study import study_of
 
 
 def dimension(given):

@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from tests.support import wait_for
 from tests.support.processes import tuner
 from tuner import PSOSearchCV
-from tuner.evaluation.folds import CrossValidation
 from tuner.search.fingerprint import fingerprint
+from tuner.study.folds import CrossValidation
 
 X, y = load_iris(return_X_y=True)
 SPACE = {"C": stats.loguniform(1e-3, 1e3), "kernel": ["rbf", "poly"]}
@@ -107,7 +107,8 @@ def test_a_script_that_was_killed_resumes_when_run_again(sqlite, processes):
         import os, time
         from sklearn.datasets import load_iris
         from sklearn.svm import SVC
-        from tuner import Float, PSOSearchCV
+        from tuner import Float
+        from tuner import PSOSearchCV
 
         class Slow(SVC):
             def fit(self, X, y):

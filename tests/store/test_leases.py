@@ -7,8 +7,6 @@ import pytest
 from tests.support import wait_for
 from tuner import Float
 from tuner.errors import TakenOverError
-from tuner.evaluation.planning import make_plan
-from tuner.evaluation.state import StudyState
 from tuner.jobs.views import job_view
 from tuner.store import owners
 from tuner.store.database import Database
@@ -16,7 +14,9 @@ from tuner.store.jobs import cancel_job
 from tuner.store.leases import MOST_CRASHES, lease_next
 from tuner.store.records import JobResult, NewJob
 from tuner.store.rows import add_job, update_job
-from tuner.study import study_of
+from tuner.study.planning import make_plan
+from tuner.study.state import StudyState
+from tuner.study.study import study_of
 
 PLAN = make_plan({"x": Float(0, 1)}, seed=0)
 

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner import Float
-from tuner.evaluation.planning import make_plan
 from tuner.jobs.views import job_view
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
 from tuner.store.records import NewJob
 from tuner.store.rows import add_job
 from tuner.store.turns import Entry, charge, in_turn, join_queue, read_queue, should_give_way
+from tuner.study.planning import make_plan
 
 PLAN = make_plan({"x": Float(0, 1)}, seed=0)
 

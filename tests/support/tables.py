@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.study.state import StudyState
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 from tuner.tuning.prepare import prepare
 from tuner.tuning.run import Run
 from tuner.tuning.settings import TuneSettings
+from tuner.workers.calls import InProcess
 
 
 def saved(table, form="csv", **options):

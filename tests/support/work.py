@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_info
 
 from tuner.engine.plan import WINDOW
 from tuner.engine.trial import Measurement
-from tuner.evaluation import loop
-from tuner.evaluation.folds import MeanOverFolds
-from tuner.evaluation.planning import make_plan
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess, is_abandoned
 from tuner.pruning.base import NoPruning
+from tuner.study import loop
+from tuner.study.folds import MeanOverFolds
+from tuner.study.planning import make_plan
+from tuner.study.state import StudyState
+from tuner.workers.calls import InProcess, is_abandoned
 
 
 def loop_plan(space, **options):

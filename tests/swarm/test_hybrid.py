@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.functions import rastrigin, shifted, sphere
 from tuner import minimize
-from tuner.swarm.hybrid.axes import _vertices
-from tuner.swarm.hybrid.gaussian import GaussianSwarm, _folded, _unfolded
+from tuner.optimize.coordinate_search import _vertices
+from tuner.optimize.ma_es import GaussianSwarm, _folded, _unfolded
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,10 +7,10 @@ import pytest
 from tests.support.work import Shuffled, loop_plan
 from tuner import Categorical, Float, Int
 from tuner.engine.trial import Measurement
-from tuner.evaluation import loop
-from tuner.evaluation.folds import MeanOverFolds
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.study import loop
+from tuner.study.folds import MeanOverFolds
+from tuner.study.state import StudyState
+from tuner.workers.calls import InProcess
 
 KINDS = {"easy": (0.0, 0.1, 0.5), "hard": (0.1, 1.0, 0.75), "poor": (-1.0, 0.1, 0.5)}
 """The best score, how fast it falls, and where it is."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.functions import rastrigin, sphere
 from tests.support import drive
 from tuner import Float, InputError, Study, SwarmSettings, minimize
-from tuner.evaluation.planning import make_plan
+from tuner.study.planning import make_plan
 from tuner.swarm.bounds import BOUNDARIES
 from tuner.swarm.inertia import SCHEDULES, Situation
 from tuner.swarm.particles import Particles

@@ -18,12 +18,12 @@ import tuner
 from tests.support import processes
 from tests.support.tables import prepared, tune
 from tests.support.work import Shuffled
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
 from tuner.store.database import Database
+from tuner.study.state import StudyState
 from tuner.tuning import library
 from tuner.tuning.run import Listener, Run
 from tuner.tuning.selection import MOST_MEMBERS, greedy, select
+from tuner.workers.calls import InProcess
 
 
 def table(rows, seed=0):

@@ -9,12 +9,12 @@ import pytest
 
 from tests.support.tables import prepared
 from tuner import Trial
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
+from tuner.study.state import StudyState
 from tuner.tuning.deliver import Earlier, FinalFits
 from tuner.tuning.library import Library
 from tuner.tuning.run import Run
 from tuner.tuning.work import TableWork
+from tuner.workers.calls import InProcess
 
 ROWS = 20_000
 

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from tuner.evaluation.workers import InProcess, call
 from tuner.tuning.schedule import Planned, run_by, wall_seconds
+from tuner.workers.calls import InProcess, call
 
 
 def limits(monkeypatch, seconds_left, optional=(), **durations):

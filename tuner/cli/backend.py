@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import InputError
-from tuner.saving import FileKind
+from tuner.utils.saving import FileKind
 
 if TYPE_CHECKING:
-    from tuner.access import Role
     from tuner.engine.trial import Trial
     from tuner.export.files import ScriptFiles
     from tuner.jobs.keys import KeyView, NewKeyView
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from tuner.swarm.diagnosis import Finding
     from tuner.tables.options import ReadingOptions
     from tuner.tuning.report import TrialView
+    from tuner.utils.access import Role
 
 DEFAULT_DB = "tuner.db"
 

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.backend import open_backend
 from tuner.cli.output import stderr
 from tuner.errors import InputError
+from tuner.utils import saving
 
 app = typer.Typer()
 

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.backend import open_backend
 from tuner.cli.output import local_time, print_json, print_table, stderr, stdout
 from tuner.cli.summary import print_job, print_trial, print_warnings
 from tuner.errors import NoDatabaseError
 from tuner.jobs.views import JobView, Page
-from tuner.rounding import digits_to_tell_apart, result_text, score_text, settings_line
 from tuner.store.records import JobFilter, JobStatus
 from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
+from tuner.utils import saving
+from tuner.utils.rounding import digits_to_tell_apart, result_text, score_text, settings_line
 
 app = typer.Typer()
 

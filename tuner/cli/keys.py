@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from tuner.access import Role
 from tuner.cli import options as opt
 from tuner.cli.backend import open_backend
 from tuner.cli.output import local_time, print_json, print_table, stderr
 from tuner.jobs.views import Page
+from tuner.utils.access import Role
 
 keys = typer.Typer(help="Make, list and revoke the keys to a service.", no_args_is_help=True)
 app = typer.Typer()

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tuner.access import ANYONE, Role
 from tuner.cli.backend import Backend, Prediction, database_target
 from tuner.engine.trial import Trial
 from tuner.export.files import ScriptFiles
@@ -16,6 +15,7 @@ from tuner.store import jobs, releases
 from tuner.store.database import Database, existing_database, sqlite_file
 from tuner.store.records import JobFilter
 from tuner.tuning.report import TrialView
+from tuner.utils.access import ANYONE, Role
 
 if TYPE_CHECKING:
     from tuner.jobs.keys import KeyView, NewKeyView

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tuner.errors import printable
-from tuner.rounding import rounded
+from tuner.utils.rounding import rounded
 
 INTERRUPTED = 130
 """The exit status that shells give after Ctrl-C."""

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from tuner.access import Role
 from tuner.cli.backend import Backend, Prediction
 from tuner.client import Client, path_of_model, script_files
 from tuner.engine.trial import Trial
 from tuner.errors import ServiceError
-from tuner.evaluation.planning import as_request
 from tuner.export.files import ScriptFiles, save_mlflow_folder
-from tuner.job_names import meant_job
 from tuner.jobs.keys import KeyView, NewKeyView
 from tuner.jobs.published import ModelView
 from tuner.jobs.views import JobView, Page
 from tuner.store.records import JobFilter
+from tuner.study.planning import as_request
 from tuner.swarm.diagnosis import Finding
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.report import TrialView
+from tuner.utils.access import Role
+from tuner.utils.job_names import meant_job
 
 if TYPE_CHECKING:
     from tuner.jobs.predicting import Predictions

@@ -29,7 +29,7 @@ from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson
 
 if TYPE_CHECKING:
     from tuner.jobs.views import JobView
-    from tuner.study import Study
+    from tuner.study.study import Study
 
 app = typer.Typer()
 
@@ -94,10 +94,10 @@ def run(
     """Tune any program that prints its score in lines such as accuracy=0.93."""
     from tuner.cli.summary import print_front, print_paragraphs
     from tuner.engine.space import Space
-    from tuner.evaluation.command import Command
-    from tuner.evaluation.thread_pool import ThreadPool
-    from tuner.evaluation.training import Training
-    from tuner.progress import run_trainings
+    from tuner.study.command.training import Command
+    from tuner.study.progress import run_trainings
+    from tuner.study.training import Training
+    from tuner.workers.thread_pool import ThreadPool
 
     program = Command(arguments, Space(settings.space), workers, settings.trial_timeout)
     for unused in program.template.unused:
@@ -185,7 +185,7 @@ def _shared_suffix(arguments: list[str], settings: RunSettings) -> str:
 
 
 def _open(settings: Json, backend: Backend) -> _Opened:
-    from tuner.study import Study
+    from tuner.study.study import Study
 
     if isinstance(backend, Local):
         study = Study(**settings, db=backend.target)

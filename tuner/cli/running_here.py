@@ -11,11 +11,11 @@ from tuner.cli.local import Local
 from tuner.cli.output import INTERRUPTED, print_json, stderr
 from tuner.cli.summary import print_warnings
 from tuner.errors import StoreError
-from tuner.evaluation.placement import prepare_place
-from tuner.rounding import counted
 from tuner.store.leases import Lease
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
+from tuner.utils.rounding import counted
+from tuner.workers.placement import prepare_place
 
 if TYPE_CHECKING:
     from tuner.tuning.problem import Problem
@@ -64,7 +64,7 @@ class RunningHere:
         self, lease: Lease, problem: "Problem | None" = None, began: float | None = None
     ) -> None:
         from tuner.jobs.run import run_job
-        from tuner.progress import ProgressBar
+        from tuner.study.progress import ProgressBar
         from tuner.tuning.run import Listener, Resources
 
         backend, job_id = self.backend, lease.job.id

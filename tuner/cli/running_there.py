@@ -11,7 +11,7 @@ from tuner.cli.output import INTERRUPTED, stderr
 from tuner.cli.remote import Remote
 from tuner.cli.summary import print_warnings
 from tuner.errors import ConflictError, InputError, NotFoundError
-from tuner.progress import ProgressBar, Standing
+from tuner.study.progress import ProgressBar, Standing
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
 

@@ -7,7 +7,7 @@ from tuner.cli.output import print_table, stderr, stdout
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
 from tuner.jobs.views import JobView
-from tuner.rounding import exact_setting, result_text, score_text, settings_line
+from tuner.utils.rounding import exact_setting, result_text, score_text, settings_line
 
 _STYLES = {"heading": "bold", "warning": "yellow", "error": "red"}
 

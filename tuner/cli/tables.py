@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.backend import Backend, open_backend
 from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
 from tuner.tables.options import ReadingOptions
+from tuner.utils import saving
 
 app = typer.Typer()
 

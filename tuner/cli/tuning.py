@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tuner import saving
 from tuner.cli import options as opt
 from tuner.cli.backend import Backend, open_backend
 from tuner.cli.model_options import options_from
@@ -14,6 +13,7 @@ from tuner.cli.output import print_json, stderr
 from tuner.errors import InputError
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
+from tuner.utils import saving
 
 if TYPE_CHECKING:
     from tuner.cli.running_here import RunningHere

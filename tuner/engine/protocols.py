@@ -1,11 +1,11 @@
 """The four seams of the search.
 
     Sampler     proposes the next trial            tuner.swarm
-    Evaluator   measures a trial, step by step     tuner.evaluation.folds
+    Evaluator   measures a trial, step by step     tuner.study.folds
     Pruner      stops a trial that will not win    tuner.pruning
     Storage     keeps the trials                   tuner.engine.memory, tuner.store.storage
 
-The loop in `tuner.evaluation.loop` joins them, and knows nothing of folds, tables or SQL.
+The loop in `tuner.study.loop` joins them, and knows nothing of folds, tables or SQL.
 """
 
 from collections.abc import Mapping, Sequence

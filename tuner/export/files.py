@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner import saving
 from tuner.errors import InputError
+from tuner.utils import saving
 
 _OUR_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
 _MARK = "loader_module: tuner.export.mlflow_model"

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from tuner import saving
 from tuner.export import plain_reading
 from tuner.export.files import ScriptFiles
 from tuner.export.reading import Reading, reading_of, reading_of_a_copy
@@ -17,6 +16,7 @@ from tuner.models.delivered import TableClassifier
 from tuner.tables.export import to_csv
 from tuner.tables.file import FRAME_NAME
 from tuner.tuning.finished import FinishedJob
+from tuner.utils import saving
 
 
 @dataclass(frozen=True)

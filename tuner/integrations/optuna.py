@@ -23,11 +23,11 @@ from tuner.engine.plan import LARGEST_SEED, Plan
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, Params
-from tuner.evaluation.planning import chosen_seed, make_plan
 from tuner.integrations.optuna_space import SeenSpace, dimension_of
+from tuner.study.planning import chosen_seed, make_plan
 from tuner.swarm.choice import sampler_for
 from tuner.swarm.penalty import total_violation
-from tuner.threads import one_blas_thread
+from tuner.utils.threads import one_blas_thread
 
 
 class SwarmSampler(optuna.samplers.BaseSampler):

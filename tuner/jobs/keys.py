@@ -4,9 +4,9 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from tuner.access import Role
 from tuner.store import keys
 from tuner.store.database import Database
+from tuner.utils.access import Role
 
 
 class KeyView(BaseModel):

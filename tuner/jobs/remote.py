@@ -10,13 +10,13 @@ from tuner.engine.curve import ScoreJson, score_from_json
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, TakenOverError
-from tuner.evaluation.state import StudyState
 from tuner.jobs.limits import Limits
 from tuner.jobs.requests import DEFAULT_LEASE_SECONDS
 from tuner.store.database import Database
 from tuner.store.jobs import get_job
 from tuner.store.records import LARGEST_ID
 from tuner.store.storage import RemoteStorage
+from tuner.study.state import StudyState
 
 _MOST_IN_MEMORY = 64
 

@@ -4,13 +4,13 @@ import time
 from dataclasses import asdict, dataclass, replace
 
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
-from tuner.evaluation.state import StudyState
 from tuner.jobs.create import stored_file
 from tuner.jobs.results import finished_job
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
 from tuner.store.records import JobResult, JobStatus
 from tuner.store.trials import list_trials
+from tuner.study.state import StudyState
 from tuner.tuning.deliver import Earlier
 from tuner.tuning.problem import Problem, Rival, Setup
 from tuner.tuning.renewal import rival

@@ -3,9 +3,7 @@
 import json
 from dataclasses import asdict, replace
 
-from tuner.access import Person
 from tuner.errors import InputError, blaming
-from tuner.evaluation.planning import make_plan
 from tuner.jobs.create import new_job, stored_file
 from tuner.jobs.limits import Limits
 from tuner.jobs.requests import StudySettings, TuneRequest
@@ -14,7 +12,9 @@ from tuner.store.database import Database
 from tuner.store.jobs import Submission, queue_length
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
+from tuner.study.planning import make_plan
 from tuner.tuning.prepare import prepare, swarm_warnings
+from tuner.utils.access import Person
 
 
 def submit(

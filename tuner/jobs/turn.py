@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 from tuner.errors import StoreError, TakenOverError, TunerError
-from tuner.evaluation.placement import wait_for_place
 from tuner.jobs.run import Ending, run_job
-from tuner.rounding import counted
 from tuner.store.leases import Lease
 from tuner.store.turns import charge
 from tuner.tuning.run import Listener, Resources
+from tuner.utils.rounding import counted
+from tuner.workers.placement import wait_for_place
 
 Result = TypeVar("Result")
 

@@ -19,7 +19,6 @@ from sklearn.pipeline import Pipeline
 from tuner.engine import checks
 from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
-from tuner.forks import notice_unannounced_fork
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
 from tuner.models.intervals import Curve, Intervals, Widths
@@ -27,6 +26,7 @@ from tuner.models.sampling import subsample
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
 from tuner.tables.frames import Frame, grid_of
+from tuner.utils.forks import notice_unannounced_fork
 
 _ROWS_FOR_A_SPREAD = 2000
 """They measure it within a few percent."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tuner.engine.arrays import Array, Features, Mask, Values
-from tuner.evaluation.workers import is_abandoned
+from tuner.workers.calls import is_abandoned
 
 Rows = tuple[Features, Values, Array | None]
 """The columns, the target, and any weights."""

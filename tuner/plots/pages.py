@@ -6,7 +6,6 @@ from importlib.resources import files
 
 import jinja2
 
-from tuner import rounding
 from tuner.engine.values import Json
 from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.results import stored_errors
@@ -16,6 +15,7 @@ from tuner.plots.run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.tuning.mistakes import Errors
+from tuner.utils import rounding
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"

@@ -16,8 +16,8 @@ from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
 from tuner.plots.scales import Scale
 from tuner.pruning import estimated
-from tuner.rounding import digits_to_tell_apart
 from tuner.swarm.diagnosis import Diagnosis, diagnose
+from tuner.utils.rounding import digits_to_tell_apart
 
 
 class _Study(Protocol):

@@ -10,7 +10,7 @@ import numpy as np
 from tuner.engine.arrays import Array
 from tuner.engine.dimensions import Categorical, Dimension, Float, Int
 from tuner.engine.values import Json, identity, plain
-from tuner.rounding import setting
+from tuner.utils.rounding import setting
 
 INACTIVE_PLACE = -0.14
 

@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tuner.engine.values import Params
-from tuner.evaluation.folds import Data
+from tuner.study.folds import Data
 
 
 def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:

@@ -20,8 +20,6 @@ from tuner.engine.settings import SwarmLike
 from tuner.engine.space import SpaceLike
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.evaluation.folds import Data, Scorer
-from tuner.evaluation.planning import make_plan, warn_if_unstable
 from tuner.search import scoring as scorers
 from tuner.search.delegation import ActsAsBest
 from tuner.search.distributions import check_names, space_of, untouched_steps
@@ -29,7 +27,9 @@ from tuner.search.results import cv_results, fold_details
 from tuner.search.running import searched
 from tuner.search.scoring import Scoring
 from tuner.search.work import SearchWork, check_refit
-from tuner.study import study_of
+from tuner.study.folds import Data, Scorer
+from tuner.study.planning import make_plan, warn_if_unstable
+from tuner.study.study import study_of
 
 
 class PSOSearchCV(ActsAsBest):

@@ -12,16 +12,16 @@ from sklearn.exceptions import FitFailedWarning
 
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, StoreError, TakenOverError, describe
-from tuner.evaluation import loop
-from tuner.evaluation.edited_code import sending_edited_code
-from tuner.evaluation.loop import commonest_failure
-from tuner.evaluation.placement import place
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import Failure, InProcess, Workers
-from tuner.progress import ProgressBar
-from tuner.rounding import counted
 from tuner.search.fingerprint import fingerprint
 from tuner.search.work import SearchWork, UsageError
+from tuner.study import loop
+from tuner.study.loop import commonest_failure
+from tuner.study.progress import ProgressBar
+from tuner.study.state import StudyState
+from tuner.utils.rounding import counted
+from tuner.workers.calls import Failure, InProcess, Workers
+from tuner.workers.edited_code import sending_edited_code
+from tuner.workers.placement import place
 
 if TYPE_CHECKING:
     from tuner.search.estimator import PSOSearchCV

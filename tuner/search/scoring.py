@@ -10,7 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
 
 from tuner.engine.values import Params
-from tuner.evaluation.folds import Scorer
+from tuner.study.folds import Scorer
 
 Scoring = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tuner.engine.trial import Measurement
 from tuner.engine.values import Json, Params
 from tuner.errors import InputError
-from tuner.evaluation.folds import CrossValidation, Data
+from tuner.study.folds import CrossValidation, Data
 
 
 class UsageError(InputError):

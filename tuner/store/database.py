@@ -13,9 +13,9 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from tuner.errors import InputError, NoDatabaseError, StoreError
-from tuner.forks import fork_safe
 from tuner.store.schema import REVISION, metadata, version
 from tuner.store.sqlite import Sqlite
+from tuner.utils.forks import fork_safe
 
 if TYPE_CHECKING:
     from tuner.store.postgres import Postgres

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from tuner.engine.plan import StopReason
 from tuner.errors import ConflictError
-from tuner.job_names import meant_job
 from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.leases import Lease
@@ -28,6 +27,7 @@ from tuner.store.rows import (
 from tuner.store.schema import jobs
 from tuner.store.trials import announce_open_trials
 from tuner.store.turns import join_queue
+from tuner.utils.job_names import meant_job
 
 CheckRoom = Callable[[int], None]
 """Raises if so many jobs may not wait in the queue."""

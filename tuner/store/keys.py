@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from tuner.access import TOKEN_HOLDER, Person, Role, check_name
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.requests import KeyedRequest
 from tuner.store.schema import Now, keys, sessions
+from tuner.utils.access import TOKEN_HOLDER, Person, Role, check_name
 
 SESSION_SECONDS = 14 * 24 * 3600
 

@@ -24,7 +24,7 @@ from tuner.store.rows import (
 from tuner.store.schema import Now, jobs, model_parts, predictions
 from tuner.store.storage import SqlStorage, taken_over
 from tuner.store.turns import read_queue
-from tuner.threads import repeat
+from tuner.utils.threads import repeat
 
 LEASE_SECONDS = 30.0
 """Long enough to outlast a pause of the process or a restart of the database."""

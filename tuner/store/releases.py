@@ -8,12 +8,12 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from tuner.access import Person, check_name
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.requests import KeyedRequest
 from tuner.store.rows import Condition, find_job, read_parts
 from tuner.store.schema import Now, model_parts, release_parts, releases
+from tuner.utils.access import Person, check_name
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tuner.forks import fork_safe
+from tuner.utils.forks import fork_safe
 
 _BUSY_SECONDS = 120
 """How long a writer waits for the lock, which a large upload holds for a while."""

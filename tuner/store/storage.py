@@ -20,7 +20,7 @@ from tuner.store.requests import KeyedRequest
 from tuner.store.rows import in_range, key_of, of_job
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports
-from tuner.threads import repeat
+from tuner.utils.threads import repeat
 
 TRIAL_LEASE_SECONDS = 300.0
 """After so long without a renewal, another machine's open trial is handed out again."""

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
-from tuner.access import Person
 from tuner.engine.dimensions import Categorical
 from tuner.engine.plan import MOST_TRIALS, Penalty, Plan, Repair
 from tuner.engine.settings import SwarmRules
@@ -21,6 +20,7 @@ from tuner.store.records import NewJob, StoredJob
 from tuner.store.rows import add_job, find_job, find_jobs, hand_over, in_range, key_of
 from tuner.store.schema import jobs, trials
 from tuner.store.storage import SqlStorage
+from tuner.utils.access import Person
 
 _MUST_MATCH = "space", "direction", "seed", "swarm", "max_steps"
 _MOST_LISTED = 12

@@ -21,7 +21,7 @@ import psycopg
 import sqlalchemy as sa
 
 from tuner.errors import InputError, StoreError
-from tuner.threads import repeat
+from tuner.utils.threads import repeat
 
 _LOOK_SECONDS = 0.5
 _SUSPICIOUS_SECONDS = 1.5

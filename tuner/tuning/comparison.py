@@ -4,12 +4,12 @@ import math
 from typing import Literal
 
 from tuner.models.metrics import Predictions
-from tuner.rounding import digits_to_tell_apart, score_text
 from tuner.tuning.problem import Problem, Rival
 from tuner.tuning.renewal import FEWEST_UNSEEN_ROWS
 from tuner.tuning.scores import Comparison
 from tuner.tuning.splits import batches_at_random, batches_in_time
 from tuner.tuning.verdict import gain_interval, jackknife
+from tuner.utils.rounding import digits_to_tell_apart, score_text
 
 
 def compare(problem: Problem, rival: Rival, ours: Predictions | None) -> Comparison:

@@ -3,13 +3,13 @@
 from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
-from tuner.evaluation import loop
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import InProcess
 from tuner.models.spaces import SEARCH_ROWS
+from tuner.study import loop
+from tuner.study.state import StudyState
 from tuner.tuning.library import Library
 from tuner.tuning.selection import Selection, select
 from tuner.tuning.work import TableWork
+from tuner.workers.calls import InProcess
 
 
 def _work_of(work: TableWork, contest: int) -> TableWork:

@@ -9,7 +9,6 @@ from functools import partial
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.errors import TunerError
-from tuner.evaluation.workers import Workers
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.tables.checks.inspection import Concern
 from tuner.tuning.assembly import assembled
@@ -21,6 +20,7 @@ from tuner.tuning.scores import Verdict
 from tuner.tuning.selection import Selection, select
 from tuner.tuning.verdict import no_verdict
 from tuner.tuning.workload import Workload
+from tuner.workers.calls import Workers
 
 _MOST_RESERVED_SHARE, _BLENDS_SHARE = 0.6, 0.35
 """Of a time budget, for the final fits: at all, and for further members and copies."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tuner.engine.arrays import Indices
-from tuner.evaluation.workers import Failure, Workers, call
 from tuner.models.intervals import Intervals
 from tuner.models.metrics import Predictions
 from tuner.tables.checks.inspection import Concern
@@ -17,6 +16,7 @@ from tuner.tuning.mistakes import Errors, rare_class_scores
 from tuner.tuning.problem import RIVAL, Problem
 from tuner.tuning.scores import ColumnImportance, Comparison, RareClass
 from tuner.tuning.work import TableWork
+from tuner.workers.calls import Failure, Workers, call
 
 
 @dataclass

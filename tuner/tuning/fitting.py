@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from sklearn.pipeline import Pipeline
 
-from tuner.evaluation.workers import Call, Failure, Workers, call
 from tuner.tuning.judge import Results
 from tuner.tuning.library import Candidate
 from tuner.tuning.pace import FinalFit
 from tuner.tuning.schedule import Planned, run_by
 from tuner.tuning.work import Answered, Fit, TableWork, rounds_of
 from tuner.tuning.workload import FEWEST_ROUNDS, SLACK, Workload, model_key
+from tuner.workers.calls import Call, Failure, Workers, call
 
 _SHORTEST_SECONDS = 1.2
 """For all the fits. A moment's delay is better than a model of a few rounds."""

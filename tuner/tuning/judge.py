@@ -12,7 +12,6 @@ from tuner.engine.arrays import Indices, Split
 from tuner.engine.plan import Plan
 from tuner.engine.values import Params
 from tuner.errors import TunerError
-from tuner.evaluation.workers import Failure, Workers, call
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision, Logits, needs_decision
 from tuner.models.delivered import floor_of
@@ -28,6 +27,7 @@ from tuner.tuning.selection import Selection
 from tuner.tuning.splits import OtherSplit
 from tuner.tuning.verdict import judge
 from tuner.tuning.work import Answer, Answered, TableWork
+from tuner.workers.calls import Failure, Workers, call
 
 NESTED_TRIALS = 15
 """Enough for the first trials of each family."""

@@ -14,9 +14,9 @@ from tuner.engine.trial import Measurement, Trial
 from tuner.models.calibration import Calibration, Spread, weights_for
 from tuner.models.decision import Logits
 from tuner.models.metrics import Predictions
-from tuner.threads import one_blas_thread
 from tuner.tuning.problem import Problem
 from tuner.tuning.work import Answer, joined
+from tuner.utils.threads import one_blas_thread
 
 MOST_CANDIDATES = 50
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tuner.errors import TunerError
-from tuner.evaluation.workers import Failure, Workers, call
 from tuner.tuning.library import Library
 from tuner.tuning.work import TableWork
+from tuner.workers.calls import Failure, Workers, call
 
 
 def measure_old_best(

@@ -9,12 +9,12 @@ from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space
 from tuner.engine.values import Params
 from tuner.errors import InputError, blaming, describe
-from tuner.evaluation.planning import make_plan
 from tuner.models.boosted_trees import why_unavailable
 from tuner.models.families import AUTO, FAMILY_NAMES, family_or_own, plugin_names
 from tuner.models.families.family import Family, Task
 from tuner.models.portfolio import nearest_in, portfolio
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
+from tuner.study.planning import make_plan
 from tuner.tables.checks.inspection import Concern
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
 from tuner.tuning.sizes import Sizes

@@ -8,11 +8,11 @@ import pandas as pd
 from tuner.engine.arrays import Indices, Values
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, blaming
-from tuner.evaluation.planning import chosen_seed
 from tuner.models import metrics
 from tuner.models.delivered import check_threshold
 from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
+from tuner.study.planning import chosen_seed
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Concern, Inspection
 from tuner.tables.options import Kind

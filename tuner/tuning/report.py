@@ -11,7 +11,6 @@ from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json, Params
-from tuner.rounding import counted, digits_to_tell_apart, exact_setting, score_text, settings_line
 from tuner.tuning.scores import (
     ColumnImportance,
     Comparison,
@@ -19,6 +18,13 @@ from tuner.tuning.scores import (
     NaiveForecast,
     RareClass,
     Verdict,
+)
+from tuner.utils.rounding import (
+    counted,
+    digits_to_tell_apart,
+    exact_setting,
+    score_text,
+    settings_line,
 )
 
 FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")

@@ -9,12 +9,10 @@ from joblib import cpu_count
 
 from tuner.engine.trial import Trial
 from tuner.errors import TunerError
-from tuner.evaluation import loop
-from tuner.evaluation.placement import place
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import Workers
 from tuner.models.spaces import FAMILY
 from tuner.pruning import pruner_named
+from tuner.study import loop
+from tuner.study.state import StudyState
 from tuner.tuning.deliver import Delivery, Earlier, FinalFits
 from tuner.tuning.library import Library, Shelf
 from tuner.tuning.old_trials import measure_old_best
@@ -22,6 +20,8 @@ from tuner.tuning.problem import Problem
 from tuner.tuning.report import BlendMember, FamilyBest, Summary
 from tuner.tuning.selection import MOST_MEMBERS
 from tuner.tuning.work import TableWork
+from tuner.workers.calls import Workers
+from tuner.workers.placement import place
 
 _MOST_FOR_ONE_FIT, _SHORTEST_TIMEOUT = 0.25, 10.0
 """Under a time budget, one fit may take this share of it, but always so many seconds."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tuner.evaluation.workers import POLL_SECONDS, Call, Workers
+from tuner.workers.calls import POLL_SECONDS, Call, Workers
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from tuner.rounding import counted, digits_to_tell_apart
+from tuner.utils.rounding import counted, digits_to_tell_apart
 
 Doubt = Literal["time_order", "repeated_entities"]
 DOUBTS: tuple[Doubt, ...] = "time_order", "repeated_entities"

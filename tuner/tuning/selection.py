@@ -11,9 +11,9 @@ from tuner.engine.arrays import Array
 from tuner.models import metrics
 from tuner.models.decision import Logits
 from tuner.models.metrics import Predictions
-from tuner.threads import one_blas_thread
 from tuner.tuning.library import Candidate, Library
 from tuner.tuning.work import Answer
+from tuner.utils.threads import one_blas_thread
 
 MOST_MEMBERS = 6
 _PICKS = 20

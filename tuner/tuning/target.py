@@ -11,10 +11,10 @@ from tuner.models.calibration import Calibration, class_totals
 from tuner.models.decision import Decision, Logits, decide
 from tuner.models.families.family import Task
 from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score, worth_of_one_row
-from tuner.rounding import counted
 from tuner.tables.checks.inspection import Concern
 from tuner.tables.names import is_named_as_class, is_named_as_count
 from tuner.tables.options import Kind
+from tuner.utils.rounding import counted
 
 _MOST_NUMBERED_CLASSES = 10
 _DOUBTFUL_COUNTS = range(5, 31)

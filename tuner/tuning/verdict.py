@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 from tuner.engine.arrays import Array, Values
 from tuner.models import metrics
-from tuner.rounding import score_text
 from tuner.tuning.scores import (
     DEFAULT_SETTINGS,
     Conclusion,
@@ -17,6 +16,7 @@ from tuner.tuning.scores import (
     OtherScore,
     Verdict,
 )
+from tuner.utils.rounding import score_text
 
 SCORINGS = 31
 """How often the jackknife scores a model, at most."""

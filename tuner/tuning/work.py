@@ -18,7 +18,6 @@ from sklearn.utils import gen_batches
 from tuner.engine.arrays import Array, Indices, Split, Values
 from tuner.engine.trial import Measurement
 from tuner.engine.values import Params
-from tuner.evaluation.folds import MeanOverFolds, size_in_bytes
 from tuner.models import metrics
 from tuner.models.calibration import Calibration
 from tuner.models.decision import Decision, Logits, decide
@@ -29,6 +28,7 @@ from tuner.models.preprocessing import Matrix, stacked
 from tuner.models.sampling import at_most
 from tuner.models.spaces import SEARCH_ROWS
 from tuner.models.stopping import Iterative
+from tuner.study.folds import MeanOverFolds, size_in_bytes
 from tuner.tuning.importance import Shuffles, rows_of, shuffled
 from tuner.tuning.problem import Problem
 from tuner.tuning.sizes import fit_seconds

@@ -7,7 +7,7 @@ from statistics import fmean
 from tuner.engine.objectives import Objectives
 from tuner.engine.protocols import Pruner
 from tuner.engine.trial import Measurement, Trial
-from tuner.evaluation.workers import Failure
+from tuner.workers.calls import Failure
 
 Merits = Mapping[int, float]
 """By step."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from tuner.errors import TunerError, printable
-from tuner.evaluation.command_output import without_escapes
+from tuner.study.command.output import without_escapes
 
 _LONGEST_LINE = 2**16
 _LONGEST_VALUE = 1000

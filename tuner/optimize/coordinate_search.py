@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from tuner.engine.arrays import Array
-from tuner.swarm.hybrid.problem import Problem
+from tuner.optimize.objective import Problem
 
 _REACHES = (1.0, 0.1)
 """Sweeps take turns: over the whole range, and near the best, to see narrower dips."""

@@ -5,8 +5,8 @@ import statistics
 import numpy as np
 
 from tuner.engine.arrays import Array
-from tuner.swarm.hybrid.gaussian import GaussianSwarm
-from tuner.swarm.hybrid.problem import ROUNDING, Batch, Problem
+from tuner.optimize.ma_es import GaussianSwarm
+from tuner.optimize.objective import ROUNDING, Batch, Problem
 from tuner.swarm.penalty import exchange_rate
 
 _SHORTEST_STEP = 1e-15

@@ -8,7 +8,7 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-from tuner.forks import fork_safe
+from tuner.utils.forks import fork_safe
 
 _blas_lock = fork_safe(threading.RLock())
 

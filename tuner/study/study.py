@@ -18,9 +18,9 @@ from tuner.engine.trial import Trial
 from tuner.engine.trial_table import trial_table
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.evaluation.interface import AskAndTell
-from tuner.evaluation.planning import make_plan, warn_if_unstable
-from tuner.evaluation.state import StudyState
+from tuner.study.interface import AskAndTell
+from tuner.study.planning import make_plan, warn_if_unstable
+from tuner.study.state import StudyState
 from tuner.swarm.diagnosis import Diagnosis, diagnose
 
 if TYPE_CHECKING:
@@ -228,8 +228,8 @@ class Study:
         progress : bool, default True
             Show a progress bar, and each failure.
         """
-        from tuner.evaluation.training import Training, by_keywords, place_training
-        from tuner.progress import run_trainings
+        from tuner.study.progress import run_trainings
+        from tuner.study.training import Training, by_keywords, place_training
 
         most = math.inf if n_trials is None else checks.whole("n_trials", n_trials, least=1)
         size = None if workers is None else checks.whole("workers", workers, least=1)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from tuner.engine.arrays import Array
-from tuner.swarm.hybrid.problem import Point, Problem
+from tuner.optimize.objective import Point, Problem
 
 _H = 1e-9
 """The step of a finite difference. A narrow valley needs a short one."""

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field, replace
 
 from tuner.engine.trial import Outcome, Trial
 from tuner.errors import ConflictError, InputError, TunerError
-from tuner.evaluation.interface import AskAndTell
-from tuner.evaluation.loop import Hooks
-from tuner.evaluation.training import Step, Training
-from tuner.evaluation.workers import POLL_SECONDS, Failure, Workers, call
+from tuner.study.interface import AskAndTell
+from tuner.study.loop import Hooks
+from tuner.study.training import Step, Training
+from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 
 MOST_FIRST_FAILURES = 20
 """If so many trials fail before any other ends, the function is broken and the budget is spared."""

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 
 from tuner.errors import TunerError
-from tuner.evaluation.command_output import OutputTail
-from tuner.evaluation.process_tree import ProcessTree, marked, new_mark
-from tuner.evaluation.workers import POLL_SECONDS, is_abandoned, out_of_time
+from tuner.study.command.output import OutputTail
+from tuner.workers.calls import POLL_SECONDS, is_abandoned, out_of_time
+from tuner.workers.process_tree import ProcessTree, marked, new_mark
 
 _BYTES_IN_A_READ = 2**16
 _GRACE_SECONDS = 3.0

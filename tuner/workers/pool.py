@@ -18,8 +18,9 @@ from importlib import import_module
 from multiprocessing.connection import wait
 
 from tuner.errors import TunerError
-from tuner.evaluation import shared_work
-from tuner.evaluation.worker_process import (
+from tuner.workers import shared_work
+from tuner.workers.calls import POLL_SECONDS, Call, Failure, Finished, Workers, out_of_time
+from tuner.workers.worker_process import (
     ONE_THREAD,
     WORKER_NAME,
     Abandon,
@@ -31,7 +32,6 @@ from tuner.evaluation.worker_process import (
     WorkerProcess,
     can_fork,
 )
-from tuner.evaluation.workers import POLL_SECONDS, Call, Failure, Finished, Workers, out_of_time
 
 _RESPAWN_SECONDS = 3.0
 """How long an unwanted fit may go on before a new process is the cheaper way to be rid of it."""

@@ -16,12 +16,12 @@ from tuner.engine.protocols import Sampler, Storage, Transaction
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Params
 from tuner.errors import ConflictError, InputError, never_asked, trial_taken_over
-from tuner.evaluation.clock import Clock
-from tuner.forks import fork_safe
 from tuner.pruning.curves import CurvePruner
+from tuner.study.clock import Clock
 from tuner.swarm.choice import sampler_for
 from tuner.swarm.penalty import violation_of
-from tuner.threads import one_blas_thread
+from tuner.utils.forks import fork_safe
+from tuner.utils.threads import one_blas_thread
 
 
 class StudyState:

@@ -14,7 +14,7 @@ from tuner.engine.space import Space
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Json, Params, plain
 from tuner.errors import ConflictError, NotFoundError, TunerError, never_asked
-from tuner.threads import repeat
+from tuner.utils.threads import repeat
 
 if TYPE_CHECKING:
     from tuner.client import Client

@@ -16,14 +16,14 @@ from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.evaluation.boxed_function import BoxedFunction
-from tuner.evaluation.planning import make_plan, warn_if_unstable
-from tuner.evaluation.rounds import Rounds
-from tuner.evaluation.state import StudyState
+from tuner.optimize.boxed_function import BoxedFunction
+from tuner.optimize.hybrid import hybrid_search
+from tuner.optimize.objective import Batch
+from tuner.optimize.rounds import Rounds
+from tuner.study.planning import make_plan, warn_if_unstable
+from tuner.study.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
 from tuner.swarm.diagnosis import Course, Diagnosis
-from tuner.swarm.hybrid.problem import Batch
-from tuner.swarm.hybrid.schedule import hybrid_search
 
 Method = Literal["hybrid", "classic", "guided"]
 

@@ -17,11 +17,11 @@ from scipy.stats import qmc
 
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
-from tuner.swarm.hybrid.axes import search_axes
-from tuner.swarm.hybrid.descent import QUICK, THOROUGH, descend
-from tuner.swarm.hybrid.flight import Flight
-from tuner.swarm.hybrid.gaussian import GaussianSwarm
-from tuner.swarm.hybrid.problem import ROUNDING, Point, Problem, Stopped
+from tuner.optimize.coordinate_search import search_axes
+from tuner.optimize.local_search import QUICK, THOROUGH, descend
+from tuner.optimize.ma_es import GaussianSwarm
+from tuner.optimize.ma_es_run import Flight
+from tuner.optimize.objective import ROUNDING, Point, Problem, Stopped
 
 _AMPLE = 4000
 """Evaluations for each variable. A larger budget buys more turns, and not longer ones."""

@@ -9,9 +9,9 @@ from scipy.optimize import OptimizeResult
 
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan, RuleStop
-from tuner.evaluation.boxed_function import Evaluated
+from tuner.optimize.boxed_function import Evaluated
+from tuner.optimize.objective import Batch, Point, Stopped
 from tuner.swarm.diversity import spread
-from tuner.swarm.hybrid.problem import Batch, Point, Stopped
 
 _MESSAGES = {
     "max_evals": "The budget of evaluations was used up.",

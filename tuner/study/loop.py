@@ -14,11 +14,11 @@ from itertools import islice
 from tuner.engine.protocols import Evaluator, Pruner
 from tuner.engine.trial import Measurement, Outcome, Trial
 from tuner.engine.values import Params
-from tuner.evaluation.open_trials import OpenTrial, by_need
-from tuner.evaluation.state import StudyState
-from tuner.evaluation.workers import POLL_SECONDS, Failure, Workers, call
 from tuner.pruning import pruner_named
 from tuner.pruning.base import NoPruning
+from tuner.study.open_trials import OpenTrial, by_need
+from tuner.study.state import StudyState
+from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 
 _LARGEST_SCORE = 1e150
 """Beyond this size, a mean or a variance of scores overflows."""

@@ -13,9 +13,9 @@ from tuner.engine.space import Space
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Json
 from tuner.errors import InputError, describe
-from tuner.evaluation.placement import place
-from tuner.evaluation.worker_process import share_of_the_cores
-from tuner.evaluation.workers import InProcess, Workers, check_in
+from tuner.workers.calls import InProcess, Workers, check_in
+from tuner.workers.placement import place
+from tuner.workers.worker_process import share_of_the_cores
 
 Train = Callable[[Trial], object]
 """Gives a score, or an iterator with one for each step. It may write to the trial's notes."""

@@ -26,10 +26,10 @@ from joblib.externals.loky.backend.context import get_context
 from threadpoolctl import threadpool_limits
 
 from tuner.errors import describe
-from tuner.evaluation import shared_work
-from tuner.evaluation.edited_code import check_imports
-from tuner.evaluation.process_tree import ProcessTree, new_mark, set_mark
-from tuner.evaluation.workers import Call, Failure, abandonment, attempt
+from tuner.workers import shared_work
+from tuner.workers.calls import Call, Failure, abandonment, attempt
+from tuner.workers.edited_code import check_imports
+from tuner.workers.process_tree import ProcessTree, new_mark, set_mark
 
 WORKER_NAME = "tuner-worker"
 _PR_SET_PDEATHSIG = 1

@@ -19,8 +19,8 @@ import cloudpickle
 import distributed
 
 from tuner.errors import TunerError
-from tuner.evaluation.pool import Pool
-from tuner.evaluation.workers import Call, Failure, Finished, Workers
+from tuner.workers.calls import Call, Failure, Finished, Workers
+from tuner.workers.pool import Pool
 
 _PATIENCE_SECONDS = 30
 _ANSWER_SECONDS = 5

@@ -14,11 +14,11 @@ from tuner.engine.space import Space
 from tuner.engine.trial import Trial
 from tuner.engine.values import plain
 from tuner.errors import InputError, TunerError
-from tuner.evaluation.command_output import ArgumentMask, OutputTail
-from tuner.evaluation.command_process import CommandProcess
-from tuner.evaluation.command_scores import ScoreReader
-from tuner.evaluation.command_text import Template
-from tuner.evaluation.worker_process import cause_of_exit, share_of_the_cores
+from tuner.study.command.arguments import Template
+from tuner.study.command.output import ArgumentMask, OutputTail
+from tuner.study.command.process import CommandProcess
+from tuner.study.command.scores import ScoreReader
+from tuner.workers.worker_process import cause_of_exit, share_of_the_cores
 
 Scores = dict[str, float]
 

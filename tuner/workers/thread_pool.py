@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from tuner.evaluation.workers import Call, Finished, Workers, abandonment, attempt
+from tuner.workers.calls import Call, Finished, Workers, abandonment, attempt
 
 
 class ThreadPool(Workers):

@@ -6,8 +6,8 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from tuner.errors import InputError
-from tuner.evaluation.pool import Pool, warm_up
-from tuner.evaluation.workers import POLL_SECONDS, InProcess, Workers
+from tuner.workers.calls import POLL_SECONDS, InProcess, Workers
+from tuner.workers.pool import Pool, warm_up
 
 _MOST_WARMED = 8
 
@@ -70,7 +70,7 @@ def place(
             return _WithOneThread(work)
         return Pool(work, min(size, most_useful), memory_limit, environment)
     try:
-        from tuner.evaluation.cluster import Cluster
+        from tuner.workers.cluster import Cluster
     except ModuleNotFoundError:
         raise InputError(
             "A cluster needs Dask: install swarm-tuner with its [dask] extra."

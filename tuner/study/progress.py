@@ -13,11 +13,11 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from tuner.engine.trial import Trial
 from tuner.errors import printable
-from tuner.evaluation.interface import AskAndTell
-from tuner.evaluation.loop import Hooks, commonest_failure
-from tuner.evaluation.trainings import MOST_FIRST_FAILURES, Trainings
-from tuner.evaluation.workers import Workers
-from tuner.rounding import counted, score_text
+from tuner.study.interface import AskAndTell
+from tuner.study.loop import Hooks, commonest_failure
+from tuner.study.trainings import MOST_FIRST_FAILURES, Trainings
+from tuner.utils.rounding import counted, score_text
+from tuner.workers.calls import Workers
 
 _LOG_SECONDS = 10.0
 """Between the lines of a log, which keeps them all."""

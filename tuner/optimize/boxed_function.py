@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tuner.engine.arrays import Array
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.swarm.hybrid.problem import Batch
+from tuner.optimize.objective import Batch
 from tuner.swarm.penalty import total_violation
 
 OnPoints = Callable[[Array], ArrayLike]

@@ -1,1 +1,0 @@
-"""Running a search: its state, the one loop, and the workers on which trials are measured."""

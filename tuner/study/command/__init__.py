@@ -1,0 +1,1 @@
+"""A user's command as the function that a study optimises, for `tuner run`."""

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -27,7 +27,7 @@ from tuner.tune_result import Origin, TuneResult, in_python_terms
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import Prepared, prepare
 from tuner.tuning.renewal import inherited_settings
-from tuner.tuning.report import JobWarning, Report, TrialView
+from tuner.tuning.report import Report, TrialView
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
 from tuner.workers.placement import prepare_place
@@ -147,7 +147,7 @@ def _in_memory(
         stop_reason=study.stop_reason,
         best=TrialView.of(delivery.trial),
         records=[(t.number, t.score) for t in study.trials if t.score is not None],
-        warnings=[JobWarning(**asdict(each)) for each in [*prepared.warnings, *delivery.warnings]],
+        warnings=[*prepared.warnings, *delivery.warnings],
         verdict=delivery.verdict,
     )
     return TuneResult(delivery.model, study_of(study), delivery.findings.errors, report, origin)

@@ -16,9 +16,10 @@ from tuner.models.families.family import Family
 from tuner.study.study import Study
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, JobWarning, Paragraph, Report
+from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, Paragraph, Report
 from tuner.tuning.scores import ColumnImportance, Comparison, RareClass, Verdict
 
 

@@ -50,7 +50,7 @@ def as_classes(table, cuts=(0.7,), labels=("no", "yes")):
 
 
 def found(table, **settings):
-    return [(concern.code, concern.columns) for concern in prepared(table, **settings).warnings]
+    return [(warning.code, warning.columns) for warning in prepared(table, **settings).warnings]
 
 
 @dataclass

@@ -58,7 +58,7 @@ def test_a_model_is_delivered_from_as_many_rows_as_can_be_had(
 ):
     delivery = finish(job, seconds_left, fits_in_memory)
     assert delivery.model.pipeline_[-1].n_samples_fit_ == delivery.rows == fitted_rows
-    assert [concern.code for concern in delivery.warnings] == ["final_subsample"] * (
+    assert [warning.code for warning in delivery.warnings] == ["final_subsample"] * (
         fitted_rows < ROWS
     )
     assert delivery.verdict.rows == ROWS // 5
@@ -117,7 +117,7 @@ def test_a_member_that_cannot_be_fitted_is_neither_delivered_nor_judged(searched
     rest = run.deliver(Failing(run.work))
     assert [trial for trial, _ in rest.blend] == others
     assert sum(share for _, share in rest.blend) == pytest.approx(1)
-    assert [concern.code for concern in rest.warnings] == ["short_blend"]
+    assert [warning.code for warning in rest.warnings] == ["short_blend"]
     assert rest.verdict.tuned != whole.verdict.tuned
 
 
@@ -130,7 +130,7 @@ def test_fits_that_the_clock_cut_short_say_so_and_replace_no_whole_ones(searched
 
     run, plan = searched
     hurried = deliver(Earlier())
-    assert [concern.code for concern in hurried.warnings] == ["short_fit"]
+    assert [warning.code for warning in hurried.warnings] == ["short_fit"]
     assert re.search(
         r"untuned boosting \(stopped after \d+ of 100 rounds\)", hurried.verdict.sentence
     )

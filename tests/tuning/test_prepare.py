@@ -25,7 +25,7 @@ def all_splits(table, **settings):
     return [*parts.splits(), parts.verdict_split()]
 
 
-def test_sound_tables_raise_no_concern():
+def test_sound_tables_raise_no_warning():
     coarse = pd.DataFrame(RNG.integers(3, size=(N, 4)), columns=list("abcy"))  # full of equal rows
     assert found(CLEAN.assign(day=DAYS)) == found(CLASSES) == found(coarse) == []
     assert found(CLEAN.assign(year=range(1750, 1750 + N), store_id=np.arange(N) % 20)) == []

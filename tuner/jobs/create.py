@@ -1,7 +1,6 @@
 """From a table's file and a prepared job to what the store keeps, and back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import PurePath
 
 from tuner.store import files
@@ -38,7 +37,7 @@ def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJ
         name=settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
         plan=prepared.plan,
         settings=recorded_settings(settings, problem.setup),
-        warnings=[asdict(concern) for concern in prepared.warnings],
+        warnings=[warning.model_dump() for warning in prepared.warnings],
         split=problem.partition.to_bytes(),
         priority=settings.priority,
     )

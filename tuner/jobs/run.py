@@ -1,7 +1,7 @@
 """Running a stored job from wherever it stands to its end."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
 from tuner.jobs.create import stored_file
@@ -76,7 +76,7 @@ def run_job(
                 summary=result.summary | {"errors": errors and errors.model_dump()},
                 model=delivery.model.to_bytes(),
                 verdict=delivery.verdict.model_dump() if delivery.verdict else None,
-                warnings=lasting + [asdict(concern) for concern in delivery.warnings],
+                warnings=lasting + [warning.model_dump() for warning in delivery.warnings],
             )
     except (TakenOverError, StoreError):
         raise

@@ -1,7 +1,7 @@
 """Storing the jobs that come to the service, within its limits and each only once."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from tuner.errors import InputError, blaming
 from tuner.jobs.create import new_job, stored_file
@@ -62,5 +62,5 @@ def _new_study(request: StudySettings) -> NewJob:
         warm_start=request.warm_start,
     )
     settings = {"lease_seconds": request.lease_seconds}
-    warnings = [asdict(concern) for concern in swarm_warnings(plan)]
+    warnings = [warning.model_dump() for warning in swarm_warnings(plan)]
     return NewJob("study", request.name or "study", plan, settings, warnings)

@@ -10,7 +10,7 @@ from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.errors import TunerError
 from tuner.models.delivered import TableClassifier, TableRegressor
-from tuner.tables.checks.inspection import Concern
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.assembly import assembled
 from tuner.tuning.findings import Findings, find
 from tuner.tuning.fitting import Fitter, Made
@@ -50,7 +50,7 @@ class Delivery:
     """Each member with its share, unless the job was asked for one model."""
     rows: int
     verdict: Verdict | None = None
-    warnings: list[Concern] = field(default_factory=list)
+    warnings: list[JobWarning] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
 
 
@@ -111,7 +111,9 @@ class FinalFits:
                 held, uses = judge.held_out(made.results), earlier.uses + 1
                 delivery.verdict = judge.verdict(made.results, held, uses, workers, on_tick)
         except NoVerdictError as error:
-            delivery.warnings.append(Concern("verdict_failed", no_verdict(str(error)), []))
+            delivery.warnings.append(
+                JobWarning(code="verdict_failed", message=no_verdict(str(error)))
+            )
         if earlier.uses and not delivery.verdict:
             return None
         delivery.findings = find(self._problem, held, workers, on_tick)
@@ -154,7 +156,7 @@ class FinalFits:
             warnings=self._warnings(made, trials_done),
         )
 
-    def _warnings(self, made: Made, trials_done: int) -> list[Concern]:
+    def _warnings(self, made: Made, trials_done: int) -> list[JobWarning]:
         messages, nested_trials = {}, made.workload.judge.nested_trials
         if made.rows < self._rows:
             messages["final_subsample"] = (
@@ -172,4 +174,4 @@ class FinalFits:
                 f"For want of time, the verdict judges searches of only {nested_trials} of "
                 f"the {trials_done} trials, so it may understate the model."
             )
-        return [Concern(code, message, []) for code, message in messages.items()]
+        return [JobWarning(code=code, message=message) for code, message in messages.items()]

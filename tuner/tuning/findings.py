@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tuner.engine.arrays import Indices
 from tuner.models.intervals import Intervals
 from tuner.models.metrics import Predictions
-from tuner.tables.checks.inspection import Concern
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.comparison import compare, not_compared
 from tuner.tuning.importance import importances
 from tuner.tuning.intervals import Scored, learn_intervals
@@ -26,7 +26,7 @@ class Findings:
     rare_classes: list[RareClass] = field(default_factory=list)
     intervals: Intervals | None = None
     comparison: Comparison | None = None
-    warnings: list[Concern] = field(default_factory=list)
+    warnings: list[JobWarning] = field(default_factory=list)
 
 
 def find(
@@ -55,7 +55,7 @@ def find(
         message = f"Importance was measured for {len(importance):,} of the {width:,} columns."
         if len(columns) < width:
             message += " To save time, it left out the numbers least correlated with the target."
-        found.warnings.append(Concern("short_importance", message, []))
+        found.warnings.append(JobWarning(code="short_importance", message=message))
     return found
 
 

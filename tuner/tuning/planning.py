@@ -15,7 +15,7 @@ from tuner.models.families.family import Family, Task
 from tuner.models.portfolio import nearest_in, portfolio
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
 from tuner.study.planning import make_plan
-from tuner.tables.checks.inspection import Concern
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
 from tuner.tuning.sizes import Sizes
 
@@ -25,7 +25,7 @@ class Lineup:
     """The families that a job may search, as far as its task and its weights allow."""
 
     families: dict[str, Family]
-    warnings: list[Concern]
+    warnings: list[JobWarning]
 
     @classmethod
     def of(cls, settings: TuneSettings, task: Task, own: Family | None) -> "Lineup":
@@ -49,7 +49,7 @@ class Lineup:
                     families[name] = family
             except InputError as error:
                 code = "no_lightgbm" if name == "boosting" else "family_left_out"
-                warnings.append(Concern(code, f"{error} It is left out.", []))
+                warnings.append(JobWarning(code=code, message=f"{error} It is left out."))
         return cls(families, warnings)
 
 

@@ -14,10 +14,11 @@ from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
 from tuner.study.planning import chosen_seed
 from tuner.tables.checks.copies import copy_groups
-from tuner.tables.checks.inspection import Concern, Inspection
+from tuner.tables.checks.inspection import Inspection
 from tuner.tables.options import Kind
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.planning import Lineup, has_niches, plan_for
 from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
@@ -52,7 +53,7 @@ class Prepared:
 
     problem: Problem
     plan: Plan
-    warnings: list[Concern]
+    warnings: list[JobWarning]
 
 
 def prepare(
@@ -75,9 +76,9 @@ def prepare(
     return _Preparation(table, named, own, predecessor).prepared()
 
 
-def swarm_warnings(plan: Plan) -> list[Concern]:
+def swarm_warnings(plan: Plan) -> list[JobWarning]:
     message = plan.swarm.instability()
-    return [Concern("unstable_swarm", message, [])] if message else []
+    return [JobWarning(code="unstable_swarm", message=message)] if message else []
 
 
 def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings:
@@ -117,18 +118,22 @@ class _Preparation:
     ) -> None:
         self._own, self._predecessor = own, predecessor
         self._table, self._settings, self._seed = table, settings, chosen_seed(settings.seed)
-        self._warnings = [Concern("reading", note, []) for note in table.notes]
+        self._warnings = [JobWarning(code="reading", message=note) for note in table.notes]
         name = self._name = str(settings.target)
         self._frame = labelled_rows(table, name)
         if unlabelled := len(table.frame) - len(self._frame):
             message = f"{unlabelled} of {len(table.frame)} rows have no {name!r} and were left out."
-            self._warnings.append(Concern("missing_target", message, [name]))
+            self._warnings.append(
+                JobWarning(code="missing_target", message=message, columns=[name])
+            )
         if weight := settings.weight:
             with blaming("weight"):
                 check_weights(self._frame[weight], table.kinds[weight])
             if weightless := (self._frame[weight] == 0).sum():
                 message = f"{weightless} rows have a {weight!r} of 0 and were left out."
-                self._warnings.append(Concern("zero_weight", message, [weight]))
+                self._warnings.append(
+                    JobWarning(code="zero_weight", message=message, columns=[weight])
+                )
             self._frame = labelled_rows(table, name, weight)
 
     def prepared(self) -> Prepared:
@@ -210,7 +215,7 @@ class _Preparation:
         first = f"{first_rows:,} of the {len(self._frame):,} rows"
         message = f"The search begins on {first}, and takes more as the time allows."
         self._warnings = [each for each in self._warnings if each.code != "subsample"]
-        self._warnings.append(Concern("subsample", message, []))
+        self._warnings.append(JobWarning(code="subsample", message=message))
 
     def _features(self, inspection: Inspection) -> list[str]:
         keep, drop, group = self._settings.keep, self._settings.drop, self._settings.group
@@ -219,14 +224,14 @@ class _Preparation:
         features = [name for name in self._table.kinds if name in wanted]
         left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
         if not features:
-            reasons = "".join(f" {concern.message}" for concern in left_out)
+            reasons = "".join(f" {warning.message}" for warning in left_out)
             raise InputError(f"No column is left to predict {self._name!r} from.{reasons}")
         self._warnings += [*left_out, *inspection.suspicious(features)]
         return features
 
     def _doubts(
         self, inspection: Inspection, target: Target, metric: str, folds: int, times: Values | None
-    ) -> list[Concern]:
+    ) -> list[JobWarning]:
         """Warn where the split flatters the model, and advise an option only if it would work."""
         settings, rows = self._settings, len(self._frame)
         groups = groups_of(self._frame[settings.group]) if settings.group else None
@@ -255,7 +260,7 @@ class _Preparation:
             if can_split(groups, order := inspection.times.order(time).to_numpy()):
                 message += f" To tune it for those, name {time[0]!r} with --time-column."
                 times = order if times is None else times  # advice is followed all together
-            doubts.append(Concern("time_order", message, time))
+            doubts.append(JobWarning(code="time_order", message=message, columns=time))
         for name in entities:
             message = (
                 f"Rows with the same {name!r} have similar targets, so the score overstates how "
@@ -263,7 +268,7 @@ class _Preparation:
             )
             if can_split(groups_of(self._frame[name]), times):
                 message += " To tune it for those, name the column with --group."
-            doubts.append(Concern("repeated_entities", message, [name]))
+            doubts.append(JobWarning(code="repeated_entities", message=message, columns=[name]))
         self._warnings += doubts
         return doubts
 
@@ -275,7 +280,7 @@ class _Preparation:
         if groups is not None:
             copies = int((np.bincount(groups)[groups] > 1).sum())
             message = f"{copies} rows are copies of others. No split comes between copies."
-            self._warnings.append(Concern("copies", message, []))
+            self._warnings.append(JobWarning(code="copies", message=message))
         return groups
 
     def _partition(
@@ -285,7 +290,7 @@ class _Preparation:
         settings, rows, groups = self._settings, len(self._frame), self._groups(features)
         unjudged = why_no_verdict(rows, target.classes, groups, folds)
         if unjudged := unjudged if settings.verdict else "it was switched off":
-            self._warnings.append(Concern("no_verdict", no_verdict(unjudged), []))
+            self._warnings.append(JobWarning(code="no_verdict", message=no_verdict(unjudged)))
         is_nested = not unjudged and rows < FEWEST_ROWS_TO_HOLD_OUT
         holds_out = not (unjudged or is_nested)
         held_out = None
@@ -299,7 +304,7 @@ class _Preparation:
         if (parts.roles == UNSEARCHED).any():
             searched = f"{(parts.roles >= 0).sum():,} of the {rows:,} rows"
             self._warnings.append(
-                Concern("subsample", f"The search uses {searched}, to save time.", [])
+                JobWarning(code="subsample", message=f"The search uses {searched}, to save time.")
             )
         return parts, is_nested
 

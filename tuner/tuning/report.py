@@ -11,6 +11,7 @@ from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.plan import StopReason
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json, Params
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.scores import (
     ColumnImportance,
     Comparison,
@@ -90,12 +91,6 @@ class TrialView(BaseModel):
     def of(cls, trial: Trial, cursor: int | None = None, **more: object) -> Self:
         changed = {"curve": curve_to_json(trial.curve), "cursor": cursor}
         return cls.model_validate(vars(trial) | changed | more)
-
-
-class JobWarning(BaseModel):
-    code: str
-    message: str
-    columns: list[str] = []
 
 
 class FamilyBest(BaseModel):

@@ -11,9 +11,9 @@ from tuner.models.calibration import Calibration, class_totals
 from tuner.models.decision import Decision, Logits, decide
 from tuner.models.families.family import Task
 from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score, worth_of_one_row
-from tuner.tables.checks.inspection import Concern
 from tuner.tables.names import is_named_as_class, is_named_as_count
 from tuner.tables.options import Kind
+from tuner.tables.warnings import JobWarning
 from tuner.utils.rounding import counted
 
 _MOST_NUMBERED_CLASSES = 10
@@ -70,7 +70,7 @@ class Target:
         y, weights = self.y[rows], self.weights_of(rows)
         return decide("neg_log_loss", logits, y, self.class_counts(), weights).calibration
 
-    def rare_classes(self) -> Concern | None:
+    def rare_classes(self) -> JobWarning | None:
         if self.labels is None:
             return None
         counts = np.bincount(self.y)
@@ -83,7 +83,7 @@ class Target:
             f"Too few rows to learn or score these classes of {self.name!r} well: {listed}. "
             "Correct them if they are slips."
         )
-        return Concern("rare_class", message, [self.name]) if rare else None
+        return JobWarning(code="rare_class", message=message, columns=[self.name]) if rare else None
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class TaskChoice:
     task: Task
     reason: str
     """Completes "because"."""
-    doubt: Concern | None = None
+    doubt: JobWarning | None = None
 
 
 def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
@@ -123,7 +123,7 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
 
 def _doubtful(name: str, task: Task, reason: str, other: str) -> TaskChoice:
     message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
-    return TaskChoice(task, reason, Concern("task", message, [name]))
+    return TaskChoice(task, reason, JobWarning(code="task", message=message, columns=[name]))
 
 
 def _are_counts(values: "pd.Series[float]") -> bool:

@@ -17,6 +17,7 @@ from tuner.tables.checks.periods import YEARS
 from tuner.tables.checks.times import Times
 from tuner.tables.names import is_named_as_counter, is_named_as_entity, is_named_as_id
 from tuner.tables.options import Kind
+from tuner.tables.warnings import JobWarning
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20
@@ -29,13 +30,6 @@ _FEWEST_MOMENTS = 10
 _MOST_NUMBERED_CATEGORIES = 40
 _ENTITY_SHARE = 0.25
 """How much of the target's variance an entity must account for to matter."""
-
-
-@dataclass(frozen=True)
-class Concern:
-    code: str
-    message: str
-    columns: list[str]
 
 
 @dataclass(frozen=True)
@@ -65,21 +59,21 @@ class Inspection:
         unfit = {name for found in self._unfit for name in found.columns}
         return [name for name in self._kinds if name not in unfit]
 
-    def left_out(self, named: Collection[str]) -> Iterator[Concern]:
+    def left_out(self, named: Collection[str]) -> Iterator[JobWarning]:
         """Why columns are not used, but for those that the user has named."""
         for found in self._unfit:
             if columns := [name for name in found.columns if name not in named]:
                 listed = ", ".join(columns)
                 message = f"Left out for {found.reason}: {listed}. --keep restores a column."
-                yield Concern(found.code, message, columns)
+                yield JobWarning(code=found.code, message=message, columns=columns)
 
-    def suspicious(self, features: Collection[str]) -> Iterator[Concern]:
+    def suspicious(self, features: Collection[str]) -> Iterator[JobWarning]:
         advice = "If it is known only after the outcome, leave it out with --drop."
         for found in self._unfit:
             for name in found.columns if found.code == "leak" else []:
                 if name in features:
                     message = f"{name!r} is kept, in spite of {found.reason}. {advice}"
-                    yield Concern("suspicious", message, [name])
+                    yield JobWarning(code="suspicious", message=message, columns=[name])
         strengths = {
             name: self._answer.strength(_bins(self._sample[name], self._kinds[name]))
             for name in self.usable
@@ -94,7 +88,9 @@ class Inspection:
                 how = "says far more about the target than any other column"
                 if strength >= 0.95:
                     how = "predicts the target almost perfectly"
-                yield Concern("suspicious", f"{name!r} alone {how}. {advice}", [name])
+                yield JobWarning(
+                    code="suspicious", message=f"{name!r} alone {how}. {advice}", columns=[name]
+                )
 
     def persistent_times(self, entity: str | None = None) -> list[list[str]]:
         """The times in which the target changes slowly, the plainest case first.

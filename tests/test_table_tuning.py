@@ -137,7 +137,6 @@ def test_a_space_of_ones_own_is_searched():
         (FRAME, {"scoring": "f1"}, "Did you mean 'metric'?"),
         (FRAME, {"n_trials": 0}, "n_trials: "),
         (FRAME, {"drop": "yeer"}, "Did you mean 'year'?"),
-        (FRAME, {"pruner": "racin"}, "Did you mean 'racing'?"),
         (FRAME, {"workers": 0}, "workers"),
         (FRAME[:0], {}, "no rows"),
         (FRAME.to_numpy(), {}, "Pass a pandas or Polars DataFrame"),

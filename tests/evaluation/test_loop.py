@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.work import Bowl, Median, Shuffled, loop_plan, run
+from tests.support.work import Bowl, Shuffled, loop_plan, run
 from tuner import Categorical, Float
 from tuner.engine.trial import Measurement
 from tuner.errors import TakenOverError
-from tuner.pruning import PRUNERS
 from tuner.store.database import Database
 from tuner.store.jobs import Submission, locked_job
 from tuner.store.records import NewJob
@@ -94,18 +93,13 @@ def test_a_run_that_is_taken_over_ends_as_an_unbroken_one(db, stop_at):
     assert run(InProcess(Bowl()), take_over()).trials == unbroken()
 
 
-@pytest.mark.parametrize("pruner", [*PRUNERS, "median"])
-def test_a_pruner_saves_steps_and_depends_on_neither_the_direction_nor_the_workers(
-    pruner, monkeypatch
-):
-    monkeypatch.setitem(PRUNERS, "median", f"{Median.__module__}:Median")
-
+def test_racing_saves_steps_and_depends_on_neither_the_direction_nor_the_workers():
     class Upturned(Bowl):
         def measure(self, params, fold):
             return Measurement(-super().measure(params, fold).score, 0.0)
 
-    high = run(InProcess(Bowl()), plan(pruner=pruner)).trials
-    low = run(Shuffled(Upturned(), 3, 0), plan(pruner=pruner, direction="minimize")).trials
+    high = unbroken()
+    low = run(Shuffled(Upturned(), 3, 0), plan(direction="minimize")).trials
     assert [(t.params, t.status, t.folds) for t in low] == [
         (t.params, t.status, t.folds) for t in high
     ]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
+from tuner.pruning import racing
 from tuner.pruning.racing import Racing
 
 
@@ -77,5 +78,5 @@ def test_a_trial_that_leads_until_its_last_fold_is_complete(folds, trials, seed)
 def test_a_pruned_trial_is_judged_by_the_folds_that_it_ran(scores, expected):
     best = Trial(0, 0, {}, [], [], score=0.7, folds=[0, 1, 2], fold_scores=[0.9, 0.5, 0.7])
     pruned = Trial(1, 1, {}, [], [], folds=[1, 2], fold_scores=scores)
-    estimate = Racing.estimate(pruned, best, Objectives("maximize"))
+    estimate = racing.estimate(pruned, best, Objectives("maximize"))
     assert (estimate.score, estimate.doubt) == pytest.approx((expected, 0.25))

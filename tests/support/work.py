@@ -4,7 +4,6 @@ import ctypes
 import os
 import random
 import signal
-import statistics
 import time
 
 import numpy as np
@@ -12,7 +11,6 @@ from threadpoolctl import threadpool_info
 
 from tuner.engine.plan import WINDOW
 from tuner.engine.trial import Measurement
-from tuner.pruning.base import NoPruning
 from tuner.study import loop
 from tuner.study.folds import MeanOverFolds
 from tuner.study.planning import make_plan
@@ -96,18 +94,3 @@ class Shuffled(InProcess):
         self._calls = {key: later.pop(key)}
         results, self._calls = super().collect(seconds), later
         return results
-
-
-class Median(NoPruning):
-    """A pruner as a newcomer would write it."""
-
-    def __init__(self, n_steps):
-        super().__init__(n_steps)
-        self._complete = []
-
-    def learn(self, merits):
-        self._complete.append(merits)
-
-    def is_behind(self, merits):
-        others = [sum(other[step] for step in merits) for other in self._complete]
-        return bool(others) and sum(merits.values()) < statistics.median(others)

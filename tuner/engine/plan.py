@@ -31,7 +31,6 @@ Penalty = Callable[[Params], ArrayLike]
 
 LARGEST_SEED = 2**32 - 1  # scikit-learn's limit
 MOST_TRIALS = 2**31 - 1  # trial numbers are stored in 32 bits
-DEFAULT_PRUNER = "racing"
 WINDOW = 4
 """How many trials the loop keeps open at once: enough for 16 workers, and the guide stays fresh."""
 
@@ -50,8 +49,6 @@ class Plan:
     warm_start: Sequence[Params] = ()
     repair: Repair | None = None
     penalty: Penalty | None = None
-    pruner: str = DEFAULT_PRUNER
-    """A name in `tuner.pruning.PRUNERS`."""
     portfolio: Sequence[Params] = ()
     """Whole settings that are known to be good, to try after the warm start and never to prune.
     With them, each space of a list is a niche, whose trials race only against each other."""
@@ -105,7 +102,6 @@ class Plan:
             "window": self.window,
             "warm_start": plain(self.warm_start),
             # Only if they are set, because a stored search is found again by a digest of this.
-            **({} if self.pruner == DEFAULT_PRUNER else {"pruner": self.pruner}),
             **({"portfolio": plain(self.portfolio)} if self.portfolio else {}),
             **({"fidelity": self.fidelity} if self.fidelity else {}),
             **({"max_steps": self.max_steps} if self.max_steps else {}),

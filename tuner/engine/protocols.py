@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tuner.engine.curve import StepReport
-from tuner.engine.objectives import Objectives
 from tuner.engine.plan import RuleStop, StopReason
 from tuner.engine.trial import Measurement, Outcome, Trial, TrialStatus
 from tuner.engine.values import Params
@@ -86,10 +85,6 @@ class Pruner(Protocol):
         Several steps may arrive at once, so it must be the earliest point at which to stop, or the
         trials would depend on the workers. `merits` may be empty.
         """
-
-    @staticmethod
-    def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:
-        """Never better than the `best`, since the sampler learns from it."""
 
 
 @dataclass

@@ -10,7 +10,9 @@ from statistics import fmean
 
 import numpy as np
 
-from tuner.pruning.base import NoPruning
+from tuner.engine.objectives import Objectives
+from tuner.engine.protocols import Estimate
+from tuner.engine.trial import Trial
 
 _LEADERS = 6
 """The best so many trials show how much a trial's lead varies from fold to fold."""
@@ -21,11 +23,25 @@ _FINE_SCORES = 5
 _USUAL_FOLDS = 5
 
 
-class Racing(NoPruning):
+class NoPruning:
+    """A `Pruner` under which every trial runs every fold, in order."""
+
+    def __init__(self, n_steps: int) -> None:
+        self.step_order = list(range(n_steps))
+        self.best: dict[int, float] = {}
+
+    def learn(self, merits: list[float]) -> None:
+        pass
+
+    def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
+        return None
+
+
+class Racing:
     """A `Pruner` for steps that are folds. First come those on which the leaders differ most."""
 
     def __init__(self, n_steps: int) -> None:
-        super().__init__(n_steps)
+        self.step_order = list(range(n_steps))
         self._leaders: list[list[float]] = []
         self._noise = np.zeros(n_steps)
         """For each fold, the variance of a difference from the best around its mean."""
@@ -72,3 +88,15 @@ class Racing(NoPruning):
             # A leader's twin, from a change that makes no difference, can at most tie.
             is_lost[_TWIN_FOLDS - 1] |= (differences[:, :_TWIN_FOLDS] == 0).all(axis=1).any()
         return int(is_lost.argmax()) + 1 if is_lost.any() else None
+
+
+def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:
+    """Estimate the score that a pruned trial would have had on all folds.
+
+    It is taken to be as far behind the `best` trial as it was on the folds that it ran, however
+    hard those were. It is never better than the best, because the sampler learns from it.
+    """
+    gap = fmean(pruned.fold_scores) - fmean(best.fold_scores[fold] for fold in pruned.folds)
+    merit = objectives.merit_of(best) + min(objectives.merit(gap), 0.0)
+    doubt = (1 / len(pruned.folds) - 1 / len(best.folds)) / (1 - 1 / len(best.folds))
+    return Estimate(objectives.score(merit), doubt)

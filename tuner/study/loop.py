@@ -14,8 +14,7 @@ from itertools import islice
 from tuner.engine.protocols import Evaluator, Pruner
 from tuner.engine.trial import Measurement, Outcome, Trial
 from tuner.engine.values import Params
-from tuner.pruning import pruner_named
-from tuner.pruning.base import NoPruning
+from tuner.pruning.racing import NoPruning, Racing
 from tuner.study.open_trials import OpenTrial, by_need
 from tuner.study.state import StudyState
 from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
@@ -50,9 +49,9 @@ def run(
 ) -> None:
     """Run until the study stops. After an exception, its open trials are still open.
 
-    The `workers` hold the `evaluator`, or copies of it. The pruner is the one that the plan names.
+    The `workers` hold the `evaluator`, or copies of it.
     """
-    pruner = pruner_named(study.plan.pruner, prunes)
+    pruner = Racing if prunes else NoPruning
     _Loop(study, evaluator, pruner, workers, step_timeout, hooks or Hooks()).run()
 
 

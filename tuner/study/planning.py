@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Sequence
 
 from tuner.engine.objectives import Directions
-from tuner.engine.plan import DEFAULT_PRUNER, Penalty, Plan, Repair
+from tuner.engine.plan import Penalty, Plan, Repair
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json, Params
 from tuner.errors import blaming
-from tuner.pruning import pruner_named
 
 
 def chosen_seed(given: int | None) -> int:
@@ -30,7 +29,6 @@ def make_plan(
     warm_start: Sequence[Params] = (),
     repair: Repair | None = None,
     penalty: Penalty | None = None,
-    pruner: str = DEFAULT_PRUNER,
     portfolio: Sequence[Params] = (),
     fidelity: str | None = None,
     max_steps: int | None = None,
@@ -38,8 +36,6 @@ def make_plan(
     """With all that was left open decided. Bad input raises here."""
     with blaming("swarm"):
         rules = SwarmSettings.of(swarm).rules(**swarm_defaults or {})
-    with blaming("pruner"):
-        pruner_named(pruner)
     return Plan(
         space=space if isinstance(space, Space) else Space(space),
         direction=direction,
@@ -51,7 +47,6 @@ def make_plan(
         warm_start=warm_start,
         repair=repair,
         penalty=penalty,
-        pruner=pruner,
         portfolio=portfolio,
         fidelity=fidelity,
         max_steps=max_steps,

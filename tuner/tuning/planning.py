@@ -116,7 +116,6 @@ def plan_for(
         time_budget=settings.time_budget,
         window=settings.window,
         warm_start=warm_start,
-        pruner=settings.pruner,
         portfolio=firsts,
         fidelity=fidelity,
     )

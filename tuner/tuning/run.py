@@ -10,7 +10,7 @@ from joblib import cpu_count
 from tuner.engine.trial import Trial
 from tuner.errors import TunerError
 from tuner.models.spaces import FAMILY
-from tuner.pruning import pruner_named
+from tuner.pruning import racing
 from tuner.study import loop
 from tuner.study.state import StudyState
 from tuner.tuning.deliver import Delivery, Earlier, FinalFits
@@ -208,7 +208,7 @@ def summary_of(
 
 def _family_bests(study: StudyState) -> list[FamilyBest]:
     """Each family's best trial, best first. If it has no complete one, its score is estimated."""
-    best, objectives, pruner = study.best, study.plan.objectives, pruner_named(study.plan.pruner)
+    best, objectives = study.best, study.plan.objectives
     by_family: dict[str, list[Trial]] = {}
     for trial in study.trials:
         if FAMILY in trial.params:
@@ -216,7 +216,7 @@ def _family_bests(study: StudyState) -> list[FamilyBest]:
 
     def merit(trial: Trial) -> float:
         if trial.status == "pruned" and best:
-            return objectives.merit(pruner.estimate(trial, best, objectives).score)
+            return objectives.merit(racing.estimate(trial, best, objectives).score)
         return objectives.merit_of(trial)
 
     leaders = [

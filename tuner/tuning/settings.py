@@ -6,11 +6,10 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tuner.engine.curve import LAST_STEP
-from tuner.engine.plan import DEFAULT_PRUNER, LARGEST_SEED, MOST_TRIALS, WINDOW
+from tuner.engine.plan import LARGEST_SEED, MOST_TRIALS, WINDOW
 from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.models.families.family import Task
-from tuner.pruning import PRUNERS
 
 DEFAULT_TRIALS, DEFAULT_FOLDS = 60, 5
 
@@ -108,10 +107,6 @@ class TuneSettings(JobSettings):
         description=f"Cross-validation folds. Unset, {DEFAULT_FOLDS}, or fewer if time is short.",
     )
     racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
-    pruner: str = Field(
-        default=DEFAULT_PRUNER,
-        description=f"The rule that stops such a trial: {', '.join(PRUNERS)}.",
-    )
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one fit.")
     window: int = Field(
         default=WINDOW, ge=1, le=256, description="Trials open at once; more for a cluster."

@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN = .venv/bin
 LOWEST = .venv/lowest
+NEWEST = .venv/newest
 QUICK_TESTS = tests/engine tests/swarm tests/pruning tests/tables tests/models tests/search \
-	tests/plots tests/released tests/tuning/test_prepare.py \
+	tests/plots tests/released tests/tuning/test_prepare.py tests/cli/test_deprecations.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
 	tests/evaluation/test_pool.py tests/store/test_database.py
+# The tests' own fork server has a thread of Arrow's, of which Python warns at each fork.
+DEPRECATIONS_AS_ERRORS = error::DeprecationWarning,error::FutureWarning,ignore:This process
 
 # Without cached bytecode, each of the tests' many processes would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-lowest test-newest lint
 
 demo: .venv/installed
 	$(BIN)/tuner tune examples/penguins.csv --target species --seed 0
@@ -19,6 +22,11 @@ test: .venv/installed-for-development
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest --numprocesses 2 $(QUICK_TESTS)
+
+# The released commits, which tests/released would run again, were not written for these versions.
+test-newest: $(NEWEST)/installed
+	PYTHONWARNINGS='$(DEPRECATIONS_AS_ERRORS)' \
+		$(NEWEST)/bin/pytest --numprocesses 2 $(filter-out tests/released,$(QUICK_TESTS))
 
 lint: .venv/installed-for-development
 	$(BIN)/ruff check
@@ -42,4 +50,11 @@ $(LOWEST)/installed: pyproject.toml | $(BIN)/pip
 	$(PYTHON) -m venv $(LOWEST)
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --requirement $(LOWEST)/floors.txt --editable '.[quick-test]'
+	touch $@
+
+# conda-forge has the newest Python sooner than most systems do. The libraries come from PyPI.
+$(NEWEST)/installed: pyproject.toml | $(BIN)/pip
+	rm -rf $(NEWEST)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(NEWEST)" --channel conda-forge python pip
+	$(NEWEST)/bin/python -m pip install --quiet --no-compile --editable '.[quick-test]'
 	touch $@

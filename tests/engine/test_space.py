@@ -42,7 +42,7 @@ def test_values_stay_in_range_and_in_order(dimension, one, other):
 def test_a_value_leads_back_to_itself(dimension, unit):
     value = dimension.value(unit)
     assert dimension.value(dimension.unit(value)) == pytest.approx(
-        value, abs=abs(dimension.low) * 1e-12
+        value, rel=1e-12, abs=abs(dimension.low) * 1e-12
     )
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import SVC, SVR
 
 from tests.support import PENGUINS
@@ -55,6 +56,30 @@ def test_every_family_learns_and_its_ranges_end_on_legal_values(penguins, model,
     )
     for corner in (0, 1):
         assert np.isfinite(work.measure(space.params([corner] * len(space)), fold).score)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning", "error::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("target", ["species", "body_mass_g"])
+def test_no_family_uses_anything_deprecated(penguins, target):
+    """A job silences the warnings of its fits, so these are made outside one."""
+    job = prepared(penguins[::3], target=target, verdict=False)
+    recipe, X, y = job.problem.recipe, job.problem.X, job.problem.target.y
+    firsts = {params["model"]: params for params in reversed(job.plan.portfolio)}
+    assert firsts.keys() == {*FAMILY_NAMES}
+    for params in firsts.values():
+        rounds = {"rounds": 2} if recipe.family(params).stops_early(recipe.task) else {}
+        steps = make_union(*recipe.blocks(params).values()), recipe.estimator(params | rounds)
+        assert len(make_pipeline(*steps).fit(X, y).predict(X)) == len(y)
+
+
+def test_a_smaller_c_is_a_stronger_penalty_in_any_version_of_scikit_learn():
+    def size_of_weights(C):
+        space = {"C": {"type": "categorical", "choices": [C]}}
+        model = deliver(SMALL.assign(y=SMALL["y"] > 0), space=space, folds=2)
+        return np.abs(model.pipeline_[-1].estimator_.coef_).sum()
+
+    assert size_of_weights(0.001) < 0.1 < 2 < size_of_weights(10)
 
 
 def test_the_model_reads_raw_columns_as_they_come(penguins):

@@ -36,6 +36,8 @@ X, y = make_classification(120, 6, flip_y=0.1, random_state=0)
 WEIGHTS = np.random.default_rng(0).exponential(size=120)
 GROUPS = np.arange(120) // 10
 GRID = {"C": [0.001, 0.03, 1]}
+PENALTY = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
+"""The name that the installed scikit-learn prefers for the penalty of a logistic regression."""
 WIDE = {"C": stats.loguniform(1e-3, 1e3), "gamma": stats.loguniform(1e-4, 10)}
 SHUFFLED = selection.KFold(4, shuffle=True, random_state=0)
 
@@ -70,8 +72,9 @@ def since(version, options):
     return pytest.param(options, marks=pytest.mark.skipif(not is_since(version), reason="old peer"))
 
 
-def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, **options):
+def assert_same_as_randomized(estimator=None, grid=None, data=(X, y), fit=None, **options):
     estimator = LogisticRegression() if estimator is None else estimator
+    grid = {PENALTY: [0.03, 1, 30]} if grid is None else grid
     n_iter = len(selection.ParameterGrid(grid))
     theirs = selection.RandomizedSearchCV(estimator, grid, n_iter=n_iter, **options)
     ours = PSOSearchCV(estimator, grid, racing=False, random_state=0, **options)
@@ -101,7 +104,7 @@ def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, 
         {"scoring": ["accuracy", "roc_auc"], "refit": "roc_auc", "return_train_score": True},
         {"scoring": {"a": make_scorer(accuracy_score), "b": "f1"}, "refit": False},
         {"scoring": several, "refit": "size"},
-        {"refit": lambda results: int(np.argmin(results["param_C"]))},
+        {"refit": lambda results: int(np.argmin(results[f"param_{PENALTY}"]))},
         {"cv": list(SHUFFLED.split(X))},
         {"cv": selection.TimeSeriesSplit(3)},
         {"cv": selection.PredefinedSplit([-1] * 90 + [0] * 30)},
@@ -115,7 +118,7 @@ def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, 
         {"data": (scipy.sparse.coo_array(X), y)},
         {"data": (X.tolist(), y.tolist())},
         {"grid": {}},
-        {"estimator": SVC(kernel="precomputed"), "data": (X @ X.T, y)},
+        {"estimator": SVC(kernel="precomputed"), "grid": GRID, "data": (X @ X.T, y)},
         {
             "estimator": SVC(),
             "grid": [{"kernel": ["rbf"], "gamma": [0.1, 1]}, {"kernel": ["poly"], "degree": [2]}],
@@ -135,7 +138,7 @@ def assert_same_as_randomized(estimator=None, grid=GRID, data=(X, y), fit=None, 
         },
         {
             "estimator": make_pipeline(CountVectorizer(), "passthrough", LogisticRegression()),
-            "grid": {"logisticregression__C": [0.01, 10]},
+            "grid": {f"logisticregression__{PENALTY}": [0.01, 10]},
             "data": ([f"word{n} kind{label}" for n, label in zip(GROUPS, y, strict=True)], y),
         },
         {
@@ -168,7 +171,7 @@ def test_routed_metadata_reaches_whoever_asked_also_in_workers():
                 StandardScaler().set_fit_request(sample_weight=False),
                 LogisticRegression().set_fit_request(sample_weight="for_fit"),
             ),
-            {"logisticregression__C": [0.01, 1]},
+            {f"logisticregression__{PENALTY}": [0.01, 1]},
             scoring=make_scorer(accuracy_score).set_score_request(sample_weight="for_score"),
             cv=selection.GroupKFold(3),
             fit={"for_fit": WEIGHTS, "for_score": WEIGHTS[::-1], "groups": GROUPS},
@@ -194,7 +197,8 @@ def test_groups_reach_every_split_when_nested(routing):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "grid"), [(Ridge(), {"alpha": [0.1, 1]}), (LogisticRegression(), {"C": [0.1, 1]})]
+    ("estimator", "grid"),
+    [(Ridge(), {"alpha": [0.1, 1]}), (LogisticRegression(), {PENALTY: [0.1, 1]})],
 )
 def test_check_estimator_passes_wherever_it_does_for_randomized_search(estimator, grid):
     def failures(kind):

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -114,7 +115,10 @@ def warm_up(size: int, module: str, is_fresh: bool) -> None:
     if is_fresh and can_fork():
         import_module(module)
         gc.freeze()  # or a collection would write to every page that they share
-        processes = [WorkerProcess(is_forked=True) for _ in range(size)]
+        with warnings.catch_warnings():
+            # Python also counts the idle thread of Arrow's allocator, which handles forks itself.
+            warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
+            processes = [WorkerProcess(is_forked=True) for _ in range(size)]
     else:
         processes = [_warm.take() for _ in range(size)]
     for process in processes:

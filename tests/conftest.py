@@ -25,6 +25,7 @@ def _one_thread():
     """Test processes share the cores, and OpenMP's waiting threads would spin on them."""
     importlib.import_module("sklearn.ensemble")
     importlib.import_module("lightgbm")
+    importlib.import_module("xgboost")
     gc.freeze()  # or each collection would walk through every imported library
     with threadpool_limits(1):
         yield

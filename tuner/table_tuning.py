@@ -25,9 +25,9 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tune_result import Origin, TuneResult, in_python_terms
 from tuner.tuning.finished import FinishedJob, recorded_settings
-from tuner.tuning.prepare import Prepared, prepare
-from tuner.tuning.renewal import inherited_settings
+from tuner.tuning.prepare import Prepared
 from tuner.tuning.report import Report, TrialView
+from tuner.tuning.request import UnreadFile, prepare_request
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
 from tuner.workers.placement import prepare_place
@@ -108,13 +108,12 @@ def tune(
             options.setdefault("model", before._origin.family)
         own, earlier = _own_family(options), _earlier(before, db)
         settings, reading = _parsed({"target": target, **options})
-        if earlier:
-            settings = inherited_settings(earlier, settings)
-            reading = earlier.file.source.options.for_a_later_file(reading)
         prepare_place(size, cluster, "tuner.tuning.preload")
         name, content = name_and_content(table)
-        file = TableFile.read(name, Source(content, reading), settings.unused)
-        prepared = prepare(file.table, settings, own, earlier)
+        request = prepare_request(
+            UnreadFile(name, Source(content, reading)), settings, earlier, own
+        )
+    settings, file, prepared = request.settings, request.file, request.prepared
     for warning in prepared.warnings if progress else []:
         print(f"Warning: {printable(in_python_terms(warning.message))}", file=sys.stderr)
     resources = Resources(size, cluster)

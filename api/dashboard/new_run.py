@@ -5,10 +5,9 @@ from markupsafe import Markup
 
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
-from tuner.jobs.create import stored_file
 from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
 from tuner.jobs.requests import TuneRequest
-from tuner.jobs.results import with_earlier_job
+from tuner.jobs.submit import check_request
 from tuner.jobs.views import JobView, job_view
 from tuner.models.families import AUTO, installed_names
 from tuner.models.metrics import default_metric, usual_metrics
@@ -16,7 +15,7 @@ from tuner.store.database import Database
 from tuner.store.records import DatasetFilter
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import match_column
-from tuner.tuning.prepare import Prepared, prepare
+from tuner.tuning.prepare import Prepared
 
 from ..parameters import Caller, Db
 from .rendering import macros, page
@@ -65,10 +64,10 @@ def settings_page(request: Request, db: Db, dataset: int, from_job: int | None =
 def checks(db: Db, request: TuneRequest) -> Json:
     """What a job would find, without starting it. A refusal is an answer here like any other."""
     try:
-        request, earlier = with_earlier_job(db, request)
-        prepared = prepare(stored_file(db, request.dataset).table, request, predecessor=earlier)
+        checked, earlier = check_request(db, request)
     except (InputError, NotFoundError, ConflictError) as error:
         return {"detail": str(error), "field": error.field}
+    prepared = checked.prepared
     setup, target = prepared.problem.setup, prepared.problem.target
     plan = Markup(
         "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"

@@ -36,20 +36,15 @@ class RunningHere:
     ) -> int:
         from tuner.jobs.create import start_here
         from tuner.jobs.results import finished_job
-        from tuner.tables.file import TableFile
         from tuner.tables.reading.grid import Source
-        from tuner.tuning.prepare import prepare
-        from tuner.tuning.renewal import inherited_settings
+        from tuner.tuning.request import UnreadFile, prepare_request
 
-        earlier = None
-        if settings.from_job is not None:
-            earlier = finished_job(self.backend.db, settings.from_job)
-            settings = inherited_settings(earlier, settings)
-            reading = earlier.file.source.options.for_a_later_file(reading)
-        table = TableFile.read(file.name, Source(file.read_bytes(), reading), settings.unused)
-        prepared = prepare(table.table, settings, predecessor=earlier)
-        lease = start_here(self.backend.created(), table, settings, prepared)
-        self._run(lease, prepared.problem, began)
+        from_job = settings.from_job
+        earlier = None if from_job is None else finished_job(self.backend.db, from_job)
+        unread = UnreadFile(file.name, Source(file.read_bytes(), reading))
+        request = prepare_request(unread, settings, earlier)
+        lease = start_here(self.backend.created(), request.file, request.settings, request.prepared)
+        self._run(lease, request.prepared.problem, began)
         return lease.job.id
 
     def go_on(self, job_id: int, budget: Budget | None) -> int:

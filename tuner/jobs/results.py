@@ -1,9 +1,8 @@
 """What a finished job has: its table and its model, and how that errs."""
 
-from tuner.errors import ConflictError, blaming
+from tuner.errors import ConflictError
 from tuner.jobs.create import stored_file
 from tuner.jobs.loading import load_model
-from tuner.jobs.requests import TuneRequest
 from tuner.store.database import Database
 from tuner.store.files import read_split
 from tuner.store.jobs import get_job, job_id_of
@@ -11,7 +10,6 @@ from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.problem import Setup
-from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.report import Summary
 from tuner.tuning.splits import Partition
 
@@ -31,15 +29,6 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
         [each.trial for each in list_trials(db, job_id, finished_only=True)],
         Partition.from_bytes(read_split(db, job_id)).held_out,
     )
-
-
-def with_earlier_job(db: Database, request: TuneRequest) -> tuple[TuneRequest, FinishedJob | None]:
-    """The request with what it inherits from its `from_job`, and that job, if it names one."""
-    if request.from_job is None:
-        return request, None
-    with blaming("from_job"):
-        earlier = finished_job(db, request.from_job)
-        return inherited_settings(earlier, request), earlier
 
 
 def stored_errors(db: Database, job_id: int) -> Errors | None:

@@ -7,13 +7,15 @@ from tuner.errors import InputError, blaming
 from tuner.jobs.create import new_job, stored_file
 from tuner.jobs.limits import Limits
 from tuner.jobs.requests import StudySettings, TuneRequest
-from tuner.jobs.results import with_earlier_job
+from tuner.jobs.results import finished_job
 from tuner.store.database import Database
 from tuner.store.jobs import Submission, queue_length
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.study.planning import make_plan
-from tuner.tuning.prepare import prepare, swarm_warnings
+from tuner.tuning.finished import FinishedJob
+from tuner.tuning.prepare import swarm_warnings
+from tuner.tuning.request import PreparedRequest, prepare_request
 from tuner.utils.access import Person
 
 
@@ -32,10 +34,9 @@ def submit(
         limits.check("trials", request.n_trials)
     if isinstance(request, TuneRequest):
         limits.check_room(queue_length(db) + 1)  # before the table is read, which is slow
-        request, earlier = with_earlier_job(db, request)
-        limits.check("fit_seconds", request.trial_timeout)
-        file = stored_file(db, request.dataset)
-        job = new_job(file, request, prepare(file.table, request, predecessor=earlier))
+        checked, _ = check_request(db, request)
+        limits.check("fit_seconds", checked.settings.trial_timeout)
+        job = new_job(checked.file, checked.settings, checked.prepared)
         limits.check_plan(job.plan)
         job = replace(job, started_by=person.name)
         return submission.enqueue(db, job, request.dataset, limits.check_room)
@@ -46,6 +47,13 @@ def submit(
     given = {"seed": request.seed, "swarm": request.swarm}
     unset = {name for name, value in given.items() if value is None}
     return submission.note_joined(db, join_study(db, study, unset, person))
+
+
+def check_request(db: Database, request: TuneRequest) -> tuple[PreparedRequest, FinishedJob | None]:
+    """Prepare a job on an uploaded table, and return it with the job that it inherits from."""
+    with blaming("from_job"):
+        earlier = None if request.from_job is None else finished_job(db, request.from_job)
+    return prepare_request(stored_file(db, request.dataset), request, earlier), earlier
 
 
 def _new_study(request: StudySettings) -> NewJob:

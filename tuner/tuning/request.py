@@ -1,0 +1,51 @@
+"""The first step of a table's job: inherit the settings, read the file and prepare the search."""
+
+from dataclasses import dataclass, replace
+
+from tuner.errors import blaming
+from tuner.models.families.family import Family
+from tuner.tables.file import TableFile
+from tuner.tables.reading.grid import Source
+from tuner.tuning.finished import FinishedJob
+from tuner.tuning.prepare import Prepared, prepare
+from tuner.tuning.renewal import inherited_settings
+from tuner.tuning.settings import TuneSettings
+
+
+@dataclass(frozen=True)
+class UnreadFile:
+    """A table's file that has not been read yet, with the reading options that the user gave."""
+
+    name: str
+    source: Source
+
+
+@dataclass(frozen=True)
+class PreparedRequest:
+    """A request that passed every check, with the settings that it inherited filled in."""
+
+    settings: TuneSettings
+    file: TableFile
+    prepared: Prepared
+
+
+def prepare_request(
+    file: UnreadFile | TableFile,
+    settings: TuneSettings,
+    earlier: FinishedJob | None = None,
+    own_family: Family | None = None,
+) -> PreparedRequest:
+    """Check a request against its table. Bad input raises before anything is stored or fitted.
+
+    Settings that the user left out are taken from the `earlier` job, and so are the reading
+    options of an unread file. An uploaded table was read when it came, and is used as it is.
+    """
+    if earlier:
+        with blaming("from_job"):
+            settings = inherited_settings(earlier, settings)
+    if isinstance(file, UnreadFile):
+        reading = file.source.options
+        if earlier:
+            reading = earlier.file.source.options.for_a_later_file(reading)
+        file = TableFile.read(file.name, replace(file.source, options=reading), settings.unused)
+    return PreparedRequest(settings, file, prepare(file.table, settings, own_family, earlier))

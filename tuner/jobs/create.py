@@ -1,18 +1,19 @@
 """From a table's file and a prepared job to what the store keeps, and back."""
 
-from collections.abc import Mapping
 from pathlib import PurePath
 
 from tuner.store import files
 from tuner.store.database import Database
 from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewDataset, NewJob
+from tuner.tables import legacy
 from tuner.tables.description import TableDescription
 from tuner.tables.file import TableFile
-from tuner.tables.options import Kind, ReadingOptions
+from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import recorded_settings
 from tuner.tuning.prepare import Prepared
+from tuner.tuning.problem import Setup
 from tuner.tuning.settings import TuneSettings
 
 
@@ -22,12 +23,13 @@ def new_dataset(file: TableFile, uploaded_by: str | None = None) -> NewDataset:
     return NewDataset(file.name, file.source.content, reading, description, uploaded_by)
 
 
-def stored_file(
-    db: Database, dataset_id: int, kinds: Mapping[str, Kind] | None = None, is_legacy: bool = False
-) -> TableFile:
+def stored_file(db: Database, dataset_id: int, setup: Setup | None = None) -> TableFile:
+    """Read a stored table. With a job's `setup`, it gets the rows and kinds that the job had."""
     dataset, content = files.get_dataset(db, dataset_id), files.read_dataset(db, dataset_id)
-    source = Source(content, ReadingOptions(**dataset.reading), is_legacy=is_legacy)
-    return TableFile.read(dataset.name, source, kinds=kinds)
+    source = Source(content, ReadingOptions(**dataset.reading))
+    if setup and setup.is_legacy:
+        source = legacy.with_original_rows(source)
+    return TableFile.read(dataset.name, source, kinds=setup.kinds if setup else None)
 
 
 def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJob:

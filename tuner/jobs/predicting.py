@@ -1,7 +1,7 @@
 """Predictions from a job's model, as the command line and REST give them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -180,7 +180,7 @@ def predict(
             limits.check_unpacked(count * (8 * len(predictor.added) + longest_label))
 
     if isinstance(rows, Source):
-        source, options = replace(rows, is_legacy=layout.is_legacy), rows.options
+        source, options = layout.as_in_training(rows), rows.options
         read = partial(read_grid, categories=layout.categories)
         grid = read_capped(read, source, limits) if limits else read(source)
         size = predictor.batch_rows(len(grid.header))
@@ -225,7 +225,7 @@ class BatchPrediction:
     ) -> None:
         self._predictor = _Predictor(loaded, threshold, interval)
         layout = self._predictor.layout
-        source = replace(source, is_legacy=layout.is_legacy)
+        source = layout.as_in_training(source)
         self._outline = Outline(reading.batches(source), source, layout.categories)
         self._conformer = Conformer(layout, source.options)
         self._size = self._predictor.batch_rows(len(self._outline.header))

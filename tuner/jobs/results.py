@@ -22,7 +22,7 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
     setup = Setup.model_validate(stored.settings)
     return FinishedJob(
         job_id,
-        stored_file(db, stored.dataset_id, setup.kinds, setup.is_legacy),
+        stored_file(db, stored.dataset_id, setup),
         stored.settings,
         Summary.model_validate(stored.summary),
         model,

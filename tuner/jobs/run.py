@@ -101,7 +101,7 @@ def _study_to_run(lease: Lease) -> StudyState:
 def _stored_problem(lease: Lease) -> Problem:
     job, setup = lease.job, Setup.model_validate(lease.job.settings)
     assert job.dataset_id is not None
-    table = stored_file(lease.db, job.dataset_id, setup.kinds, setup.is_legacy).table
+    table = stored_file(lease.db, job.dataset_id, setup).table
     partition = Partition.from_bytes(read_split(lease.db, job.id))
     problem = Problem.of(table, setup, partition, job.plan["seed"])
     if earlier := job.settings.get("from_job"):

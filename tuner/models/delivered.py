@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
@@ -21,7 +20,8 @@ from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision, Logits
-from tuner.models.intervals import Curve, Intervals, Widths
+from tuner.models.intervals import Intervals
+from tuner.models.legacy import WithProbabilities, upgraded_regressor  # noqa: F401
 from tuner.models.sampling import subsample
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
@@ -101,12 +101,7 @@ class TableRegressor(RegressorMixin, _TableModel):
     intervals_: Intervals | None = None
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Release d25412d saved the verdict's sorted misses, for one width on every row."""
-        misses = np.asarray(state.pop("misses_", [])).tolist()
-        if misses:
-            levels = [rank / (len(misses) + 1) for rank in range(1, len(misses) + 1)]
-            state["intervals_"] = Intervals(Widths(Curve([0.0], [1.0]), [], levels, misses, misses))
-        super().__setstate__(state)
+        super().__setstate__(upgraded_regressor(state))
 
     def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self.floor_, self.intervals_ = (
@@ -306,24 +301,3 @@ class Floored(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Values) -> Array:
         return np.asarray(np.maximum(self.estimator_.predict(X), self.floor))
-
-
-class WithProbabilities(ClassifierMixin, BaseEstimator):
-    """How the jobs and saved models of version 0.1 give a support vector machine probabilities."""
-
-    def __init__(self, estimator: BaseEstimator) -> None:
-        self.estimator = estimator
-
-    def fit(self, X: Array, y: Indices) -> Self:
-        self.classes_, counts = np.unique(y, return_counts=True)
-        folds = int(np.clip(counts.min(), 2, 5))
-        self.calibrated_ = CalibratedClassifierCV(self.estimator, cv=folds, ensemble=False).fit(
-            X, y
-        )
-        return self
-
-    def predict(self, X: Array) -> Values:
-        return np.asarray(self.calibrated_.calibrated_classifiers_[0].estimator.predict(X))
-
-    def predict_proba(self, X: Array) -> Array:
-        return np.asarray(self.calibrated_.predict_proba(X))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.arrays import Array, Features, Values
@@ -18,6 +18,7 @@ from tuner.models.encoders.categories import Codes, OneHot, TargetMeans
 from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
 from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.families.family import Needs
+from tuner.models.legacy import PlainText, as_words  # noqa: F401
 from tuner.tables.options import Kind
 
 Matrix: TypeAlias = Features | sparse.csr_matrix
@@ -74,13 +75,6 @@ def stacked(columns: list[Matrix]) -> Matrix:
 # Saved models refer to all below by name.
 
 
-class PlainText(Pipeline):
-    """The text encoder inside some models that earlier releases saved."""
-
-    def get_feature_names_out(self, input_features: object = None) -> Values:
-        return np.asarray(self[-1].get_feature_names_out())  # hashes have no names
-
-
 def number_names(step: FunctionTransformer, given: object) -> list[str]:
     return [*step.kw_args["numbers"], *date_names(step, step.kw_args["dates"])]
 
@@ -98,11 +92,6 @@ def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:
 def as_float64(values: Values) -> Array:
     """`np.float64` would make a scalar of a single row, in older versions of NumPy."""
     return np.asarray(values, dtype=float)
-
-
-def as_words(columns: pd.DataFrame | pd.Series) -> Values:
-    """A missing word is the empty one, so that being missing is a category too."""
-    return columns.to_numpy(dtype=object, na_value="")
 
 
 def date_parts(dates: pd.DataFrame) -> Array:

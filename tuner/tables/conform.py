@@ -13,6 +13,7 @@ from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[im
 
 from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError
+from tuner.tables import legacy
 from tuner.tables.categories import KnownCategories
 from tuner.tables.columns.cells import Cells, without_marks
 from tuner.tables.columns.durations import Clock
@@ -29,7 +30,7 @@ from tuner.tables.columns.inference import (
 from tuner.tables.columns.survey import survey
 from tuner.tables.drift import Drift, Range, ranges_of
 from tuner.tables.options import Kind, ReadingOptions
-from tuner.tables.reading.grid import Grid
+from tuner.tables.reading.grid import Grid, Source
 from tuner.tables.spelling import fold, match_columns
 from tuner.tables.table import Table
 
@@ -55,7 +56,7 @@ class Layout:
     ranges: tuple[tuple[str, Range], ...] = ()
 
     @classmethod
-    def of(cls, table: Table, columns: list[str], is_legacy: bool = False) -> "Layout":
+    def of(cls, table: Table, columns: list[str]) -> "Layout":
         frame, kinds = table.frame, {name: table.kinds[name] for name in columns}
         categories = {
             name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
@@ -70,9 +71,13 @@ class Layout:
             durations=tuple(table.durations.items()),
             mostly_filled=tuple(name for name in columns if filled[name] > 0.5),
             zoned=table.zoned,
-            is_legacy=is_legacy,
+            is_legacy=False,
             ranges=tuple(ranges_of(frame, [name for name in columns if kinds[name] == "number"])),
         )
+
+    def as_in_training(self, source: Source) -> Source:
+        """Return the file, set to be split into cells as the model's training table was."""
+        return legacy.with_saved_cells_only(source) if self.is_legacy else source
 
     def conform(self, grid: Grid, options: ReadingOptions | None = None) -> Table:
         """The layout's columns, found by name in any order and among any others.
@@ -184,7 +189,9 @@ class Conformer:
         return found
 
     def _cells(self, grid: Grid, found: dict[str, str]) -> list[Cells]:
-        return grid.cells(found, self._missing, self._layout.is_legacy) if found else []
+        if self._layout.is_legacy:
+            grid = legacy.with_durations_as_counts(grid)
+        return grid.cells(found, self._missing) if found else []
 
     def _stored_numbers(self, grid: Grid, found: dict[str, str]) -> tuple[Array, Values]:
         """A row for each column of numbers, and which of them a data frame has filled already."""

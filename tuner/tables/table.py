@@ -42,8 +42,8 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         grid.header = [names.get(name, name) for name in grid.header]
     named: dict[str, Kind] = {find_column(name, grid.header): "number" for name in options.number}
     named |= {find_column(name, grid.header): "category" for name in options.category}
-    cells = grid.cells({name: name for name in grid.header}, options.missing, source.is_legacy)
-    for column in cells if grid.is_exact and not source.is_legacy else []:
+    cells = grid.cells({name: name for name in grid.header}, options.missing)
+    for column in cells if grid.is_exact else []:
         column.is_na_a_word = column.has_na_among_codes  # such a file has nulls for its gaps
     if grid.has_formulas:
         check_formulas([column for column in cells if named.get(column.name) != "category"])

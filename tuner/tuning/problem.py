@@ -162,7 +162,7 @@ class Problem:
             splits = [to_judge_by(split, target, seed) for split in splits]
             other_splits += [OtherSplit(code, setup.doubts[code][0], splits)] if splits else []
         X = frame[setup.features].copy()  # which joins the columns, so that rows are quick to take
-        layout = Layout.of(table, setup.features, setup.is_legacy)
+        layout = Layout.of(table, setup.features)
         return cls(setup, X, target, recipe, partition, layout, other_splits, timeline, entities)
 
     @property

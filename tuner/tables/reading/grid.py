@@ -56,8 +56,8 @@ class Source:
     content: bytes
     options: ReadingOptions
     limits: SizeLimits | None = None
-    is_legacy: bool = False
-    """Whether to read it as version 0.1 did, for a job or a model from then."""
+    saved_cells_only: bool = False
+    """Whether a workbook's merged ranges stay unfilled and its formulas unchecked."""
     path: Path | None = None
     """Set if the file stays on disk, and `content` is only its first bytes."""
     was_accepted: bool = False
@@ -131,20 +131,17 @@ class Grid:
         columns = [column[start:stop] for column in self.columns]
         return replace(self, columns=columns, lines=self.lines[start:stop])
 
-    def cells(self, wanted: Mapping[str, str], missing: list[str], is_legacy: bool) -> list[Cells]:
+    def cells(self, wanted: Mapping[str, str], missing: list[str]) -> list[Cells]:
         """Some columns, each under a name of the caller's and found by its name in the header."""
         arrays = dict(zip(self.header, self.columns, strict=True))
         # Where every column is text, the file's writer knew no types.
         stores_types = self.is_exact and any(
             isinstance(array, np.ndarray) or not is_text(array) for array in self.columns
         )
-        all_cells = []
-        for name, found in wanted.items():
-            array = as_arrow(arrays[found])
-            if is_legacy and pa.types.is_duration(array.type):
-                array = array.cast(pa.int64())  # version 0.1 took the count of the file's own unit
-            all_cells.append(Cells(name, array, self.lines, missing, stores_types))
-        return all_cells
+        return [
+            Cells(name, as_arrow(arrays[found]), self.lines, missing, stores_types)
+            for name, found in wanted.items()
+        ]
 
 
 def as_arrow(column: pa.ChunkedArray | Values) -> pa.ChunkedArray:

@@ -185,7 +185,7 @@ class _Workbook:
         sheet = _Sheet()
         for line in self._read_into(sheet, name):
             self._source.check_size(line - SAMPLE_ROWS, len(sheet.rows[line]))
-        if self._source.is_legacy:
+        if self._source.saved_cells_only:
             return _Sheet(sheet.rows)
         sheet.mark_uncalculated(self._wants_calculating and not self._source.was_accepted)
         return sheet

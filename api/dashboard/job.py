@@ -19,7 +19,7 @@ from tuner.jobs.results import finished_job, stored_errors
 from tuner.jobs.views import JobView, job_view, trial_view
 from tuner.plots import figures, particles, trainings
 from tuner.plots.pages import model_figures, training_figures
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Finding
 from tuner.tuning.mistakes import Errors

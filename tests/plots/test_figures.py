@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import drive
 from tuner import Categorical, Float, InputError, Int, Study, plots
 from tuner.plots import figures
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.plots.scales import Scale
 
 SPACE = {

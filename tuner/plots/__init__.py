@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.plots import figures, particles, trainings
-from tuner.plots.run import Drawable, Run
+from tuner.plots.plotted_run import Drawable, Run
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from tuner.engine.arrays import Array, Indices
 from tuner.engine.values import Json
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.plots.scales import INACTIVE_PLACE, text
 from tuner.plots.style import BLUE, GREY, ORANGE, SERIES, Figure, figure, message, short, titled
 

@@ -11,7 +11,7 @@ from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.results import stored_errors
 from tuner.jobs.views import JobView, job_view
 from tuner.plots import figures, model, particles, trainings
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.tuning.mistakes import Errors

@@ -6,7 +6,7 @@ import numpy as np
 
 from tuner.engine.values import Json
 from tuner.plots.figures import importances
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.plots.scales import INACTIVE_PLACE
 from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, RED, Figure, figure, message, short, titled
 

@@ -4,7 +4,7 @@ import threading
 
 from cachetools import LRUCache
 
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.store.database import Database
 from tuner.store.jobs import get_job
 from tuner.store.trials import list_trials

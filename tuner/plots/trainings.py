@@ -7,7 +7,7 @@ from typing import cast
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.plots.run import Run
+from tuner.plots.plotted_run import Run
 from tuner.plots.scales import text
 from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, figure, message, short, titled
 

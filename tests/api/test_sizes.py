@@ -12,9 +12,13 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from fastapi.testclient import TestClient
 
 from tests.support.processes import Processes, tuner
 from tests.support.tables import saved, shop
+from tuner.api.app import create_app
+from tuner.jobs.limits import Limits
+from tuner.store.database import Database
 
 pytestmark = [
     pytest.mark.xdist_group("sizes"),
@@ -165,7 +169,9 @@ def sheets_that_share_their_xml():
     return workbook(parts={"xl/workbook.xml": f"{book}</workbook>", SHEET: sheet})
 
 
-def test_a_small_file_that_takes_endless_work_is_refused(http):
+def test_a_small_file_that_takes_endless_work_is_refused(sqlite):
+    app = create_app(Database(sqlite), limits=Limits(unpack_seconds=1))
+    http = TestClient(app, "http://127.0.0.1/api/v1")
     reply = http.post("/datasets", files={"file": sheets_that_share_their_xml()})
     assert (reply.status_code, "too much for a file of its size" in reply.text) == (422, True)
 

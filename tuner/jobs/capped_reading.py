@@ -34,7 +34,7 @@ _SMALL_TEXT_BYTES, _SMALL_TEXT_CELLS = _MB, 1_000_000
 _BASE_MB, _MB_PER_CORE = 256, 32  # the stacks of threads count as memory
 _COPIES = 4
 """Reading holds a table several times: as a file, as text, as typed columns and sorted."""
-_BASE_CPU_SECONDS, _CPU_SECONDS_PER_MB = 10, 30
+_CPU_SECONDS_PER_MB = 30
 _MOST_IDLE_PROCESSES, _MOST_IDLE_MB = 4, 300
 _WATCH_SECONDS = 0.05
 
@@ -53,7 +53,7 @@ class _Caps:
     @classmethod
     def for_file(cls, size: int, limits: Limits) -> "_Caps":
         base = (_BASE_MB + _MB_PER_CORE * (os.cpu_count() or 1)) * _MB
-        cpu_seconds = _BASE_CPU_SECONDS + _CPU_SECONDS_PER_MB * size // _MB
+        cpu_seconds = limits.unpack_seconds + _CPU_SECONDS_PER_MB * size // _MB
         memory = base + _COPIES * (limits.unpacked_mb * _MB + size)
         return cls(memory, cpu_seconds, limits.read_seconds)
 
@@ -72,7 +72,7 @@ class _Caps:
     def out_of_cpu_time(self) -> str:
         return (
             f"Unpacking the file takes more than {self.cpu_seconds:,} s of work, which is too much "
-            "for a file of its size. Save it as CSV."
+            "for a file of its size (TUNER_MAX_UNPACK_SECONDS). Save it as CSV."
         )
 
 

@@ -39,6 +39,7 @@ class Limits(BaseSettings):
     cells: PositiveInt = 120_000_000
     unpacked_mb: PositiveInt = 1024
     read_seconds: PositiveInt = 900
+    unpack_seconds: PositiveInt = 10
     parameters: PositiveInt = 500
     choices: PositiveInt = 10_000
     trials: PositiveInt = 1_000_000

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 LOWEST = .venv/lowest
 NEWEST = .venv/newest
-QUICK_TESTS = tests/engine tests/swarm tests/pruning tests/tables tests/models tests/search \
+QUICK_TESTS = tests/engine tests/swarm tests/optimize/test_hybrid.py tests/pruning tests/tables tests/models tests/search \
 	tests/plots tests/released tests/tuning/test_prepare.py tests/cli/test_deprecations.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
 	tests/evaluation/test_pool.py tests/store/test_database.py

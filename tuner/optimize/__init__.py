@@ -1,12 +1,14 @@
-"""`minimize`, and the methods of its default search, which take turns in the unit cube.
+"""`minimize`, and the methods that its default search combines.
 
-In the order to read them:
+All methods work on positions in the unit cube. Read the modules in this order:
 
     minimize.py           the public function, and its choice of a method
-    objective.py          what each method sees of the user's function
-    hybrid.py             whose turn it is: the start, the restarts and the finish
-    ma_es.py              the matrix adaptation evolution strategy, MA-ES
-    ma_es_run.py          one run of MA-ES: how it meets constraints, and when it is given up
-    local_search.py       SciPy's quasi-Newton methods, on finite differences
-    coordinate_search.py  a search along the whole range of one variable at a time
+    solutions.py          evaluated positions, and how they are compared
+    bounded_function.py   the user's function and constraints, called on the unit cube
+    budgeted_function.py  the budget of evaluations, the best solution so far and the stop rules
+    hybrid.py             the default search, which gives turns to the three methods below
+    ma_es.py              the matrix adaptation evolution strategy (MA-ES), by ask and tell
+    ma_es_run.py          one run of MA-ES, with its adaptive penalty and termination criteria
+    local_search.py       SLSQP and L-BFGS-B on finite differences
+    coordinate_search.py  a global line search along one variable at a time
 """

@@ -1,11 +1,11 @@
-"""Whose turn it is.
+"""The default search of `minimize`: MA-ES with restarts, in turns with two local methods.
 
-1. A round of even samples, and a test for noise.
-2. A swarm sets out, and is paused for a descent and a search along the axes. Those two solve
-   smooth functions and separable ones long before a swarm would.
-3. The swarm goes on. When it ends, restarts of three kinds take turns, and the same two
-   methods follow each.
-4. The last of the budget polishes the best point.
+1. A Sobol sample gives a starting point, and repeated evaluations measure the noise.
+2. MA-ES starts, and is paused for a local search and a coordinate search. Those two solve smooth
+   functions and separable ones long before MA-ES would.
+3. MA-ES goes on. When it terminates, three kinds of restart take turns, and the two local methods
+   follow each restart.
+4. The last of the budget polishes the best solution.
 """
 
 import contextlib
@@ -17,129 +17,139 @@ from scipy.stats import qmc
 
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
-from tuner.optimize.coordinate_search import search_axes
-from tuner.optimize.local_search import QUICK, THOROUGH, descend
-from tuner.optimize.ma_es import GaussianSwarm
-from tuner.optimize.ma_es_run import Flight
-from tuner.optimize.objective import ROUNDING, Point, Problem, Stopped
+from tuner.optimize.budgeted_function import BudgetedFunction, Stopped
+from tuner.optimize.coordinate_search import coordinate_search
+from tuner.optimize.local_search import QUICK, THOROUGH, local_search
+from tuner.optimize.ma_es import MAES
+from tuner.optimize.ma_es_run import MAESRun
+from tuner.optimize.solutions import ROUNDING, Solution
 
-_AMPLE = 4000
-"""Evaluations for each variable. A larger budget buys more turns, and not longer ones."""
-_OPENING, _DESCENT, _AXES, _RANDOM_DESCENTS, _FINISH = 0.3, 0.4, 0.5, 0.1, 0.05
-"""The most that a turn takes, as a share of the budget or of an ample one."""
-_LONGEST_OPENING = 50
-"""Evaluations for each variable."""
-_WIDE, _NARROW = 0.2, 1e-3
-"""The first step sizes of a swarm that explores, and of one that polishes."""
-_FIRST_SIZE, _LARGEST_SIZE = 40, 640
-_SAMPLES_FOR_A_DESCENT = 10
-_REPEATS = 3
+_AMPLE_EVALS_PER_DIM = 4000
+"""A budget above this many evaluations for each variable buys more turns, and not longer ones."""
+
+# The most that one turn takes, as a share of the budget, or of an ample budget if that is less.
+_OPENING_SHARE = 0.3
+_LOCAL_SEARCH_SHARE = 0.4
+_COORDINATE_SEARCH_SHARE = 0.5
+_MULTISTART_SHARE = 0.1
+_POLISH_SHARE = 0.05
+
+_MAX_OPENING_EVALS_PER_DIM = 50
+_EXPLORING_SIGMA, _POLISHING_SIGMA = 0.2, 1e-3
+_FIRST_POPULATION, _MAX_POPULATION = 40, 640
+_SAMPLES_PER_START = 10
+"""Each local search of a multistart begins at the best of this many random points."""
+_NOISE_REPEATS = 3
 
 
-def hybrid_search(problem: Problem, plan: Plan) -> None:
-    """Search until `problem` says that the run is over."""
+def hybrid_search(function: BudgetedFunction, plan: Plan) -> None:
+    """Search until the budget is used up or a stop rule is met. The result is `function.best`."""
     with contextlib.suppress(Stopped):
-        _Schedule(problem, plan).run()
+        _HybridSearch(function, plan).run()
 
 
-class _Schedule:
-    def __init__(self, problem: Problem, plan: Plan) -> None:
-        self._problem, self._plan, self._n = problem, plan, len(plan.space)
+class _HybridSearch:
+    def __init__(self, function: BudgetedFunction, plan: Plan) -> None:
+        self._function, self._plan, self._dim = function, plan, len(plan.space)
         self._rng = np.random.default_rng(plan.seed)
-        self._scale = min(problem.left, _AMPLE * self._n)
-        self._smallest_size = 4 + int(3 * math.log(self._n))  # as in CMA-ES
-        self._polished = problem.best
-        """The best point after the latest descent that was not cut short."""
+        self._reference_budget = min(function.evals_left, _AMPLE_EVALS_PER_DIM * self._dim)
+        self._min_population = 4 + int(3 * math.log(self._dim))  # the default of CMA-ES
+        self._polished = function.best
+        """The best solution after the latest local search that converged within its budget."""
 
     def run(self) -> None:
-        samples = self._sample_evenly()
-        leaders = [p for p in samples[: len(samples) // 4] if p.violation == samples[0].violation]
-        self._noise = self._measure_noise(leaders)
-        self._size = self._affordable(_FIRST_SIZE, (1 - _OPENING) * self._spare)
-        self._launch(np.mean([p.position for p in leaders], axis=0), _WIDE, self._size)
-        self._flight.run(min(self._turn(_OPENING), _LONGEST_OPENING * self._n))
-        self._refine()
-        self._flight.run(self._spare)
-        restarts = [self._descend_from_anywhere, self._restart_nearby, self._restart_larger]
-        for restart in itertools.cycle(restarts):
-            self._refine()
-            if self._spare <= 0:
+        samples = self._initial_sample()
+        elite = [s for s in samples[: len(samples) // 4] if s.violation == samples[0].violation]
+        self._noise = self._measure_noise(elite)
+        after_opening = (1 - _OPENING_SHARE) * self._evals_before_polish
+        self._population = self._affordable_population(_FIRST_POPULATION, after_opening)
+        mean = np.mean([solution.position for solution in elite], axis=0)
+        opening = min(self._turn_budget(_OPENING_SHARE), _MAX_OPENING_EVALS_PER_DIM * self._dim)
+        self._run_ma_es(mean, _EXPLORING_SIGMA, self._population, opening)
+        self._run_local_methods()
+        self._ma_es.advance(self._evals_before_polish)
+        for restart in itertools.cycle([self._multistart, self._bipop_restart, self._ipop_restart]):
+            self._run_local_methods()
+            if self._evals_before_polish <= 0:
                 break
             restart()
         self._finish()
 
-    def _sample_evenly(self) -> list[Point]:
-        """The user's points and Sobol's, the best first."""
+    def _initial_sample(self) -> list[Solution]:
+        """Evaluate the user's points and a Sobol sample, and return them with the best first."""
         plan, size = self._plan, self._plan.swarm.size
-        given = np.reshape([plan.space.position(x) for x in plan.warm_start], (-1, self._n))
-        sobol = qmc.Sobol(self._n, rng=self._rng).random_base2(math.ceil(math.log2(size)))
-        batch = self._problem.evaluate(np.concatenate([given, sobol])[:size])
-        return sorted(map(batch.point, range(size)))
+        given = np.reshape([plan.space.position(x) for x in plan.warm_start], (-1, self._dim))
+        sobol = qmc.Sobol(self._dim, rng=self._rng).random_base2(math.ceil(math.log2(size)))
+        batch = self._function.evaluate(np.concatenate([given, sobol])[:size])
+        return sorted(map(batch.solution, range(size)))
 
-    def _measure_noise(self, leaders: list[Point]) -> float:
-        """The range of the values at one point, or zero if they differ only by rounding."""
-        again = self._problem.evaluate(np.tile(leaders[0].position, (_REPEATS, 1))).values
-        values = [v for v in (leaders[0].value, *again.tolist()) if v < math.inf] or [0.0]
+    def _measure_noise(self, elite: list[Solution]) -> float:
+        """Return the range of the values at one point, or zero if they differ only by rounding."""
+        again = self._function.evaluate(np.tile(elite[0].position, (_NOISE_REPEATS, 1))).values
+        values = [v for v in (elite[0].value, *again.tolist()) if v < math.inf] or [0.0]
         noise = max(values) - min(values)
-        return noise if noise > ROUNDING * max(abs(point.value) for point in leaders) else 0.0
+        return noise if noise > ROUNDING * max(abs(solution.value) for solution in elite) else 0.0
 
-    def _refine(self) -> None:
-        self._polish(self._turn(_DESCENT))
-        before = self._problem.best
-        search_axes(self._problem, self._turn(_AXES), self._noise, self._rng)
-        if self._problem.best.beats(before):
-            self._polish(self._turn(_FINISH))
+    def _run_local_methods(self) -> None:
+        self._polish(self._turn_budget(_LOCAL_SEARCH_SHARE))
+        before, budget = self._function.best, self._turn_budget(_COORDINATE_SEARCH_SHARE)
+        coordinate_search(self._function, budget, self._noise, self._rng)
+        if self._function.best.beats(before):
+            self._polish(self._turn_budget(_POLISH_SHARE))
 
-    def _descend_from_anywhere(self) -> None:
-        """For dips with no trend among them that a swarm could follow."""
-        problem = self._problem
-        end = problem.left - self._turn(_RANDOM_DESCENTS)
-        while problem.left > end and not self._noise:
-            samples = problem.evaluate(self._rng.random((_SAMPLES_FOR_A_DESCENT, self._n)))
-            descend(problem, samples.best(), problem.left - end, QUICK)
+    def _multistart(self) -> None:
+        """Run local searches from random points, which suits minima with no trend among them."""
+        function = self._function
+        end = function.evals_left - self._turn_budget(_MULTISTART_SHARE)
+        while function.evals_left > end and not self._noise:
+            samples = function.evaluate(self._rng.random((_SAMPLES_PER_START, self._dim)))
+            local_search(function, samples.best(), function.evals_left - end, QUICK)
 
-    def _restart_nearby(self) -> None:
-        """For a surface that is rough at a fine scale, as BIPOP-CMA-ES's small swarms are."""
-        sigma = _WIDE * 10 ** self._rng.uniform(-2, -0.3)
-        size = self._affordable(2 * self._smallest_size, self._spare)
-        self._launch(self._problem.best.position, sigma, size)
-        self._flight.run(self._spare)
+    def _bipop_restart(self) -> None:
+        """Restart at the best solution with a small population, which suits a rugged surface."""
+        sigma = _EXPLORING_SIGMA * 10 ** self._rng.uniform(-2, -0.3)
+        budget = self._evals_before_polish
+        population = self._affordable_population(2 * self._min_population, budget)
+        self._run_ma_es(self._function.best.position, sigma, population, budget)
 
-    def _restart_larger(self) -> None:
-        """A larger swarm sees the trend through more dips, as in IPOP-CMA-ES."""
-        self._size = self._affordable(2 * self._size, self._spare)
-        self._launch(self._rng.uniform(_WIDE, 1 - _WIDE, self._n), _WIDE, self._size)
-        self._flight.run(self._spare)
+    def _ipop_restart(self) -> None:
+        """Restart anywhere with twice the population, which sees a trend through more minima."""
+        budget = self._evals_before_polish
+        self._population = self._affordable_population(2 * self._population, budget)
+        mean = self._rng.uniform(_EXPLORING_SIGMA, 1 - _EXPLORING_SIGMA, self._dim)
+        self._run_ma_es(mean, _EXPLORING_SIGMA, self._population, budget)
 
     def _finish(self) -> None:
-        self._polish(self._problem.left)
-        if self._flight.is_leading:
-            self._flight.run(math.inf)
+        """Spend the rest of the budget around the best solution. This ends only by `Stopped`."""
+        self._polish(self._function.evals_left)
+        if self._ma_es.found_the_best:
+            self._ma_es.advance(math.inf)
         while True:
-            self._launch(self._problem.best.position, _NARROW, self._smallest_size)
-            self._flight.run(math.inf)
+            best = self._function.best.position
+            self._run_ma_es(best, _POLISHING_SIGMA, self._min_population, math.inf)
 
     def _polish(self, budget: float) -> None:
-        problem = self._problem
+        """Run a local search from the best solution, unless one has already converged there."""
+        function = self._function
         # Under noise, finite differences tell nothing.
-        if self._noise or not problem.best.beats(self._polished):
+        if self._noise or not function.best.beats(self._polished):
             return
-        if descend(problem, problem.best, budget, THOROUGH):
-            self._polished = problem.best
+        if local_search(function, function.best, budget, THOROUGH):
+            self._polished = function.best
 
-    def _launch(self, centre: Array, sigma: float, size: int) -> None:
-        self._flight = Flight(self._problem, GaussianSwarm(centre, sigma, size, self._rng))
+    def _run_ma_es(self, mean: Array, sigma: float, population: int, budget: float) -> None:
+        self._ma_es = MAESRun(self._function, MAES(mean, sigma, population, self._rng))
+        self._ma_es.advance(budget)
 
-    def _affordable(self, size: int, budget: float) -> int:
-        """That size, or the largest below it at which a swarm can converge within the budget."""
-        generations = 100 + 10 * self._n
-        most = min(int(budget / generations), 100 * self._n, _LARGEST_SIZE)
-        return max(self._smallest_size, min(size, most))
+    def _affordable_population(self, wanted: int, budget: float) -> int:
+        """Return the largest population, up to `wanted`, that can converge within the budget."""
+        generations = 100 + 10 * self._dim
+        most = min(int(budget / generations), 100 * self._dim, _MAX_POPULATION)
+        return max(self._min_population, min(wanted, most))
 
-    def _turn(self, share: float) -> float:
-        return min(share * self._scale, self._spare)
+    def _turn_budget(self, share: float) -> float:
+        return min(share * self._reference_budget, self._evals_before_polish)
 
     @property
-    def _spare(self) -> float:
-        """What is left before the finish."""
-        return self._problem.left - _FINISH * self._scale
+    def _evals_before_polish(self) -> float:
+        return self._function.evals_left - _POLISH_SHARE * self._reference_budget

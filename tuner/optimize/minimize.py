@@ -16,10 +16,10 @@ from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.optimize.boxed_function import BoxedFunction
+from tuner.optimize.bounded_function import BoundedFunction
+from tuner.optimize.budgeted_function import BudgetedFunction
 from tuner.optimize.hybrid import hybrid_search
-from tuner.optimize.objective import Batch
-from tuner.optimize.rounds import Rounds
+from tuner.optimize.solutions import Batch
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
@@ -37,12 +37,12 @@ CLASSIC_DEFAULTS: Json = {
     "boundary": "reflect",
     "update": "synchronous",
 }
-_EVALS_FOR_EACH_VARIABLE = 4000
-_GUIDED_EVALS = 100
-"""The default budgets: a hundred rounds for each variable, or what a costly function can bear."""
+_DEFAULT_EVALS_PER_DIM = 4000
+_DEFAULT_GUIDED_EVALS = 100
+"""The guided swarm is meant for costly functions, so its default budget is small."""
 
 _MOTION_FINDINGS = ("weak_push", "premature_convergence", "no_convergence")
-"""Their advice is about settings that the hybrid search does not have."""
+"""The findings whose advice is about settings that the hybrid search does not have."""
 
 
 def minimize(
@@ -72,11 +72,11 @@ def minimize(
     bounds : sequence of (low, high), or scipy.optimize.Bounds
         The range of each variable.
     method : {"hybrid", "classic", "guided"}, default "hybrid"
-        In "hybrid", a swarm that adapts its steps takes turns with SciPy's local methods. "classic"
+        In "hybrid", the evolution strategy MA-ES takes turns with SciPy's local methods. "classic"
         is the textbook particle swarm, which needs far more evaluations. "guided" is the swarm of
-        `Study`, for a function so costly that you can afford only about a hundred.
+        `Study`, for a function so costly that you can afford only about a hundred evaluations.
     max_evals : int, default 4,000 for each variable, or 100 for "guided"
-        It is all used, unless a stop rule is asked for.
+        The number of evaluations. All of them are used, unless you set a stop rule.
     seed : int, optional
         The same seed gives the same result.
     vectorized : bool
@@ -98,7 +98,7 @@ def minimize(
     penalty : callable, optional
         Takes a point and returns how far it breaks each constraint; zero or less is feasible.
     time_budget : float, optional
-        Seconds. The classic swarm finishes its round first.
+        Stop after this many seconds. The classic swarm finishes its round first.
     history : bool
         Keep every step, in the result's `positions` and `values`, and add a `diagnosis`.
 
@@ -125,21 +125,21 @@ def minimize(
     if not checks.whole("workers", workers):
         raise InputError("workers must be at least 1, or -1 for all cores.")
     extra = args if isinstance(args, Iterable) else (args,)  # SciPy too takes one bare
-    function = BoxedFunction(lambda x: fun(x, *extra), low, high, vectorized, repair, penalty)
+    function = BoundedFunction(lambda x: fun(x, *extra), low, high, vectorized, repair, penalty)
     velocities = None
     with function.evaluator(workers) as evaluate:
-        rounds = Rounds(plan, evaluate, callback, seconds, history)
+        budgeted = BudgetedFunction(plan, evaluate, callback, seconds, history)
         if method == "hybrid":
-            hybrid_search(rounds, plan)
+            hybrid_search(budgeted, plan)
         else:
-            mover = _GuidedSteps(plan, function) if plan.swarm.guide else ClassicSwarm(plan)
-            velocities = _run_swarm(mover, rounds)
-    result = OptimizeResult(rounds.result(), method=method)
-    if rounds.history is not None:
+            optimizer = _GuidedSwarm(plan, function) if plan.swarm.guide else ClassicSwarm(plan)
+            velocities = _run_swarm(optimizer, budgeted)
+    result = OptimizeResult(budgeted.result(), method=method)
+    if budgeted.history is not None:
         result.update(
-            positions=np.concatenate([step.points for step in rounds.history]),
-            values=np.concatenate([step.values for step in rounds.history]),
-            diagnosis=_diagnosis(plan, [step.batch for step in rounds.history], velocities),
+            positions=np.concatenate([step.points for step in budgeted.history]),
+            values=np.concatenate([step.values for step in budgeted.history]),
+            diagnosis=_diagnosis(plan, [step.batch for step in budgeted.history], velocities),
         )
     return result
 
@@ -191,7 +191,7 @@ def _plan(
     if not ranges:
         raise InputError("bounds is empty. Give a (low, high) pair for each variable.")
     if max_evals is None:
-        max_evals = _GUIDED_EVALS if swarm.guide else _EVALS_FOR_EACH_VARIABLE * len(ranges)
+        max_evals = _DEFAULT_GUIDED_EVALS if swarm.guide else _DEFAULT_EVALS_PER_DIM * len(ranges)
     plan = make_plan(
         ranges,
         direction="minimize",
@@ -207,23 +207,23 @@ def _plan(
     return replace(plan, warm_start=[dict(zip(ranges, x, strict=True)) for x in first.tolist()])
 
 
-def _run_swarm(mover: "ClassicSwarm | _GuidedSteps", rounds: Rounds) -> list[Array]:
-    """Gives the velocities, if a history is kept."""
+def _run_swarm(optimizer: "ClassicSwarm | _GuidedSwarm", budgeted: BudgetedFunction) -> list[Array]:
+    """Ask and tell until the run is over. Return the velocities, if a history is kept."""
     velocities = []
-    while rounds.stop_reason is None:
-        if not len(positions := mover.ask()):
-            rounds.stop_reason = "exhausted"
+    while budgeted.stop_reason is None:
+        if not len(positions := optimizer.ask()):
+            budgeted.stop_reason = "exhausted"
             break
-        batch = rounds.record(positions)
-        steps = mover.tell(batch.positions, -batch.values, batch.violations)
-        if rounds.history is not None:
+        batch = budgeted.record(positions)
+        steps = optimizer.tell(batch.positions, -batch.values, batch.violations)
+        if budgeted.history is not None:
             velocities.append(steps)
-        rounds.check(mover.stop_rule())
+        budgeted.check(optimizer.stop_rule())
     return velocities
 
 
 def _diagnosis(plan: Plan, batches: list[Batch], velocities: list[Array] | None) -> Diagnosis:
-    """Without `velocities`, a step is measured from the same place in the round before."""
+    """Diagnose a run. Without `velocities`, a step is measured from the round before."""
     run, size = Batch.joined(batches), plan.swarm.size
     merits = np.where(run.violations > 0, -math.inf, -run.values)
     if velocities is not None:
@@ -233,10 +233,10 @@ def _diagnosis(plan: Plan, batches: list[Batch], velocities: list[Array] | None)
     return replace(found, findings=[f for f in found.findings if f.code not in _MOTION_FINDINGS])
 
 
-class _GuidedSteps:
-    """A study, one trial at a time, with the methods of `ClassicSwarm`."""
+class _GuidedSwarm:
+    """An adapter that gives a study the interface of `ClassicSwarm`, one trial at a time."""
 
-    def __init__(self, plan: Plan, function: BoxedFunction) -> None:
+    def __init__(self, plan: Plan, function: BoundedFunction) -> None:
         plan = replace(
             plan,
             penalty=function.penalty_of if function.penalty else None,
@@ -249,7 +249,7 @@ class _GuidedSteps:
         return np.array([self._trial.position] if self._trial else [])
 
     def tell(self, positions: Array, merits: Array, violations: Array | None) -> Array:
-        """The study has the constraints too, and so knows the position and the violation."""
+        """Tell the merit alone, since the study has applied the constraints itself."""
         assert self._trial
         self._study.tell(self._trial, self._objectives.outcome(self._objectives.score(merits[0])))
         return np.array([self._trial.velocity])

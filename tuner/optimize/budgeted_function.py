@@ -1,4 +1,4 @@
-"""The evaluations of `minimize`, in rounds: the best so far, the history, and when to stop."""
+"""The bookkeeping of `minimize`: the budget, the best solution, the history and the stop rules."""
 
 import math
 import time
@@ -9,8 +9,8 @@ from scipy.optimize import OptimizeResult
 
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan, RuleStop
-from tuner.optimize.boxed_function import Evaluated
-from tuner.optimize.objective import Batch, Point, Stopped
+from tuner.optimize.bounded_function import Evaluated
+from tuner.optimize.solutions import Batch, Solution
 from tuner.swarm.diversity import spread
 
 _MESSAGES = {
@@ -26,11 +26,16 @@ _MESSAGES = {
 }
 
 
-class Rounds:
-    """A round is as many evaluations as the swarm has particles.
+class Stopped(Exception):
+    """The run is over. It is raised through a search, because SciPy's methods cannot be paused."""
 
-    A swarm with stop rules of its own calls `record` and then `check`. To the hybrid search, this
-    is a `Problem`.
+
+class BudgetedFunction:
+    """A function that counts its evaluations, keeps the best solution and decides when to stop.
+
+    The callback is called after each *round*, which is as many evaluations as the swarm has
+    particles. The hybrid search calls `evaluate`. A particle swarm has stop rules of its own, so it
+    calls `record` and then `check`.
     """
 
     def __init__(
@@ -46,8 +51,8 @@ class Rounds:
         self._deadline = self._began + seconds
         self._spent = self._gained_at = 0
         self._x, self._fun = np.full(len(plan.space), math.nan), math.nan
-        self.left = plan.n_trials or 0
-        self.best = Point(math.inf, math.inf, np.full(len(plan.space), 0.5))
+        self.evals_left = plan.n_trials or 0
+        self.best = Solution(math.inf, math.inf, np.full(len(plan.space), 0.5))
         self.history: list[Evaluated] | None = [] if keeps_history else None
         self.stop_reason: str | None = None
 
@@ -56,8 +61,8 @@ class Rounds:
         evaluated = self._evaluate(positions)
         batch = evaluated.batch
         self._spent += len(positions)
-        self.left -= len(positions)
-        if (best := batch.point(row := batch.best_row())) < self.best:
+        self.evals_left -= len(positions)
+        if (best := batch.solution(row := batch.best_row())) < self.best:
             self.best, self._gained_at = best, self._spent
             if not best.violation:
                 self._x, self._fun = evaluated.points[row].copy(), best.value
@@ -66,19 +71,19 @@ class Rounds:
         return batch
 
     def check(self, rule: str | None) -> None:
-        """Decide whether the run is over. `rule` is a stop rule that is met."""
+        """Set `stop_reason` if the run is over. `rule` is a stop rule that is met, if any."""
         if self._spent % self._rules.size == 0 and self._callback_stops():
             self.stop_reason = "callback"
         elif time.monotonic() > self._deadline:
             self.stop_reason = "time_budget"
         else:
-            self.stop_reason = rule or (None if self.left else "max_evals")
+            self.stop_reason = rule or (None if self.evals_left else "max_evals")
 
     def evaluate(self, positions: Array) -> Batch:
-        """Any number of positions, cut where a round or a budget ends."""
+        """Evaluate any number of positions, and raise `Stopped` as soon as the run is over."""
         size, batches = self._rules.size, []
         while len(positions):
-            room = int(min(size - self._spent % size, self.left, self._evaluations_in_time()))
+            room = int(min(size - self._spent % size, self.evals_left, self._evaluations_in_time()))
             batches.append(self.record(positions[:room]))
             positions = positions[room:]
             self.check(self._stop_rule())
@@ -86,7 +91,8 @@ class Rounds:
                 raise Stopped
         return Batch.joined(batches)
 
-    def report_swarm(self, positions: Array) -> None:
+    def check_spread(self, positions: Array) -> None:
+        """Raise `Stopped` if a population is less spread out than the `min_spread` stop rule."""
         if self._rules.min_spread and spread(positions) < self._rules.min_spread:
             self.stop_reason = "min_spread"
             raise Stopped
@@ -101,7 +107,7 @@ class Rounds:
         )
 
     def _evaluations_in_time(self) -> float:
-        """At the pace so far, and at least one."""
+        """Return how many evaluations fit in the time left at the pace so far, at least one."""
         if self._deadline == math.inf:
             return math.inf
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""A user's function within bounds, with its constraints, called on positions in the unit cube."""
+"""The user's function and constraints, called on positions in the unit cube."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,32 +11,37 @@ from numpy.typing import ArrayLike
 from tuner.engine.arrays import Array
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.optimize.objective import Batch
+from tuner.optimize.solutions import Batch
 from tuner.swarm.penalty import total_violation
 
-OnPoints = Callable[[Array], ArrayLike]
+PointFunction = Callable[[Array], ArrayLike]
 
 
 @dataclass(frozen=True)
 class Evaluated:
+    """A batch of evaluations, together with the form in which the user sees them."""
+
     points: Array
-    """In the function's own units."""
+    """The evaluated points in the function's own units."""
     values: Array
-    """As the function gave them."""
+    """The values as the function returned them, including any NaN."""
     batch: Batch
 
 
 @dataclass(frozen=True)
-class BoxedFunction:
-    fun: OnPoints
+class BoundedFunction:
+    """The arguments of `minimize` that define the problem: function, bounds and constraints."""
+
+    fun: PointFunction
     low: Array
     high: Array
     is_vectorized: bool
-    repair: OnPoints | None
-    penalty: OnPoints | None
+    repair: PointFunction | None
+    penalty: PointFunction | None
 
     @contextmanager
     def evaluator(self, workers: int) -> Iterator[Callable[[Array], Evaluated]]:
+        """Yield a function that evaluates rows of positions, in `workers` processes."""
         if workers == 1:
             yield lambda positions: self._evaluate(positions, self._values)
             return
@@ -54,10 +59,12 @@ class BoxedFunction:
             yield lambda positions: self._evaluate(positions, shared)
 
     def penalty_of(self, params: Params) -> ArrayLike:
+        """Call the user's `penalty` in the form that a study needs."""
         assert self.penalty
-        return self._on_rows(self.penalty, np.array([list(params.values())]))
+        return self._call(self.penalty, np.array([list(params.values())]))
 
     def repair_of(self, params: Params) -> Params:
+        """Call the user's `repair` in the form that a study needs."""
         return dict(zip(params, self._repaired(np.array([list(params.values())]))[0], strict=True))
 
     def _evaluate(self, positions: Array, values_at: Callable[[Array], Array]) -> Evaluated:
@@ -69,7 +76,7 @@ class BoxedFunction:
         values, rows = values_at(points), len(points)
         violations, constraints = np.zeros(rows), np.empty((rows, 0))
         if self.penalty:
-            amounts = self._on_rows(self.penalty, points)
+            amounts = self._call(self.penalty, points)
             violations = total_violation(amounts, rows)
             constraints = np.array(amounts, dtype=float).reshape(rows, -1)
         scores = np.where(np.isfinite(values), values, np.inf)
@@ -77,7 +84,7 @@ class BoxedFunction:
 
     def _values(self, points: Array) -> Array:
         # A function that squeezes its answer gives a bare number for a single row.
-        values, rows = np.atleast_1d(self._on_rows(self.fun, points)), len(points)
+        values, rows = np.atleast_1d(self._call(self.fun, points)), len(points)
         if values.dtype.kind not in "fiub" or values.shape not in ((rows,), (rows, 1)):
             raise InputError(
                 f"fun must give one number for each point, but for {rows} points (rows) of "
@@ -87,12 +94,12 @@ class BoxedFunction:
 
     def _repaired(self, points: Array) -> Array:
         assert self.repair
-        legal = np.array(self._on_rows(self.repair, points), dtype=float, ndmin=2)
+        legal = np.array(self._call(self.repair, points), dtype=float, ndmin=2)
         if legal.shape != points.shape or not ((self.low <= legal) & (legal <= self.high)).all():
             raise InputError("repair must return a point of the same shape, within the bounds.")
         return legal
 
-    def _on_rows(self, function: OnPoints, points: Array) -> ArrayLike:
+    def _call(self, function: PointFunction, points: Array) -> ArrayLike:
         # A copy, so that a function that changes its argument changes nothing here.
         rows = points.copy()
         answers = [function(rows)] if self.is_vectorized else [function(x) for x in rows]

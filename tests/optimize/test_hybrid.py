@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.functions import rastrigin, shifted, sphere
 from tuner import minimize
-from tuner.optimize.coordinate_search import _vertices
-from tuner.optimize.ma_es import GaussianSwarm, _folded, _unfolded
+from tuner.optimize.coordinate_search import parabola_vertices
+from tuner.optimize.ma_es import MAES, from_unit_cube, to_unit_cube
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -135,7 +135,7 @@ def test_a_swarm_learns_its_shape(dimensions, generations):
     """With few variables whatever the axes, and with many along them."""
     scales = np.logspace(0, 1, dimensions)
     function = turned_valley(5, 0) if dimensions == 5 else lambda x: sphere((x - 1) * scales)
-    swarm = GaussianSwarm(np.full(dimensions, 0.5), 0.2, 20, np.random.default_rng(0))
+    swarm = MAES(np.full(dimensions, 0.5), 0.2, 20, np.random.default_rng(0))
     for _ in range(generations):
         values = function(10 * swarm.ask() - 5)
         swarm.tell(values.argsort())
@@ -145,13 +145,13 @@ def test_a_swarm_learns_its_shape(dimensions, generations):
 @examples(50)
 @given(arrays(float, 4, elements=st.floats(-9, 9)))
 def test_folding_lands_in_the_cube_and_can_be_undone(x):
-    inside = _folded(x)
+    inside = to_unit_cube(x)
     assert ((inside >= 0) & (inside <= 1)).all()
-    assert _folded(_unfolded(inside)) == pytest.approx(inside, abs=1e-12)
+    assert to_unit_cube(from_unit_cube(inside)) == pytest.approx(inside, abs=1e-12)
 
 
 @examples(20)
 @given(st.floats(0.2, 0.8), st.floats(0.1, 100))
 def test_a_parabolas_vertex_is_found_from_uneven_points(vertex, curvature):
     t = np.array([0, 0.1, 0.35, 0.5, 0.9, 1])
-    assert _vertices(t, curvature * (t - vertex) ** 2) == pytest.approx([vertex])
+    assert parabola_vertices(t, curvature * (t - vertex) ** 2) == pytest.approx([vertex])

@@ -1,4 +1,4 @@
-"""Writes reference.md from the docstrings. Run it after changing a public one."""
+"""Write reference.md from the docstrings. Run this after changing a public docstring."""
 
 import inspect
 import re
@@ -27,6 +27,8 @@ FIRST = [
     "Int",
     "Categorical",
 ]
+INTERNAL_METHODS = {"Family", "Trial", "SwarmSettings", "SwarmSampler"}
+"""Only swarm-tuner or Optuna calls the methods of these classes, so the page leaves them out."""
 
 
 def page() -> str:
@@ -34,8 +36,8 @@ def page() -> str:
     errors = [name for name in names if name.endswith("Error")]
     parts = [
         "# Python reference",
-        "`docs/make_reference.py` makes this page from the docstrings. Import each name from "
-        "`tuner`.",
+        "Import these names from `tuner`. [How it works](how-it-works.md#the-words) defines the "
+        "words that this page uses. The page is made from the docstrings.",
     ]
     for name in names:
         if name not in errors:
@@ -61,8 +63,9 @@ def _section(name: str, item: object) -> Iterator[str]:
     if inspect.isclass(item):
         for attribute, member in vars(item).items():
             member = member.__func__ if isinstance(member, staticmethod) else member
-            is_callable = inspect.isfunction(member) or isinstance(member, property)
-            if is_callable and member.__doc__ and not attribute.startswith("_"):
+            is_method = inspect.isfunction(member) and name not in INTERNAL_METHODS
+            is_shown = is_method or isinstance(member, property)
+            if is_shown and member.__doc__ and not attribute.startswith("_"):
                 yield from _member(f"{name}.{attribute}", member)
 
 
@@ -73,7 +76,7 @@ def _member(name: str, member: object) -> Iterator[str]:
 
 
 def _signature(item: object) -> str:
-    """Without the annotations, since the tables below it give the types in words."""
+    """Return the signature without annotations, because the tables give the types in words."""
     assert callable(item)
     parameters = list(inspect.signature(item).parameters.values())
     if item is tuner.Family:  # the others are for the built-in families
@@ -103,7 +106,7 @@ def _described(item: object) -> Iterator[str]:
 
 
 def _type_in(docstring: str, name: str) -> str:
-    """As it was written. The parser takes out "optional" and the default."""
+    """Return a parameter's type as written, since the parser drops "optional" and the default."""
     written = re.search(rf"^(?:\w+, )*{re.escape(name)}(?:, \w+)* : (.*)", docstring, re.MULTILINE)
     return written[1] if written else ""
 

@@ -1,4 +1,4 @@
-"""Makes the manual's pictures of the dashboard, from a service of its own. It needs Chromium."""
+"""Take the manual's screenshots of the dashboard from a temporary service. This needs Chromium."""
 
 import math
 import shutil
@@ -17,7 +17,7 @@ PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
 
 def train(rate: float, decay: float):
-    """A made-up learning curve."""
+    """Yield a made-up learning curve."""
     ceiling = 0.95 - 0.03 * math.log10(rate / 0.02) ** 2 - 0.01 * math.log10(decay / 1e-4) ** 2
     for epoch in range(1, 31):
         yield ceiling * (1 - 0.5 * math.exp(-epoch * rate**0.4))

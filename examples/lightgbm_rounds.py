@@ -1,4 +1,4 @@
-"""LightGBM, pruned by round, with its error traded against the size of its trees."""
+"""Tune LightGBM with pruning by round, and trade its error against the size of its trees."""
 
 import lightgbm
 from sklearn.datasets import make_friedman1

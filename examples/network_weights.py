@@ -1,4 +1,4 @@
-"""Train a small neural network's weights with the swarm, without gradients."""
+"""Train a small neural network's weights with `minimize`, without gradients."""
 
 import numpy as np
 from sklearn.datasets import make_moons

@@ -1,4 +1,4 @@
-"""A PyTorch training loop that yields its accuracy after each epoch, so that it can be pruned."""
+"""Tune a PyTorch loop that yields its accuracy after each epoch, so that it can be pruned."""
 
 import torch
 from sklearn.datasets import load_digits

@@ -1,4 +1,4 @@
-"""The lightest coil spring within limits on deflection, stress, surge frequency and diameter."""
+"""Find the lightest spring within limits on deflection, stress, surge frequency and diameter."""
 
 from tuner import minimize
 

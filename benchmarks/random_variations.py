@@ -11,7 +11,8 @@ import numpy as np
 from tuner.cli.main import main
 from tuner.engine.arrays import Array
 from tuner.engine.values import Params
-from tuner.swarm.niches import Niche, NichedSwarm
+from tuner.swarm.niches.niche import Niche
+from tuner.swarm.niches.sampler import NichedSwarm
 
 _REACH, _REDRAWN = 0.15, 0.2
 """A step's deviation as a share of each range, and the chance that a category is drawn afresh."""

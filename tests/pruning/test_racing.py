@@ -79,4 +79,4 @@ def test_a_pruned_trial_is_judged_by_the_folds_that_it_ran(scores, expected):
     best = Trial(0, 0, {}, [], [], score=0.7, folds=[0, 1, 2], fold_scores=[0.9, 0.5, 0.7])
     pruned = Trial(1, 1, {}, [], [], folds=[1, 2], fold_scores=scores)
     estimate = racing.estimate(pruned, best, Objectives("maximize"))
-    assert (estimate.score, estimate.doubt) == pytest.approx((expected, 0.25))
+    assert (estimate.score, estimate.uncertainty) == pytest.approx((expected, 0.25))

@@ -5,8 +5,13 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 from tuner.engine.space import INACTIVE
-from tuner.swarm.guide.gaussian_process import NegativeLogPosterior, Posterior, Sample, fit_kernel
-from tuner.swarm.guide.kernel import Sites, trend_covariance
+from tuner.swarm.guide.gaussian_process import (
+    NegativeLogPosterior,
+    Posterior,
+    TrainingSet,
+    fit_kernel,
+)
+from tuner.swarm.guide.kernel import KernelInputs, trend_covariance
 
 
 @st.composite
@@ -16,7 +21,8 @@ def samples(draw):
     shape = draw(st.integers(2, 15)), len(is_ordered)
     points = np.where(is_ordered, rng.random(shape), rng.choice([0.25, 0.75], shape))
     points[rng.random(shape) < 0.2] = INACTIVE
-    return Sample(points, rng.normal(size=len(points)), rng.random(len(points))), is_ordered, rng
+    training_set = TrainingSet(points, rng.normal(size=len(points)), rng.random(len(points)))
+    return training_set, is_ordered, rng
 
 
 @given(samples())
@@ -31,19 +37,18 @@ def test_the_gradient_is_that_of_the_loss(drawn):
 @given(samples())
 def test_the_kernel_is_a_covariance_with_its_variance_on_the_diagonal(drawn):
     sample, is_ordered, _ = drawn
-    kernel, sites = fit_kernel(sample, is_ordered), Sites(sample.points, is_ordered)
-    covariance = kernel.nearness(sites, sites) + kernel.trend * trend_covariance(sites, sites)
-    assert covariance.diagonal() == pytest.approx(kernel.variance(sites))
+    kernel, inputs = fit_kernel(sample, is_ordered), KernelInputs(sample.points, is_ordered)
+    trend = kernel.trend * trend_covariance(inputs, inputs)
+    covariance = kernel.local_covariance(inputs, inputs) + trend
+    assert covariance.diagonal() == pytest.approx(kernel.variance(inputs))
     assert np.linalg.eigvalsh(covariance).min() > -1e-6
 
 
 @given(samples())
 def test_a_pending_point_removes_doubt_and_moves_no_forecast(drawn):
     whole, is_ordered, _ = drawn
-    sample, last = (
-        Sample(whole.points[:-1], whole.values[:-1], whole.unseen[:-1]),
-        whole.points[-1:],
-    )
+    sample = TrainingSet(whole.points[:-1], whole.values[:-1], whole.uncertainty[:-1])
+    last = whole.points[-1:]
     kernel = fit_kernel(sample, is_ordered)
     before, after = (Posterior(kernel, sample, due, is_ordered) for due in (last[:0], last))
     assert after(whole.points)[0] == pytest.approx(before(whole.points)[0], abs=1e-5)

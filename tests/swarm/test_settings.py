@@ -12,7 +12,7 @@ from tests.support import drive
 from tuner import Float, InputError, Study, SwarmSettings, minimize
 from tuner.study.planning import make_plan
 from tuner.swarm.bounds import BOUNDARIES
-from tuner.swarm.inertia import SCHEDULES, Situation
+from tuner.swarm.inertia import SCHEDULES, SwarmState
 from tuner.swarm.particles import Particles
 from tuner.swarm.topology import TOPOLOGIES
 from tuner.swarm.velocity import adaptive_limit, velocity
@@ -83,7 +83,7 @@ def test_the_schedules():
     wide, tight = np.random.default_rng(0).random((30, 2)), np.full((30, 2), 0.5)
 
     def inertia(name, progress=0, improvement=0, positions=wide):
-        return round(SCHEDULES[name](Situation(progress, improvement, positions)), 3)
+        return round(SCHEDULES[name](SwarmState(progress, improvement, positions)), 3)
 
     assert [inertia("linear", p) for p in (0, 0.5, 1)] == [0.9, 0.65, 0.4]
     assert [inertia("three-phase", p) for p in (0, 0.3, 0.5, 0.7, 1)] == [0.9, 0.9, 0.65, 0.4, 0.4]

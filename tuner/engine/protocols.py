@@ -53,7 +53,7 @@ class Estimate:
     """What a pruned trial would probably have scored."""
 
     score: float
-    doubt: float
+    uncertainty: float
     """Its variance, from 0 for a complete trial to 1 after a single step."""
     cost: float = 1.0
     """For a training, the share of its steps that it took."""

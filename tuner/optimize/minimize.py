@@ -23,7 +23,7 @@ from tuner.optimize.solutions import Batch
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
-from tuner.swarm.diagnosis import Course, Diagnosis
+from tuner.swarm.diagnosis import Diagnosis, Trajectory
 
 Method = Literal["hybrid", "classic", "guided"]
 
@@ -227,9 +227,9 @@ def _diagnosis(plan: Plan, batches: list[Batch], velocities: list[Array] | None)
     run, size = Batch.joined(batches), plan.swarm.size
     merits = np.where(run.violations > 0, -math.inf, -run.values)
     if velocities is not None:
-        return Course(plan, run.positions, np.concatenate(velocities), merits).diagnosis()
+        return Trajectory(plan, run.positions, np.concatenate(velocities), merits).diagnosis()
     steps = run.positions - np.concatenate([run.positions[:size], run.positions[:-size]])
-    found = Course(plan, run.positions, steps, merits).diagnosis()
+    found = Trajectory(plan, run.positions, steps, merits).diagnosis()
     return replace(found, findings=[f for f in found.findings if f.code not in _MOTION_FINDINGS])
 
 

@@ -98,8 +98,8 @@ def estimate(
         merit = min(merit, objectives.merit_of(best))
     if not math.isfinite(merit):
         return None
-    doubt = math.log(horizon / step) / math.log(horizon / own.steps[0])
-    return Estimate(objectives.score(merit), doubt, cost=step / horizon)
+    uncertainty = math.log(horizon / step) / math.log(horizon / own.steps[0])
+    return Estimate(objectives.score(merit), uncertainty, cost=step / horizon)
 
 
 def _loses(own: Track, rival: Track, step: int, horizon: int) -> bool:

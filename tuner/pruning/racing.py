@@ -80,10 +80,10 @@ class Racing:
         lead = np.cumsum(differences[0]) / done
         # The variance of that mean as an estimate of the mean over all folds.
         seen = np.cumsum(self._noise[judged])
-        doubt = seen * (1 / done - 1 / n_folds) ** 2 + (self._noise.sum() - seen) / n_folds**2
+        variance = seen * (1 / done - 1 / n_folds) ** 2 + (self._noise.sum() - seen) / n_folds**2
         # Each fold is one more chance to stop a winner by bad luck, so many folds need more proof.
         errors = math.sqrt(max(1, math.log(n_folds, _USUAL_FOLDS)))
-        is_lost = lead + errors * np.sqrt(doubt) < 0
+        is_lost = lead + errors * np.sqrt(variance) < 0
         if self._are_ties_rare and len(judged) >= _TWIN_FOLDS:
             # A leader's twin, from a change that makes no difference, can at most tie.
             is_lost[_TWIN_FOLDS - 1] |= (differences[:, :_TWIN_FOLDS] == 0).all(axis=1).any()
@@ -98,5 +98,5 @@ def estimate(pruned: Trial, best: Trial, objectives: Objectives) -> Estimate:
     """
     gap = fmean(pruned.fold_scores) - fmean(best.fold_scores[fold] for fold in pruned.folds)
     merit = objectives.merit_of(best) + min(objectives.merit(gap), 0.0)
-    doubt = (1 / len(pruned.folds) - 1 / len(best.folds)) / (1 - 1 / len(best.folds))
-    return Estimate(objectives.score(merit), doubt)
+    uncertainty = (1 / len(pruned.folds) - 1 / len(best.folds)) / (1 - 1 / len(best.folds))
+    return Estimate(objectives.score(merit), uncertainty)

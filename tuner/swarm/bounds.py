@@ -12,17 +12,17 @@ _MARGIN = 0.02
 
 
 def clip(x: Array, rng: np.random.Generator) -> Array:
-    """It stops at the wall."""
+    """Stop a particle at the wall."""
     return np.minimum(np.maximum(x, 0), 1)
 
 
 def reflect(x: Array, rng: np.random.Generator) -> Array:
-    """It bounces off the wall."""
+    """Bounce a particle off the wall."""
     return np.where(_is_far_out(x), np.abs((x + 1) % 2 - 1), clip(x, rng))
 
 
 def reenter(x: Array, rng: np.random.Generator) -> Array:
-    """It comes back anywhere on that axis."""
+    """Put a particle at a random coordinate on the axis that it left."""
     return np.where(_is_far_out(x), rng.random(x.shape), clip(x, rng))
 
 

@@ -1,4 +1,4 @@
-"""The textbook swarm, moved as whole arrays, for objectives so cheap that bookkeeping shows."""
+"""The textbook particle swarm, vectorised for functions so cheap that bookkeeping would show."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tuner.swarm.particles import Particles
 
 
 class ClassicSwarm:
-    """Ask and tell in turn. It keeps no history, so its memory does not grow."""
+    """A swarm whose `ask` and `tell` alternate. It keeps no history, so its memory is constant."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -20,7 +20,7 @@ class ClassicSwarm:
         self._fresh = np.ones(0, dtype=bool)
 
     def ask(self) -> Array:
-        """The next positions: the whole swarm's, or one particle's if it is asynchronous."""
+        """Return the whole swarm's next positions, or one particle's if it is asynchronous."""
         particles = self._particles
         rules = self._plan.swarm
         rng = self._rng
@@ -40,7 +40,7 @@ class ClassicSwarm:
         return moved
 
     def tell(self, positions: Array, merits: Array, violations: Array | None) -> Array:
-        """Learn the results, at positions that a repair may have changed. Gives the velocities."""
+        """Learn the results, at positions that a repair may have changed. Return the velocities."""
         particles = self._particles
         velocities = positions - particles.x[self._which]
         if self._fresh.any():

@@ -1,4 +1,4 @@
-"""Reading a run: its course round by round, and in plain words what went wrong."""
+"""The diagnosis of a run: its progress round by round, and what went wrong in plain words."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,26 +14,26 @@ from tuner.engine.trial import Trial
 from tuner.swarm.diversity import spread, uniform_spread
 
 _FEWEST_TRIALS, _FEWEST_ROUNDS = 20, 6
-"""A shorter history shows mostly chance."""
+"""A run with fewer trials or rounds shows mostly chance, and gets no findings."""
 _ROUNDS_TO_SETTLE = 20
-"""In so many rounds, a stable swarm with one leader shrinks plainly."""
+"""Within this many rounds, a stable swarm with one leader shrinks visibly."""
 _LEADERS = 5
 _WEAK_TRAVEL = 0.25
-"""As a share of a uniform swarm's spread."""
+"""Particles have hardly moved if they travel less than this share of a uniform swarm's spread."""
 _COLLAPSED, _STILL_SCATTERED = 0.01, 0.8
-"""As shares of the first round's spread."""
+"""These spreads are shares of the first round's spread."""
 _NO_GAIN, _SMALL_GAIN, _REAL_GAIN = 1e-9, 0.01, 0.1
-"""As shares of the run's whole gain."""
+"""These gains are shares of the run's whole gain."""
 _ON_THE_BOUND, _NEAR_THE_BOUND, _FAR_FROM_THE_BOUND = 0.001, 0.05, 0.3
-"""As shares of a parameter's range."""
+"""These distances are shares of a parameter's range."""
 
 
 @dataclass(frozen=True)
 class Round:
-    """One step of every particle. Distances are in the unit cube."""
+    """The state of the swarm after one step of every particle. Distances are in the unit cube."""
 
     trials: int
-    """How many had ended by the end of this round."""
+    """How many trials had ended by the end of this round."""
     spread: float
     speed: float
     best: float | None
@@ -57,14 +57,14 @@ class Diagnosis:
 
 
 @dataclass
-class Course:
+class Trajectory:
     """A run's finished steps in order. Step n belongs to particle n modulo the swarm's size."""
 
     plan: Plan
     positions: Array
     velocities: Array
     merits: Array
-    """Minus infinity where a step has no score that could win."""
+    """Each step's merit, which is minus infinity where it has no score that could win."""
     noise: float = 0.0
     """A difference in score that the folds cannot tell from chance."""
 
@@ -170,18 +170,18 @@ class Course:
 
 
 def diagnose(plan: Plan, trials: Sequence[Trial], other_bests: Sequence[float] = ()) -> Diagnosis:
-    """`trials` are in order of number; `other_bests` are the results of other seeds."""
+    """Diagnose a study from its trials, in order of number, and other seeds' best scores."""
     done = list(trials)
     while done and done[-1].is_open:
         done.pop()
     merits = [plan.objectives.merit_of(trial) for trial in done]
     shape = len(done), len(plan.space)
-    course = Course(
+    trajectory = Trajectory(
         plan,
         np.reshape([trial.position for trial in done], shape),
         np.reshape([trial.velocity for trial in done], shape),
         np.array(merits),
     )
     if done and len(folds := done[int(np.argmax(merits))].fold_scores) > 1:
-        course.noise = float(np.std(folds, ddof=1)) / math.sqrt(len(folds))
-    return course.diagnosis(other_bests)
+        trajectory.noise = float(np.std(folds, ddof=1)) / math.sqrt(len(folds))
+    return trajectory.diagnosis(other_bests)

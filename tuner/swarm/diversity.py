@@ -8,10 +8,10 @@ from tuner.engine.arrays import Array
 
 
 def spread(positions: Array) -> float:
-    """The root mean square distance from the swarm's centre."""
+    """Return the root mean square distance of the particles from the swarm's centre."""
     return float(np.sqrt(positions.var(axis=0).sum()))
 
 
 def uniform_spread(dimensions: int) -> float:
-    """That of particles scattered evenly over the unit cube."""
+    """Return the spread of particles that are scattered evenly over the unit cube."""
     return math.sqrt(dimensions / 12)

@@ -1,4 +1,4 @@
-"""Schedules for the inertia: high to explore, low to settle."""
+"""Schedules for the inertia weight. A high weight explores, and a low one settles."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,14 +10,16 @@ from tuner.swarm.diversity import spread, uniform_spread
 _FALLING_PHASE = 0.3, 0.7
 """The shares of the budget between which a three-phase schedule falls."""
 _TIGHT_TO_WIDE = 0.02, 0.5
-"""As shares of a uniform swarm's spread."""
+"""The spreads at which a swarm counts as tight and as wide, as shares of a uniform swarm's."""
 _STALLED_TO_IMPROVING = 0.02, 0.3
 _CRUISING, _REFINING = 0.73, 0.6
 """The usual constant inertia, and one that contracts a little faster."""
 
 
 @dataclass(frozen=True)
-class Situation:
+class SwarmState:
+    """What an inertia schedule may depend on."""
+
     progress: float
     """The share of the budget that is spent."""
     improvement: float
@@ -25,20 +27,20 @@ class Situation:
     positions: Array
 
 
-def _linear(now: Situation) -> float:
+def _linear(now: SwarmState) -> float:
     return HIGH_INERTIA + (LOW_INERTIA - HIGH_INERTIA) * now.progress
 
 
-def _three_phase(now: Situation) -> float:
+def _three_phase(now: SwarmState) -> float:
     return HIGH_INERTIA + (LOW_INERTIA - HIGH_INERTIA) * _ramp(now.progress, *_FALLING_PHASE)
 
 
-def _adaptive(now: Situation) -> float:
+def _adaptive(now: SwarmState) -> float:
     return LOW_INERTIA + (HIGH_INERTIA - LOW_INERTIA) * now.improvement
 
 
-def _fuzzy(now: Situation) -> float:
-    """Four rules, each weighted by how far its two conditions hold."""
+def _fuzzy(now: SwarmState) -> float:
+    """Blend four fuzzy rules, each weighted by how far its two conditions hold."""
     wide = _ramp(spread(now.positions) / uniform_spread(now.positions.shape[1]), *_TIGHT_TO_WIDE)
     improving = _ramp(now.improvement, *_STALLED_TO_IMPROVING)
     tight, stalled = 1 - wide, 1 - improving
@@ -54,7 +56,7 @@ def _ramp(value: float, start: float, end: float) -> float:
     return min(max((value - start) / (end - start), 0.0), 1.0)
 
 
-SCHEDULES: dict[Schedule, Callable[[Situation], float]] = {
+SCHEDULES: dict[Schedule, Callable[[SwarmState], float]] = {
     "linear": _linear,
     "three-phase": _three_phase,
     "adaptive": _adaptive,

@@ -11,13 +11,18 @@ from tuner.engine.history import History
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.pruning import estimated
-from tuner.swarm.guide.candidates import MOVES, Rate
-from tuner.swarm.guide.hypervolume import FrontGuide, Result
+from tuner.swarm.guide.acquisition import Acquisition
+from tuner.swarm.guide.candidates import MOVES
+from tuner.swarm.guide.hypervolume import FrontGuide, FrontObservation
 from tuner.swarm.sampler import Swarm
 
 
 class ParetoSwarm(Swarm):
-    """Only a step that moves the front is a gain, and a particle's own best is its latest one."""
+    """The `Sampler` for several objectives.
+
+    Only a step that moves the front counts as a gain, and a particle's personal best is its latest
+    such step.
+    """
 
     def __init__(self, plan: Plan, history: History) -> None:
         super().__init__(plan, history)
@@ -27,28 +32,28 @@ class ParetoSwarm(Swarm):
     def _learn(self, trial: Trial) -> None:
         is_gain = self._archive.add(trial)
         self._gains += is_gain
-        result = self._front_result(trial)
-        is_scored = bool(np.isfinite(result.merits).all())
+        observation = self._observe(trial)
+        is_scored = bool(np.isfinite(observation.merits).all())
         self._update_particle(trial, float(self._gains * is_gain) if is_scored else -math.inf)
-        if self._is_lost(trial):
-            result.merits[:] = -math.inf
+        if self._counts_as_failure(trial):
+            observation.merits[:] = -math.inf
         if self._rules.guide:
-            self._front_guide.learn(trial.number, result)
+            self._front_guide.learn(trial.number, observation)
 
-    def _front_result(self, trial: Trial) -> Result:
+    def _observe(self, trial: Trial) -> FrontObservation:
         objectives, point = self._plan.objectives, self._history.points[trial.number]
         if trial.result is not None:
-            return Result(point, np.array(objectives.merits(trial.result)), 0.0)
-        merits, unseen = np.full(len(objectives), -math.inf), 0.0
+            return FrontObservation(point, np.array(objectives.merits(trial.result)), 0.0)
+        merits, uncertainty = np.full(len(objectives), -math.inf), 0.0
         for index, name in enumerate(objectives.names):
             alone, leaders = objectives.only(name), self._archive.trials
             best = leaders[self._archive.merits[:, index].argmax()].only(name) if leaders else None
             if estimate := estimated(trial.only(name), best, alone, self._plan):
-                merits[index], unseen = alone.merit(estimate.score), estimate.doubt
-        return Result(point, merits, unseen)
+                merits[index], uncertainty = alone.merit(estimate.score), estimate.uncertainty
+        return FrontObservation(point, merits, uncertainty)
 
     def _attractors(self, particle: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Each move gets a leader of its own, more often one from where the front is sparse."""
+        """Draw a leader for each move, more often from where the front is sparse."""
         own, leading = super()._attractors(particle, rng)
         leaders, halves = self._archive.trials, self._archive.merits / 2
         if len(leaders) < 2:
@@ -58,5 +63,5 @@ class ParetoSwarm(Swarm):
         chosen = rng.choice(len(leaders), MOVES, p=room / room.sum())
         return own, np.array([leaders[index].position for index in chosen])
 
-    def _improvement(self, number: int, waiting: list[Array]) -> Rate | None:
-        return self._front_guide.rater(waiting) if self._rules.guide else None
+    def _point_acquisition(self, number: int, pending: list[Array]) -> Acquisition | None:
+        return self._front_guide.acquisition(pending) if self._rules.guide else None

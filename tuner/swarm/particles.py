@@ -1,4 +1,4 @@
-"""The particles as arrays, with their personal bests. Every swarm moves them here."""
+"""The particles as arrays, with their personal bests. Every kind of swarm moves them here."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from tuner.engine.settings import SwarmRules
 from tuner.swarm import penalty
 from tuner.swarm.bounds import BOUNDARIES
 from tuner.swarm.diversity import spread
-from tuner.swarm.inertia import SCHEDULES, Situation
+from tuner.swarm.inertia import SCHEDULES, SwarmState
 from tuner.swarm.topology import TOPOLOGIES
 from tuner.swarm.velocity import adaptive_limit, clamp, velocity
 
@@ -33,27 +33,28 @@ class _PersonalBests:
 
 
 class Particles:
-    """Positions `x`, velocities `v`, and what each particle remembers.
+    """The particles' positions `x`, velocities `v` and personal bests.
 
-    Merits are scores for which higher is better, with minus infinity for a failure. A *round* is
-    as many results as there are particles. `which` is a slice of the particles.
+    Merits are scores for which higher is better, with minus infinity for a failure. A *round* is as
+    many results as there are particles. The argument `which` is a slice of the particles.
     """
 
     def __init__(self, plan: Plan) -> None:
         self._rules, self._objectives, size = plan.swarm, plan.objectives, plan.swarm.size
-        # Used in the order of results alone, so replaying them replays it.
+        # It is drawn from only as results come in, so a replay of the results repeats its draws.
         self._rng = np.random.default_rng([plan.seed, 0, 1])
         self.starts = _starting_positions(plan.swarm, len(plan.space), self._rng)
         self.x, self.v = self.starts.copy(), np.zeros(self.starts.shape)
         self.is_scattered = np.zeros(size, dtype=bool)
-        """Particles that a restart has sent to begin again."""
+        """Marks the particles that a restart has sent to a new random position."""
         self.best_merit = -math.inf
-        """The best of any feasible result."""
+        """The best merit of any feasible result."""
         self.results = 0
         self._bests = _PersonalBests(self.x.copy(), np.full(size, -math.inf), np.zeros(size))
+        is_asynchronous = plan.swarm.update == "asynchronous"
         # A synchronous swarm hears of new bests only when the round is over.
-        self._heard = self._bests if plan.swarm.update == "asynchronous" else self._bests.copy()
-        self._links = self._link()
+        self._shared_bests = self._bests if is_asynchronous else self._bests.copy()
+        self._neighbourhoods = self._draw_neighbourhoods()
         self._has_violations = False
         self._penalty_weight, self._exchange_rate = 0.0, 1.0
         self._gained_at = self._improved = self._stalled_rounds = 0
@@ -62,7 +63,7 @@ class Particles:
 
     @property
     def has_leader(self) -> bool:
-        return bool(self._heard.merits.max() > -math.inf)
+        return bool(self._shared_bests.merits.max() > -math.inf)
 
     @property
     def stall(self) -> int:
@@ -70,31 +71,31 @@ class Particles:
         return self.results - self._gained_at
 
     def attractors(self, which: slice) -> tuple[Array, Array]:
-        """p and g of the velocity rule: each particle's personal best, and its neighbourhood's."""
-        positions, merits = self._heard.positions, self._penalised(self._heard)
+        """Return p and g of the velocity rule: the personal bests and the neighbourhood bests."""
+        positions, merits = self._shared_bests.positions, self._penalised(self._shared_bests)
         informers = merits.argmax()
-        if self._links is not None:
-            links = self._links[which]
+        if self._neighbourhoods is not None:
+            links = self._neighbourhoods[which]
             informers = links[np.arange(len(links)), merits[links].argmax(axis=1)]
         p, g = positions[which], positions[informers]
         if merits.min() > -math.inf:
             return p, g
-        # Whoever knows no good place follows those who do.
+        # A particle or a neighbourhood without a best follows one that has a best.
         g = np.where(merits[informers, None] > -math.inf, g, positions[merits.argmax()])
         return np.where(merits[which, None] > -math.inf, p, g), g
 
     def velocities(
         self, x: Array, v: Array, p: Array, g: Array, rng: np.random.Generator, progress: float
     ) -> Array:
-        """A draw of the velocity rule for each row of `x`, before any limit."""
+        """Draw a new velocity for each row of `x`, before any speed limit."""
         rules, w = self._rules, self._rules.inertia
         if isinstance(w, str):
-            w = SCHEDULES[w](Situation(progress, self._improvement, self.x))
+            w = SCHEDULES[w](SwarmState(progress, self._improvement, self.x))
         r1, r2 = rng.random((2, *x.shape))
         return velocity(x, v, p, g, w, rules.cognitive, rules.social, r1, r2)
 
     def moved(self, x: Array, v: Array, rng: np.random.Generator) -> Array:
-        """x ← x + v, under the speed limit and the boundary rule."""
+        """Return x + v, under the speed limit and the boundary rule."""
         fixed = self._rules.speed_limit or math.inf
         limit = adaptive_limit(fixed, self.v) if self._rules.adaptive_speed else fixed
         return BOUNDARIES[self._rules.boundary](x + clamp(v, limit), rng)
@@ -114,7 +115,7 @@ class Particles:
         violations: Array | None,
         progress: float,
     ) -> None:
-        """Take the results of a step: p ← x wherever x is better."""
+        """Take in the results of a step: p ← x wherever x is better."""
         bests = self._bests
         if violations is not None and violations.any():
             self._has_violations = True
@@ -163,18 +164,18 @@ class Particles:
         if self._stalled_rounds >= (rules.restart_after or math.inf):
             self._restart()
         if rules.topology == "nearest" or (rules.topology == "random" and is_stalled):
-            self._links = self._link()
-        if self._heard is not bests:
-            self._heard = bests.copy()
+            self._neighbourhoods = self._draw_neighbourhoods()
+        if self._shared_bests is not bests:
+            self._shared_bests = bests.copy()
 
     def _restart(self) -> None:
-        """Scatter the worst particles, and let them forget. The best always stays."""
+        """Scatter the worst particles and erase their personal bests. The best always stays."""
         count = min(round(self._rules.restart_share * self._rules.size), self._rules.size - 1)
         worst = np.argsort(self._penalised(self._bests), kind="stable")[:count]
         self.is_scattered[worst], self._bests.merits[worst] = True, -math.inf
         self._stalled_rounds = 0
 
-    def _link(self) -> Indices | None:
+    def _draw_neighbourhoods(self) -> Indices | None:
         link = TOPOLOGIES[self._rules.topology]
         return link(self.x, self._rules.neighbours, self._rng) if link else None
 

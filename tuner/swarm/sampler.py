@@ -1,37 +1,39 @@
 """The swarm of a study: it proposes each trial, one particle's step, from the history before it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from tuner.engine.arrays import Array, Mask
+from tuner.engine.arrays import Array
 from tuner.engine.history import History
 from tuner.engine.plan import Plan, RuleStop
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.pruning import estimated
-from tuner.swarm.guide.acquisition import Guide, Result
-from tuner.swarm.guide.candidates import MOVES, Candidates, Pull, Rate
+from tuner.swarm.guide.acquisition import Acquisition, Guide, observe
+from tuner.swarm.guide.candidates import MOVES, Attractors, Candidates
 from tuner.swarm.particles import Particles
 from tuner.swarm.penalty import violation_of
 
-_BLIND_TRIALS = 3
-"""So many trials stay on their starting positions, to give the guide something to go by."""
+Proposal = tuple[Array, Params]
+"""A position for a trial, with any parameter values that are to be kept exactly."""
+
+_UNGUIDED_TRIALS = 3
+"""This many trials stay on their starting positions, to give the guide its first observations."""
 _START_REACH = 0.7
 """The share of each range, around its middle, in which a guided swarm starts."""
 _MOST_REPAIRS = 20_000
-"""So many untried points may be repaired into tried ones before the space counts as used up."""
+"""This many untried points may be repaired into tried ones before the space counts as used up."""
 _BREAKS_A_CONSTRAINT = -2
-"""A rating below that of a move which is merely likely to fail."""
+"""The rating of an infeasible move, which is below that of a move that is likely to fail."""
 
 
 class Swarm:
-    """The `Sampler` of every study. Trial n is a step of particle n modulo the swarm's size."""
+    """The usual `Sampler`. Trial n is a step of particle n modulo the swarm's size."""
 
     def __init__(self, plan: Plan, history: History) -> None:
         self._plan, self._rules, self._space = plan, plan.swarm, plan.space
@@ -56,7 +58,7 @@ class Swarm:
         previous = self._history.trials.get(number - self._rules.size)
         if self._particles.is_scattered[particle]:
             previous = None
-        for position, given in self._candidates(number, previous, rng):
+        for position, given in self._proposals(number, previous, rng):
             if self._plan.repair:
                 repaired = self._plan.repair(self._space.params(position) | given)
                 position, given = self._placed(repaired, position), repaired
@@ -90,15 +92,17 @@ class Swarm:
             self._learn(trial)
 
     def _learn(self, trial: Trial) -> None:
-        objectives = self._plan.objectives
-        self._best = objectives.best([self._best or trial, trial])
+        plan, point = self._plan, self._history.points[trial.number]
+        self._best = plan.objectives.best([self._best or trial, trial])
         self._has_pruned_curves |= trial.status == "pruned" and bool(trial.curve)
-        self._update_particle(trial, self._result(trial, self._best, self._all_axes).merit)
+        self._update_particle(trial, observe(plan, trial, self._best, point).merit)
         if self._guide:
             smoothed = trial.smoothed()
-            self._smooth_best = objectives.best([self._smooth_best or smoothed, smoothed])
-            result = self._result(smoothed, self._smooth_best, self._all_axes)
-            self._guide.learn(replace(result, merit=-math.inf) if self._is_lost(trial) else result)
+            self._smooth_best = plan.objectives.best([self._smooth_best or smoothed, smoothed])
+            observation = observe(plan, smoothed, self._smooth_best, point)
+            if self._counts_as_failure(trial):
+                observation = replace(observation, merit=-math.inf)
+            self._guide.learn(observation)
 
     def _update_particle(self, trial: Trial, merit: float) -> None:
         self._particles.update(
@@ -110,28 +114,18 @@ class Swarm:
             self._plan.progress(trial.number),
         )
 
-    def _is_lost(self, trial: Trial) -> bool:
-        """A constraint that is known only after a trial is avoided as failures are."""
+    def _counts_as_failure(self, trial: Trial) -> bool:
+        """Return whether a trial broke a constraint that cannot be checked in advance."""
         return bool(trial.violation) and not self._plan.penalty
 
-    def _result(self, trial: Trial, best: Trial | None, axes: Mask) -> Result:
-        objectives, merit, unseen, cost = self._plan.objectives, -math.inf, 0.0, 1.0
-        if trial.score is not None:
-            merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
-        elif estimate := estimated(trial, best, objectives, self._plan):
-            merit, unseen, cost = objectives.merit(estimate.score), estimate.doubt, estimate.cost
-        point = self._history.points[trial.number][axes]
-        return Result(trial.number, point, merit, trial.violation, unseen, cost)
-
-    def _candidates(
+    def _proposals(
         self, number: int, previous: Trial | None, rng: np.random.Generator
-    ) -> Iterator[tuple[Array, Params]]:
-        """Positions in order of preference, each with any values that are to be kept exactly."""
+    ) -> Iterator[Proposal]:
+        """Yield proposals in order of preference. The first that is not a repeat is taken."""
         yield from self._warm_starts()
-        for positions in self._positions(number, previous, rng):
-            yield from ((position, {}) for position in positions)
+        yield from proposals_at(self._positions(number, previous, rng))
 
-    def _warm_starts(self) -> Iterator[tuple[Array, Params]]:
+    def _warm_starts(self) -> Iterator[Proposal]:
         while self._untried:
             yield self._untried[0]
             del self._untried[0]  # only reached if it was a repeat
@@ -139,10 +133,10 @@ class Swarm:
     def _positions(
         self, number: int, previous: Trial | None, rng: np.random.Generator
     ) -> Iterator[Array]:
-        """Groups of positions, each for the case that all before it are repeats."""
+        """Yield groups of positions. Each group serves if all before it were repeats."""
         particles, rules, shape = self._particles, self._rules, (MOVES, len(self._space))
         particle = slice(number % rules.size, number % rules.size + 1)
-        rate = self._rater(number) if number >= _BLIND_TRIALS else None
+        rate = self._move_acquisition(number) if number >= _UNGUIDED_TRIALS else None
         if number < rules.size:
             x, v = particles.starts[particle], np.zeros(shape[1])
             is_given = isinstance(rules.start, list) and number < len(rules.start)
@@ -164,43 +158,48 @@ class Swarm:
                 yield np.where(is_free, rng.random(shape[1]), point)[None]
 
     def _steps(
-        self, number: int, x: Array, v: Array, rate: Rate | None, rng: np.random.Generator
+        self, number: int, x: Array, v: Array, rate: Acquisition | None, rng: np.random.Generator
     ) -> Iterator[Array]:
-        """The swarm's own step: a draw of the velocity rule for each copy of the position `x`."""
+        """Yield groups of moves by the velocity rule. `x` has a copy of the position for each."""
         particles, particle = self._particles, number % self._rules.size
         own, leading = self._attractors(particle, rng)
         if rate is None:
             steps = particles.velocities(x, v, own, leading, rng, self._plan.progress(number))
             yield particles.moved(x, steps, rng)
             return
-        pull = Pull(own, leading, particles.stall, self._all_axes, not self._has_pruned_curves)
-        steps = self._draws(number, x, v, pull, rng)
-        yield from Candidates(self._space, particles, x, pull, rate, rng).groups(steps)
+        attractors = Attractors(
+            own, leading, particles.stall, self._all_axes, not self._has_pruned_curves
+        )
+        steps = self._draw_velocities(number, x, v, attractors, rng)
+        yield from Candidates(self._space, particles, x, attractors, rate, rng).groups(steps)
 
     def _attractors(self, particle: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self._particles.attractors(slice(particle, particle + 1))
 
-    def _draws(
-        self, number: int, x: Array, v: Array, pull: Pull, rng: np.random.Generator
+    def _draw_velocities(
+        self, number: int, x: Array, v: Array, attractors: Attractors, rng: np.random.Generator
     ) -> Array:
-        """Each keeps a random share of the velocity, so the guide may choose to brake."""
+        """Draw velocities that each keep a random share of `v`, so the guide may brake."""
         kept, progress = v * rng.random((MOVES, 1)), self._plan.progress(number)
-        return self._particles.velocities(x, kept, pull.own, pull.leading, rng, progress)
+        return self._particles.velocities(
+            x, kept, attractors.own, attractors.leading, rng, progress
+        )
 
-    def _waiting(self) -> list[Trial]:
-        """The trials whose results the next may not depend on."""
+    def _pending(self) -> list[Trial]:
+        """Return the trials whose results the next trial may not depend on."""
         unlearned = self._history.finished[self._particles.results :]
         return sorted([*unlearned, *self._history.open.values()], key=lambda trial: trial.number)
 
-    def _improvement(self, number: int, waiting: list[Array]) -> Rate | None:
-        """The guide's rating of points, if there is a guide."""
-        return self._guide.rater(number, waiting) if self._guide else None
+    def _point_acquisition(self, number: int, pending: list[Array]) -> Acquisition | None:
+        """Return the guide's acquisition function over points, or None without a guide."""
+        return self._guide.acquisition(number, pending) if self._guide else None
 
-    def _rater(self, number: int) -> Rate | None:
+    def _move_acquisition(self, number: int) -> Acquisition | None:
+        """Return the function that rates positions, or None while moves cannot be rated."""
         if self._particles.results < 2 or not self._particles.has_leader:
             return None
-        waiting = [self._history.points[trial.number] for trial in self._waiting()]
-        if (improvement := self._improvement(number, waiting)) is None:
+        pending = [self._history.points[trial.number] for trial in self._pending()]
+        if (improvement := self._point_acquisition(number, pending)) is None:
             return None
 
         def rate(positions: Array) -> Array:
@@ -213,3 +212,9 @@ class Swarm:
             return np.where(violations > 0, _BREAKS_A_CONSTRAINT - violations, ratings)
 
         return rate
+
+
+def proposals_at(groups: Iterable[Array]) -> Iterator[Proposal]:
+    """Yield each position of each group. A group is only computed once it is needed."""
+    for positions in groups:
+        yield from ((position, {}) for position in positions)

@@ -1,4 +1,4 @@
-"""Who listens to whom. Each rule gives, for every particle, a row of the particles it hears."""
+"""Neighbourhood topologies. Each returns, for every particle, a row of the particles it hears."""
 
 from collections.abc import Callable
 
@@ -10,18 +10,18 @@ from tuner.engine.settings import Topology
 
 
 def ring(positions: Array, count: int, rng: np.random.Generator) -> Indices:
-    """lbest: each hears the particle before it and the one after it."""
+    """Link each particle to the one before it and the one after it, as in lbest PSO."""
     return np.asarray((np.arange(len(positions))[:, None] + [-1, 0, 1]) % len(positions), np.intp)
 
 
 def nearest(positions: Array, count: int, rng: np.random.Generator) -> Indices:
-    """Each hears the `count` that are nearest to it in space."""
+    """Link each particle to the `count` particles that are nearest to it in space."""
     ranks = np.arange(min(count + 1, len(positions))) + 1  # the first is the particle itself
     return np.asarray(KDTree(positions).query(positions, ranks)[1])
 
 
 def random(positions: Array, count: int, rng: np.random.Generator) -> Indices:
-    """Each hears `count` informants, which are drawn again whenever the best stalls."""
+    """Link each particle to `count` random informants, which are redrawn when the best stalls."""
     size = len(positions)
     return np.column_stack([np.arange(size), rng.integers(size, size=(size, count))])
 

@@ -26,12 +26,12 @@ def velocity(
 
 
 def clamp(v: Array, limit: float | Array) -> Array:
-    """Velocity clamping: no step is longer than v_max on any axis."""
+    """Clamp the velocities, so that no step is longer than `limit` on any axis."""
     return np.minimum(np.maximum(v, -limit), limit)
 
 
 def adaptive_limit(limit: float, velocities: Array) -> Array:
-    """For each axis, the lesser of the fixed limit and a few deviations of the velocities."""
+    """Return, for each axis, the lesser of `limit` and a few deviations of the velocities."""
     deviation = velocities.std(axis=0)
     # A swarm at rest must be able to start.
     return np.where(deviation > 0, np.minimum(limit, _DEVIATIONS * deviation), limit)

@@ -1,4 +1,4 @@
-"""The guide: it rates a particle's possible moves, so that only the most promising is paid for."""
+"""The guide, which rates a particle's possible moves by their expected improvement."""
 
 import bisect
 import math
@@ -11,117 +11,138 @@ import numpy as np
 from scipy.special import ndtr
 
 from tuner.engine.arrays import Array, Mask
-from tuner.swarm.guide.gaussian_process import Posterior, Sample, fit_kernel
+from tuner.engine.plan import Plan
+from tuner.engine.trial import Trial
+from tuner.pruning import estimated
+from tuner.swarm.guide.gaussian_process import Posterior, TrainingSet, fit_kernel
 from tuner.swarm.guide.kernel import Kernel
 
-# The guide remembers only its best and its latest results, so a step's cost has a ceiling.
+Acquisition = Callable[[Array], Array]
+"""A function that rates rows of points, where higher is better. A rating below zero marks a point
+that breaks a constraint or is likely to fail."""
+
+# The guide keeps only its best and its latest observations, so a step's cost has a ceiling.
 _BEST_KEPT = 70
 LATEST_KEPT = 40
 OPEN_KEPT = 32
 REFIT_GROWTH = 1.2
-"""The kernel is fitted again each time the results have grown by this factor."""
+"""The kernel is fitted again each time the number of observations has grown by this factor."""
 _CONTENDERS = 20
-"""The best so many results set the scale of a typical gap."""
+"""This many of the best observations set the size of a typical gap to the best."""
 _GAP_UNIT = 0.3
-"""As a share of the typical gap. Below it the warp is about linear, and above it logarithmic."""
+"""Below this share of the typical gap the warp is about linear, and above it logarithmic."""
 _WIDEST_GAP = 70.0
-"""In those units. Beyond it, all disasters are alike."""
+"""Gaps are capped at this many gap units, so that all disasters look alike."""
 _REPEAT_COST = _FAILURE_COST = 0.5
-"""On the warped scale: how much worse a repeated score counts, and a failure than the worst."""
-# A process fitted to a few points of its own choosing is too sure of itself, and would spend its
-# trials on tiny gains. So at first its doubt is widened, and only a gain beyond a margin counts.
-# Both fade after these trials, or the swarm would never close in on an optimum.
+"""On the warped scale, a repeated score counts this much worse than its first occurrence, and a
+failure this much worse than the worst score."""
+# A Gaussian process fitted to a few points of its own choosing is overconfident, and would spend
+# its trials on tiny gains. So at first its standard deviation is widened, and only a gain beyond a
+# margin counts. Both fade after these trials, or the swarm would never close in on an optimum.
 _BOLD_TRIALS = 25
-_EXTRA_DOUBT = 0.7
+_EXTRA_DEVIATION = 0.7
 _MARGIN = 0.3
-_LOSERS_CHARGE = 0.5
+_PRUNED_COST_SHARE = 0.5
 """The share of a pruned training's steps that counts as lost. The rest teaches the guide."""
 
 
 @dataclass(frozen=True)
-class Result:
+class Observation:
+    """A finished trial as the guide learns it."""
+
     number: int
     point: Array
     merit: float
-    """Higher is better; minus infinity for a failure."""
+    """The trial's score turned so that higher is better, or minus infinity for a failure."""
     violation: float
-    unseen: float
-    """How much of the merit is guessed: 0 for a complete trial, 1 after a single step."""
+    uncertainty: float
+    """How much of the merit is estimated: 0 for a complete trial, and 1 after a single step."""
     cost: float = 1.0
     """For a pruned training, the share of its steps that it took."""
 
 
+def observe(plan: Plan, trial: Trial, best: Trial | None, point: Array) -> Observation:
+    """Turn a finished trial into an observation. A pruned one is estimated against the `best`."""
+    objectives, merit, uncertainty, cost = plan.objectives, -math.inf, 0.0, 1.0
+    if trial.score is not None:
+        merit = objectives.merit(trial.score)  # also if infeasible, which is penalised apart
+    elif estimate := estimated(trial, best, objectives, plan):
+        merit = objectives.merit(estimate.score)
+        uncertainty, cost = estimate.uncertainty, estimate.cost
+    return Observation(trial.number, point, merit, trial.violation, uncertainty, cost)
+
+
 class Guide:
-    """Learns results one by one, and rates points by their expected improvement."""
+    """A Gaussian process that learns trials one by one, and rates points for the next trial."""
 
     def __init__(self, is_ordered: Mask) -> None:
         self._is_ordered = is_ordered
-        self._best: list[Result] = []
-        self._latest: deque[Result] = deque(maxlen=LATEST_KEPT)
+        self._best: list[Observation] = []
+        self._latest: deque[Observation] = deque(maxlen=LATEST_KEPT)
         self._count = 0
         self._next_refit = 0.0
-        self._kernel_basis: list[Result] = []
+        self._kernel_basis: list[Observation] = []
         self._kernel: Kernel | None = None
 
-    def learn(self, result: Result) -> None:
-        bisect.insort(self._best, result, key=lambda kept: (kept.violation, -kept.merit))
+    def learn(self, observation: Observation) -> None:
+        bisect.insort(self._best, observation, key=lambda kept: (kept.violation, -kept.merit))
         del self._best[_BEST_KEPT:]
-        self._latest.append(result)
+        self._latest.append(observation)
         self._count += 1
         if self._count >= self._next_refit:
-            # The kernel depends on these results alone, not on earlier kernels, so a resumed run
+            # The kernel depends on these trials alone, not on earlier kernels, so a resumed run
             # gets the same one from a single fit.
             self._next_refit = self._count * REFIT_GROWTH
             self._kernel_basis, self._kernel = self._remembered(), None
 
-    def rater(self, number: int, open_points: list[Array]) -> Callable[[Array], Array]:
-        """A function from points to their expected improvement, for the trial of this number."""
+    def acquisition(self, number: int, pending_points: list[Array]) -> Acquisition:
+        """Return the expected improvement as a function of points, for trial `number`."""
         if self._kernel is None:
-            self._kernel = fit_kernel(_sample(self._kernel_basis), self._is_ordered)
-        results = self._remembered()
-        sample = _sample(results)
-        has_failed = np.array([result.merit == -math.inf for result in results])
-        pending = np.reshape(open_points[-OPEN_KEPT:], (-1, len(self._is_ordered)))
+            self._kernel = fit_kernel(_training_set(self._kernel_basis), self._is_ordered)
+        observations = self._remembered()
+        sample = _training_set(observations)
+        has_failed = np.array([each.merit == -math.inf for each in observations])
+        pending = np.reshape(pending_points[-OPEN_KEPT:], (-1, len(self._is_ordered)))
         posterior = Posterior(self._kernel, sample, pending, self._is_ordered)
-        is_feasible = [not result.violation for result in results] + [True] * len(pending)
+        is_feasible = [not each.violation for each in observations] + [True] * len(pending)
         boldness = min(1, _BOLD_TRIALS / number)
-        # Forecasts and not scores, because the best score is partly luck.
+        # The incumbent is the best posterior mean, because the best score is partly luck.
         best = posterior.means.max(where=is_feasible, initial=sample.values.min())
         goal = best + _MARGIN * boldness
-        costs = [result.cost for result in results if result.cost < 1]
-        losers_cost = _LOSERS_CHARGE * fmean(costs) if costs else None
+        costs = [each.cost for each in observations if each.cost < 1]
+        pruned_cost = _PRUNED_COST_SHARE * fmean(costs) if costs else None
 
         def rate(points: Array) -> Array:
             mean, deviation, nearest = posterior(points)
-            widened = deviation * (1 + _EXTRA_DOUBT * boldness)
+            widened = deviation * (1 + _EXTRA_DEVIATION * boldness)
             z = (mean - goal) / widened
             improvement = widened * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
-            if losers_cost:
-                # For its expected cost: a long shot is cheap, and a small, safe gain is dear.
-                improvement /= losers_cost + ndtr((mean - best) / deviation)
-            # Doubt alone would keep drawing trials back to a region that fails.
+            if pruned_cost:
+                # Divide by the expected cost. A long shot is cheap, because it is pruned early.
+                improvement /= pruned_cost + ndtr((mean - best) / deviation)
+            # Uncertainty alone would keep drawing trials back to a region that fails.
             return np.where(has_failed[nearest], -1.0, improvement)
 
         return rate
 
-    def _remembered(self) -> list[Result]:
-        return list({result.number: result for result in (*self._best, *self._latest)}.values())
+    def _remembered(self) -> list[Observation]:
+        return list({each.number: each for each in (*self._best, *self._latest)}.values())
 
 
-def _sample(results: list[Result]) -> Sample:
-    merits = np.array([result.merit for result in results])
-    points = np.array([result.point for result in results])
-    numbers = np.array([result.number for result in results])
+def _training_set(observations: list[Observation]) -> TrainingSet:
+    merits = np.array([each.merit for each in observations])
+    points = np.array([each.point for each in observations])
+    numbers = np.array([each.number for each in observations])
     # Nothing is gained on a plateau, so each repeat of a score counts as a little worse.
     repeats = ((merits[:, None] == merits) & (numbers[:, None] > numbers)).sum(axis=1)
     values = _warp(merits) - _REPEAT_COST * np.log1p(repeats)
-    return Sample(points, values, np.array([result.unseen for result in results]))
+    return TrainingSet(points, values, np.array([each.uncertainty for each in observations]))
 
 
 def _warp(merits: Array) -> Array:
-    """The logarithm of each gap to the best, standardised.
+    """Return the standardised logarithm of each merit's gap to the best.
 
-    Unwarped, one disaster would make all the good results look alike.
+    Without the logarithm, one disaster would make all the good results look alike.
     """
     is_scored = np.isfinite(merits)
     if not is_scored.any():

@@ -8,63 +8,63 @@ import numpy as np
 
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.space import INACTIVE, Space
+from tuner.swarm.guide.acquisition import Acquisition
 from tuner.swarm.particles import Particles
 
-Rate = Callable[[Array], Array]
-"""Higher is better. Below zero, a move breaks a constraint or is likely to fail."""
-
 MOVES = 64
-"""How many are drawn at first, and again in each refinement."""
+"""How many moves are drawn at first, and again in each refinement."""
 _REFINEMENTS, _REFINED_MOVES = 3, 4
-"""So many times, variations of the best few moves are rated too."""
+"""In each of this many refinements, variations of the few best moves are rated too."""
 
 # The values below were chosen on the benchmarks' tasks, by the mean regret.
 _JOINING_SHARE = 0.5
-"""Of the moves go straight to the leader, from where they can change just an axis or two."""
+"""This share of the moves goes straight to the leader, and changes only an axis or two there."""
 _JITTER_SIZES = 0.03, 0.4
-"""From fine to coarse, as shares of a range."""
+"""The finest and the coarsest random nudge, as shares of a range."""
 _JITTERED_AXES, _REFINED_AXES = 0.2, 0.4
 """The share of the axes that is nudged in a first move, and in a variation."""
 _DRAWN_BELOW, _LEADERS_BELOW, _OWN_BELOW = 0.3, 0.75, 0.92
-"""By a uniform draw, a category is new, the leader's, the particle's best, or else stays."""
-_REFINED_CATEGORIES, _SCOUTED_CATEGORIES = 0.1, 0.15
+"""Thresholds on a uniform draw, by which a move's category is a random one, the leader's or the
+personal best's. Above the last, the category stays."""
+_REFINED_CATEGORIES, _LEAP_CATEGORIES = 0.1, 0.15
 """The share of the categories that a variation, or a leap, draws afresh."""
-_DEFECT_AFTER, _DEFECT_SHARE = 4, 0.35
-"""After so many results without a gain, this share of the trials tries another category."""
-_SCOUT_AFTER, _SCOUT_SHARE = 8, 0.6
-"""After so many, this share of the others leaps around a best."""
-_SCOUT_REACH, _SCOUT_AXES = 0.12, 4
-"""A leap's size and its axes. On many more, it would land far from anything good."""
-_SCOUTS_FROM_OWN_BEST = 0.3
-_SCOUT_MOVES = 6
-"""Few, so that the guide cannot steer a leap back to where it would have gone anyway."""
+_SWITCH_AFTER, _SWITCH_SHARE = 4, 0.35
+"""After this many results without a gain, this share of the trials tries another category."""
+_LEAP_AFTER, _LEAP_SHARE = 8, 0.6
+"""After this many results without a gain, this share of the other trials leaps around a best."""
+_LEAP_SIZE, _LEAP_AXES = 0.12, 4
+"""A leap's size as a share of a range, and how many axes it changes. On many more axes, it would
+land far from anything good."""
+_LEAPS_FROM_OWN_BEST = 0.3
+_LEAP_MOVES = 6
+"""The guide chooses among this few leaps, so that it cannot steer back to its own favourite."""
 
 
 @dataclass(frozen=True)
-class Pull:
-    """What a particle is drawn to."""
+class Attractors:
+    """The personal best and the leader that a particle is drawn to, and how it may move."""
 
     own: Array
     leading: Array
-    """One row or, where each move has a leader of its own, a row for each."""
+    """The leader's position as one row or, if each move has its own leader, a row for each."""
     stall: int
     """How many results have come in since the leader's."""
     is_free: Mask
-    """The axes on which it may move."""
-    may_scout: bool = True
-    """Where trainings are pruned, most trials lose, and the guide takes long shots by itself."""
+    """Marks the axes on which the particle may move."""
+    may_leap: bool = True
+    """It is false where trainings are pruned, since the guide then takes long shots itself."""
 
 
 class Candidates:
-    """The moves of one particle. `x` is its position, once for each move."""
+    """The possible moves of one particle. `x` has a copy of its position for each move."""
 
     def __init__(
         self,
         space: Space,
         particles: Particles,
         x: Array,
-        pull: Pull,
-        rate: Rate,
+        attractors: Attractors,
+        rate: Acquisition,
         rng: np.random.Generator,
     ) -> None:
         self._space = space
@@ -72,21 +72,29 @@ class Candidates:
         self._x = x
         self._rate = rate
         self._rng = rng
-        self._own, self._leading, self._pull = pull.own, np.atleast_2d(pull.leading), pull
+        self._own, self._leading, self._attractors = (
+            attractors.own,
+            np.atleast_2d(attractors.leading),
+            attractors,
+        )
 
     def groups(self, steps: Array) -> Iterator[Array]:
-        """Groups of positions, best first. `steps` are draws of the velocity rule."""
-        stall, rng = self._pull.stall, self._rng
-        if stall >= _DEFECT_AFTER and rng.random() < _DEFECT_SHARE and (axes := self._choices()):
-            yield self._defecting(steps, rng.choice(axes))
-        elif self._pull.may_scout and stall >= _SCOUT_AFTER and rng.random() < _SCOUT_SHARE:
-            yield self._scouting()
-        yield _best_first(*self._searched(steps))
+        """Yield groups of positions, each sorted best first. `steps` are drawn velocities."""
+        stall, rng = self._attractors.stall, self._rng
+        if (
+            stall >= _SWITCH_AFTER
+            and rng.random() < _SWITCH_SHARE
+            and (axes := self._switchable_axes())
+        ):
+            yield self._category_switches(steps, rng.choice(axes))
+        elif self._attractors.may_leap and stall >= _LEAP_AFTER and rng.random() < _LEAP_SHARE:
+            yield self._leaps()
+        yield _best_first(*self._refined_moves(steps))
 
-    def _searched(
+    def _refined_moves(
         self, steps: Array, confine: Callable[[Array], Array] = lambda moves: moves
     ) -> tuple[Array, Array]:
-        """Moves and variations of the best of them, with their ratings."""
+        """Return moves and variations of the best of them, with their ratings."""
         x, rng, is_ordered = self._x, self._rng, self._space.is_ordered
         is_joining = rng.random((MOVES, 1)) < _JOINING_SHARE
         steps = np.where(is_joining, self._leading - x, steps)
@@ -107,20 +115,20 @@ class Candidates:
         return moves, ratings
 
     def _is_active(self) -> Mask:
-        """Each free axis, at the leader."""
+        """Mark the axes that are free, and active at the leader's position."""
         is_active = self._space.point(self._leading[0]) != INACTIVE
-        return np.asarray(is_active & self._pull.is_free)
+        return np.asarray(is_active & self._attractors.is_free)
 
-    def _choices(self) -> list[int]:
-        """The leader's active axes that have other categories than its own."""
+    def _switchable_axes(self) -> list[int]:
+        """Return the leader's active axes that have more than one category."""
         axes = np.flatnonzero(~self._space.is_ordered & self._is_active()).tolist()
         return [axis for axis in axes if len(list(self._space.axes[axis].dimension.grid())) > 1]
 
-    def _defecting(self, steps: Array, axis: int) -> Array:
-        """Moves that leave the leader's category on this axis.
+    def _category_switches(self, steps: Array, axis: int) -> Array:
+        """Return moves that leave the leader's category on this axis.
 
-        A category whose first trials were badly set would else never get the tuning that the
-        leader's has had.
+        Otherwise a category whose first trials were badly set would never be tuned as much as the
+        leader's has been.
         """
         dimension = self._space.axes[axis].dimension
         [taken] = dimension.snap(self._leading[0, [axis]])
@@ -131,26 +139,26 @@ class Candidates:
             moves[is_loyal, axis] = self._rng.choice(others, is_loyal.sum())
             return moves
 
-        moves, ratings = self._searched(steps, confine)
+        moves, ratings = self._refined_moves(steps, confine)
         return _best_first(moves[ratings >= 0], ratings[ratings >= 0])
 
-    def _scouting(self) -> Array:
-        """A few leaps to the surroundings of a best.
+    def _leaps(self) -> Array:
+        """Return a few random leaps to the surroundings of a best.
 
         On a rough surface the best is partly luck, and the guide then rates highest its near copies
         and the far corners. Luckier settings lie in between, so here the guide gets little choice.
         """
         rng, shape = self._rng, self._x.shape
-        bases = np.where(rng.random((MOVES, 1)) < _SCOUTS_FROM_OWN_BEST, self._own, self._leading)
-        share = _SCOUT_AXES / max(1, np.sum(self._space.is_ordered & self._is_active()))
-        leaps = _SCOUT_REACH * rng.standard_normal(shape) * (rng.random(shape) < share)
-        moves = self._varied(bases, leaps, _SCOUTED_CATEGORIES)
+        bases = np.where(rng.random((MOVES, 1)) < _LEAPS_FROM_OWN_BEST, self._own, self._leading)
+        share = _LEAP_AXES / max(1, np.sum(self._space.is_ordered & self._is_active()))
+        leaps = _LEAP_SIZE * rng.standard_normal(shape) * (rng.random(shape) < share)
+        moves = self._varied(bases, leaps, _LEAP_CATEGORIES)
         ratings = self._rate(moves)
-        few = np.flatnonzero(ratings >= 0)[:_SCOUT_MOVES]
+        few = np.flatnonzero(ratings >= 0)[:_LEAP_MOVES]
         return _best_first(moves[few], ratings[few])
 
     def _varied(self, bases: Array, nudges: Array, redrawn_share: float) -> Array:
-        """Moves to `bases`, with numbers nudged and a share of the categories drawn afresh."""
+        """Return moves to `bases`, with numbers nudged and a share of the categories redrawn."""
         x, rng, is_ordered = self._x, self._rng, self._space.is_ordered
         moves = self._particles.moved(x, bases - x + nudges, rng)
         if is_ordered.all():
@@ -159,7 +167,7 @@ class Candidates:
         return np.where(is_ordered, moves, categories)
 
     def _jitter(self, share: float) -> Array:
-        """Gaussian nudges of every size from fine to coarse, on about this share of the axes."""
+        """Draw Gaussian nudges from fine to coarse, on about this share of the axes."""
         rng, shape = self._rng, self._x.shape
         finest, coarsest = map(math.log, _JITTER_SIZES)
         scale = np.exp(rng.uniform(finest, coarsest, (MOVES, 1)))

@@ -1,4 +1,4 @@
-"""How long a move is likely to take, so that under a time budget its promise can be weighed."""
+"""A model of how long a trial takes, so that moves can be rated by improvement per second."""
 
 import math
 
@@ -9,8 +9,8 @@ from tuner.engine.arrays import Array
 _RIDGE = 0.1
 
 
-class Costs:
-    """A ridge regression of the logarithm of the seconds, since most settings multiply them."""
+class CostModel:
+    """A ridge regression of log seconds on the point, since most settings multiply the time."""
 
     def __init__(self, axes: int) -> None:
         self._gram = np.diag(np.r_[1e-9, np.full(axes, _RIDGE)])
@@ -22,5 +22,5 @@ class Costs:
         self._moments += terms * math.log(seconds)
 
     def relative(self, points: Array) -> Array:
-        """To the middle of the space."""
+        """Return the expected time at each point, relative to that at the middle of the space."""
         return np.asarray(np.exp((points - 0.5) @ np.linalg.solve(self._gram, self._moments)[1:]))

@@ -16,7 +16,7 @@ from tuner.engine.arrays import Array, Mask
 from tuner.engine.space import INACTIVE
 
 _ROUGH_DECAY = 6.0
-"""How many times as fast the rough part fades with distance."""
+"""The rough part fades this many times as fast with distance as the smooth part."""
 
 _BOWL_DEPTH = 14.0
 """How much better the middle of a range is expected to be than its ends, before any result."""
@@ -24,13 +24,14 @@ _SLOPES, _CURVES, _INTERACTIONS, _BOWL = 0.75, 0.25, 0.25, 2.0
 """The trend's variance by its terms: most settings help or harm steadily, and few interact."""
 
 
-class Sites:
-    """Points, with what the kernel needs of each worked out once."""
+class KernelInputs:
+    """Points, with the terms that the kernel needs of each computed once."""
 
     def __init__(self, points: Array, is_ordered: Mask) -> None:
         self.axes = len(is_ordered)
         self.categories = points[:, ~is_ordered]
         numbers = points[:, is_ordered]
+        """The ordered coordinates, scaled to run from -1 to 1, with 0 for an inactive one."""
         is_active = numbers != INACTIVE
         self.numbers = np.where(is_active, 2 * numbers - 1, 0)
         """From -1 to 1, and in the middle if inactive."""
@@ -51,17 +52,19 @@ class Sites:
 
 @dataclass(frozen=True)
 class Kernel:
+    """The hyperparameters of the covariance: length scales, and the variance of each part."""
+
     weights: Array
     """One over the squared length scale of each axis, the ordered axes first."""
     smooth: float
     rough: float
     trend: float
     noise: float
-    unseen_noise: float
-    """The further noise of a result that is guessed from one fold."""
+    estimate_noise: float
+    """The extra noise of a result that is estimated from a single fold."""
 
-    def nearness(self, a: Sites, b: Sites) -> Array:
-        """The covariance of the smooth part, which is Matérn-5/2, and the rough part."""
+    def local_covariance(self, a: KernelInputs, b: KernelInputs) -> Array:
+        """Return the covariance of the smooth part, which is Matérn-5/2, plus the rough part."""
         ordered = a.numbers.shape[1]
         scale = np.sqrt(5 / 4 * self.weights[:ordered])
         left, right = a.numbers * scale, b.numbers * scale
@@ -75,7 +78,7 @@ class Kernel:
         return smooth
 
     def parts(self, r: Array) -> tuple[Array, Array]:
-        """The smooth and the rough covariance, where r is √5 times the scaled distance."""
+        """Return the smooth and the rough covariance, where r is √5 times the scaled distance."""
         # smooth·(1 + r + r²/3)·exp(-r), in place: this is where a step spends its time.
         smooth = r / 3
         smooth += 1
@@ -85,18 +88,18 @@ class Kernel:
         return smooth, np.exp(math.log(self.rough) - _ROUGH_DECAY * r)
 
     def fading(self, r: Array, smooth: Array, rough: Array) -> Array:
-        """Minus the derivative by r of the sum of those `parts`, divided by r."""
+        """Return minus the derivative by r of the sum of the `parts`, divided by r."""
         return smooth * (1 + r) / (3 + r * (3 + r)) + _ROUGH_DECAY * rough / np.maximum(r, 1e-12)
 
-    def variance(self, sites: Sites) -> Array:
-        alignment = 3 / sites.axes * (sites.numbers**2).sum(axis=1)
-        trend = (sites.terms**2).sum(axis=1) + _INTERACTIONS * alignment**2
-        trend += sites.categories.shape[1] / sites.axes
+    def variance(self, inputs: KernelInputs) -> Array:
+        alignment = 3 / inputs.axes * (inputs.numbers**2).sum(axis=1)
+        trend = (inputs.terms**2).sum(axis=1) + _INTERACTIONS * alignment**2
+        trend += inputs.categories.shape[1] / inputs.axes
         return np.asarray(self.smooth + self.rough + self.trend * trend)
 
 
-def trend_covariance(a: Sites, b: Sites) -> Array:
-    """For a trend of variance 1."""
+def trend_covariance(a: KernelInputs, b: KernelInputs) -> Array:
+    """Return the covariance between two sets of points under a trend of variance 1."""
     covariance = (3 * math.sqrt(_INTERACTIONS) / a.axes * a.numbers) @ b.numbers.T
     covariance *= covariance
     covariance += a.terms @ b.terms.T
@@ -105,11 +108,14 @@ def trend_covariance(a: Sites, b: Sites) -> Array:
     return np.asarray(covariance)
 
 
-def squared_gaps(sites: Sites) -> Array:
-    """For each axis, in the order of a kernel's weights, those between all pairs of sites."""
-    numbers, categories = sites.numbers.T / 2, sites.categories.T
+def squared_gaps(inputs: KernelInputs) -> Array:
+    """Return the squared distances between all pairs of points, with a row for each axis.
+
+    The rows are in the order of a kernel's weights.
+    """
+    numbers, categories = inputs.numbers.T / 2, inputs.categories.T
     gaps = [
         (numbers[:, :, None] - numbers[:, None, :]) ** 2,
         categories[:, :, None] != categories[:, None, :],
     ]
-    return np.concatenate(gaps).reshape(sites.axes, -1)
+    return np.concatenate(gaps).reshape(inputs.axes, -1)

@@ -1,0 +1,11 @@
+"""A swarm that keeps a *niche* for each space of a list, such as one for each model family.
+
+A plain swarm soon gives nearly all its trials to the space that began best. That is often the
+second best, and a blend needs good members of several kinds. So here each niche has a leader and a
+guide of its own, and a share of the effort that follows its rank.
+
+    niche.py     what has been learned of one space, and where its next trial may go
+    effort.py    which niche gets the next trial
+    fidelity.py  when trials move on to more rows
+    sampler.py   the order in which proposals are tried, and a particle's step within a niche
+"""

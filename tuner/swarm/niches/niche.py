@@ -1,0 +1,75 @@
+"""What has been learned of one space of a list, and where its next trial may go."""
+
+import numpy as np
+
+from tuner.engine.arrays import Array, Mask
+from tuner.engine.plan import Plan
+from tuner.engine.trial import Trial
+from tuner.swarm.guide.acquisition import Acquisition, Guide, observe
+from tuner.swarm.guide.cost import CostModel
+
+_TRUST_RADIUS, _RADIUS_PER_STALLED_TRIAL = 0.2, 0.02
+"""A leader from a portfolio is already near the best, so moves stay within this share of each range
+around it. The region widens a little for each trial without a gain."""
+_PORTFOLIO_WORTH_IN_TRIALS = 75
+"""For the same reason, the guide seeks gains as fine as it would after this many trials."""
+
+
+class Niche:
+    """One space of a list, with its own leader, personal bests, guide and cost model.
+
+    `axes` marks the axes of the whole space that belong to this one. Trials are compared by their
+    smoothed scores.
+    """
+
+    def __init__(self, plan: Plan, axes: Mask) -> None:
+        self._plan = plan
+        self.axes = axes
+        self._guide = Guide(plan.space.is_ordered[axes])
+        self._costs = CostModel(int(axes.sum()))
+        self.leader: Trial | None = None
+        self.personal_bests: dict[int, Trial] = {}
+        """Each particle's best trial in this niche."""
+        self.n_trials = 0
+        self.stall = 0
+        """How many of its trials have ended since the leader."""
+        self.seconds = 0.0
+
+    def learn(self, trial: Trial, point: Array) -> None:
+        """Take in a finished trial, which was at this point of the whole space."""
+        smoothed, best_of = trial.smoothed(), self._plan.objectives.best
+        self.leader = best_of([self.leader or smoothed, smoothed])
+        if own := best_of([self.personal_bests.get(trial.particle, smoothed), smoothed]):
+            self.personal_bests[trial.particle] = own
+        self.n_trials += 1
+        self.stall = 0 if self.leader is smoothed else self.stall + 1
+        self.seconds += trial.seconds or 0
+        self._guide.learn(observe(self._plan, smoothed, self.leader, point[self.axes]))
+        if trial.seconds and trial.folds:
+            self._costs.learn(point[self.axes], trial.seconds / len(trial.folds))
+
+    def trust_region(self) -> tuple[Array, Array]:
+        """Return the lowest and the highest position that a move may reach. Categories are free."""
+        assert self.leader
+        centre = np.array(self.leader.position)
+        radius = _TRUST_RADIUS + _RADIUS_PER_STALLED_TRIAL * self.stall
+        radii = np.where(self._plan.space.is_ordered, radius, 1)
+        return centre - radii, centre + radii
+
+    def acquisition(self, pending: list[Array]) -> Acquisition:
+        """Return a function that rates points of the whole space by their expected improvement.
+
+        Under a time budget, the improvement is divided by the expected cost. `pending` holds the
+        points of this niche's trials whose results are not known yet.
+        """
+        improvement = self._guide.acquisition(
+            _PORTFOLIO_WORTH_IN_TRIALS + self.n_trials, [point[self.axes] for point in pending]
+        )
+
+        def rate(points: Array) -> Array:
+            own = points[:, self.axes]
+            if self._plan.time_budget is None:  # else the trials would depend on the clock
+                return improvement(own)
+            return np.asarray(improvement(own) / self._costs.relative(own))
+
+        return rate

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import joblib
 
-import tuner
 from tuner.errors import InputError
 from tuner.export.files import save_mlflow_folder
 from tuner.models.delivered import TableClassifier, TableRegressor
@@ -54,7 +53,7 @@ def _written(model: Model, scratch: Path) -> Path:
         ) from None
     requirements = _requirements(model)
     code = shutil.copytree(
-        Path(tuner.__file__).parent, scratch / "tuner", ignore=shutil.ignore_patterns("__pycache__")
+        Path(__file__).parents[1], scratch / "tuner", ignore=shutil.ignore_patterns("__pycache__")
     )
     (scratch / "model.joblib").write_bytes(model.to_bytes())
     with warnings.catch_warnings(action="ignore"):  # it asks for an example, which would be data

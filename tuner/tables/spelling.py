@@ -21,6 +21,8 @@ FLAGS = {
     **dict.fromkeys(["0", "false", "f", "no", "n"], 0.0),
 }
 """The ways to write yes and no."""
+UNCALCULATED = "(formula without a value)"
+"""Stands in for such a cell of a workbook, which is a fault only if its column is needed."""
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 
 

@@ -27,8 +27,7 @@ from tuner.tables.columns.extremes import Extremes, finite
 from tuner.tables.columns.numbers import parse_numbers
 from tuner.tables.names import is_named_as_date
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
-from tuner.tables.reading.grid import UNCALCULATED
-from tuner.tables.spelling import FLAGS
+from tuner.tables.spelling import FLAGS, UNCALCULATED
 
 Notation = dict[str, str | None]
 """How a file writes a "number" and a "date", as far as that is known, and its "separator"."""

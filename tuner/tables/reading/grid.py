@@ -28,9 +28,6 @@ _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d)?(?: 00:00:00)?|\d\d?[./]\d\d?[./](?:\d\d)?\d\d")
 
-UNCALCULATED = "(formula without a value)"
-"""Stands in for such a cell of a workbook, which is a fault only if its column is needed."""
-
 NumberedRow = tuple[int, Sequence[str]]
 """A line number, from 1, and that line's cells."""
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from tuner.errors import InputError, TunerError, unknown_name
 from tuner.tables.columns.texts import TEXT
-from tuner.tables.reading.grid import SAMPLE_ROWS, UNCALCULATED, Grid, Source, find_header
-from tuner.tables.spelling import unescaped
+from tuner.tables.reading.grid import SAMPLE_ROWS, Grid, Source, find_header
+from tuner.tables.spelling import UNCALCULATED, unescaped
 
 _MOST_UNPACKED_BYTES = 2**30
 _MOST_PACKING, _SMALL_BYTES = 100, 2**24

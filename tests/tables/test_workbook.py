@@ -31,7 +31,7 @@ def workbook(rows, merged=(), formulas_give=None, is_calculated=False):
 
 
 def test_a_merged_cell_fills_its_range_but_a_title_stays_a_title():
-    rows = [["Readings"], ["site", "low", "high"], ["north", 1, 2], [None, 3], ["south", 5, 6]]
+    rows = [["Parses"], ["site", "low", "high"], ["north", 1, 2], [None, 3], ["south", 5, 6]]
     content = workbook([*rows, [None, 7, 8]], ["A1:C1", "A3:A4", "B4:C4", "A5:A1000"])
     assert read_table(source(content)).frame.to_dict("list") == {
         "site": ["north", "north", "south", "south"],

@@ -12,6 +12,8 @@ from tuner.tables.spelling import FLAGS, fold, tidy, unescaped
 
 
 class KnownCategories:
+    """The categories of one training column, with the means to find them in other spellings."""
+
     def __init__(self, known: list[str]) -> None:
         self.codes = {category: code for code, category in enumerate(dict.fromkeys(known))}
 
@@ -25,7 +27,7 @@ class KnownCategories:
 
     @cached_property
     def _by_tidy_text(self) -> dict[str, str]:
-        """A model's classes are kept as they were written, and may differ in case alone."""
+        """The categories by their tidy text, since a model's classes may differ in case alone."""
         return {tidy(category): category for category in self.codes}
 
     @cached_property
@@ -33,13 +35,16 @@ class KnownCategories:
         return pd.CategoricalDtype(pd.Index(list(self.codes), dtype="str"))
 
     def spelling(self, text: str) -> str:
-        """The one that the model knows. An unseen text stays as it is."""
+        """Return the known category that a text stands for, or the text itself if there is none."""
         if text in self.codes:
             return text
         return self._by_tidy_text.get(tidy(text)) or self._by_word.get(_word(text), text)
 
     def codes_of(self, cells: Cells) -> tuple[Indices, list[str]]:
-        """Each row's code, or -1 for a gap, and the unseen words, whose codes follow ours."""
+        """Return each row's category code, and the words that were not seen in training.
+
+        A missing value has the code -1. The unseen words are numbered after the known categories.
+        """
         cells.is_na_a_word = "NA" in self.codes
         places, texts = cells.distinct()
         codes, unseen = [], dict[str, int]()
@@ -51,6 +56,7 @@ class KnownCategories:
         return np.array(codes)[places], list(unseen)
 
     def categorical(self, codes: Indices, unseen: list[str]) -> ExtensionArray:
+        """Turn the result of `codes_of` into a pandas categorical."""
         dtype = pd.CategoricalDtype([*self.codes, *unseen]) if unseen else self._dtype
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 

@@ -17,7 +17,7 @@ from tuner.tables import legacy
 from tuner.tables.categories import KnownCategories
 from tuner.tables.columns.cells import Cells, without_marks
 from tuner.tables.columns.durations import Clock
-from tuner.tables.columns.extremes import FAR_TOO_LARGE, Extremes
+from tuner.tables.columns.extremes import LARGEST_PLAUSIBLE, ExtremeValues
 from tuner.tables.columns.inference import (
     Column,
     Notation,
@@ -40,23 +40,32 @@ _NO_OPTIONS = ReadingOptions()
 
 @dataclass
 class Layout:
-    """A model's input columns. Saved models hold one, so it keeps to plain values."""
+    """The input columns of a model, and how its training table wrote them.
+
+    Saved models contain a layout, so its fields are plain values and its import path is fixed.
+    """
 
     kinds: dict[str, Kind]
     categories: dict[str, list[str]]
+    """The categories that each categorical column had in training."""
     notation: Notation
     missing: list[str]
+    """The texts that the user named as marks of a missing value."""
     never_empty: list[str]
-    # Files of version 0.1 lack the fields below, and so get these defaults.
+    # A model that version 0.1 saved lacks the fields below, and so gets these defaults.
     durations: tuple[tuple[str, Clock], ...] = ()
+    """The columns that hold durations, each with what it means by 12:30."""
     mostly_filled: tuple[str, ...] = ()
+    """The columns that had a value in more than half of the training rows."""
     zoned: tuple[str, ...] | None = None
+    """The date columns whose times mostly named a time zone, or None if that is not known."""
     is_legacy: bool = True
-    """Whether it was fitted on a table as version 0.1 read it."""
+    """Whether version 0.1 read the training table. `tuner.tables.legacy` has what differs."""
     ranges: tuple[tuple[str, Range], ...] = ()
 
     @classmethod
     def of(cls, table: Table, columns: list[str]) -> "Layout":
+        """Describe these columns of a training table."""
         frame, kinds = table.frame, {name: table.kinds[name] for name in columns}
         categories = {
             name: list(frame[name].cat.categories) for name in columns if kinds[name] == "category"
@@ -80,9 +89,9 @@ class Layout:
         return legacy.with_saved_cells_only(source) if self.is_legacy else source
 
     def conform(self, grid: Grid, options: ReadingOptions | None = None) -> Table:
-        """The layout's columns, found by name in any order and among any others.
+        """Type the model's columns, which are found by name in any order and among any others.
 
-        The notes say what was guessed, and which columns the model can make little use of.
+        The table's notes say what was guessed, and which columns the model can make little use of.
         """
         conformer = Conformer(self, options or _NO_OPTIONS)
         frame = conformer.typed(grid)
@@ -91,6 +100,7 @@ class Layout:
 
     @cached_property
     def lookup(self) -> "_Lookup":
+        """The layout's indexes, which are built on first use and are not saved with a model."""
         return _Lookup(self)
 
     def __getstate__(self) -> dict[str, object]:
@@ -98,7 +108,7 @@ class Layout:
 
 
 class _Lookup:
-    """A layout in the forms that are quick to ask. Made once, so that one row costs little."""
+    """Sets and indexes of a layout's fields, built once so that predicting one row is quick."""
 
     def __init__(self, layout: Layout) -> None:
         self.columns = pd.Index(list(layout.kinds))
@@ -116,23 +126,30 @@ class _Lookup:
 
 
 class Conformer:
-    """Types the rows of one table, whole or batch after batch, and counts for the notes."""
+    """Types the rows of one table as a layout says, either whole or batch after batch.
+
+    It counts missing values, unseen categories and drift as it goes, and `notes` reports them.
+    """
 
     def __init__(self, layout: Layout, options: ReadingOptions) -> None:
         self._layout, self._lookup, self._options = layout, layout.lookup, options
         self._missing = [*layout.missing, *options.missing]
         self.notation = layout.notation
         self._settled: dict[str, Column] = {}
-        """How each column of numbers or dates is written."""
+        """The columns of numbers and dates whose notation has been decided, by name."""
         self._file_notes: list[str] = []
         self._rows = 0
-        self._gaps, self._zoned_leads, self._unseen = Counter[str](), Counter[str](), Counter[str]()
+        self._gaps, self._zoned_surpluses, self._unseen = (
+            Counter[str](),
+            Counter[str](),
+            Counter[str](),
+        )
         self._first_unseen: dict[str, str] = {}
-        self._extremes: dict[str, Extremes] = {}
+        self._extremes: dict[str, ExtremeValues] = {}
         self._drift = Drift(self._lookup.numbers, self._lookup.ranges)
 
     def settle(self, batches: Iterable[Grid]) -> None:
-        """Go through a file before its batches are typed, so that all are read alike."""
+        """Decide each column's notation from a whole file, so that its batches are read alike."""
         first, kinds = next(iter(batches)), self._layout.kinds
         found = self._found(first)
         wanted = {name: found[name] for name in kinds if kinds[name] in ("number", "date")}
@@ -148,6 +165,7 @@ class Conformer:
             )
 
     def typed(self, grid: Grid) -> pd.DataFrame:
+        """Return the model's columns of these rows as a typed data frame."""
         if not (rows := len(grid.lines)):
             raise InputError("The table has no rows.")
         lookup, kinds, found = self._lookup, self._layout.kinds, self._found(grid)
@@ -182,6 +200,7 @@ class Conformer:
         return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), lookup.columns.view())  # type: ignore[no-any-return]
 
     def _found(self, grid: Grid) -> dict[str, str]:
+        """Map each of the model's columns to its name in the grid, or raise if one is missing."""
         kinds = self._layout.kinds
         if len(found := match_columns(kinds, grid.header)) < len(kinds):
             missing = ", ".join(repr(name) for name in kinds if name not in found)
@@ -194,7 +213,11 @@ class Conformer:
         return grid.cells(found, self._missing) if found else []
 
     def _stored_numbers(self, grid: Grid, found: dict[str, str]) -> tuple[Array, Values]:
-        """A row for each column of numbers, and which of them a data frame has filled already."""
+        """Return an array with a row for each numeric column, and a mask of the rows it has filled.
+
+        A column is filled here if a data frame holds it as numbers already. The others need
+        parsing.
+        """
         arrays, names = dict(zip(grid.header, grid.columns, strict=True)), self._lookup.numbers
         numbers = np.empty((len(names), len(grid.lines)))
         stored = [arrays[found[name]] for name in names]
@@ -202,12 +225,15 @@ class Conformer:
         if ready := list(compress(stored, is_ready.tolist())):
             block = np.concatenate(ready, dtype=float).reshape(len(ready), -1)
             numbers[is_ready] = without_marks(block, frozenset(map(fold, self._missing)))
-            is_ready[is_ready] = ~(np.abs(block) > FAR_TOO_LARGE).any(axis=1)  # those need a look
+            is_ready[is_ready] = ~(np.abs(block) > LARGEST_PLAUSIBLE).any(
+                axis=1
+            )  # those need a look
         return numbers, is_ready
 
     def _settle(
         self, all_cells: list[Cells], separator: str | None, stored: Array | None = None
     ) -> list[Column]:
+        """Type these columns of numbers and dates, and keep their notation for later batches."""
         layout, clocks = self._layout, self._lookup.clocks
         columns, self.notation = type_columns(
             all_cells, layout.kinds, self._options, separator, layout.notation, clocks, stored
@@ -222,12 +248,13 @@ class Conformer:
         return columns
 
     def _counted(self, column: Column) -> Values | ExtensionArray:
+        """Return a column's values, after adding its gaps and extreme values to the counts."""
         name = column.name
         if column.extremes:
-            self._extremes[name] = self._extremes.get(name, Extremes()) + column.extremes
+            self._extremes[name] = self._extremes.get(name, ExtremeValues()) + column.extremes
         if column.kind != "number":
             self._gaps[name] += int(np.count_nonzero(pd.isna(column.values)))
-            self._zoned_leads[name] += column.zoned_lead
+            self._zoned_surpluses[name] += column.zoned_surplus
         return column.values
 
     def _categories(self, cells: Cells) -> ExtensionArray:
@@ -243,12 +270,12 @@ class Conformer:
         return known.categorical(codes, unseen)
 
     def _is_gap_a_word(self, name: str) -> bool:
-        """pandas reads the word None as a gap."""
+        """Return whether a gap in this column is the category None, which pandas reads as a gap."""
         known = self._lookup.categories.get(name)
         return known is not None and name in self._lookup.never_empty and "None" in known.codes
 
     def notes(self) -> list[str]:
-        """On all the rows so far."""
+        """Return the notes for the user about all the rows that have been typed so far."""
         notes, settled, in_order = list(self._file_notes), self._settled, self._lookup.in_order
         for name in settled:
             if name in self._extremes:
@@ -266,7 +293,7 @@ class Conformer:
         ):
             yield f"Column {name!r} held durations in training, so it is read as seconds."
         # Zones become UTC, so times with one and times without may be hours apart.
-        zoned, is_zoned = self._layout.zoned, self._zoned_leads[name] > 0
+        zoned, is_zoned = self._layout.zoned, self._zoned_surpluses[name] > 0
         if zoned is not None and (name in zoned) != is_zoned:
             yield (
                 f"The times in column {name!r} have {'a' if is_zoned else 'no'} zone, unlike those "

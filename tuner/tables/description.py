@@ -1,4 +1,4 @@
-"""What was understood of a table, as `tuner inspect` and the service show it."""
+"""The description of a table that `tuner inspect` and the service show."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +17,8 @@ _TOP_VALUES = 5
 
 
 class ColumnDescription(BaseModel):
+    """The kind of one column, with its counts and its range or commonest values."""
+
     name: str
     kind: Kind
     missing: int
@@ -27,12 +29,15 @@ class ColumnDescription(BaseModel):
 
     @property
     def values(self) -> str:
+        """The column's range or its commonest values, as text for a listing."""
         if self.min is None:
             return ", ".join(self.top or [])
         return f"{rounded(self.min)} to {rounded(self.max)}"
 
 
 class TableDescription(BaseModel):
+    """The size and the columns of a table as it was read."""
+
     name: str
     rows: int
     columns: list[ColumnDescription]

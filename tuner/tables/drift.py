@@ -8,16 +8,17 @@ import pandas as pd
 from tuner.engine.arrays import Array
 
 Range = tuple[float, float, float, float]
-"""The lowest value, the 1st and the 99th percentile, and the highest."""
+"""A column's lowest value, its 1st and 99th percentiles, and its highest value."""
 
 _SAMPLED_ROWS = 5000
 _FAR = 0.5
-"""Beyond the range by this share of its width."""
+"""A value is far outside a range if it is beyond it by this share of the range's width."""
 _FEWEST_VALUES = 20
-"""Fewer show neither what a column's range is nor that it has moved."""
+"""With fewer values, neither a column's range nor its drift is reported."""
 
 
 def ranges_of(frame: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Range]]:
+    """Yield the name and the range of each of these numeric columns that has enough values."""
     for name in names:
         values = frame[name].to_numpy(float)
         if len(known := values[~np.isnan(values)]) >= _FEWEST_VALUES:
@@ -27,16 +28,16 @@ def ranges_of(frame: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, Rang
 
 
 class Drift:
-    """Counts through batches of rows, all columns at once."""
+    """Counts the values that lie outside their training range, over any number of batches."""
 
     def __init__(self, names: list[str], ranges: Array) -> None:
-        """`ranges` has a `Range` for each name, of NaN if it has none."""
+        """`ranges` has a `Range` for each name, which is all NaN for a column that has none."""
         self._names, self._ranges, self._rows = names, ranges, 0
         self._far, self._unusual, self._known = np.zeros((3, len(names)), dtype=int)
         self._first_far: dict[int, float] = {}
 
     def add(self, values: Array) -> None:
-        """`values` has a row for each column."""
+        """Count a batch, given as an array with one row for each column of the table."""
         lowest, low, high, highest = self._ranges.T[:, :, None]
         margin = _FAR * highest - _FAR * lowest
         is_far = (values < lowest - margin) | (values > highest + margin)
@@ -49,7 +50,7 @@ class Drift:
         self._known += (~np.isnan(values)).sum(axis=1)
 
     def notes(self) -> Iterator[str]:
-        """Where some rows are far outside the range, or most are outside its usual part."""
+        """Yield a note on each column that has values far outside its range, or has moved."""
         has_moved = (self._known >= _FEWEST_VALUES) & (self._unusual > self._known / 2)
         for column in np.flatnonzero(has_moved | (self._far > 0)).tolist():
             name, (lowest, low, high, highest) = self._names[column], self._ranges[column]

@@ -19,11 +19,12 @@ _BYTES_AT_ONCE, _BYTES_PER_CELL = 2**24, 64
 
 
 def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """Return the header and rows as CSV, with an apostrophe before any text that is a formula."""
     return _written([map(_defused, header), *(map(_defused, row) for row in rows)])
 
 
 def csv_lines(columns: Sequence[pa.ChunkedArray]) -> Iterator[str]:
-    """The rows without a header, in parts whose size does not depend on how long the texts are."""
+    """Yield the rows as CSV without a header, in parts of a bounded size."""
     sizes = np.full(len(columns[0]), _BYTES_PER_CELL * len(columns))
     for column in filter(is_text, columns):
         sizes += lengths(column)

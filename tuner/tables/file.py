@@ -1,4 +1,4 @@
-"""A table's file, with what was read from it."""
+"""A table's file together with the typed table that was read from it."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -13,10 +13,13 @@ from tuner.tables.spelling import match_column
 from tuner.tables.table import Table, read_table
 
 FRAME_NAME = "frame.parquet"
+"""The file name under which a data frame is stored."""
 
 
 @dataclass(frozen=True)
 class TableFile:
+    """The name and the content of a file, and the typed table that it holds."""
+
     name: str
     source: Source
     table: Table
@@ -29,7 +32,10 @@ class TableFile:
         unused: Collection[str] = (),
         kinds: Mapping[str, Kind] | None = None,
     ) -> "TableFile":
-        """A fault in an `unused` column stops nothing: that column is read as words."""
+        """Read a file.
+
+        An `unused` column with unreadable cells is read as categories, not refused.
+        """
         try:
             return cls(name, source, read_table(source, kinds))
         except UnreadableCellsError as error:
@@ -43,6 +49,7 @@ class TableFile:
 
 
 def name_and_content(table: Frame | str | os.PathLike[str]) -> tuple[str, bytes]:
+    """Return the name and the bytes of a file, or those of a data frame saved as Parquet."""
     if isinstance(table, str | os.PathLike):
         return Path(table).name, Path(table).read_bytes()
     return FRAME_NAME, parquet_of(table)

@@ -1,4 +1,4 @@
-"""Data frames of pandas or Polars, and JSON rows, which are read as their Parquet files are."""
+"""Turning pandas and Polars data frames and JSON rows into the cells that a Parquet file gives."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
@@ -19,6 +19,8 @@ from tuner.tables.spelling import distinct_names, tidy
 
 @runtime_checkable
 class PolarsFrame(Protocol):
+    """The part of a Polars data frame that is used here, so that Polars need not be installed."""
+
     columns: list[str]
 
     def to_arrow(self) -> pa.Table: ...
@@ -29,6 +31,7 @@ JsonRows = Sequence[Mapping[str, str | float | bool | None]]
 
 
 def parquet_of(frame: Frame) -> bytes:
+    """Return a data frame as the bytes of a Parquet file. A named index becomes a column."""
     file = pa.BufferOutputStream()
     names, columns = _columns_of(frame)
     try:
@@ -39,18 +42,19 @@ def parquet_of(frame: Frame) -> bytes:
 
 
 def grid_of(frame: Frame) -> Grid:
-    """For prediction, where a column that cannot be read matters only if it is needed."""
+    """Return the cells of a data frame to predict, without the columns of unsupported types."""
     names, columns = _columns_of(frame)
     return _grid(names, columns, len(columns[0]) if columns else 0)
 
 
 def keys_of(rows: JsonRows) -> dict[str, str]:
-    """Each column's name, and its key in the rows."""
+    """Map the name of each column to the key that it has in the JSON rows."""
     keys = list({key: None for row in rows for key in row})
     return dict(zip(_names(keys), keys, strict=True))
 
 
 def grid_of_rows(rows: JsonRows, keys: Mapping[str, str]) -> Grid:
+    """Return the cells of JSON rows, for the columns that `keys` maps to their keys."""
     columns = [_json_column([row.get(key) for row in rows]) for key in keys.values()]
     return _grid(list(keys), columns, len(rows))
 

@@ -1,4 +1,4 @@
-"""What a column's name says about its contents."""
+"""Guessing what a column holds from its name."""
 
 import re
 
@@ -27,7 +27,7 @@ _EVENT_ENDINGS = {"on", "at", "since", "until", "created", "updated", "modified"
 
 
 def words_of(name: str) -> list[str]:
-    """`orderDate`, `Order date` and `order_date` all give order and date."""
+    """Split a name into lower-case words, so that `orderDate` and `Order date` give the same."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
@@ -41,7 +41,7 @@ def is_named_as_counter(name: str) -> bool:
 
 
 def is_named_as_entity(name: str) -> bool:
-    """As `patient`, `store_id` or `subjectNo`."""
+    """Return whether a name is like `patient`, `store_id` or `subjectNo`."""
     words = set(words_of(name)) - _COUNTER_WORDS - _CODE_WORDS - _ID_WORDS
     return len(words) == 1 and words <= _ENTITY_WORDS
 
@@ -55,7 +55,7 @@ def is_named_as_class(name: str) -> bool:
 
 
 def is_named_as_count(name: str) -> bool:
-    """As `claim_count`, `n_visits` or `numberOfKids`."""
+    """Return whether a name is like `claim_count`, `n_visits` or `numberOfKids`."""
     first, *rest = words_of(name) or [""]
     is_number_of = first in ("n", "num", "nb", "number") and bool(rest)
     return is_number_of or bool(_COUNT_WORDS.intersection([first, *rest]))

@@ -1,4 +1,4 @@
-"""What a user can say about a file that does not speak for itself."""
+"""The kinds of column, and the options with which a user says how to read a file."""
 
 from typing import Literal
 
@@ -10,6 +10,8 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 class ReadingOptions(BaseModel):
+    """How to read a file, where its content alone leaves that open."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     encoding: str | None = Field(default=None, description="The text encoding, such as cp1250.")
@@ -30,6 +32,9 @@ class ReadingOptions(BaseModel):
     )
 
     def for_a_later_file(self, given: "ReadingOptions") -> "ReadingOptions":
-        """How cells are written carries over. The encoding and the layout belong to one file."""
+        """Return the `given` options, with these as the defaults for how cells are written.
+
+        The encoding, the sheet and the header line belong to one file, so they do not carry over.
+        """
         before = self.model_dump(exclude={"encoding", "sheet", "header_line"})
         return ReadingOptions(**before | given.model_dump(exclude_defaults=True))

@@ -1,4 +1,4 @@
-"""Which rows and columns of a file are its table: not rules, totals or padding."""
+"""Finding the table within a file's cells, without rows of dashes, totals or empty padding."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -33,9 +33,9 @@ def _is_empty(grid: Grid) -> Mask:
 
 
 class Outline:
-    """Gives the batches of a file again, cut to its table, with names for the columns and notes.
+    """An iterable of a file's batches, cut down to its table and given column names and notes.
 
-    Empty rows inside the table stay. A last row that says Total is a row like any other if that is
+    Empty rows inside the table stay. A last row that says Total is dropped, unless that word is
     among the `categories` of its column.
     """
 
@@ -75,9 +75,10 @@ class Outline:
                 yield part
 
     def _survey(self) -> None:
+        """Go through the batches once, to count the rows and to find the last that have values."""
         self._start = self._stop = self._filled_rows = self._first_empty_line = 0
         self._ends = [0]
-        """How many rows there are up to each of the last two that are filled."""
+        """The number of rows up to and including each of the last two rows that have values."""
         for grid in self._batches:
             is_empty = _is_empty(grid)
             filled = np.flatnonzero(~is_empty)
@@ -92,14 +93,14 @@ class Outline:
         self._notes = list(self._last.notes)
 
     def _drop_empty_rows_at_the_end(self) -> None:
-        """Spreadsheets write those for cells that were only ever formatted."""
+        """Drop the empty rows that spreadsheets write for cells that were only formatted."""
         end = max(self._start, self._ends[-1])
         if not self._last.is_exact and end < self._stop:
             self._notes.append(f"Empty rows at the end, passed over: {self._stop - end}.")
             self._stop = end
 
     def _drop_row_of_dashes(self) -> None:
-        """A rule under the header, or a row of units that has none."""
+        """Drop a first row that holds only dashes, such as a line under the header."""
         if self._stop < 2:
             return
         top, has_dashes = next(self._trimmed()), False
@@ -113,6 +114,7 @@ class Outline:
             self._filled_rows -= not _is_empty(top.rows(0, 1))[0]
 
     def _name_columns(self) -> None:
+        """Give each column a distinct name, and drop those with neither a name nor a value."""
         names = list(map(tidy, self._last.header))
         unused = {index for index, name in enumerate(names) if not name}
         for grid in self._trimmed() if unused else []:
@@ -128,6 +130,7 @@ class Outline:
         ]
 
     def _drop_total_row(self, categories: Mapping[str, list[str]]) -> bool:
+        """Drop the last row if it holds totals, and return whether it did."""
         if self._ends[-1] != self._stop or self._stop - self._start < 2:
             return False
         (last, row), first = self._last_filled, self._kept[0]

@@ -1,4 +1,4 @@
-"""Which rows of a table were in an earlier one, although it was exported again since."""
+"""Finding the rows of a table that were in an earlier one, even if it was exported differently."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ _TELLING_SHARE = 0.95
 
 
 def is_in(new: pd.DataFrame, old: pd.DataFrame) -> Mask:
-    """Whether each row has an old one's values. The frames have the same typed columns.
+    """Return a mask of the `new` rows that are among the `old` ones, which have the same columns.
 
     Numbers may have been rounded. One column may have been changed in any way, if the others still
     tell the rows apart.
@@ -32,7 +32,10 @@ def is_in(new: pd.DataFrame, old: pd.DataFrame) -> Mask:
 
 
 def _hashes(new: pd.Series, old: pd.Series, name: str) -> tuple[Hashes, Hashes]:
-    """Mixed with the column's name, so that their sum over a row depends on the order."""
+    """Hash the cells of a column in both tables, after rounding them to the same precision.
+
+    The column's name is mixed in, so that a row's sum of hashes changes if two cells swap places.
+    """
     if new.dtype.kind == old.dtype.kind == "f":
         decimals = min(_decimals(each.to_numpy()) for each in (new, old))
         # To 32 bits, and without the sign of zero.
@@ -46,7 +49,7 @@ def _hashes(new: pd.Series, old: pd.Series, name: str) -> tuple[Hashes, Hashes]:
 
 
 def _decimals(values: Array) -> int:
-    """How many they were written with."""
+    """Return the number of decimal places that the values were written with."""
     some = values[:: 1 + len(values) // _SAMPLED_VALUES]
     with np.errstate(over="ignore", invalid="ignore"):
         fits = (

@@ -1,4 +1,4 @@
-"""When two texts are the same word, and which words mean "no value"."""
+"""Normalising texts and column names, and the words that stand for a missing value."""
 
 import re
 import unicodedata
@@ -15,26 +15,26 @@ MISSING_AMONG_NUMBERS = frozenset(
     {"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "none", "nil", "n.a.", "n.a"}
     | {"missing", "unknown"}
 )
-"""In a column of words, these may be answers in their own right."""
+"""These mark a missing number or date. In a column of words they may be real answers."""
 FLAGS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y"], 1.0),
     **dict.fromkeys(["0", "false", "f", "no", "n"], 0.0),
 }
-"""The ways to write yes and no."""
+"""The ways to write yes and no, each with its number."""
 UNCALCULATED = "(formula without a value)"
-"""Stands in for such a cell of a workbook, which is a fault only if its column is needed."""
+"""The text for a workbook's formula that has no saved value. It is refused in a needed column."""
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody sees: stray spaces, NULs and how accents are stored."""
+    """Remove the differences that nobody sees: stray spaces, NULs and how accents are stored."""
     if text.isascii() and text.isidentifier():  # as most names are, and quicker to see
         return text
     return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
 
 
 def fold(text: str) -> str:
-    """Without letter case and character width, too."""
+    """Tidy a text, and also remove the differences of letter case and character width."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
@@ -49,7 +49,7 @@ def unescaped(text: str) -> str:
 
 
 def distinct_names(names: list[str]) -> list[str]:
-    """A name that comes again gets `.1`, `.2` and so on, as it does in `pandas.read_csv`."""
+    """Add `.1`, `.2` and so on to a name that repeats, as `pandas.read_csv` does."""
     if len(taken := set(names)) == len(names):
         return names
     repeats, distinct = Counter[str](), []
@@ -65,12 +65,12 @@ def distinct_names(names: list[str]) -> list[str]:
 
 
 def match_column(name: str, columns: Iterable[str]) -> str | None:
-    """The column that a user means: `Body Mass` finds `body_mass` unless another is nearer."""
+    """Return the column that a name means, or None. `Body Mass` finds `body_mass`, for example."""
     return match_columns([name], columns).get(name)
 
 
 def match_columns(names: Collection[str], columns: Iterable[str]) -> dict[str, str]:
-    """`match_column` for those of the names that have a match."""
+    """Map each name to the column that it means, leaving out the names that match none."""
     unmatched, columns, found = list(names), list(columns), dict[str, str]()
     if len(given := set(columns)) == len(columns) and given.issuperset(unmatched):
         return dict(zip(unmatched, unmatched, strict=True))
@@ -86,6 +86,7 @@ def match_columns(names: Collection[str], columns: Iterable[str]) -> dict[str, s
 
 
 def find_column(name: str, columns: Iterable[str], role: str = "column") -> str:
+    """Return the column that a name means, or raise an `InputError` that suggests a near one."""
     columns = list(columns)
     match = match_column(name, columns)
     if match is None:

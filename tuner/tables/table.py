@@ -1,4 +1,4 @@
-"""From a file's bytes to a typed table."""
+"""Reading a file as a typed table, or as the untyped cells of rows to predict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,23 +17,28 @@ from tuner.tables.spelling import find_column, match_columns
 
 @dataclass
 class Table:
+    """A data frame whose columns each have a kind, with what was learned of the file's notation."""
+
     frame: pd.DataFrame
     kinds: dict[str, Kind]
     notes: list[str]
-    """Whatever was passed over, merged or guessed."""
+    """Messages for the user about whatever was passed over, merged or guessed."""
     notation: Notation
     missing: list[str]
-    """The further marks of a missing value that it was read with."""
+    """The texts that the user named as marks of a missing value."""
     durations: dict[str, Clock]
-    """The columns of numbers that are seconds."""
+    """The numeric columns that hold durations in seconds, each with what it means by 12:30."""
     zoned: tuple[str, ...] = ()
-    """The columns of times that mostly name a zone."""
+    """The date columns whose times mostly name a time zone."""
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each column that could hold classes, how the file wrote the words that were tidied."""
 
 
 def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
-    """A stored job passes the `kinds` that it began with, so that no later rule changes them."""
+    """Read a file and type its columns.
+
+    A stored job passes the `kinds` that it began with, so that no later release changes them.
+    """
     source = replace(source, was_accepted=bool(kinds))
     grid, options = without_empty_rows(reading.split(source)), source.options
     (grid,) = Outline([grid], source, {})
@@ -55,7 +60,7 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
         notation,
         options.missing,
         {column.name: column.clock for column in columns if column.clock},
-        tuple(column.name for column in columns if column.zoned_lead > 0),
+        tuple(column.name for column in columns if column.zoned_surplus > 0),
         {
             each.name: each.as_written(is_padded=not grid.is_exact)
             for each, column in zip(cells, columns, strict=True)
@@ -65,13 +70,13 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
 
 
 def _could_be_classes(cells: Cells, column: Column) -> bool:
-    return column.kind == "category" or (column.kind == "text" and not cells.starts_varied)
+    return column.kind == "category" or (column.kind == "text" and not cells.has_varied_head)
 
 
 def read_grid(source: Source, categories: Mapping[str, list[str]] | None = None) -> Grid:
-    """Rows to predict, not yet typed. Empty ones stay, so that predictions line up with them.
+    """Read the cells of rows to predict. Empty rows stay, so that predictions line up with them.
 
-    A last row that says Total is a row like any other if that is among the model's `categories`.
+    A last row that says Total is kept if that word is among the model's `categories`.
     """
     (grid,) = Outline([reading.split(source)], source, categories or {})
     return grid

@@ -1,1 +1,1 @@
-"""What makes a score lie: identifiers, leaks, copies, time order and repeated entities."""
+"""Checks for what makes a score misleading: identifiers, leaks, copies, time order and entities."""

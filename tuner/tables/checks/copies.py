@@ -1,4 +1,4 @@
-"""Rows that are more alike than chance allows. Split apart, one would give the other away."""
+"""Finding duplicate and nearly duplicate rows, which would leak from one fold into another."""
 
 from itertools import islice
 
@@ -10,14 +10,14 @@ from sklearn.neighbors import NearestNeighbors
 
 from tuner.engine.arrays import Indices
 
-_CHANCE = 0.05
+_MOST_EXPECTED_BY_CHANCE = 0.05
 _MOST_ROWS_FOR_NEAR = 20_000
 _NEIGHBOURS = 12
-_GAP = 10.0
+_DISTANCE_RATIO = 10.0
 
 
 def copy_groups(frame: pd.DataFrame) -> Indices | None:
-    """A number for each row, shared by its copies. None if there are no copies."""
+    """Return a group number for each row, which its copies share, or None if none has a copy."""
     first, second = np.concatenate([_exact_pairs(frame), _near_pairs(frame)], axis=1)
     if not len(first):
         return None
@@ -26,6 +26,7 @@ def copy_groups(frame: pd.DataFrame) -> Indices | None:
 
 
 def _exact_pairs(frame: pd.DataFrame) -> Indices:
+    """Return pairs of equal rows as two arrays of indices, without those that chance explains."""
     hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
     _, firsts, pattern, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
@@ -37,12 +38,15 @@ def _exact_pairs(frame: pd.DataFrame) -> Indices:
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         expected *= np.bincount(codes)[codes[rows]] / len(frame)
     # With a few coarse columns, equal rows are expected and are not copies.
-    rows = rows[expected < _CHANCE * (counts[pattern[rows]] - 1)]
+    rows = rows[expected < _MOST_EXPECTED_BY_CHANCE * (counts[pattern[rows]] - 1)]
     return np.array([rows, firsts[pattern[rows]]])
 
 
 def _near_pairs(frame: pd.DataFrame) -> Indices:
-    """Copies with a little noise: a row's nearest neighbours are far nearer than its next ones."""
+    """Return pairs of rows that differ by a little noise, as two arrays of indices.
+
+    Such a row's nearest neighbours are far nearer to it than its next ones.
+    """
     none = np.empty((2, 0), dtype=np.intp)
     if not 5 * _NEIGHBOURS <= len(frame) <= _MOST_ROWS_FOR_NEAR:
         return none
@@ -53,7 +57,7 @@ def _near_pairs(frame: pd.DataFrame) -> Indices:
         return none
     ranks = fine.rank(pct=True).fillna(0.5).to_numpy()
     distances, neighbours = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(ranks).kneighbors()
-    is_gap = distances[:, 1:] > _GAP * distances[:, :-1]
+    is_gap = distances[:, 1:] > _DISTANCE_RATIO * distances[:, :-1]
     rows, rank = np.nonzero(np.logical_or.accumulate(is_gap[:, ::-1], axis=1)[:, ::-1])
     if len(np.unique(rows)) < len(frame) / 50:  # a few such gaps are chance
         return none

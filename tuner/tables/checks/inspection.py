@@ -1,4 +1,4 @@
-"""Columns that make a score lie: those to leave out, and those that only the user can judge.
+"""Finding the columns that make a score misleading, to leave them out or to warn of them.
 
 The checks see every column, whatever a job keeps or drops, so that naming one changes no other.
 """
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Indices, Values
-from tuner.tables.checks.leaks import Answer, reproducing_columns
+from tuner.tables.checks.leaks import CentredTarget, reproducing_columns
 from tuner.tables.checks.periods import YEARS
 from tuner.tables.checks.times import Times
 from tuner.tables.names import is_named_as_counter, is_named_as_entity, is_named_as_id
@@ -21,20 +21,21 @@ from tuner.tables.warnings import JobWarning
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20
-"""With fewer, any pattern may be chance."""
+"""In a table with fewer rows any pattern may be chance, so only constant columns are left out."""
 _FEWEST_ENTITIES, _FEWEST_NAMED_ENTITIES = 15, 5
 """Fewer different values are a category, unless the column's name says that they are entities."""
 _ROUND_SHARE = 0.4
-"""One name in ten ends in 0. Measurements that repeat do so far more often."""
+"""If a larger share of a column's repeated numbers end in 0, they are amounts and not identifiers.
+"""
 _FEWEST_MOMENTS = 10
 _MOST_NUMBERED_CATEGORIES = 40
 _ENTITY_SHARE = 0.25
-"""How much of the target's variance an entity must account for to matter."""
+"""An entity matters only if it explains at least this share of the target's variance."""
 
 
 @dataclass(frozen=True)
-class _Unfit:
-    """Columns that nothing should be learned from."""
+class _Unusable:
+    """Columns that no model should learn from, with the code and the reason of their warning."""
 
     code: str
     reason: str
@@ -42,7 +43,11 @@ class _Unfit:
 
 
 class Inspection:
-    """What the checks find in the columns that `kinds` names, which are all but the target."""
+    """The checks of one table's columns against its target `y`.
+
+    `kinds` names every column but the target. An *entity* is something that has several rows, such
+    as a patient or a shop.
+    """
 
     def __init__(
         self, frame: pd.DataFrame, kinds: Mapping[str, Kind], y: Values, is_classes: bool
@@ -51,31 +56,33 @@ class Inspection:
         # The same rows for every seed, so that the checks speak of the table and not of the run.
         self._rows = np.sort(np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS])
         self._sample = frame.iloc[self._rows].reset_index(drop=True)
-        self._answer = Answer(y[self._rows], is_classes)
+        self._target = CentredTarget(y[self._rows], is_classes)
         self.times = Times(frame, kinds)
 
     @cached_property
     def usable(self) -> list[str]:
-        unfit = {name for found in self._unfit for name in found.columns}
-        return [name for name in self._kinds if name not in unfit]
+        """The columns that are not constant, not identifiers and not leaks."""
+        unusable = {name for found in self._unusable for name in found.columns}
+        return [name for name in self._kinds if name not in unusable]
 
     def left_out(self, named: Collection[str]) -> Iterator[JobWarning]:
-        """Why columns are not used, but for those that the user has named."""
-        for found in self._unfit:
+        """Yield a warning for each reason why columns are left out, but for the `named` columns."""
+        for found in self._unusable:
             if columns := [name for name in found.columns if name not in named]:
                 listed = ", ".join(columns)
                 message = f"Left out for {found.reason}: {listed}. --keep restores a column."
                 yield JobWarning(code=found.code, message=message, columns=columns)
 
     def suspicious(self, features: Collection[str]) -> Iterator[JobWarning]:
+        """Yield a warning for each of these features that predicts the target suspiciously well."""
         advice = "If it is known only after the outcome, leave it out with --drop."
-        for found in self._unfit:
+        for found in self._unusable:
             for name in found.columns if found.code == "leak" else []:
                 if name in features:
                     message = f"{name!r} is kept, in spite of {found.reason}. {advice}"
                     yield JobWarning(code="suspicious", message=message, columns=[name])
         strengths = {
-            name: self._answer.strength(_bins(self._sample[name], self._kinds[name]))
+            name: self._target.strength(_bins(self._sample[name], self._kinds[name]))
             for name in self.usable
             if self._kinds[name] in ("number", "category")
             and name not in self._time_columns
@@ -93,9 +100,10 @@ class Inspection:
                 )
 
     def persistent_times(self, entity: str | None = None) -> list[list[str]]:
-        """The times in which the target changes slowly, the plainest case first.
+        """Return the times along which the target is autocorrelated, the clearest first.
 
-        In a panel, only the rows of one `entity` may be alike, so those are looked at too.
+        Each time is a list of columns, as in `Times`. In panel data the autocorrelation may show
+        only within each `entity`, so that is tried if the whole table shows none.
         """
         found = list(self._persistent_times)
         if entity and not found:
@@ -108,7 +116,7 @@ class Inspection:
         return [time for time, _ in named]
 
     def repeated_entities(self) -> list[str]:
-        """The columns that name something whose rows have similar targets, the plainest first."""
+        """Return the columns that name entities whose rows have similar targets, clearest first."""
         names = [name for name in self._kinds if name not in self._time_columns | self._leaks]
         shares = {name: self._entity_share(name) for name in names}
         entities = [name for name, share in shares.items() if share >= _ENTITY_SHARE]
@@ -120,9 +128,9 @@ class Inspection:
         return named
 
     @cached_property
-    def _unfit(self) -> list[_Unfit]:
+    def _unusable(self) -> list[_Unusable]:
         constant = [name for name in self._kinds if self._is_constant(name)]
-        found = [_Unfit("constant", "having one value only", constant)]
+        found = [_Unusable("constant", "having one value only", constant)]
         if len(self._frame) < _FEWEST_ROWS:
             return found
         columns = [name for name in self._kinds if name not in constant]
@@ -131,25 +139,26 @@ class Inspection:
             identifiers = []
         columns = [name for name in columns if name not in identifiers]
         leaks = []
-        for leaking, how in reproducing_columns(self._sample[columns], self._kinds, self._answer):
+        for leaking, how in reproducing_columns(self._sample[columns], self._kinds, self._target):
             if len(leaking) == 1 and self._names_entities(leaking[0]):
                 identifiers += leaking
             else:
-                leaks.append(_Unfit("leak", f"giving the target away ({how})", leaking))
-        return [*found, _Unfit("identifier", "naming or counting rows", identifiers), *leaks]
+                leaks.append(_Unusable("leak", f"giving the target away ({how})", leaking))
+        return [*found, _Unusable("identifier", "naming or counting rows", identifiers), *leaks]
 
     @cached_property
     def _leaks(self) -> set[str]:
-        return {name for found in self._unfit if found.code == "leak" for name in found.columns}
+        return {name for found in self._unusable if found.code == "leak" for name in found.columns}
 
     def _names_entities(self, name: str) -> bool:
-        """Whether a column that gives the target away is like a patient, who has one diagnosis.
+        """Return whether a column gives the target away only because it names entities.
 
-        A cause of death gives it away too, but has few values, or one that fills much of the table.
+        A patient has one diagnosis, for example. A true leak, such as a cause of death, has few
+        values or one that fills much of the table.
         """
         shares = self._sample[name].value_counts(dropna=False, normalize=True)
         is_named = is_named_as_entity(name) or is_named_as_id(name)
-        are_many = len(shares) > _MOST_NUMBERED_CATEGORIES and self._answer.is_classes
+        are_many = len(shares) > _MOST_NUMBERED_CATEGORIES and self._target.is_classes
         is_even = shares.max() <= (0.25 if is_named else 0.1)
         return bool((is_named or are_many) and is_even and self._entity_share(name))
 
@@ -160,7 +169,7 @@ class Inspection:
     def _times_that_persist(
         self, entities: Indices | None
     ) -> list[tuple[list[str], "pd.Series[float]"]]:
-        """The times in which the target changes slowly, each with the sampled rows' ranks in it."""
+        """Return each time along which the target is autocorrelated, with the rows' ranks in it."""
         found = []
         for time in self.times.likely():
             moments = self.times.order(time).iloc[self._rows].reset_index(drop=True)
@@ -168,7 +177,7 @@ class Inspection:
                 continue
             # Rows of one date in no order, or a file sorted by its target would seem to persist.
             order = moments.dropna().sample(frac=1, random_state=0).sort_values(kind="stable").index
-            persistence = self._answer.persistence(order.to_numpy(), entities)
+            persistence = self._target.autocorrelation(order.to_numpy(), entities)
             if persistence > max(0.1, 4 / len(order) ** 0.5):
                 found.append((self._kinds[time[0]] == "date", persistence, time, moments.rank()))
         found.sort(key=lambda each: each[:2], reverse=True)
@@ -180,13 +189,13 @@ class Inspection:
 
     @cached_property
     def _measurements(self) -> set[str]:
-        """The columns with fractions, which name nothing. Most checks of a wide table end here."""
+        """The numeric columns that have fractions, and so cannot be identifiers or entities."""
         numbers = [name for name, kind in self._kinds.items() if kind == "number"]
         values = self._sample[numbers].to_numpy(float)
         return set(compress(numbers, (np.abs(values - np.trunc(values)) > 0).any(axis=0)))
 
     def _entity_share(self, name: str) -> float:
-        """The share of the target's variance that goes with a column's repeated names."""
+        """Return the share of the target's variance that a column explains as an entity, or 0."""
         if name in self._measurements:
             return 0
         kind, sampled = self._kinds[name], self._sample[name]
@@ -196,22 +205,23 @@ class Inspection:
         codes, distinct = pd.factorize(self._frame[name], sort=kind == "number")
         if len(distinct) > 0.8 * (codes >= 0).sum():
             return 0
-        rows, answer = self._rows, self._answer
+        rows, target = self._rows, self._target
         if len(distinct) > _SAMPLE_ROWS / 10:
             # Whole entities, because rows drawn at random would seldom meet their like.
             step = 1 + len(codes) // _SAMPLE_ROWS
             rows = np.flatnonzero((codes >= 0) & (codes % step == 0))[: 2 * _SAMPLE_ROWS]
-            answer = Answer(self._y[rows], answer.is_classes)
+            target = CentredTarget(self._y[rows], target.is_classes)
         places = np.unique(codes[rows], return_inverse=True)[1]
-        share = answer.explained(places)
+        share = target.explained_variance(places)
         if kind == "number" and not (is_named_as_entity(name) or is_named_as_id(name)):
             if (sampled[sampled.duplicated()].dropna() % 10 == 0).mean() > _ROUND_SHARE:
                 return 0
             # Of a quantity, neighbouring values have similar targets too. Of names, they do not.
-            return share if answer.explained(places // 3) < 0.6 * share else 0
+            return share if target.explained_variance(places // 3) < 0.6 * share else 0
         return share
 
     def _follows_from(self, name: str, entity: str) -> bool:
+        """Return whether a column has only one value for each entity."""
         values = self._sample.groupby(entity, observed=True)[name].nunique()
         return bool(values.max() <= 1)
 
@@ -241,6 +251,7 @@ class Inspection:
 
 
 def _bins(values: pd.Series, kind: Kind) -> Indices:
+    """Return a code for each row: that of its category, or of the quantile bin of its number."""
     if kind == "category":
         return pd.factorize(values, use_na_sentinel=False)[0]
     numbers = values.to_numpy()

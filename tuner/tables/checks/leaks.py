@@ -1,4 +1,4 @@
-"""How much columns say about the target, and finding those that simply reproduce it."""
+"""Measuring how much a column says about the target, and finding those that reproduce it."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,8 +15,8 @@ _MOST_TERMS = 8
 _MOST_COLUMNS_FOR_SUMS = 300
 
 
-class Answer:
-    """The target as a matrix: its numbers, or a column for each of its commonest classes."""
+class CentredTarget:
+    """The target as a centred matrix: its numbers, or a column for each common class."""
 
     def __init__(self, y: Values, is_classes: bool) -> None:
         self.y, self.is_classes = y, is_classes
@@ -24,8 +24,8 @@ class Answer:
         matrix = (y[:, None] if commonest is None else y[:, None] == commonest).astype(float)
         self._centred = matrix - matrix.mean(axis=0)
 
-    def explained(self, codes: Indices) -> float:
-        """The share of the variance between the codes, less what so many explain by chance."""
+    def explained_variance(self, codes: Indices) -> float:
+        """Return the adjusted R² of predicting the target by its mean for each code."""
         counts = np.maximum(np.bincount(codes), 1)
         total = (self._centred**2).sum()
         between = sum(
@@ -39,19 +39,23 @@ class Answer:
         )
 
     def strength(self, codes: Indices) -> float:
-        """From 0 to 1. For two classes it goes by ranks, which a rare class does not shrink."""
+        """Return how well the codes predict the target, from 0 to 1.
+
+        For two classes this is the Gini coefficient, which a rare class does not shrink. Otherwise
+        it is the explained variance.
+        """
         positives, rows = int(self.y.sum()), len(self.y)
         is_coarse = codes.max() < min(positives, rows - positives) / 3  # else chance ranks well
         if not (self.is_classes and self.y.max() == 1 and is_coarse):
-            return self.explained(codes)
+            return self.explained_variance(codes)
         hits, counts = np.bincount(codes, self.y), np.bincount(codes)
         rates = hits / counts
         # Of all pairs of a positive and a negative row: those ranked rightly, less the others.
         lead = hits @ np.sign(rates[:, None] - rates) @ (counts - hits)
         return float(lead / (positives * (rows - positives)))
 
-    def persistence(self, order: Indices, entities: Indices | None = None) -> float:
-        """The correlation between neighbours in this order, within each of any `entities`."""
+    def autocorrelation(self, order: Indices, entities: Indices | None = None) -> float:
+        """Return the correlation between consecutive rows in this order, within any `entities`."""
         ordered = self._centred[order]
         if entities is not None:
             means = pd.DataFrame(ordered).groupby(entities[order]).transform("mean").to_numpy()
@@ -60,38 +64,41 @@ class Answer:
 
 
 def reproducing_columns(
-    frame: pd.DataFrame, kinds: Mapping[str, Kind], answer: Answer
+    frame: pd.DataFrame, kinds: Mapping[str, Kind], target: CentredTarget
 ) -> Iterator[tuple[list[str], str]]:
-    """Sets of columns that give the target, each with how."""
+    """Yield each set of columns that reproduces the target, with a phrase that says how."""
     numbers = []
     for name in map(str, frame):
-        if _is_recoding(frame[name], answer):
+        if _is_recoding(frame[name], target):
             yield [name], "each value goes with one outcome"
-        elif kinds[name] == "number" and not answer.is_classes:
-            if _is_rescaling(frame[name], answer.y):
+        elif kinds[name] == "number" and not target.is_classes:
+            if _is_rescaling(frame[name], target.y):
                 yield [name], "it is the target on another scale"
             elif frame[name].isna().mean() < 0.2:
                 numbers.append(name)
-    while terms := _sum_that_gives(frame[numbers[:_MOST_COLUMNS_FOR_SUMS]], answer.y):
+    while terms := _sum_that_gives(frame[numbers[:_MOST_COLUMNS_FOR_SUMS]], target.y):
         formula = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in terms.items())
         yield list(terms), f"it equals {formula.removeprefix('+ ')}"
         numbers = [name for name in numbers if name not in terms]
 
 
-def _is_recoding(values: pd.Series, answer: Answer) -> bool:
+def _is_recoding(values: pd.Series, target: CentredTarget) -> bool:
+    """Return whether each of a column's repeated values goes with one value of the target."""
     codes, distinct = pd.factorize(values)
     is_known = codes >= 0
     if len(distinct) > len(values) / 4:  # values that hardly repeat go with one outcome by nature
         return False
-    if answer.explained(codes + 1) >= _EXACT:
+    if target.explained_variance(codes + 1) >= _EXACT:
         return True
     return (
         is_known.mean() > 0.5
-        and Answer(answer.y[is_known], answer.is_classes).explained(codes[is_known]) >= _EXACT
+        and CentredTarget(target.y[is_known], target.is_classes).explained_variance(codes[is_known])
+        >= _EXACT
     )
 
 
 def _is_rescaling(values: "pd.Series[float]", y: Values) -> bool:
+    """Return whether a column is a monotonic function of the target."""
     known = values.notna().to_numpy()
     x, y = values.to_numpy()[known], y[known]
     if known.mean() < 0.5 or not (np.ptp(x) and np.ptp(y)):
@@ -106,7 +113,7 @@ def _is_rescaling(values: "pd.Series[float]", y: Values) -> bool:
 
 
 def _sum_that_gives(frame: pd.DataFrame, y: Values) -> dict[str, int]:
-    """Columns that, added or taken away, give the target in nearly every row."""
+    """Return the columns whose signed sum is the target in nearly every row, with their signs."""
     is_whole = frame.notna().all(axis=1).to_numpy()
     X, y = frame.to_numpy(float)[is_whole], y[is_whole]
     if X.shape[1] < 2 or len(X) < X.shape[1] + 10:

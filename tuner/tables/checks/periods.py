@@ -1,4 +1,4 @@
-"""Times that are read as words or numbers, such as `Jan 2019`, `2005Q1` and `31012024`."""
+"""Parsing times that were typed as words or numbers, such as `Jan 2019`, `2005Q1` or `31012024`."""
 
 import pandas as pd
 
@@ -15,16 +15,16 @@ _PERIODS = [
 _PACKED_DATES = {8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"], 6: ["%y%m%d", "%d%m%y", "%m%d%y"]}
 YEARS = (1700, 2200)
 PARTS_IN_A_UNIT = 1000
-"""More than a year has days, so that `year * PARTS_IN_A_UNIT + part` sorts as the time does."""
+"""This exceeds the days of a year, so `year * PARTS_IN_A_UNIT + part` sorts as the time does."""
 
 
 def month_numbers(texts: "pd.Series[str]") -> "pd.Series[str]":
-    """Lower-case texts, with each month's name replaced by its number."""
+    """Replace each month's name in these lower-case texts with its number."""
     return texts.str.replace(_MONTH_NAME, lambda found: _MONTH_NUMBERS[found[1]], regex=True)
 
 
 def period_numbers(texts: "pd.Series[str]") -> "pd.Series[float] | None":
-    """Numbers in the order of these months, quarters or weeks, if all the texts are such."""
+    """Return numbers that sort as these months, quarters or weeks do, or None for other texts."""
     # A spreadsheet shows January 2019 as Jan-19.
     texts = texts.str.replace(r"^([a-z]{3})-([0-6]\d)$", r"\1-20\2", regex=True)
     texts = texts.str.replace(r"^([a-z]{3})-([7-9]\d)$", r"\1-19\2", regex=True)
@@ -37,7 +37,10 @@ def period_numbers(texts: "pd.Series[str]") -> "pd.Series[float] | None":
 
 
 def packed_dates(numbers: "pd.Series[float]") -> "pd.Series[pd.Timestamp] | None":
-    """Dates written as digits alone, if all are such. Of several readings, the closest together."""
+    """Parse dates that are written as digits alone, or return None if any number is not one.
+
+    If several orders of day, month and year fit, the one that spans the least time is taken.
+    """
     distinct = numbers.dropna().drop_duplicates()
     if not len(distinct) or (distinct % 1).any() or not 1e4 < distinct.min() < distinct.max() < 1e8:
         return None

@@ -1,4 +1,4 @@
-"""Columns that place a row in time: dates, and numbers such as 20240131 or a year and a month."""
+"""Finding the columns that place a row in time: dates, numbers like 20240131, or date parts."""
 
 import re
 from collections.abc import Mapping
@@ -29,9 +29,9 @@ _UNITS = {
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _FILLERS = {"of", "no", "nr", "num", "number"}
 _CYCLES = {"quarter": 4, "month": 12, "day": 31, "hour": 24, "minute": 60}
-"""Up to these values a unit goes round and round, and says nothing without its year."""
+"""A column of a unit with no larger values than these is cyclic, and needs a year to be a time."""
 _INITIALS = {"y": "year", "yy": "year", "m": "month", "mm": "month", "d": "day", "dd": "day"}
-"""Units only as a whole name, and only beside a column of years."""
+"""These count as units only as a column's whole name, and only beside a column of years."""
 _CLOCK_WORDS = {"t", "time", "period", "step", "elapsed", "uptime", "tick", "cycle"}
 _COMPACT_DATE = re.compile(
     r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d(?:[0-5]\d){0,2})?)?"
@@ -40,23 +40,24 @@ _UNIX_SECONDS = (3e8, 4.2e9)  # from 1979 to 2103
 
 
 class Times:
-    """A table's times. Each is a list of columns: one, or a date's parts from its year down."""
+    """Finds a table's times. A *time* is a list of one column, or of a date's parts, year first."""
 
     def __init__(self, frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> None:
         self._frame, self._kinds = frame, kinds
         self._split_dates = self._find_split_dates()
 
     def likely(self) -> list[list[str]]:
+        """Return every time that the table seems to have."""
         parts = {name for date in self._split_dates for name in date}
         single = [name for name in self._kinds if name not in parts and self._is_time(name)]
         return [[name] for name in single] + self._split_dates
 
     def including(self, name: str) -> list[str]:
-        """The time that a user means by naming one column."""
+        """Return the time that a user means by naming one of its columns."""
         return next((date for date in self._split_dates if name in date), [name])
 
     def order(self, time: list[str]) -> pd.Series:
-        """Values that sort as the time does."""
+        """Return a value for each row that sorts as this time does."""
         if self._kinds[time[0]] == "date":
             return self._frame[time[0]]
         first, *finer = map(self._numbers, time)
@@ -69,7 +70,7 @@ class Times:
         return first
 
     def _numbers(self, name: str) -> "pd.Series[float] | None":
-        """A column's numbers, also where they were read as words: 01, January or Jan 2019."""
+        """Return a column as numbers, also if it has words such as 01 or Jan 2019, or else None."""
         values = self._frame[name]
         if self._kinds[name] in ("number", "date"):
             return values if self._kinds[name] == "number" else None
@@ -81,6 +82,7 @@ class Times:
         return None if numbers is None else pd.Series(np.append(numbers, np.nan)[codes])
 
     def _find_split_dates(self) -> list[list[str]]:
+        """Return the dates that are spread over several columns, such as a year and a month."""
         by_stem: dict[tuple[str, ...], dict[str, str]] = {}
         for name in self._kinds:
             words = [word for word in words_of(name) if word not in _FILLERS]
@@ -145,7 +147,7 @@ def _numbers_of(texts: "pd.Series[str]") -> "pd.Series[float] | None":
 
 
 def _is_written_as_a_moment(values: "pd.Series[float]") -> bool:
-    """As 20240131, or in seconds since 1970 or thousandths, millionths or billionths of them."""
+    """Return whether the numbers are like 20240131, or are Unix times in seconds or finer."""
     low, high = values.min(), values.max()
     if any(
         _UNIX_SECONDS[0] < low / unit < high / unit < _UNIX_SECONDS[1]
@@ -157,7 +159,10 @@ def _is_written_as_a_moment(values: "pd.Series[float]") -> bool:
 
 
 def _runs_like_a_clock(values: "pd.Series[float]") -> bool:
-    """Unlike a duration or an age: it rises down the file, or takes even steps equally often."""
+    """Return whether the numbers rise down the file, or take even steps equally often.
+
+    A duration or an age does neither.
+    """
     steps = values.diff()
     if (steps > 0).sum() >= 9 * max(1, (steps < 0).sum()):
         return True

@@ -18,10 +18,10 @@ from tuner.tables.columns.texts import (
     REPEATED_TEXT,
     TEXT,
     fingerprints,
-    is_odd,
     is_text,
     joined,
     lengths,
+    may_need_tidying,
 )
 from tuner.tables.spelling import MISSING_AMONG_NUMBERS, MISSING_ANYWHERE, fold, tidy
 
@@ -33,7 +33,11 @@ _FIRST_CELLS, _FIRST_VALUES = 30, 1000
 
 
 class Cells:
-    """Work is done once for each distinct text, and `spread` gives it back to the rows."""
+    """The cells of one column, before its kind is known.
+
+    Each distinct text is tidied and parsed only once. The series here are indexed by a text's
+    position among the distinct ones, and `to_rows` expands such a series to the column's rows.
+    """
 
     def __init__(
         self,
@@ -55,25 +59,25 @@ class Cells:
         self.is_declared_text = stores_types and not self.is_typed
         """Whether the file stores this column as text, where it stores others as numbers."""
         self.is_na_a_word = False
-        """Whether NA is North America or the like. Set it before anything is read."""
+        """Whether NA is a code, such as North America. It must be set before any cell is read."""
 
     def __len__(self) -> int:
         return len(self._lines)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Some stretches of one column, as if the file had no others."""
+        """Join several batches of one column, as if the file had no other rows."""
         lines = np.concatenate([part._lines for part in parts])
         array = joined([part._given for part in parts])
         return cls(parts[0].name, array, lines, parts[0]._missing)
 
-    def again(self) -> "Cells":
-        """Without the memory that reading them has taken."""
+    def without_caches(self) -> "Cells":
+        """Return a copy that holds none of the results that were computed from these cells."""
         return Cells(self.name, self._given, self._lines, self._missing)
 
     @cached_property
     def head(self) -> "Cells":
-        """The first rows, which show quickly what a long column cannot be."""
+        """The first rows, which are enough to rule out most kinds for a long column."""
         rows = 2 * _FIRST_VALUES
         head = Cells(self.name, self._array[:rows], self._lines[:rows], self._missing)
         head.is_na_a_word = self.is_na_a_word
@@ -81,13 +85,13 @@ class Cells:
 
     @property
     def first_values(self) -> "pd.Series[str]":
-        """The first of `values`."""
-        values = (self.head if self.starts_varied else self).values
+        """The first thousand of `values`, which are found without tidying a whole long column."""
+        values = (self.head if self.has_varied_head else self).values
         return values if len(values) <= _FIRST_VALUES else values[:_FIRST_VALUES]
 
     @cached_property
-    def starts_varied(self) -> bool:
-        """Whether this is a long column, most of whose first texts differ."""
+    def has_varied_head(self) -> bool:
+        """Whether the column is long and most of its first texts differ."""
         if len(self) <= 10 * _FIRST_VALUES or len(self.head._encoded[1]) < _FIRST_VALUES:
             return False
         return len(self.head.values) >= _FIRST_VALUES
@@ -102,6 +106,7 @@ class Cells:
 
     @property
     def has_leading_zeros(self) -> bool:
+        """Whether some cell is a whole number with a leading zero, such as 007."""
         if self.is_typed:
             return False
         texts = self._encoded[1] if self._array.type == REPEATED_TEXT else self._array
@@ -110,11 +115,11 @@ class Cells:
 
     @property
     def has_marks(self) -> bool:
-        """Whether some cell spells out that it has no value."""
+        """Whether some cell marks a missing value with a text, such as ? or n/a."""
         return int((self._distinct.str.strip() != "").sum()) > len(self.values)
 
     def line_with(self, text: str) -> int | None:
-        """The first line on which a cell is exactly this text."""
+        """Return the first line on which a cell is exactly this text, or None."""
         is_wanted = not self.is_typed and fold(text) not in self._missing
         row = self._first_row_with(text) if is_wanted else -1
         return None if row < 0 else self.line_of(row)
@@ -127,16 +132,17 @@ class Cells:
         return -1 if distinct < 0 else int(np.argmax(codes == distinct))
 
     def line_of(self, row: int) -> int:
+        """Return the line of the file on which a row is."""
         return int(self._lines[row])
 
     @property
     def plain_numbers(self) -> Array | None:
-        """The column as numbers, if it holds nothing but numbers as programs write them."""
+        """The column as numbers if all are written as programs write them, and otherwise None."""
         numbers = None if self._missing and not self.is_typed else self._cast(pa.float64())
         return None if numbers is None else without_marks(numbers, self._missing)
 
     def plain_dates(self, zoned: bool) -> Values | None:
-        """The column as dates, if all are in the ISO form, and all or none have a zone."""
+        """Return the column as dates if all are in ISO form and have a zone just if `zoned`."""
         kind = pa.timestamp("us", "UTC" if zoned else None)
         return None if self._missing or self.is_typed else self._cast(kind)
 
@@ -152,7 +158,7 @@ class Cells:
 
     @cached_property
     def _encoded(self) -> tuple[Indices, pa.Array]:
-        """The distinct texts in the order of their first rows, and each row's place among them."""
+        """Each row's index among the distinct texts, and those texts in order of appearance."""
         if self._array.type == REPEATED_TEXT:
             stored = self._array.combine_chunks()
             codes, used = pd.factorize(stored.indices.fill_null(-1).to_numpy())
@@ -169,26 +175,29 @@ class Cells:
         return pd.Series(self._encoded[1], dtype="str")
 
     def distinct(self) -> tuple[Indices, list[str]]:
-        """Each row's place among some texts. A text may be there twice, and a null is empty."""
+        """Return each row's index in a list of texts, and that list.
+
+        A null is the empty text. For a few rows the list is simply the cells, with any repeats.
+        """
         if len(self) <= FEW and not self.is_typed:
             return np.arange(len(self)), [text or "" for text in self._array.to_pylist()]
         return self._encoded[0], self._encoded[1].to_pylist()
 
     def word(self, text: str) -> str | None:
-        """A cell's tidy text, unless that marks a missing value."""
+        """Return a cell's tidy text, or None if it marks a missing value."""
         tidied = tidy(text)
         folded = fold(tidied)
         is_mark = folded in MISSING_ANYWHERE or folded in self._missing
         return None if is_mark and not (self.is_na_a_word and tidied == "NA") else tidied
 
     def _words(self, texts: pa.Array) -> pa.Array:
-        """`word` of each text. Of many, it is asked only about those that it might change."""
+        """Apply `word` to each text. Of many texts, only those that it may change go through it."""
         if len(texts) <= FEW:
             return pa.array(
                 [(text and self.word(text)) or None for text in texts.to_pylist()], TEXT
             )
         marks = MISSING_ANYWHERE | self._missing
-        may_change = is_odd(texts)
+        may_change = may_need_tidying(texts)
         short = np.flatnonzero(lengths(texts) <= max(map(len, marks)))
         is_mark = pc.is_in(pc.ascii_lower(texts.take(short)), pa.array(list(marks), TEXT))
         may_change[short] |= np.asarray(is_mark)
@@ -207,13 +216,16 @@ class Cells:
 
     @property
     def words(self) -> ExtensionArray:
-        """Each row's `word`."""
+        """The tidy text of each row, with NaN for a missing value."""
         return _strings(self._row_words)
 
     @property
     def mostly_differs(self) -> bool:
-        """If so, it has more words than half its rows, whatever their case. Else it still may."""
-        if not self.starts_varied or self._array.type != TEXT:
+        """Whether a quick count proves that there are more distinct words than half the rows.
+
+        Letter case is ignored. The count can be too low, so False proves nothing.
+        """
+        if not self.has_varied_head or self._array.type != TEXT:
             return False
         some = self._row_words[: len(self) * 2 // 3].chunks
         ordered = np.sort(np.concatenate([fingerprints(part) for part in some if len(part)]))
@@ -248,6 +260,7 @@ class Cells:
 
     @cached_property
     def folded(self) -> "pd.Series[str]":
+        """The `tidy` texts without differences of letter case and character width."""
         return _series(self._folded, self._tidy[0])
 
     @cached_property
@@ -260,19 +273,21 @@ class Cells:
 
     @cached_property
     def values(self) -> "pd.Series[str]":
-        """`folded`, without the further marks that mean "missing" among numbers and dates."""
+        """The `folded` texts without the marks of a missing number or date, such as a dash."""
         keep = ~np.asarray(pc.is_in(self._folded, _MARKS_AMONG_NUMBERS))
         return _series(self._folded.filter(pa.array(keep)), self._tidy[0][keep])
 
     @cached_property
     def counts(self) -> Indices:
-        """How many rows have each distinct text."""
+        """The number of rows that have each distinct text."""
         return np.bincount(self._encoded[0], minlength=len(self._encoded[1]))
 
     def rows_with(self, parsed: pd.Series) -> int:
+        """Count the rows whose text has a value in this series of distinct texts."""
         return int(self.counts[parsed.index.to_numpy()[pd.notna(parsed.values)]].sum())
 
-    def spread(self, parsed: pd.Series) -> Values | ExtensionArray:
+    def to_rows(self, parsed: pd.Series) -> Values | ExtensionArray:
+        """Expand a series over the distinct texts to one value or gap for each row."""
         codes, texts = self._encoded
         places = np.full(len(texts), -1)
         places[parsed.index.to_numpy()] = np.arange(len(parsed))
@@ -280,7 +295,7 @@ class Cells:
         return pd.api.extensions.take(values, places, allow_fill=True).take(codes)
 
     def where(self, distinct: int) -> str:
-        """Where a distinct text first occurs, to begin a message."""
+        """Return the start of a message that names the first line with this distinct text."""
         line = self._lines[np.argmax(self._encoded[0] == distinct)]
         return f"Line {line} has {self.tidy[distinct][:60]!r} in column {self.name!r}"
 
@@ -294,7 +309,7 @@ def _series(texts: pa.Array, places: Indices) -> "pd.Series[str]":
 
 
 def without_marks(numbers: Array, missing: frozenset[str]) -> Array:
-    """With NaN for those that are named as marks of a missing value."""
+    """Replace with NaN the numbers that the user named as marks of a missing value."""
     return np.where(np.isin(numbers, _as_numbers(missing)), np.nan, numbers) if missing else numbers
 
 

@@ -1,14 +1,14 @@
-"""Durations and times of day, as seconds."""
+"""Parsing durations and times of day as seconds."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from tuner.tables.columns.patterns import Texts
+from tuner.tables.columns.patterns import TextMatcher
 
 Clock = Literal["h:mm", "m:ss"]
-"""What a column means by 12:30."""
+"""Whether a column means hours and minutes by 12:30, or minutes and seconds."""
 
 _DAYS = r"(?P<days>-?\d+) days?"
 _CLOCK = r"\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
@@ -16,13 +16,16 @@ _DURATION = rf"^(?:{_DAYS},? ?)?(?:{_CLOCK}(?: ?(?P<half>[ap])m)?)?$"
 
 
 def are_durations(texts: "pd.Series[str]") -> bool:
-    return bool(len(texts) and Texts.of(texts).have(_DURATION).all())
+    return bool(len(texts) and TextMatcher.of(texts).contains(_DURATION).all())
 
 
 def parse_durations(
     texts: "pd.Series[str]", clock: Clock | None
 ) -> "tuple[pd.Series[float], Clock] | None":
-    """Folded texts such as `2 days 08:30:00` or `5:15 pm` as seconds, if all of them are such."""
+    """Parse folded texts such as `2 days 08:30:00` or `5:15 pm`, or return None if any is not one.
+
+    The result is the seconds and the `Clock`, which is guessed unless it is given.
+    """
     if not are_durations(texts):
         return None
     written = texts.str.extract(_DURATION)
@@ -37,7 +40,7 @@ def parse_durations(
 
 
 def _likelier_clock(short: "pd.Series[float]", full: "pd.Series[float]") -> Clock:
-    """Beside 1:07:51, 59:21 is minutes and seconds: that reading puts it nearer to the rest."""
+    """Choose the reading of 59:21 that puts it nearer to the full durations, such as 1:07:51."""
     if not (len(short) and len(full)) or short.max() >= 60 * 3600:
         return "h:mm"
     return "m:ss" if short.median() > np.sqrt(60) * full.median() else "h:mm"

@@ -1,4 +1,4 @@
-"""Numbers that nobody measured, but that programs fill a gap with."""
+"""Finding infinite and huge numbers, which programs often write in place of a missing value."""
 
 from dataclasses import dataclass
 
@@ -7,20 +7,21 @@ import numpy as np
 from tuner.engine.arrays import Array
 from tuner.tables.columns.cells import Cells
 
-FAR_TOO_LARGE = 1e30
+LARGEST_PLAUSIBLE = 1e30
 
 
 @dataclass(frozen=True)
-class Extremes:
-    """Those of several batches of a column add up."""
+class ExtremeValues:
+    """The counts of a column's infinite and huge values. Those of several batches can be added."""
 
     infinite: int = 0
     huge: int = 0
     first_huge: str = ""
+    """The start of a message that names the first huge value and its line."""
 
-    def __add__(self, later: "Extremes") -> "Extremes":
+    def __add__(self, later: "ExtremeValues") -> "ExtremeValues":
         first = self.first_huge or later.first_huge
-        return Extremes(self.infinite + later.infinite, self.huge + later.huge, first)
+        return ExtremeValues(self.infinite + later.infinite, self.huge + later.huge, first)
 
     def notes(self, name: str, filled_rows: int) -> list[str]:
         notes = []
@@ -34,12 +35,12 @@ class Extremes:
         return notes
 
 
-def finite(cells: Cells, values: Array) -> tuple[Array, Extremes | None]:
-    """The values with NaN for infinity, and what was extreme among them."""
-    if not max(np.fmax.reduce(values), -np.fmin.reduce(values)) > FAR_TOO_LARGE:
+def finite(cells: Cells, values: Array) -> tuple[Array, ExtremeValues | None]:
+    """Return the values with NaN for infinity, and the counts of any extreme ones."""
+    if not max(np.fmax.reduce(values), -np.fmin.reduce(values)) > LARGEST_PLAUSIBLE:
         return values, None
     is_infinite = np.isinf(values)
     values = np.where(is_infinite, np.nan, values)
-    huge = np.flatnonzero(np.abs(values) > FAR_TOO_LARGE)
+    huge = np.flatnonzero(np.abs(values) > LARGEST_PLAUSIBLE)
     first = f"Line {cells.line_of(huge[0])} has {values[huge[0]]}" if len(huge) else ""
-    return values, Extremes(int(is_infinite.sum()), len(huge), first)
+    return values, ExtremeValues(int(is_infinite.sum()), len(huge), first)

@@ -1,4 +1,4 @@
-"""Deciding what each column holds."""
+"""Deciding the kind of each column, and the notation of a file's numbers and dates."""
 
 import os
 import re
@@ -23,26 +23,26 @@ from tuner.tables.columns.dates import (
     parse_dates,
 )
 from tuner.tables.columns.durations import Clock, are_durations, parse_durations
-from tuner.tables.columns.extremes import Extremes, finite
+from tuner.tables.columns.extremes import ExtremeValues, finite
 from tuner.tables.columns.numbers import parse_numbers
 from tuner.tables.names import is_named_as_date
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
 from tuner.tables.spelling import FLAGS, UNCALCULATED
 
 Notation = dict[str, str | None]
-"""How a file writes a "number" and a "date", as far as that is known, and its "separator"."""
+"""A file's decimal mark ("number"), date order ("date") and "separator", each None if unknown."""
 
-_STRAY_SHARE = 0.05
-"""With more words than this, a column is not one of numbers or dates with a few slips in it."""
-_MOST_STRAYS_NAMED = 20
+_MOST_UNPARSED_SHARE = 0.05
+"""If more of a column's rows fail to parse, it holds words and not numbers or dates with typos."""
+_MOST_UNPARSED_NAMED = 20
 ROWS_FOR_THREADS = 10_000
-"""With fewer, a column's time goes to Python, where threads only wait for each other."""
+"""With fewer rows most of the time is spent in Python, where threads only wait for each other."""
 PLAIN = "plain"
-"""The way in which programs write numbers and dates."""
+"""The notation in which programs write numbers and dates, such as 1234.5 and 2024-01-31."""
 
 
 class UnreadableCellsError(InputError):
-    """Names every column that cannot be typed, so that one more try is enough."""
+    """Some cells cannot be typed. It names all their columns, so that one correction is enough."""
 
     def __init__(self, message: str, columns: list[str]) -> None:
         super().__init__(message)
@@ -51,36 +51,39 @@ class UnreadableCellsError(InputError):
 
 @dataclass
 class Column:
+    """One typed column, with the notes on what was guessed in reading it."""
+
     name: str
     kind: Kind
     values: Values | ExtensionArray
     notes: list[str] = field(default_factory=list)
     clock: Clock | None = None
-    """Set if its numbers are the seconds of durations or times of day."""
-    zoned_lead: int = 0
-    """By how many rows its times that name a zone outnumber those that do not."""
-    way: str = PLAIN
-    """How its values are written: plainly, as "durations" or "flags", or in a notation."""
-    extremes: Extremes | None = None
+    """What the column means by 12:30 if it holds durations or times of day, and otherwise None."""
+    zoned_surplus: int = 0
+    """The number of times that name a time zone, less the number of those that do not."""
+    written_as: str = PLAIN
+    """How the file writes it: `PLAIN`, "durations", "flags", a decimal mark or a date order."""
+    extremes: ExtremeValues | None = None
 
     @property
     def all_notes(self) -> list[str]:
+        """The `notes`, after those on any extreme values."""
         if self.extremes is None:
             return self.notes
         return self.extremes.notes(self.name, int(pd.notna(self.values).sum())) + self.notes
 
 
 @dataclass
-class Readings:
-    """A column of numbers or dates, as each notation that fits it best would read it."""
+class Parses:
+    """A column of numbers or dates, parsed in each of the notations that fit it best."""
 
     cells: Cells
     kind: Kind
     by_notation: dict[str, pd.Series]
     notes: list[str] = field(default_factory=list)
 
-    def first_doubt(self) -> int | None:
-        """A distinct text whose value depends on the notation."""
+    def first_ambiguous(self) -> int | None:
+        """Return the index of the first distinct text whose value depends on the notation."""
         one, *others = self.by_notation.values()
         for other in others:
             if (is_differing := differ(one, other)).any():
@@ -89,7 +92,7 @@ class Readings:
 
 
 def differ(one: pd.Series, other: pd.Series) -> Mask:
-    """Where the first reading has a value that the second lacks."""
+    """Return a mask of where the first series has a value, and the second has not the same."""
     return np.asarray((one.to_numpy() != other.to_numpy()) & pd.notna(one.to_numpy()))
 
 
@@ -102,15 +105,15 @@ def type_columns(
     clocks: Mapping[str, Clock] | None = None,
     stored: Array | None = None,
 ) -> tuple[list[Column], Notation]:
-    """Type each column, or read it as the kind that is `known`.
+    """Type each column, as its `known` kind if it has one, and return them with their notation.
 
-    A column's notation, where it leaves that in doubt, is settled by the options, or else by the
-    other columns, or else by what is `usual` for such files. `clocks` is the like for durations.
-    `stored` are the table's other columns, if they are numbers already.
+    Where a column fits several notations, the options decide, or else the other columns, or else
+    the `usual` notation, which is that of a model's training table. `clocks` does the same for
+    durations. `stored` holds the table's other columns, if they are numbers already.
     """
 
-    def draft_all(is_plain: bool) -> list[Column | Readings]:
-        def draft(cells: Cells) -> Column | Readings:
+    def draft_all(is_plain: bool) -> list[Column | Parses]:
+        def draft(cells: Cells) -> Column | Parses:
             return _draft(cells, known.get(cells.name), is_plain, (clocks or {}).get(cells.name))
 
         if not all_cells or len(all_cells[0]) < ROWS_FOR_THREADS:
@@ -161,21 +164,22 @@ def _usual_decimal(separator: str | None, usual: Notation) -> str | None:
 
 
 def takes_points_plainly(options: ReadingOptions, separator: str | None, usual: Notation) -> bool:
-    """1.234 is taken at face value unless semicolons or decimal commas hint at another notation."""
+    """Return whether 1.234 is a fraction. Semicolons or decimal commas put that in doubt."""
     decimal = options.decimal or _usual_decimal(separator, usual)
     return decimal == "point" if decimal else separator != ";"
 
 
 def read_as(cells: Cells, like: Column) -> Column:
-    """Further cells of a column, of which `like` has settled how it is written."""
-    if like.way in notations(like.kind):
-        return _column(cells, like.kind, parse(cells, like.kind, like.way), like.way)
+    """Type further cells of a column in the kind and the notation of `like`."""
+    if like.written_as in notations(like.kind):
+        return _column(cells, like.kind, parse(cells, like.kind, like.written_as), like.written_as)
     column = _draft(cells, like.kind, True, like.clock)
     assert isinstance(column, Column)
     return column
 
 
 def check_formulas(all_cells: list[Cells]) -> None:
+    """Refuse the columns that hold a workbook's formulas without saved values."""
     lines = {cells.name: line for cells in all_cells if (line := cells.line_with(UNCALCULATED))}
     if lines:
         places = ", ".join(f"{name!r} from line {line}" for name, line in lines.items())
@@ -193,7 +197,8 @@ def has_fractions(numbers: Values | ExtensionArray | None) -> bool:
 
 def _draft(
     cells: Cells, known: Kind | None, is_plain: bool, clock: Clock | None
-) -> Column | Readings:
+) -> Column | Parses:
+    """Type a column as far as its own cells allow. It stays `Parses` if it needs a notation."""
     if known in ("category", "text"):
         return read_words(cells, known)
     draft = _draft_values(cells, known, is_plain, clock)
@@ -219,7 +224,8 @@ def _draft(
 
 def _draft_values(
     cells: Cells, known: Kind | None, is_plain: bool, clock: Clock | None
-) -> Column | Readings:
+) -> Column | Parses:
+    """Try a column as plain values, durations, flags, dates and numbers, and last as words."""
     if plain := read_plainly(cells, known, is_plain):
         return plain
     # The first texts show quickly that a column of a million words needs no parsing.
@@ -227,27 +233,27 @@ def _draft_values(
     may_be_durations = known != "date" and are_durations(first)
     if may_be_durations and (durations := parse_durations(cells.values, clock)) is not None:
         seconds, clock = durations
-        return replace(_numbers(cells, cells.spread(seconds), "durations"), clock=clock)
+        return replace(_numbers(cells, cells.to_rows(seconds), "durations"), clock=clock)
     if known == "number" and are_flags(cells):  # it was 1 and 0 in training
-        return _numbers(cells, cells.spread(cells.values.map(FLAGS).astype(float)), "flags")
+        return _numbers(cells, cells.to_rows(cells.values.map(FLAGS).astype(float)), "flags")
     if known:
-        return _readings(cells, known)[0]
+        return _parses(cells, known)[0]
     is_likely: dict[Kind, np.bool_] = {
         "date": looks_like_date(first).any(),
         "number": first.str.fullmatch(r"[^a-z]*[0-9][^a-z]*(?:e[-+]?[0-9]+)?").any(),
     }
     for kind in filter(is_likely.__getitem__, is_likely):
-        readings, strays = _readings(cells, kind)
-        filled, stray_rows = cells.rows_with(cells.values), cells.rows_with(strays)
-        if stray_rows >= filled / 2:
+        parses, unparsed = _parses(cells, kind)
+        filled, unparsed_rows = cells.rows_with(cells.values), cells.rows_with(unparsed)
+        if unparsed_rows >= filled / 2:
             continue
-        if kind == "number" and stray_rows and are_codes_with_letters(cells, strays):
+        if kind == "number" and unparsed_rows and are_codes_with_letters(cells, unparsed):
             break
-        if stray_rows <= max(1, _STRAY_SHARE * filled):
-            return readings
+        if unparsed_rows <= max(1, _MOST_UNPARSED_SHARE * filled):
+            return parses
         column = read_words(cells)
-        note = f"{cells.where(strays.index[0])}, so the column is not read as {kind}s."
-        if len(strays) <= _MOST_STRAYS_NAMED:
+        note = f"{cells.where(unparsed.index[0])}, so the column is not read as {kind}s."
+        if len(unparsed) <= _MOST_UNPARSED_NAMED:
             note += " If that means no value, name it with --missing."
         column.notes.append(note)
         return column
@@ -255,42 +261,48 @@ def _draft_values(
 
 
 def read_plainly(cells: Cells, known: Kind | None, is_plain: bool) -> Column | None:
-    """The column, if it holds numbers or dates as programs write them."""
+    """Type a column that holds numbers or dates as programs write them, or else return None."""
     numbers = cells.plain_numbers if known != "date" and (is_plain or cells.is_typed) else None
     if numbers is not None:
         return _numbers(cells, numbers, PLAIN)
     for zoned in (False, True) if known != "number" else ():
         if (dates := cells.plain_dates(zoned)) is not None:
             filled = len(dates) - int(np.isnat(dates).sum())
-            return Column(cells.name, "date", dates, zoned_lead=filled if zoned else -filled)
+            return Column(cells.name, "date", dates, zoned_surplus=filled if zoned else -filled)
     return None
 
 
 def are_flags(cells: Cells) -> bool:
+    """Return whether every cell is a way to write yes or no."""
     return all(text in FLAGS for text in cells.values)
 
 
 def notations(kind: Kind) -> tuple[str, ...]:
+    """Return the decimal marks for numbers, or the date orders for dates."""
     return get_args(DecimalMark if kind == "number" else DateOrder)
 
 
 def parse(cells: Cells, kind: Kind, notation: str) -> pd.Series:
+    """Parse a column's distinct texts as numbers or dates in one notation."""
     if kind == "number":
         return parse_numbers(cells.values, cast(DecimalMark, notation))
     return parse_dates(cells.values, cast(DateOrder, notation))
 
 
-def _readings(cells: Cells, kind: Kind) -> tuple[Readings, "pd.Series[str]"]:
-    """The best readings of a column as numbers or dates, and the texts that fit no notation."""
+def _parses(cells: Cells, kind: Kind) -> tuple[Parses, "pd.Series[str]"]:
+    """Return a column's best parses as numbers or dates, and the texts that fit no notation."""
     parsed = {notation: parse(cells, kind, notation) for notation in notations(kind)}
     rows = {notation: cells.rows_with(values) for notation, values in parsed.items()}
     best = {notation: parsed[notation] for notation in rows if rows[notation] == max(rows.values())}
     fits_none = np.all([pd.isna(values.to_numpy()) for values in parsed.values()], axis=0)
-    return Readings(cells, kind, best), cells.values.iloc[np.flatnonzero(fits_none)]
+    return Parses(cells, kind, best), cells.values.iloc[np.flatnonzero(fits_none)]
 
 
 def _looks_like_day_numbers(name: str, values: Array) -> bool:
-    """Spreadsheets count days from 1900, so these are from 1954 to 2064, or from 2000 to 2034."""
+    """Return whether the numbers may be a spreadsheet's dates, which count days from 1900.
+
+    They must lie between 1954 and 2064 if the name suggests a date, or else between 2000 and 2034.
+    """
     if (values[:100] <= 20_000).any():
         return False
     low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
@@ -299,36 +311,39 @@ def _looks_like_day_numbers(name: str, values: Array) -> bool:
     return bool(36_500 < low <= high < 49_000 and pd.Series(values).nunique() >= 10)
 
 
-def _shown_notation(drafts: list[Column | Readings], kind: Kind) -> str | None:
-    """The notation of the columns that can be read in one only, if they agree."""
+def _shown_notation(drafts: list[Column | Parses], kind: Kind) -> str | None:
+    """Return the notation of the columns that fit only one, if they all agree on it."""
     shown = {
         next(iter(draft.by_notation))
         for draft in drafts
-        if isinstance(draft, Readings) and draft.kind == kind and len(draft.by_notation) == 1
+        if isinstance(draft, Parses) and draft.kind == kind and len(draft.by_notation) == 1
     }
     return shown.pop() if len(shown) == 1 else None
 
 
-def _settle(
-    readings: Readings, notation: str | None, certain: str | None
-) -> Column | tuple[str, str]:
-    """The column in the file's notation, or else what is wrong with it and what to do."""
-    cells, by_notation, kind = readings.cells, readings.by_notation, readings.kind
+def _settle(parses: Parses, notation: str | None, certain: str | None) -> Column | tuple[str, str]:
+    """Return the column in the file's notation, or else a message of what is wrong and some advice.
+
+    The `notation` is a guess, which gets a note, unless it is the `certain` one.
+    """
+    cells, by_notation, kind = parses.cells, parses.by_notation, parses.kind
     if kind == "date" and notation is None and is_dotted(cells.values).all():
         notation = "day-first"  # those who write dots put the day first
-    way = notation if notation in by_notation else next(iter(by_notation))
-    parsed = by_notation[way]
-    if len(strays := parsed.index.to_numpy()[pd.isna(parsed.to_numpy())]):
-        others = [repr(text[:60]) for text in cells.tidy[strays[1:_MOST_STRAYS_NAMED]]]
-        others += [f"{len(strays) - _MOST_STRAYS_NAMED} more"] * (len(strays) > _MOST_STRAYS_NAMED)
+    written_as = notation if notation in by_notation else next(iter(by_notation))
+    parsed = by_notation[written_as]
+    if len(unparsed := parsed.index.to_numpy()[pd.isna(parsed.to_numpy())]):
+        others = [repr(text[:60]) for text in cells.tidy[unparsed[1:_MOST_UNPARSED_NAMED]]]
+        others += [f"{len(unparsed) - _MOST_UNPARSED_NAMED} more"] * (
+            len(unparsed) > _MOST_UNPARSED_NAMED
+        )
         also = f"; that column also has {', '.join(others)}" if others else ""
         return (
-            f"{cells.where(strays[0])}, where a {kind} belongs{also}.",
+            f"{cells.where(unparsed[0])}, where a {kind} belongs{also}.",
             "Correct each, name it with --missing if it means no value, or name its column with "
             "--category.",
         )
-    notes = list(readings.notes)
-    if (doubt := readings.first_doubt()) is not None:
+    notes = list(parses.notes)
+    if (doubt := parses.first_ambiguous()) is not None:
         option = "--decimal" if kind == "number" else "--dates"
         choices = " or ".join(f"{option} {name}" for name in by_notation if name != notation)
         if notation not in by_notation:
@@ -338,25 +353,29 @@ def _settle(
             notes.append(f"{cells.where(doubt)}, which is read as {guess}. If not, use {choices}.")
     if kind == "date" and has_short_year(cells.values).any():
         notes.append(f"In column {cells.name!r}, years of two digits are read as 1970 to 2069.")
-    return replace(_column(cells, kind, parsed, way), notes=notes)
+    return replace(_column(cells, kind, parsed, written_as), notes=notes)
 
 
-def _column(cells: Cells, kind: Kind, parsed: pd.Series, way: str) -> Column:
+def _column(cells: Cells, kind: Kind, parsed: pd.Series, written_as: str) -> Column:
     if kind == "number":
-        return _numbers(cells, cells.spread(parsed), way)
+        return _numbers(cells, cells.to_rows(parsed), written_as)
     rows = cells.counts[parsed.index.to_numpy()]
     lead = int(2 * rows[has_zone(cells.values)].sum() - rows.sum())
-    return Column(cells.name, "date", cells.spread(parsed), zoned_lead=lead, way=way)
+    return Column(
+        cells.name, "date", cells.to_rows(parsed), zoned_surplus=lead, written_as=written_as
+    )
 
 
-def _numbers(cells: Cells, values: Values | ExtensionArray, way: str) -> Column:
+def _numbers(cells: Cells, values: Values | ExtensionArray, written_as: str) -> Column:
     numbers, extremes = finite(cells, np.asarray(values))
     clock: Clock | None = "h:mm" if cells.is_duration else None
-    return Column(cells.name, "number", numbers, clock=clock, way=way, extremes=extremes)
+    return Column(
+        cells.name, "number", numbers, clock=clock, written_as=written_as, extremes=extremes
+    )
 
 
 def read_words(cells: Cells, kind: Kind | None = None) -> Column:
-    """Categories, each in its commonest spelling, or free text."""
+    """Type a column as free text, or as categories that each take their commonest spelling."""
     if kind == "text" or (not kind and _is_free_text(cells)):
         return Column(cells.name, "text", cells.words)
     chosen, notes = _usual_spellings(cells), []
@@ -367,7 +386,7 @@ def read_words(cells: Cells, kind: Kind | None = None) -> Column:
             f"In column {cells.name!r}, NA is read as no value. If it is a code like the others, "
             "spell it differently."
         )
-    return Column(cells.name, "category", cells.spread(chosen.astype("category")), notes)
+    return Column(cells.name, "category", cells.to_rows(chosen.astype("category")), notes)
 
 
 def _usual_spellings(cells: Cells) -> "pd.Series[str]":

@@ -1,11 +1,11 @@
-"""Numbers as people write them: thousands marks, decimal commas, currency and percent signs."""
+"""Parsing numbers as people write them: thousands marks, decimal commas, currency and percent."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from tuner.tables.columns.patterns import Texts
+from tuner.tables.columns.patterns import TextMatcher
 from tuner.tables.options import DecimalMark
 
 _CURRENCY = "[$€£¥₹₩₽]"
@@ -24,20 +24,20 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}
 
 
 def parse_numbers(texts: "pd.Series[str]", decimal: DecimalMark) -> "pd.Series[float]":
-    """Folded texts as numbers, with NaN for those that are none in this notation."""
+    """Parse folded texts as numbers with this decimal mark, with NaN where that fails."""
     point, grouping = _MARKS[decimal]
-    written = Texts.of(texts)
+    written = TextMatcher.of(texts)
     bare = (
-        written.replaced("\N{MINUS SIGN}", "-")
-        .replaced(r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # accountants' negatives
-        .replaced(rf"^([-+]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1")
+        written.replace("\N{MINUS SIGN}", "-")
+        .replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2")  # accountants' negatives
+        .replace(rf"^([-+]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1")
     )
-    fits, values = bare.are(_pattern(point, grouping)), np.full(len(texts), np.nan)
-    digits = bare.only(fits).replaced(f"[{grouping}{_GAP}+]", "").replaced(f"[{point}]", ".")
+    fits, values = bare.fullmatch(_pattern(point, grouping)), np.full(len(texts), np.nan)
+    digits = bare.filter(fits).replace(f"[{grouping}{_GAP}+]", "").replace(f"[{point}]", ".")
     numbers = digits.floats().copy()
     # As an exponent, so that 7% is exactly the number that 0.07 is.
-    if (is_percent := written.only(fits).have("%$") & ~digits.have("e")).any():
-        numbers[is_percent] = digits.only(is_percent).replaced("^(.+)$", r"\1e-2").floats()
+    if (is_percent := written.filter(fits).contains("%$") & ~digits.contains("e")).any():
+        numbers[is_percent] = digits.filter(is_percent).replace("^(.+)$", r"\1e-2").floats()
     values[fits] = numbers
-    values[written.are(r"[-+]?(?:inf|infinity|∞)")] = np.inf
+    values[written.fullmatch(r"[-+]?(?:inf|infinity|∞)")] = np.inf
     return pd.Series(values, texts.index, copy=False)

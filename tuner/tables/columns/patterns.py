@@ -1,4 +1,4 @@
-"""Regular expressions over a column's texts."""
+"""Applying regular expressions to a column's texts."""
 
 import re
 from collections.abc import Iterable
@@ -13,10 +13,11 @@ from tuner.engine.arrays import Array, Mask
 from tuner.tables.columns.texts import FEW, TEXT
 
 
-class Texts:
-    """Arrow searches many, and Python a few, because Arrow compiles the pattern at every call.
+class TextMatcher:
+    """Texts to search with regular expressions, by Arrow if they are many and by Python if few.
 
-    A pattern must therefore mean the same to both. The texts have no nulls or line breaks.
+    Arrow compiles a pattern at every call, which is slow for a few texts. A pattern must mean the
+    same to both libraries, and the texts must have no nulls or line breaks.
     """
 
     def __init__(self, texts: list[str] | pa.Array | pa.ChunkedArray) -> None:
@@ -26,23 +27,25 @@ class Texts:
     def of(cls, texts: "pd.Series[str]") -> Self:
         return cls(texts.tolist() if len(texts) <= FEW else pa.array(texts, TEXT))
 
-    def have(self, pattern: str) -> Mask:
+    def contains(self, pattern: str) -> Mask:
         if isinstance(self._texts, list):
             return _mask(map(re.compile(pattern, re.ASCII).search, self._texts))
         return np.array(pc.match_substring_regex(self._texts, pattern), dtype=bool)
 
-    def are(self, pattern: str) -> Mask:
-        return self.have(f"^(?:{pattern})$")
+    def fullmatch(self, pattern: str) -> Mask:
+        return self.contains(f"^(?:{pattern})$")
 
-    def replaced(self, pattern: str, new: str) -> "Texts":
+    def replace(self, pattern: str, new: str) -> "TextMatcher":
         if isinstance(self._texts, list):
-            return Texts([re.sub(pattern, new, text, flags=re.ASCII) for text in self._texts])
-        return Texts(pc.replace_substring_regex(self._texts, pattern, new))
+            return TextMatcher([re.sub(pattern, new, text, flags=re.ASCII) for text in self._texts])
+        return TextMatcher(pc.replace_substring_regex(self._texts, pattern, new))
 
-    def only(self, keep: Mask) -> "Texts":
+    def filter(self, keep: Mask) -> "TextMatcher":
         if isinstance(self._texts, list):
-            return Texts([text for text, is_kept in zip(self._texts, keep, strict=True) if is_kept])
-        return Texts(self._texts.filter(pa.array(keep)))
+            return TextMatcher(
+                [text for text, is_kept in zip(self._texts, keep, strict=True) if is_kept]
+            )
+        return TextMatcher(self._texts.filter(pa.array(keep)))
 
     def upper(self) -> pd.Index:
         capitals: pd.Index = pd.Index(pc.utf8_upper(self._arrow()), dtype="str")

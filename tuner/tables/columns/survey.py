@@ -1,7 +1,7 @@
-"""Settling how a file writes its numbers and dates, when it is read in batches.
+"""Deciding the notation of a file's numbers and dates when it is read in batches.
 
-One cell anywhere can decide that, such as 31/01 among 01/02. So of each column, the first batch
-that shows each set of traits is kept, and those few are typed together as a whole file would be.
+One cell anywhere can decide it, such as 31/01 among dates like 01/02. So for each column, the first
+batch that shows each combination of traits is kept, and those few are typed together.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -30,7 +30,7 @@ def survey(
     is_plain: bool,
     type_together: Callable[[list[Cells]], list[Column]],
 ) -> list[Column]:
-    """Each column with its way of writing and its notes, but with only some of its values."""
+    """Return each column with the whole file's notation and notes, but only some of its values."""
     # Parsing is slow, so a batch that is written plainly gets only a glance, until its column
     # proves to be written otherwise. The first batch mostly shows that.
     parsed: set[str] = set()
@@ -44,7 +44,7 @@ def survey(
                 plain = None if cells.name in parsed else read_plainly(cells, kind, is_plain)
                 glanced |= {cells.name} if plain else set()
                 traits = _plain_traits(plain) if plain else _traits(cells, kind)
-                kept.setdefault(cells.name, {}).setdefault(traits, cells.again())
+                kept.setdefault(cells.name, {}).setdefault(traits, cells.without_caches())
         try:
             columns = type_together([Cells.joined(list(each.values())) for each in kept.values()])
         except UnreadableCellsError as error:
@@ -52,7 +52,7 @@ def survey(
             if not (unsure or most):
                 raise
         else:
-            unsure = glanced.intersection(each.name for each in columns if each.way != PLAIN)
+            unsure = glanced.intersection(each.name for each in columns if each.written_as != PLAIN)
             if not (unsure or most):
                 return columns
         parsed, most = parsed | unsure, None
@@ -61,18 +61,18 @@ def survey(
 def _plain_traits(column: Column) -> Hashable:
     if column.kind == "number":
         return PLAIN, has_fractions(column.values)
-    return PLAIN, column.zoned_lead > 0, column.zoned_lead < 0
+    return PLAIN, column.zoned_surplus > 0, column.zoned_surplus < 0
 
 
 def _traits(cells: Cells, kind: Kind) -> Hashable:
-    """All that the typing of a column asks about every cell, or about any."""
+    """Return all the facts about a batch of cells on which the notation of their column depends."""
     plain, texts = read_plainly(cells, kind, True), cells.values
-    readings = [parse(cells, kind, notation) for notation in notations(kind)]
+    parses = [parse(cells, kind, notation) for notation in notations(kind)]
     traits = [
         not len(texts),
         plain and _plain_traits(plain),
-        *(reading.notna().all() for reading in readings),
-        *(differ(one, other).any() for one, other in combinations(readings, 2)),
+        *(each.notna().all() for each in parses),
+        *(differ(one, other).any() for one, other in combinations(parses, 2)),
     ]
     if kind == "number":
         return *traits, are_durations(texts), are_flags(cells)

@@ -1,4 +1,4 @@
-"""Questions about a whole column of texts, which are quick because they never go through Python."""
+"""Operations on whole Arrow columns of text, which are quick since no cell goes through Python."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,9 @@ from tuner.engine.arrays import Indices, Mask
 
 TEXT = pa.large_string()
 REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
-"""Holds each different text once, as Parquet files and workbooks do."""
+"""The type of a column that holds each distinct text once, as Parquet files and workbooks do."""
 FEW = 50
-"""So many texts take Python less time than it takes to call Arrow."""
+"""Python handles up to this many texts in less time than it takes to call Arrow."""
 
 _SPACE, _TILDE = ord(" "), ord("~")
 _LOWER_CASE, _MULTIPLIER = np.uint64(0x2020202020202020), np.uint64(0x9E3779B97F4A7C15)
@@ -23,7 +23,7 @@ def is_text(array: pa.ChunkedArray) -> bool:
 
 
 def lengths(texts: pa.Array | pa.ChunkedArray) -> Indices:
-    """In bytes, and 0 for a null."""
+    """Return the length of each text in bytes, with 0 for a null."""
     if isinstance(texts, pa.ChunkedArray) and pa.types.is_dictionary(texts.type):
         return np.concatenate([np.empty(0, int), *map(lengths, texts.chunks)])
     if pa.types.is_dictionary(texts.type):
@@ -32,6 +32,7 @@ def lengths(texts: pa.Array | pa.ChunkedArray) -> Indices:
 
 
 def is_blank(array: pa.ChunkedArray) -> Mask:
+    """Return a mask of the cells that are null, empty or only white space."""
     if not is_text(array):
         return np.asarray(array.is_null())
     return np.concatenate([np.empty(0, bool), *map(_is_blank, array.chunks)])
@@ -44,8 +45,8 @@ def _is_blank(texts: pa.Array) -> Mask:
     return np.asarray((lengths(texts) == 0) | np.asarray(pc.utf8_is_space(texts).fill_null(True)))
 
 
-def is_odd(texts: pa.Array) -> Mask:
-    """Which are not simply words of printable ASCII with one space between them.
+def may_need_tidying(texts: pa.Array) -> Mask:
+    """Return a mask of the texts that are not just printable ASCII words with single spaces.
 
     It looks at the bytes, because a regular expression takes many times as long.
     """
@@ -64,7 +65,7 @@ def is_odd(texts: pa.Array) -> Mask:
 
 
 def fingerprints(texts: pa.Array) -> NDArray[np.uint64]:
-    """Of the ASCII texts, from their ends. Those that differ only in letter case get the same."""
+    """Hash the first and last eight bytes of each ASCII text that is not empty, ignoring case."""
     letters, ends = _bytes_of(texts)
     is_ascii = np.asarray(pc.string_is_ascii(texts).fill_null(False))
     starts, sizes = ends[:-1][is_ascii], np.diff(ends)[is_ascii]
@@ -77,14 +78,14 @@ def fingerprints(texts: pa.Array) -> NDArray[np.uint64]:
 
 
 def _bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """All the texts' bytes, and the places where one text ends and the next starts."""
+    """Return the bytes of all the texts, and the offsets at which one ends and the next starts."""
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
     return np.frombuffer(data or b"", np.uint8)[: ends[-1]], ends
 
 
 def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """One after another. If some are numbers and some are text, all become text."""
+    """Concatenate columns. If their types differ, they all become text."""
     if len({part.type for part in parts}) > 1:
         parts = [part.cast(TEXT) for part in parts]
     return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

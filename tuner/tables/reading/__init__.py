@@ -20,28 +20,33 @@ FORMATS = (
 
 
 class FileFormat(Protocol):
+    """The functions of a module that reads one file format."""
+
     def recognises(self, content: bytes) -> bool:
-        """By the file's first bytes, because an upload's name may be anything."""
+        """Return whether a file has this format, by its first bytes and never by its name."""
 
     def split(self, source: Source) -> Grid:
-        """Raises `InputError`, naming the cause, if the file is damaged."""
+        """Return the file's cells, or raise an `InputError` that names what is wrong with it."""
 
 
 @runtime_checkable
 class Streamed(Protocol):
-    def batches(self, source: Source) -> Iterable[Grid]:
-        """At least one, and each loop over them reads the file anew.
+    """The further function of a format that can be read a part at a time."""
 
-        All have the file's header and notes, and the last has its count of blank lines.
+    def batches(self, source: Source) -> Iterable[Grid]:
+        """Return at least one batch of rows, as an iterable that reads the file anew each time.
+
+        Every batch has the file's header and notes, and the last has its count of blank lines.
         """
 
 
 def split(source: Source) -> Grid:
+    """Split a whole file into cells, with the module of its format."""
     return source.grid or _format_of(source).split(source.in_memory())
 
 
 def batches(source: Source) -> Iterable[Grid]:
-    """A file on disk in parts, where its format allows that, and any other whole."""
+    """Split a file into batches of rows. It is one batch unless it is on disk and `Streamed`."""
     file_format = _format_of(source)
     if source.path and isinstance(file_format, Streamed):
         return file_format.batches(source)
@@ -49,7 +54,7 @@ def batches(source: Source) -> Iterable[Grid]:
 
 
 def is_plain_text(source: Source) -> bool:
-    """Whether the file is CSV or the like, whose cells are not packed."""
+    """Return whether the file is CSV or the like, and so is not compressed."""
     return _format_of(source) is import_module(f"{__name__}.delimited")
 
 

@@ -1,4 +1,4 @@
-"""A file's bytes as text, a block at a time."""
+"""Detecting a text file's encoding, and decoding it a block at a time."""
 
 import io
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ _PIECE_BYTES, _MOST_PIECES = 2**20, 16
 
 
 def encoding_of(source: Source) -> str:
+    """Return the encoding that the options name, or else the one that the file's bytes suggest."""
     if source.options.encoding:
         return source.options.encoding
     with source.open() as file:
@@ -39,7 +40,9 @@ def encoding_of(source: Source) -> str:
     return encoding
 
 
-class Text:
+class DecodedText:
+    """A file as text, with a note if its encoding had to be guessed."""
+
     def __init__(self, source: Source) -> None:
         self._source, self._encoding = source, encoding_of(source)
         self.notes: list[str] = []
@@ -57,7 +60,7 @@ class Text:
             raise InputError(f"The file cannot be read as {self._encoding!r}: {error}") from None
 
     def first_lines(self, characters: int) -> Iterator[str]:
-        """Up to so many characters in all."""
+        """Yield the first lines, up to this many characters in all."""
         with self._open() as text:
             line = text.readline(characters).removeprefix("\N{BYTE ORDER MARK}")
             while line := line.rstrip(_END_OF_FILE):
@@ -65,7 +68,7 @@ class Text:
                 line = text.readline(characters := max(0, characters - len(line)))
 
     def blocks(self, characters: int, first_line: int) -> Iterator[str]:
-        """Whole lines, about so many characters at a time."""
+        """Yield the text from `first_line` on, in blocks of whole lines of about this length."""
         with self._open() as text:
             for _ in range(first_line - 1):
                 text.readline()

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from tuner.errors import InputError
 from tuner.tables.columns.texts import TEXT
-from tuner.tables.reading.decoding import Text
+from tuner.tables.reading.decoding import DecodedText
 from tuner.tables.reading.grid import SAMPLE_ROWS, Grid, NumberedRow, Source, filled, find_header
 
 _SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur inside numbers
@@ -32,7 +32,7 @@ def recognises(content: bytes) -> bool:
 
 
 def split(source: Source) -> Grid:
-    file = _File(source)
+    file = _DelimitedFile(source)
 
     def whole(grids: Iterable[Grid]) -> Grid:
         kept, rows = [], -SAMPLE_ROWS  # some may prove empty
@@ -42,24 +42,26 @@ def split(source: Source) -> Grid:
         return Grid.joined(kept)
 
     try:
-        return whole(file.split_quickly())
+        return whole(file.split_with_arrow())
     except _IrregularError:
-        return whole(file.split_with_care())
+        return whole(file.split_with_python())
 
 
 def batches(source: Source) -> Iterable[Grid]:
-    file = _File(source)
+    file = _DelimitedFile(source)
     file.choose_splitter()
     return file
 
 
 class _IrregularError(Exception):
-    """Not every line of the file is one whole row."""
+    """Not every line of the file is one whole row, so Arrow cannot split it."""
 
 
-class _File:
+class _DelimitedFile:
+    """A text file whose separator and header have been found. Iterating gives batches of rows."""
+
     def __init__(self, source: Source) -> None:
-        self._source, self._text = source, Text(source)
+        self._source, self._text = source, DecodedText(source)
         self._separator, top = _likeliest_separator(self._text)
         index, self._header_notes = find_header(top, source.options.header_line)
         self._header = list(top[index][1])
@@ -70,12 +72,12 @@ class _File:
         self._is_regular = True
 
     def __iter__(self) -> Iterator[Grid]:
-        return self.split_quickly() if self._is_regular else self.split_with_care()
+        return self.split_with_arrow() if self._is_regular else self.split_with_python()
 
     def choose_splitter(self) -> None:
-        """Read to the end and keep nothing, since any line may be the irregular one."""
+        """Find out whether Arrow can split the file, by reading all of it and keeping nothing."""
         try:
-            for _ in self.split_quickly():
+            for _ in self.split_with_arrow():
                 pass
         except _IrregularError:
             self._is_regular = False
@@ -87,8 +89,8 @@ class _File:
     def _blocks(self) -> Iterator[str]:
         return self._text.blocks(self._block, self._first_line)
 
-    def split_quickly(self) -> Iterator[Grid]:
-        """Arrow's splitting, for a file so regular that every line is one row."""
+    def split_with_arrow(self) -> Iterator[Grid]:
+        """Yield batches quickly, or raise `_IrregularError` unless every line is one whole row."""
         line, quotes = self._first_line, 0
         with ThreadPoolExecutor(pa.cpu_count()) as threads:
             split = partial(_split_block, separator=self._separator, width=len(self._header))
@@ -102,7 +104,8 @@ class _File:
         if quotes % 2 or line == self._first_line:
             raise _IrregularError
 
-    def split_with_care(self) -> Iterator[Grid]:
+    def split_with_python(self) -> Iterator[Grid]:
+        """Yield batches of any file, also of one with blank lines or line breaks inside cells."""
         rows, width = self._regular_rows(), len(self._header)
         size, blank_lines, inside = min(_BATCH_ROWS, 1 + _BATCH_CELLS // width), 0, 0
         while True:
@@ -124,7 +127,10 @@ class _File:
                 return
 
     def _regular_rows(self) -> Iterator[NumberedRow]:
-        """A row may lack the empty cells at its end, and a blank line has none."""
+        """Yield the rows below the header, and refuse one with too few or too many cells.
+
+        A row may lack the empty cells at its end, and a blank line has no cells.
+        """
         width, separator = len(self._header), self._separator
         named = max(index for index, name in enumerate(self._header) if name.strip()) + 1
         body = chain.from_iterable(map(_lines, self._blocks()))
@@ -149,6 +155,7 @@ def _lines(text: str) -> Iterator[str]:
 def _rows(
     lines: Iterator[str], separator: str, *, strict: bool, first_line: int = 1
 ) -> Iterator[NumberedRow]:
+    """Yield each row with the line on which it starts. `strict` refuses an unclosed quotation."""
     record: list[str] = []
     reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
 
@@ -170,8 +177,8 @@ def _rows(
         record.clear()
 
 
-def _likeliest_separator(text: Text) -> tuple[str, list[NumberedRow]]:
-    """With the first rows, as it splits them."""
+def _likeliest_separator(text: DecodedText) -> tuple[str, list[NumberedRow]]:
+    """Return the separator that splits the first rows most regularly, and those rows."""
 
     def top(mark: str) -> list[NumberedRow]:
         lines = text.first_lines(_SAMPLE_CHARACTERS)
@@ -185,13 +192,13 @@ def _likeliest_separator(text: Text) -> tuple[str, list[NumberedRow]]:
 
 
 def _regularity(top: list[NumberedRow], separator: str) -> int:
-    """How many of the first rows this separator splits into one and the same number of cells."""
+    """Count the first rows that this separator splits into the commonest number of cells."""
     widths = Counter(len(cells) for _, cells in top if len(cells) > 1)
     return max(widths.values(), default=int(separator == ","))
 
 
 def _split_block(text: str, separator: str, width: int) -> tuple[pa.Table, int]:
-    """Some whole lines as rows, and how many quotation marks they have."""
+    """Split whole lines into rows with Arrow, and count their quotation marks."""
     data, names = text.encode(errors="replace"), [str(index) for index in range(width)]
     letters, quotes = np.frombuffer(data, np.uint8), np.empty(0, int)
     if '"' in text:

@@ -1,4 +1,4 @@
-"""A file's cells before they are typed, and the search for its header."""
+"""A file to read, its cells before they are typed, and the search for its header."""
 
 import io
 import re
@@ -20,7 +20,7 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import MISSING_ANYWHERE, fold
 
 SAMPLE_ROWS = 200
-"""How far down the header is looked for."""
+"""The header is looked for in this many rows at the top of a file."""
 
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
@@ -29,7 +29,7 @@ _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d)?(?: 00:00:00)?|\d\d?[./]\d\d?[./](?:\d\d)?\d\d")
 
 NumberedRow = tuple[int, Sequence[str]]
-"""A line number, from 1, and that line's cells."""
+"""A line number, counted from 1, and that line's cells."""
 
 _FIRST_BYTES = 4096
 _BYTES_PER_NUMBER = 8
@@ -38,17 +38,18 @@ _FEWEST_ROWS_FOR_A_RANGE = 5
 
 
 class SizeLimits(Protocol):
-    """Each method raises an `InputError` if a table of that size is too large."""
+    """The service's limits on the size of a table."""
 
-    def check_size(self, rows: int, columns: int) -> None: ...
+    def check_size(self, rows: int, columns: int) -> None:
+        """Raise an `InputError` if a table may not have this many rows, columns or cells."""
 
     def check_unpacked(self, size: int) -> None:
-        """In bytes."""
+        """Raise an `InputError` if a table may not unpack to this many bytes."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file to read."""
+    """A file to read, with the user's options and any limits on its size."""
 
     content: bytes
     options: ReadingOptions
@@ -56,14 +57,15 @@ class Source:
     saved_cells_only: bool = False
     """Whether a workbook's merged ranges stay unfilled and its formulas unchecked."""
     path: Path | None = None
-    """Set if the file stays on disk, and `content` is only its first bytes."""
+    """The file's path if it stays on disk, in which case `content` is only its first bytes."""
     was_accepted: bool = False
     """Whether a job began with this file, so that its formulas' saved values are not doubted."""
     grid: "Grid | None" = None
-    """Its cells, if the file has been split already."""
+    """The file's cells, if it has been split already."""
 
     @classmethod
     def on_disk(cls, path: Path, options: ReadingOptions) -> Self:
+        """Refer to a file without loading it, so that it can be read in batches."""
         if not path.is_file():  # a pipe can be read only once
             return cls(path.read_bytes(), options)
         with path.open("rb") as file:
@@ -73,6 +75,7 @@ class Source:
         return self.path.open("rb") if self.path else io.BytesIO(self.content)
 
     def in_memory(self) -> Self:
+        """Return the same file with all of its content loaded."""
         return replace(self, content=self.path.read_bytes(), path=None) if self.path else self
 
     def check_size(self, rows: int, columns: int) -> None:
@@ -86,27 +89,28 @@ class Source:
 
 @dataclass
 class Grid:
-    """A file's cells, or a batch of its rows, column by column.
+    """The untyped cells of a file or of a batch of its rows, column by column.
 
-    A column is of numbers, durations, `TEXT` or `REPEATED_TEXT`. In the grid of a data frame,
-    numbers may be NumPy's arrays.
+    A column holds numbers, durations, `TEXT` or `REPEATED_TEXT`. In the grid of a data frame, a
+    column of numbers may be a NumPy array.
     """
 
     header: list[str]
     columns: list[pa.ChunkedArray]
     lines: NDArray[np.int64]
-    """Each row's line in the file, for messages."""
+    """The line of the file on which each row is, for messages."""
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     is_exact: bool = False
-    """Whether a program stored just these rows, with their types, so that none is padding."""
+    """Whether a program stored these rows with their types, so that no row is mere padding."""
     blank_lines: int = 0
-    """How many lines among the rows hold nothing, not even separators, and so are no rows."""
+    """The number of lines between the rows that hold nothing, not even separators."""
     has_formulas: bool = False
     """Whether a cell may be `UNCALCULATED`."""
 
     @classmethod
     def joined(cls, batches: Sequence["Grid"]) -> "Grid":
+        """Concatenate batches of one file, in order."""
         parts = zip(*(batch.columns for batch in batches), strict=True)
         return replace(
             batches[-1],
@@ -116,7 +120,7 @@ class Grid:
 
     @property
     def unpacked_size(self) -> int:
-        """The bytes that its cells take if each holds its own value, as in a data frame."""
+        """The bytes that the cells would take if each held its own value, as in a data frame."""
         return sum(
             int(lengths(column).sum()) if is_text(column) else _BYTES_PER_NUMBER * len(column)
             for column in self.columns
@@ -129,7 +133,7 @@ class Grid:
         return replace(self, columns=columns, lines=self.lines[start:stop])
 
     def cells(self, wanted: Mapping[str, str], missing: list[str]) -> list[Cells]:
-        """Some columns, each under a name of the caller's and found by its name in the header."""
+        """Return some columns. `wanted` maps the name to give each to its name in the header."""
         arrays = dict(zip(self.header, self.columns, strict=True))
         # Where every column is text, the file's writer knew no types.
         stores_types = self.is_exact and any(
@@ -148,7 +152,7 @@ def as_arrow(column: pa.ChunkedArray | Values) -> pa.ChunkedArray:
 
 
 def in_batches_of(rows: int, grids: Iterable[Grid]) -> Iterator[Grid]:
-    """The same rows, so many at a time."""
+    """Yield the rows of the grids again in batches of this size. The last may be smaller."""
     waiting: list[Grid] = []
     for grid in grids:
         waiting.append(grid)
@@ -161,11 +165,12 @@ def in_batches_of(rows: int, grids: Iterable[Grid]) -> Iterator[Grid]:
 
 
 def filled(cells: Sequence[str]) -> int:
+    """Count the cells that are not blank."""
     return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def find_header(rows: list[NumberedRow], header_line: int | None) -> tuple[int, list[str]]:
-    """Which of the first rows is the header, and a note on any text above it."""
+    """Return the index of the header among a file's first rows, and a note on any text above it."""
     if header_line is not None:
         for index, (line, cells) in enumerate(rows):
             if line == header_line and filled(cells):
@@ -197,7 +202,7 @@ def _unnamed_first(cells: Sequence[str]) -> bool:
 
 
 def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
-    """Whether every cell of a supposed header is like the cells below it."""
+    """Return whether every cell of a supposed header is like the cells below it."""
     if list(cells) == [str(index) for index in range(len(cells))]:  # pandas's default names
         return False
     if _names_periods(cells, following):
@@ -218,7 +223,7 @@ def _is_data(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
 
 
 def _names_periods(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
-    """Whether the numbers in a row are all different years or dates, unlike the rows below."""
+    """Return whether the numbers in a row are distinct years or dates, unlike the rows below."""
     numeric = {i: fold(cell) for i, cell in enumerate(cells) if _NUMERIC.fullmatch(fold(cell))}
     if not numeric or len(set(numeric.values())) < len(numeric):
         return False
@@ -235,7 +240,7 @@ def _names_periods(cells: Sequence[str], following: list[Sequence[str]]) -> bool
 
 
 def _names_a_scale(cells: Sequence[str], following: list[Sequence[str]]) -> bool:
-    """Whether a row's numbers go in even steps, as wavelengths do, unlike the rows below."""
+    """Return whether a row's numbers go in even steps, as wavelengths do, unlike the rows below."""
     names = {i: number for i, cell in enumerate(cells) if (number := _number(cell)) is not None}
     if len(names) <= _FEWEST_STEPS or not _has_even_steps(np.array(list(names.values()))):
         return False
@@ -254,7 +259,7 @@ def _names_a_scale(cells: Sequence[str], following: list[Sequence[str]]) -> bool
 
 
 def _has_even_steps(numbers: Array) -> bool:
-    """Whether each is the one before plus the same amount, or times the same factor."""
+    """Return whether the numbers are an arithmetic or a geometric progression."""
     scales = [numbers, np.log(numbers)] if (numbers > 0).all() else [numbers]
     return any(steps[0] != 0 and np.allclose(steps, steps[0]) for steps in map(np.diff, scales))
 

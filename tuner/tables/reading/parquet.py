@@ -1,4 +1,4 @@
-"""The cells of a Parquet file, which stores its columns' types."""
+"""Splitting a Parquet file into cells, which keep the types that the file stores."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,17 +26,17 @@ def recognises(content: bytes) -> bool:
 
 
 def split(source: Source) -> Grid:
-    with _faults_named():
-        return _File(source).whole()
+    with _as_input_errors():
+        return _ParquetFile(source).whole()
 
 
 def batches(source: Source) -> Iterable[Grid]:
-    with _faults_named():
-        return _File(source)
+    with _as_input_errors():
+        return _ParquetFile(source)
 
 
 @contextmanager
-def _faults_named() -> Iterator[None]:
+def _as_input_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError:  # Arrow's is one of its own errors too
@@ -45,8 +45,11 @@ def _faults_named() -> Iterator[None]:
         raise InputError(f"The Parquet file is damaged: {error}") from None
 
 
-class _File:
-    """Parquet stores a *leaf* for each plain column, and one for each part of a nested one."""
+class _ParquetFile:
+    """A Parquet file, which gives its cells either `whole` or, when iterated, in batches.
+
+    Parquet stores a *leaf* for each plain column, and one for each part of a nested column.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -56,7 +59,7 @@ class _File:
         rows = sum(max(0, self._footer.row_group(i).num_rows) for i in self._groups)
         source.check_size(max(rows, self._footer.num_rows), self._footer.num_columns)
         self._leaves: dict[int, list[int]] = {}
-        """Of the fields that may be read. Lists never are, for one cell can hold any amount."""
+        """The leaves of each field that may be read. A list never is, as it can have any size."""
         first = 0
         for index, field in enumerate(self._fields):
             leaves = list(range(first, first := first + _leaf_count(field.type)))
@@ -71,7 +74,7 @@ class _File:
         return pyarrow.parquet.ParquetFile(given, pre_buffer=False, **options)
 
     def whole(self) -> Grid:
-        """A column at a time, so that only one is ever held in two forms."""
+        """Read all the cells, a column at a time so that only one is ever held in two forms."""
         groups = list(map(self._footer.row_group, self._groups))
         size, repeated = 0, []
         for leaf in chain.from_iterable(self._leaves.values()):
@@ -97,7 +100,7 @@ class _File:
 
     def __iter__(self) -> Iterator[Grid]:
         first = 0
-        with _faults_named():
+        with _as_input_errors():
             for batch in self._stored_batches():
                 batch.validate(full=True)
                 columns = zip(self._readable, batch.columns, strict=True)
@@ -109,7 +112,7 @@ class _File:
 
     @cached_property
     def _readable(self) -> list[int]:
-        """Bytes are text only if all of a column's are."""
+        """The fields that can become cells. A binary one can only if all of it is valid text."""
 
         def is_readable(index: int) -> bool:
             kind = self._fields[index].type
@@ -127,7 +130,7 @@ class _File:
             yield from reader.iter_batches(rows, [group], leaves, use_threads=False)
 
     def _grid(self, columns: dict[int, pa.ChunkedArray], first_row: int, rows: int) -> Grid:
-        """Lines count as in a file with a header."""
+        """Make a grid of these columns, with the rows numbered as lines below a header would be."""
         if not columns:
             raise InputError("The Parquet file has no column of numbers, dates or text.")
         notes = [
@@ -153,7 +156,7 @@ def _is_bytes_or_text(kind: pa.DataType) -> bool:
 
 
 def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Whole numbers in no more bytes than they need, as they will be held beside their floats."""
+    """Cast whole numbers to the smallest type that holds them, to save memory."""
     if pa.types.is_integer(column.type) and column.null_count < len(column):
         low, high = pc.min_max(column).as_py().values()
         for small in _SMALL_INTEGERS:
@@ -163,7 +166,7 @@ def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def cells_of(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Numbers and durations as they are, and all else as text, if it can be that."""
+    """Return numbers and durations as they are and other types as text, or None if that fails."""
     try:
         return column if column.type == TEXT else _as_cells(column)
     except MemoryError:

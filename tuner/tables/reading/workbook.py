@@ -1,4 +1,4 @@
-"""The cells of an Excel workbook."""
+"""Splitting a sheet of an Excel workbook into cells."""
 
 import io
 import warnings
@@ -35,8 +35,10 @@ _USUAL_NAMESPACES = {
 
 @dataclass
 class _Sheet:
+    """The values, merged ranges and formulas of one sheet."""
+
     rows: dict[int, list[object]] = field(default_factory=dict)
-    """By line, without the empty ones."""
+    """The cells of each row that has a value, by its line."""
     merged: list[tuple[int, int, int, int]] = field(default_factory=list)
     """The first column, first line, last column and last line of each range, counted from 1."""
     formulas: dict[tuple[int, int], str | None] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class _Sheet:
         cells[column - 1] = value
 
     def mark_uncalculated(self, wants_calculating: bool) -> None:
+        """Put `UNCALCULATED` in each cell whose formula has no true saved value."""
         # Some programs save 0 for every formula, and leave the rest to whoever opens the file.
         are_placeholders = wants_calculating and set(self.formulas.values()) <= {"0", "0.0", None}
         for (line, column), value in self.formulas.items():
@@ -221,6 +224,7 @@ class _Workbook:
 
 
 def _check_packing(archive: zipfile.ZipFile, source: Source) -> None:
+    """Refuse a workbook whose zip directory says that it unpacks to too much."""
     size = sum(member.file_size for member in archive.infolist())
     source.check_unpacked(size)
     if size > _MOST_UNPACKED_BYTES:

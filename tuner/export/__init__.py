@@ -1,1 +1,1 @@
-"""A job's model for use elsewhere: as a script that trains it again, or for MLflow."""
+"""Exporting a job's model for use elsewhere: as a script that trains it again, or for MLflow."""

@@ -1,4 +1,4 @@
-"""Saving what is exported as several files, whether it was made here or by a service."""
+"""Saving the exports that consist of several files, whether they were made here or by a service."""
 
 import tempfile
 from collections.abc import Callable
@@ -8,18 +8,20 @@ from pathlib import Path
 from tuner.errors import InputError
 from tuner.utils import saving
 
-_OUR_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
+_MLFLOW_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
 _MARK = "loader_module: tuner.export.mlflow_model"
 
 
 @dataclass(frozen=True)
 class ScriptFiles:
+    """The text of a training script, and the table that must be saved beside it, if any."""
+
     text: str
     table: tuple[str, bytes] | None
-    """The name and content of the copy that it reads, if pandas would misread the job's file."""
+    """The name and content of a Parquet copy, if pandas cannot read the job's own file."""
 
     def save(self, path: Path) -> Path | None:
-        """Gives the path of the table, if it needs one beside it."""
+        """Save the script and any table beside it, and return that table's path."""
         saving.SCRIPT.check(path)
         if self.table:
             saving.TRAINING_TABLE.save(path.with_name(self.table[0]), self.table[1])
@@ -28,14 +30,14 @@ class ScriptFiles:
 
 
 def save_mlflow_folder(folder: Path, make: Callable[[Path], Path]) -> None:
-    """Whole or not at all, and only in place of an empty folder or one of the same kind.
+    """Save an MLflow folder whole or not at all, over nothing but an empty or earlier such folder.
 
-    `make` gets a scratch folder, and gives the model's folder inside it.
+    `make` gets a scratch folder, and returns the model's folder inside it.
     """
     folder = folder.resolve()
     manifest = folder / "MLmodel"
     is_ours = manifest.is_file() and _MARK in manifest.read_text(errors="replace")
-    others = {each.name for each in folder.glob("*")} - (_OUR_FILES if is_ours else set())
+    others = {each.name for each in folder.glob("*")} - (_MLFLOW_FILES if is_ours else set())
     if others or folder.is_file():
         raise InputError(
             f"The output would overwrite {folder}, which is not an MLflow model of ours alone. "

@@ -1,4 +1,4 @@
-"""A model as an MLflow folder. It has a copy of this package, so it needs only libraries."""
+"""Saving a model as an MLflow folder, which holds its own copy of this package."""
 
 import io
 import os
@@ -32,16 +32,19 @@ versions of pandas, pyarrow and others, and may exclude those that the model was
 
 
 def save_for_mlflow(model: Model, folder: Path) -> None:
-    save_mlflow_folder(folder, partial(_written, model))
+    """Save the model as an MLflow folder."""
+    save_mlflow_folder(folder, partial(_write_folder, model))
 
 
 def zipped_for_mlflow(model: Model) -> bytes:
+    """Return the model's MLflow folder as the bytes of a zip file."""
     with tempfile.TemporaryDirectory() as scratch:
-        made = _written(model, Path(scratch))
+        made = _write_folder(model, Path(scratch))
         return Path(shutil.make_archive(str(made), "zip", made)).read_bytes()
 
 
-def _written(model: Model, scratch: Path) -> Path:
+def _write_folder(model: Model, scratch: Path) -> Path:
+    """Write the MLflow folder inside `scratch`, and return its path."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     try:
         import mlflow.pyfunc
@@ -69,10 +72,10 @@ def _written(model: Model, scratch: Path) -> Path:
 
 
 def _requirements(model: Model) -> list[str]:
-    """With the packages of the classes that the model holds."""
+    """Return the pinned packages that serve the model, among them those of the classes it holds."""
     modules: set[str] = set()
 
-    class Noting(pickle.Pickler):
+    class ModuleRecorder(pickle.Pickler):
         def reducer_override(self, item: object) -> NotImplementedType:
             if isinstance(item, type) and (
                 item.__module__ == "__main__" or "<" in item.__qualname__
@@ -81,7 +84,7 @@ def _requirements(model: Model) -> list[str]:
             modules.add(type(item).__module__.partition(".")[0])
             return NotImplemented  # type: ignore[no-any-return]
 
-    Noting(io.BytesIO()).dump(model)
+    ModuleRecorder(io.BytesIO()).dump(model)
     packages = packages_distributions()
     held = {packages[name][0] for name in modules - {"tuner"} if name in packages}
     # A local version, such as 2.1+cpu, is on no public index.

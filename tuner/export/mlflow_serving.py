@@ -59,8 +59,8 @@ class ServedModel:
         model, params = self._model, params or {}
         try:
             if isinstance(model, TableClassifier):
-                labels, chances = model.labelled(model.typed(rows), params.get("threshold"))
-                reply = pd.DataFrame(chances, columns=_probability_columns(model))
+                labels, probabilities = model.labelled(model.typed(rows), params.get("threshold"))
+                reply = pd.DataFrame(probabilities, columns=_probability_columns(model))
                 reply.insert(0, "prediction", labels)
                 return reply
             reply = pd.DataFrame({"prediction": model.predict(rows)})

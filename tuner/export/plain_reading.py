@@ -10,7 +10,7 @@ Reader = Callable[[pd.Series], pd.Series]
 def typed(
     table: pd.DataFrame, columns: Mapping[str, Reader], special: Mapping[str, Mapping[str, object]]
 ) -> pd.DataFrame:
-    """Each column as its reader takes it, but for the `special` cells, which are looked up."""
+    """Parse each column with its reader, but look up the values of the `special` cells."""
     found = {}
     for name, reader in columns.items():
         if name not in table:
@@ -24,14 +24,14 @@ def typed(
 
 
 def tidied(table: pd.DataFrame) -> pd.DataFrame:
-    """With a named index as columns, and without spaces around the names."""
+    """Turn a named index into columns, and remove stray spaces from the column names."""
     table = table.reset_index(drop=not any(table.index.names))
     table.columns = pd.Index([" ".join(str(name).split()) for name in table.columns])
     return table
 
 
 def read_any(path: str) -> pd.DataFrame:
-    """A Parquet file, a workbook or a plain CSV file."""
+    """Read a Parquet file, a workbook or a plain CSV file, as the file's name says."""
     if str(path).endswith(".parquet"):
         return pd.read_parquet(path)
     if str(path).endswith(".xlsx"):
@@ -40,6 +40,7 @@ def read_any(path: str) -> pd.DataFrame:
 
 
 def words(cells: pd.Series) -> pd.Series:
+    """Return the cells as text without the spaces around it. An empty cell is missing."""
     texts = cells.astype("str").str.strip()
     return texts.mask(cells.isna() | (texts == ""))
 
@@ -49,21 +50,22 @@ def numbers(cells: pd.Series) -> pd.Series:
 
 
 def numbers_with_signs(cells: pd.Series) -> pd.Series:
-    """Such as $1,200.50."""
+    """Parse numbers with currency signs or thousands marks, such as $1,200.50."""
     return numbers(words(cells).str.replace(r"[^\d.+-]", "", regex=True))
 
 
 def numbers_with_commas(cells: pd.Series) -> pd.Series:
-    """Such as 1.200,50."""
+    """Parse numbers with a decimal comma, such as 1.200,50."""
     return numbers(words(cells).str.replace(r"[^\d,+-]", "", regex=True).str.replace(",", "."))
 
 
 def durations(cells: pd.Series) -> pd.Series:
+    """Parse durations as seconds."""
     return pd.to_timedelta(words(cells), errors="coerce").dt.total_seconds()
 
 
 def dates(cells: pd.Series, day_first: bool = False) -> pd.Series:
-    """Those with a zone become UTC."""
+    """Parse dates and times. Those with a time zone are converted to UTC."""
     moments = pd.to_datetime(words(cells), "coerce", day_first, utc=True, format="mixed")
     return moments.dt.tz_localize(None).astype("datetime64[us]")
 

@@ -23,38 +23,44 @@ _READERS: dict[Kind, list[plain.Reader]] = {
     "text": [plain.words],
 }
 _MOST_SPECIAL_CELLS = 50
-"""Different ones in a column. More would show that its reader does not understand it."""
+"""A reader that gets more than this many distinct cells of a column wrong does not suit it."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class PandasReading:
+    """How a script reads a table: a pandas function, its options and a reader for each column."""
+
     function: Callable[..., pd.DataFrame]
     options: dict[str, object]
     columns: dict[str, plain.Reader]
     special: dict[str, dict[str, object]]
+    """For each column, the cells that its reader gets wrong and the values that they stand for."""
 
 
-def reading_of(file: TableFile, names: list[str]) -> Reading | None:
-    """One that gives these columns as they were read for the job, if there is one."""
-    for function, options in _calls(file):
+def reading_of(file: TableFile, names: list[str]) -> PandasReading | None:
+    """Return a reading that gives these columns as the job had them, or None if none does."""
+    for function, options in _candidate_calls(file):
         with suppress(ValueError, LookupError, TypeError), warnings.catch_warnings(action="ignore"):
             raw = plain.tidied(function(io.BytesIO(file.source.content), **options))
             raw = raw[(raw.notna() & (raw != "")).any(axis=1)].reset_index(drop=True)
             if len(raw) == len(file.table.frame):
-                found = {name: _column(raw[name], file, name) for name in names}
+                found = {name: _reader_for(raw[name], file, name) for name in names}
                 columns = {name: reader for name, (reader, _) in found.items()}
                 special = {name: cells for name, (_, cells) in found.items() if cells}
-                return Reading(function, options, columns, special)
+                return PandasReading(function, options, columns, special)
     return None
 
 
-def reading_of_a_copy(file: TableFile, names: list[str]) -> Reading:
-    """For the typed table as Parquet."""
+def reading_of_a_copy(file: TableFile, names: list[str]) -> PandasReading:
+    """Return the reading for a Parquet copy of the job's typed table."""
     columns = {name: _READERS[file.table.kinds[name]][0] for name in names}
-    return Reading(plain.read_any, {}, columns, {})
+    return PandasReading(plain.read_any, {}, columns, {})
 
 
-def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[str, object]]]:
+def _candidate_calls(
+    file: TableFile,
+) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[str, object]]]:
+    """Yield the pandas functions and options that may split the file as the job's reader did."""
     content, given = file.source.content, file.source.options
     if parquet.recognises(content):
         yield pd.read_parquet, {}
@@ -72,8 +78,13 @@ def _calls(file: TableFile) -> Iterator[tuple[Callable[..., pd.DataFrame], dict[
             yield pd.read_csv, layout | options
 
 
-def _column(cells: pd.Series, file: TableFile, name: str) -> tuple[plain.Reader, dict[str, object]]:
-    """The reader that gets most of it right, with the cells that it does not. Else a ValueError."""
+def _reader_for(
+    cells: pd.Series, file: TableFile, name: str
+) -> tuple[plain.Reader, dict[str, object]]:
+    """Return the reader that gets most of a column right, and the values of its other cells.
+
+    It raises a `ValueError` if no reader comes near enough.
+    """
     wanted, tried = file.table.frame[name], []
     for reader in _READERS[file.table.kinds[name]]:
         if not (is_wrong := _differ(reader(cells), wanted)).any():

@@ -10,8 +10,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from tuner.export import plain_reading
 from tuner.export.files import ScriptFiles
-from tuner.export.reading import Reading, reading_of, reading_of_a_copy
-from tuner.export.source import Source
+from tuner.export.reading import PandasReading, reading_of, reading_of_a_copy
+from tuner.export.source import SourceWriter
 from tuner.models.delivered import TableClassifier
 from tuner.tables.export import to_csv
 from tuner.tables.file import FRAME_NAME
@@ -21,9 +21,12 @@ from tuner.utils import saving
 
 @dataclass(frozen=True)
 class Script:
+    """The Python script that trains a job's model again."""
+
     text: str
     needs_its_table: bool
-    """Whether it reads a copy, because the job's file is a frame or pandas would misread it."""
+    """Whether it reads a Parquet copy, since the job had a data frame or pandas misreads its file.
+    """
     _job: FinishedJob
 
     @classmethod
@@ -31,10 +34,11 @@ class Script:
         names = _columns(job)
         reading = reading_of(job.file, names) if job.file.name != FRAME_NAME else None
         file_name = job.file.name if reading else copy_name(job)
-        text = _written(job, reading or reading_of_a_copy(job.file, names), file_name)
+        text = _render(job, reading or reading_of_a_copy(job.file, names), file_name)
         return cls(saving.signed(text), reading is None, job)
 
     def files(self) -> ScriptFiles:
+        """Return the script together with any copy of the table that it needs."""
         table = (copy_name(self._job), copy_of_table(self._job)) if self.needs_its_table else None
         return ScriptFiles(self.text, table)
 
@@ -45,18 +49,19 @@ def _columns(job: FinishedJob) -> list[str]:
 
 
 def copy_of_table(job: FinishedJob) -> bytes:
+    """Return the typed columns that the script needs, as the bytes of a Parquet file."""
     return job.frame[_columns(job)].to_parquet(index=False)
 
 
 def copy_name(job: FinishedJob) -> str:
-    """By its content, so that one job's copy never replaces another's."""
+    """Name the table's copy after its content, so that one job's copy never replaces another's."""
     digest = pd.util.hash_pandas_object(job.frame[_columns(job)], index=False).to_numpy().sum()
     return f"training-table-{int(digest) % 2**32:08x}.parquet"
 
 
-def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
-    """Users' text gets in only through `expression`, as a literal."""
-    source, model, setup = Source(), job.model, job.setup
+def _render(job: FinishedJob, reading: PandasReading, file_name: str) -> str:
+    """Fill in the script's template. Users' text gets in only through `expression`, as literals."""
+    source, model, setup = SourceWriter(), job.model, job.setup
     for line in (
         "import argparse",
         "import os",
@@ -115,8 +120,8 @@ def _written(job: FinishedJob, reading: Reading, file_name: str) -> str:
     )
 
 
-def _model_lines(source: Source, pipeline: Pipeline) -> str:
-    """Each block of columns and each member of a blend gets a name, so that little is nested."""
+def _model_lines(source: SourceWriter, pipeline: Pipeline) -> str:
+    """Return the body of the script's `new_model`, with a variable for each block and member."""
     members = getattr(pipeline[-1], "members", [])
     blocks: dict[str, list[object]] = {}
     for each in members or [pipeline]:

@@ -1,6 +1,6 @@
-"""Python source for an unfitted model, with that of every part of ours that it needs.
+"""Writing an unfitted model as Python source, with the definitions from this package that it needs.
 
-So a script runs the very code that fitted the job's model, and nothing is written twice.
+A script thus runs the very code that fitted the job's model, and nothing is written twice.
 """
 
 import ast
@@ -20,25 +20,26 @@ from sklearn.base import BaseEstimator
 from tuner.errors import ConflictError
 
 _WIDTH = 100
-_OURS = "tuner."
+_PACKAGE_PREFIX = "tuner."
 
 
-class Source:
-    """Gives expressions, and collects the imports and the definitions that they rely on."""
+class SourceWriter:
+    """Writes objects as Python expressions, and collects the imports and definitions they need."""
 
     def __init__(self) -> None:
         self._imports: set[str] = set()
         self._used: dict[str, set[str]] = {}
-        """The top-level names that are needed of each of our modules."""
+        """The top-level names that are needed from each module of this package."""
         self._variables: dict[int, str] = {}
 
     def assignment(self, name: str, values: Sequence[object], indent: int) -> str:
-        """From now on, each of these equal objects is written as that name."""
+        """Return a line that gives these equal objects a name, which later expressions use."""
         line = f"{' ' * indent}{name} = {self.expression(values[0], indent)}"
         self._variables |= dict.fromkeys(map(id, values), name)
         return line
 
     def expression(self, value: object, indent: int = 0) -> str:
+        """Return an expression that builds the value: a literal, an estimator or a dataclass."""
         if id(value) in self._variables:
             return self._variables[id(value)]
         if isinstance(value, np.generic):
@@ -52,18 +53,19 @@ class Source:
             return f"np.array({self.expression(value.tolist(), indent)})"
         if isinstance(value, list | tuple):
             ends = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
-            return self._listed(ends[0], [("", item) for item in value], ends[1], indent)
+            return self._bracketed(ends[0], [("", item) for item in value], ends[1], indent)
         if isinstance(value, Mapping):
             items = [(f"{self.expression(key)}: ", item) for key, item in value.items()]
-            return self._listed("{", items, "}", indent)
+            return self._bracketed("{", items, "}", indent)
         if inspect.isclass(value) or inspect.isfunction(value):
             return self.name_of(value)
         arguments = [(f"{name}=", each) for name, each in _arguments(value)]
-        return self._listed(f"{self.name_of(type(value))}(", arguments, ")", indent)
+        return self._bracketed(f"{self.name_of(type(value))}(", arguments, ")", indent)
 
     def name_of(self, item: Callable[..., object]) -> str:
+        """Return the name of a class or function, and note that it must be imported or copied."""
         module, name = item.__module__, item.__qualname__
-        if module.startswith(_OURS):
+        if module.startswith(_PACKAGE_PREFIX):
             self._use(module, name)
             return name
         parts = module.split(".")
@@ -77,6 +79,7 @@ class Source:
         self._imports.add(line)
 
     def imports(self) -> str:
+        """Return the import lines so far, with those of the standard library first."""
         by_module: dict[str, list[str]] = {}
         for line in sorted(self._imports):
             start, found, name = line.partition(" import ")
@@ -88,7 +91,7 @@ class Source:
         return "\n\n".join("\n".join(lines) for lines in groups.values() if lines)
 
     def definitions(self) -> str:
-        """Each module's after those of the modules that it uses."""
+        """Return the source of the copied definitions, each module's after those that it uses."""
         parts, taken = list[str](), set[str]()
         for name in dict.fromkeys(each for start in self._used for each in self._in_order(start)):
             text = _module(name).source_of(self._used[name])
@@ -98,7 +101,7 @@ class Source:
             parts.append(text)
         return "\n\n\n".join(parts)
 
-    def _listed(self, start: str, items: list[tuple[str, object]], end: str, indent: int) -> str:
+    def _bracketed(self, start: str, items: list[tuple[str, object]], end: str, indent: int) -> str:
         texts = [label + self.expression(value, indent + 4) for label, value in items]
         line = start + ", ".join(texts) + end
         if "\n" not in line and indent + len(line) + 12 <= _WIDTH:
@@ -111,10 +114,11 @@ class Source:
         return f"{start}\n{rows}{' ' * indent}{end.lstrip(',')}"
 
     def _use(self, module_name: str, name: str) -> None:
+        """Note that a top-level name is needed, and with it all that its definition refers to."""
         module = _module(module_name)
         if imported := module.imports.get(name):
             home, original, line = imported
-            if home.startswith(_OURS):
+            if home.startswith(_PACKAGE_PREFIX):
                 self._use(home, original)
             else:
                 self.add_import(line)
@@ -130,7 +134,7 @@ class Source:
 
 
 def _arguments(value: object) -> Iterator[tuple[str, object]]:
-    """Those that make it again, without the ones that are as by default."""
+    """Yield the constructor arguments of an estimator or dataclass that are not the defaults."""
     if isinstance(value, BaseEstimator):
         given = value.get_params(deep=False)
     elif dataclasses.is_dataclass(value):
@@ -144,7 +148,7 @@ def _arguments(value: object) -> Iterator[tuple[str, object]]:
 
 
 class _Module:
-    """One of ours, by its top-level names."""
+    """The source of a module of this package, indexed by its top-level names."""
 
     def __init__(self, name: str) -> None:
         text = inspect.getsource(import_module(name))
@@ -163,7 +167,7 @@ class _Module:
                 self.statements |= dict.fromkeys(_defined_by(node), latest)
 
     def needs(self, name: str) -> list[str]:
-        """Also the other names that its statement defines."""
+        """Return the global names that a name's statement reads or defines."""
         statement = self.statements[name][0]
         nodes = list(ast.walk(statement))
         own = {node.arg for node in nodes if isinstance(node, ast.arg)}

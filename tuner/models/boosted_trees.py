@@ -12,19 +12,19 @@ from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
 from tuner.errors import unknown_name
 from tuner.models.stopping import (
+    EarlyStopping,
     Iterative,
     IterativeClassifier,
     IterativeRegressor,
     Rows,
-    Stopper,
     boosting_limits,
 )
 
 _MOST_LEAVES = 4096
 _BINNED_CELLS, _FEWEST_BINNED = 2_000_000, 500
-"""The bins come from a sample of the rows. On a wide table, they take longer than the trees."""
+"""The bins come from a sample of this size, since on a wide table they cost more than the trees."""
 _BINNED_RARE_ROWS = 200
-"""The sample grows until it has about so many of the rows that set any column apart."""
+"""The sample grows until it has about this many of the rarest rows of any column."""
 _OBJECTIVES = {
     "squared_error": {"objective": "l2", "metric": "rmse"},
     "absolute_error": {"objective": "l1", "metric": "l1"},
@@ -41,7 +41,7 @@ _LOG_LOSS_NAMES = "log_loss", "binary", "multiclass"
 
 
 def why_unavailable() -> str | None:
-    """Its wheels need a library that small system images lack."""
+    """Return what to install if LightGBM cannot be loaded, and otherwise None."""
     try:
         import lightgbm  # noqa: F401
     except (ImportError, OSError) as error:
@@ -158,9 +158,10 @@ class _BoostedTrees(Iterative):
         return boosting_limits(self.learning_rate)
 
     def _task_options(self) -> Params:
+        """Return LightGBM's objective, and the options that go with it."""
         raise NotImplementedError
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         if reason := why_unavailable():
             raise ImportError(reason)
         import lightgbm
@@ -208,9 +209,9 @@ class _BoostedTrees(Iterative):
         self.booster_ = lightgbm.Booster(options, train)
         if validation:
             self.booster_.add_valid(train.create_valid(*validation, params=options), "validation")
-        for _ in stopper:
+        for _ in stopping:
             self.booster_.update()
-            if stopper.is_best(self.booster_.eval_valid()[0][2] if validation else None):
+            if stopping.is_best(self.booster_.eval_valid()[0][2] if validation else None):
                 self.booster_.best_iteration = self.booster_.current_iteration()
 
     def _output(self, X: Features) -> Array:
@@ -218,6 +219,8 @@ class _BoostedTrees(Iterative):
 
 
 class BoostedClassifier(IterativeClassifier, _BoostedTrees):
+    """A LightGBM classifier that can stop early."""
+
     def _task_options(self) -> Params:
         if self.objective not in ("squared_error", *_LOG_LOSS_NAMES):  # the first is the default
             raise unknown_name("objective for classes", self.objective, _LOG_LOSS_NAMES)
@@ -225,12 +228,12 @@ class BoostedClassifier(IterativeClassifier, _BoostedTrees):
             return {"objective": "binary"}
         return {"objective": "multiclass", "num_class": len(self.classes_)}
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         if self.class_weight or self.scale_pos_weight != 1:
             factors = self._class_factors(rows[1])
             rows = _reweighted(rows, factors)
             validation = validation and _reweighted(validation, factors)
-        super()._train(rows, validation, stopper)
+        super()._train(rows, validation, stopping)
 
     def _class_factors(self, y: Values) -> Array:
         factors = compute_class_weight(self.class_weight, classes=np.unique(y), y=y)
@@ -245,6 +248,8 @@ def _reweighted(rows: Rows, class_factors: Array) -> Rows:
 
 
 class BoostedRegressor(IterativeRegressor, _BoostedTrees):
+    """A LightGBM regressor that can stop early."""
+
     def _task_options(self) -> Params:
         if self.objective not in _OBJECTIVES:
             raise unknown_name("objective", self.objective, _OBJECTIVES, list_all=True)

@@ -8,34 +8,34 @@ import pandas as pd
 
 from tuner.engine.arrays import Array, Features
 from tuner.models.stopping import (
+    EarlyStopping,
     Iterative,
     IterativeClassifier,
     IterativeRegressor,
     Rows,
-    Stopper,
     boosting_limits,
 )
 
 _DEFAULT_ITERATIONS = 1000
-"""CatBoost is never asked for fewer, and `_EachRound` stops it in time. Asked for under 200, it
+"""CatBoost is never asked for fewer, and `_RoundCallback` stops it in time. Asked for under 200, it
 changes `max_ctr_complexity` and `leaf_estimation_iterations`, and so fits another model."""
 
 
-class _EachRound:
-    """CatBoost keeps the loop to itself, and calls this back."""
+class _RoundCallback:
+    """The callback through which `EarlyStopping` ends CatBoost's own loop of rounds."""
 
-    def __init__(self, stopper: Stopper, loss: str) -> None:
-        self._stopper, self._loss, self._rounds = stopper, loss, iter(stopper)
+    def __init__(self, stopping: EarlyStopping, loss: str) -> None:
+        self._stopping, self._loss, self._rounds = stopping, loss, iter(stopping)
         next(self._rounds)
 
     def after_iteration(self, info: SimpleNamespace) -> bool:
         held = info.metrics.get("validation")
-        self._stopper.is_best(held[self._loss][-1] if held else None)
+        self._stopping.is_best(held[self._loss][-1] if held else None)
         return next(self._rounds, None) is not None
 
 
 class _CatBoost(Iterative):
-    """The parameters are CatBoost's. Without a `learning_rate`, it chooses one for its rounds."""
+    """CatBoost with its own parameters. Without a `learning_rate`, it chooses one itself."""
 
     def __init__(
         self,
@@ -67,11 +67,11 @@ class _CatBoost(Iterative):
     def _loss(self) -> str:
         return "RMSE"
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         options = {name: value for name, value in self.get_params().items() if value is not None}
         options.pop("categorical_features", None)
         options.pop("rounds", None)
-        iterations = max(stopper.most_rounds, _DEFAULT_ITERATIONS)
+        iterations = max(stopping.most_rounds, _DEFAULT_ITERATIONS)
         self.booster_ = catboost.CatBoost(
             options
             | {"loss_function": self._loss(), "iterations": iterations}
@@ -80,15 +80,18 @@ class _CatBoost(Iterative):
         self.booster_.fit(
             self._pool(*rows),
             eval_set=self._pool(*validation) if validation else None,
-            callbacks=[_EachRound(stopper, self._loss())],
+            callbacks=[_RoundCallback(stopping, self._loss())],
             silent=True,
         )
-        self.booster_.shrink(stopper.best_round)
+        self.booster_.shrink(stopping.best_round)
 
     def _pool(
         self, X: Features, y: Array | None = None, weights: Array | None = None
     ) -> catboost.Pool:
-        """It takes a category as a whole number, so a missing one is -1."""
+        """Make CatBoost's data set.
+
+        It takes a category as a whole number, so a missing one is -1.
+        """
         columns, categories = pd.DataFrame(X), self.categorical_features or []
         for column in categories:
             columns[column] = columns[column].fillna(-1).astype(int)
@@ -99,6 +102,8 @@ class _CatBoost(Iterative):
 
 
 class CatBoostedClassifier(IterativeClassifier, _CatBoost):
+    """A CatBoost classifier that can stop early."""
+
     _prediction = "Probability"
 
     def _loss(self) -> str:
@@ -106,4 +111,4 @@ class CatBoostedClassifier(IterativeClassifier, _CatBoost):
 
 
 class CatBoostedRegressor(IterativeRegressor, _CatBoost):
-    pass
+    """A CatBoost regressor that can stop early."""

@@ -15,17 +15,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from tuner.engine.arrays import Array, Features, Indices
-from tuner.models.stopping import Iterative, IterativeClassifier, IterativeRegressor, Rows, Stopper
+from tuner.models.stopping import (
+    EarlyStopping,
+    Iterative,
+    IterativeClassifier,
+    IterativeRegressor,
+    Rows,
+)
 
 _BATCHES_IN_A_ROUND = 16
-"""An epoch would be too short on a small table, and on a large one too long to stop in time."""
+"""A round is this many batches, as an epoch is too short on a small table and too long on a large.
+"""
 _MOST_ROUNDS, _MOST_EPOCHS = 1500, 400
 _LBFGS_ITERATIONS_IN_A_ROUND = 25
 _PATIENCE = 7
-_RECENCY = 5
-"""The average is mostly of the last one round in so many."""
+_AVERAGING_DECAY = 5
+"""The averaged weights come mostly from the last fifth of the rounds."""
 _PREDICTED_ROWS = 4096
-"""At once, so that the hidden layers of a large table need not all be in memory."""
+"""This many rows are predicted at once, which bounds the memory of the hidden layers."""
 
 Perceptron: TypeAlias = MLPClassifier | MLPRegressor
 
@@ -35,13 +42,14 @@ def _batch_size(rows: int) -> int:
 
 
 def rounds_for(epochs: float, rows: int, batch_size: int | None = None) -> int:
+    """Return the number of rounds that make up these epochs on this many rows."""
     return math.ceil(epochs * rows / ((batch_size or _batch_size(rows)) * _BATCHES_IN_A_ROUND))
 
 
 def _shuffled(
     rows: int, count: int, weights: Array | None, rng: np.random.Generator
 ) -> Iterator[Indices]:
-    """So many rows at a time, epoch after epoch. Each comes as often as its weight says."""
+    """Yield `count` shuffled row indices at a time, each row as often as its weight says."""
     waiting = np.empty(0, dtype=np.intp)
     while True:
         while len(waiting) < count:
@@ -57,7 +65,8 @@ def _shuffled(
 class _Network(Iterative):
     """A perceptron with scikit-learn's parameters, of which `max_iter` bounds the epochs.
 
-    An average of the weights does what a falling learning rate would, at whichever round.
+    Its weights are averaged over the recent rounds. That has the effect of a falling learning rate,
+    but works whichever round turns out to be the last.
     """
 
     def __init__(
@@ -109,14 +118,14 @@ class _Network(Iterative):
         factor = math.ceil(_batch_size(rows) / size)
         return min(_MOST_ROUNDS * factor, rounds_for(epochs, rows, size)), _PATIENCE * factor
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         options = self.get_params()
         del options["rounds"], options["max_iter"]
         options |= {"batch_size": self._rows_in_a_batch(len(rows[1])), "shuffle": False}
         learner, rng = self._perceptron(**options), np.random.default_rng(self.random_state)
         by_rounds = self._by_lbfgs if self.solver == "lbfgs" else self._by_batches
-        for _, perceptron in zip(stopper, by_rounds(learner, rows, rng), strict=False):
-            if stopper.is_best(self._loss(perceptron, validation) if validation else None):
+        for _, perceptron in zip(stopping, by_rounds(learner, rows, rng), strict=False):
+            if stopping.is_best(self._loss(perceptron, validation) if validation else None):
                 self.perceptron_ = perceptron
 
     def _by_batches(
@@ -131,7 +140,7 @@ class _Network(Iterative):
             if number == 1:
                 average, classes = copy.deepcopy(learner), {}
                 del average._optimizer  # twice the size of the weights, and of no use later
-            share = _RECENCY / (number + _RECENCY - 1)
+            share = _AVERAGING_DECAY / (number + _AVERAGING_DECAY - 1)
             average = copy.copy(average)
             for name in ("coefs_", "intercepts_"):
                 pairs = zip(getattr(average, name), getattr(learner, name), strict=True)
@@ -159,8 +168,8 @@ class _Network(Iterative):
         X, y, weights = rows
         if isinstance(perceptron, MLPRegressor):
             return math.sqrt(np.average((perceptron.predict(X) - y) ** 2, weights=weights))
-        chances = perceptron.predict_proba(X)[np.arange(len(y)), y]
-        return -float(np.average(np.log(chances + 1e-7), weights=weights))
+        probabilities = perceptron.predict_proba(X)[np.arange(len(y)), y]
+        return -float(np.average(np.log(probabilities + 1e-7), weights=weights))
 
     def _output(self, X: Features) -> Array:
         predict = getattr(self.perceptron_, "predict_proba", self.perceptron_.predict)
@@ -169,8 +178,12 @@ class _Network(Iterative):
 
 
 class NetworkClassifier(IterativeClassifier, _Network):
+    """A multi-layer perceptron classifier that can stop early."""
+
     _perceptron = MLPClassifier
 
 
 class NetworkRegressor(IterativeRegressor, _Network):
+    """A multi-layer perceptron regressor that can stop early."""
+
     _perceptron = MLPRegressor

@@ -11,7 +11,7 @@ from tuner.engine.values import Params
 from tuner.models.families.family import Dimensions, Family, Shape
 
 Entry = tuple[str, Params]
-"""A family and its settings."""
+"""The name of a family, and settings for it."""
 
 
 def _boosting(
@@ -30,7 +30,7 @@ def _boosting(
 
 
 UNTUNED_BOOSTING = _boosting(0.1, 31, 20, 0.001, 1, 1, False, 255, 255)
-"""It comes first, so that a job's model is never worse than it by more than noise."""
+"""The first trial, which ensures that a job's model is no worse than default boosting."""
 
 _PORTFOLIO: list[Entry] = [
     UNTUNED_BOOSTING,
@@ -80,19 +80,22 @@ _PORTFOLIO: list[Entry] = [
 
 
 def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
-    """For these families on a table of this shape. One that has no entry starts in its middle."""
+    """Return the first trials for these families on a table of this shape.
+
+    A family that has no entry in the portfolio starts in the middle of its space.
+    """
     entries = [(name, params) for name, params in _PORTFOLIO if name in families]
     entries += [(name, {}) for name in families if name not in dict(entries)]
     return [(name, settings_for(families[name], shape, entry)) for name, entry in entries]
 
 
 def settings_for(family: Family, shape: Shape, entry: Params) -> Params:
-    """The nearest that the family's space has. A parameter that is not given is in the middle."""
+    """Return the settings in a family's space that are nearest to an entry of the portfolio."""
     return nearest_in(family.dimensions(shape), family.adapted(entry, shape) if entry else {})
 
 
 def nearest_in(dimensions: Dimensions, params: Params) -> Params:
-    """Without those whose condition does not hold."""
+    """Return the nearest legal value of each active parameter, or its middle if none is given."""
     nearest = {name: _nearest(each, params.get(name)) for name, each in dimensions.items()}
     position = [each.unit(nearest[name]) or 0.0 for name, each in dimensions.items()]
     return {name: nearest[name] for name in Space(dimensions).params(position)}

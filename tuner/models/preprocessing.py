@@ -1,6 +1,7 @@
-"""From typed columns to the numbers that a family needs. All of it is fitted inside each fold.
+"""Turning typed columns into the numbers that a model takes. All of it is fitted inside each fold.
 
-It comes in named *blocks* of columns. Families share most of them, so a worker fits each only once.
+It consists of named *blocks*, each a transformer that makes some of the model's columns. Families
+share most of their blocks, so a worker fits each only once.
 """
 
 from collections.abc import Mapping
@@ -23,10 +24,10 @@ from tuner.tables.options import Kind
 
 Matrix: TypeAlias = Features | sparse.csr_matrix
 Blocks = dict[str, BaseEstimator]
-"""Within a job, blocks with the same name are the same. Categories come first."""
+"""Transformers by name, those of categories first. Within a job, equal names mean equal blocks."""
 
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 50_000, 400_000
-"""A linear model has a weight for each n-gram and class."""
+"""A linear model has a weight for each n-gram and class, so both numbers are bounded."""
 
 
 def _named(kinds: Mapping[str, Kind], kind: Kind) -> list[str]:
@@ -34,7 +35,10 @@ def _named(kinds: Mapping[str, Kind], kind: Kind) -> list[str]:
 
 
 def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, seed: int) -> Blocks:
-    """With `knots`, numbers get splines too. A regression has no `classes`."""
+    """Return the unfitted blocks that give these columns the form that a family `needs`.
+
+    If `knots` is not 0, numbers also get splines. `classes` is 0 for a regression.
+    """
     found: Blocks = {}
     if categories := _named(kinds, "category"):
         found["codes" if needs == "codes" else "one-hot"] = (
@@ -66,36 +70,39 @@ def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, se
 
 
 def stacked(columns: list[Matrix]) -> Matrix:
-    """Blocks side by side, as a `FeatureUnion` of them gives them."""
+    """Join the outputs of blocks side by side, as a `FeatureUnion` of them would."""
     if any(map(sparse.issparse, columns)):
         return sparse.hstack(columns, format="csr")
     return np.hstack(columns)
 
 
-# Saved models refer to all below by name.
+# Saved models refer to the functions below by name, and to those imported from `legacy`.
 
 
 def number_names(step: FunctionTransformer, given: object) -> list[str]:
+    """Return the names of the columns that `as_numbers` makes."""
     return [*step.kw_args["numbers"], *date_names(step, step.kw_args["dates"])]
 
 
 def date_names(step: FunctionTransformer, dates: list[str]) -> list[str]:
+    """Return the names of the columns that `date_parts` makes."""
     parts = "trend", "season, sine", "season, cosine", "day", "weekday", "time of day"
     return [f"{name} ({part})" for name in dates for part in parts]
 
 
 def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:
+    """Return the numeric columns, followed by the `date_parts` of the date columns."""
     values = X[numbers].to_numpy(float)
     return np.hstack([values, date_parts(X[dates])]) if dates else values
 
 
 def as_float64(values: Values) -> Array:
-    """`np.float64` would make a scalar of a single row, in older versions of NumPy."""
+    """Convert to 64 bits. Older NumPy's `np.float64` would turn a single row into a scalar."""
     return np.asarray(values, dtype=float)
 
 
 def date_parts(dates: pd.DataFrame) -> Array:
-    """The trend, the season, and the place in the month, the week and the day."""
+    """Turn each date into a trend, a season, and its place in the month, the week and the day."""
     parts = []
     for _, written in dates.items():
         moments = written.where(written.dt.year < 9000)  # databases write 9999 for "never"

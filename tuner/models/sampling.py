@@ -1,15 +1,15 @@
-"""Fewer rows, where all of them would take too long."""
+"""Sampling a table's rows, for work that would take too long on all of them."""
 
 import numpy as np
 
 from tuner.engine.arrays import Indices
 
 _ROWS_OF_EACH_CLASS = 50
-"""Enough to put ten in each fold."""
+"""A sample gets this many rows of each class where it can, which puts ten in each of five folds."""
 
 
 def subsample(rows: int, classes: Indices | None, size: int, seed: int) -> Indices:
-    """`size` rows in their order, and up to half as many again so that rare classes have enough."""
+    """Return the sorted indices of `size` random rows, plus up to half as many for rare classes."""
     if rows <= size:
         return np.arange(rows)
     order = np.random.default_rng(seed).permutation(rows)
@@ -23,7 +23,7 @@ def subsample(rows: int, classes: Indices | None, size: int, seed: int) -> Indic
 
 
 def at_most(rows: Indices, classes: Indices | None, size: float, seed: int) -> Indices:
-    """A `subsample` of some of a table's rows. The `classes` are those of all its rows."""
+    """Return a `subsample` of some of a table's rows. The `classes` are those of all its rows."""
     if size >= len(rows):
         return rows
     return rows[subsample(len(rows), None if classes is None else classes[rows], int(size), seed)]

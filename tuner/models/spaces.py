@@ -11,7 +11,7 @@ from tuner.models.families.family import KNOTS, Dimensions, Family, Task
 FAMILY = "model"
 """The parameter that names the family when a job searches several."""
 SEARCH_ROWS = "search_rows"
-"""The parameter that says on how many rows a trial's fits were made, if not on all of a fold's."""
+"""The parameter that gives the rows of a trial's fits, if they are not all those of a fold."""
 
 # These decide how a fit runs and not what it learns, so the pool keeps them to itself.
 _RESERVED = {"n_jobs", "verbose", "cache_size", "warm_start", "copy_X", "categorical_features"}
@@ -19,7 +19,7 @@ _STOPPING_RULES = {"early_stopping", "n_iter_no_change", "scoring", "tol", "vali
 
 
 def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
-    """One space from those of a job's families."""
+    """Return a job's space: its one family's, or for `auto` a choice among the families' spaces."""
     if model != AUTO:
         return Space(spaces[model])
     return Space([{FAMILY: Categorical([name]), **space} for name, space in spaces.items()])

@@ -1,4 +1,4 @@
-"""Fitting round by round, so that a fit can stop early: by its loss on other rows, or by time."""
+"""Fitting round by round, so that a fit can stop early by its validation loss or by the time."""
 
 import math
 import time
@@ -14,35 +14,39 @@ from tuner.engine.arrays import Array, Features, Mask, Values
 from tuner.workers.calls import is_abandoned
 
 Rows = tuple[Features, Values, Array | None]
-"""The columns, the target, and any weights."""
+"""The features, the target and any sample weights of some rows."""
 
 ROUNDS_GROWTH = 0.4
-"""The best number of rounds grows about as the rows to this power."""
+"""The best number of rounds grows about as the number of rows to this power."""
 _LEAST_SHARE, _LEAST_GAIN = 3e-4, 1e-4
-"""A smaller fall of the loss, as a share of it plus an amount, does not renew the patience."""
+"""The loss must fall by this share of itself plus this amount to count as an improvement."""
 _MOST_VALIDATION_ROWS = 10_000
 _MOST_TREES = 3000
 _TREES_PATIENCE = 2.0
-"""In rounds times the learning rate."""
+"""Boosting waits for an improvement for this many rounds, divided by the learning rate."""
 
 
 def boosting_limits(learning_rate: float) -> tuple[int, int]:
+    """Return the most rounds of boosting, and how many it waits for an improvement."""
     return _MOST_TREES, max(10, round(_TREES_PATIENCE / learning_rate))
 
 
-def _some_of(rows: Rows, which: slice | Mask) -> Rows:
+def _subset(rows: Rows, which: slice | Mask) -> Rows:
     X, y, weights = rows
     return X[which], y[which], None if weights is None else weights[which]
 
 
 @dataclass
-class Stopper:
-    """Counts a fit's rounds from 1, and ends them. The fit tells it each round's loss, if any."""
+class EarlyStopping:
+    """An iterator over a fit's rounds, counted from 1, that ends when the fit should stop.
+
+    The fit reports each round's validation loss to `is_best`.
+    """
 
     most_rounds: int
     patience: int
     deadline: float
-    """By `time.monotonic`. Whatever it says, a start that was slow is not wasted on one round."""
+    """The `time.monotonic` at which to stop. It is put off if the first round was very slow."""
     began: float = field(default_factory=time.monotonic)
     rounds_run: int = 0
     best_round: int = 0
@@ -60,7 +64,10 @@ class Stopper:
             yield self.rounds_run
 
     def is_best(self, loss: float | None) -> bool:
-        """Without a loss, the latest round is always the best."""
+        """Record the latest round's loss, and return whether it is the best.
+
+        Without a loss, it is.
+        """
         if loss is None or loss < self._loss_to_beat:
             self._gained_at = self.rounds_run
             self._loss_to_beat = (loss or 0) * (1 - _LEAST_SHARE) - _LEAST_GAIN
@@ -78,14 +85,14 @@ class Stopper:
 class Iterative(BaseEstimator):
     """A model that improves round by round. A subclass has `rounds` among its parameters.
 
-    With `rounds=None` it stops by the `validation` rows of `fit`.
+    With `rounds=None`, it stops when its loss on the `validation` rows of `fit` no longer falls.
 
     Attributes
     ----------
     rounds_ : int
-        How many rounds the model has.
+        The number of rounds that the fitted model has.
     rounds_run_ : int
-        How many it took to learn that.
+        The number of rounds that were run, including those after the best.
     """
 
     rounds: int | None
@@ -102,7 +109,10 @@ class Iterative(BaseEstimator):
         validation: Rows | None = None,
         deadline: float = math.inf,
     ) -> Self:
-        """It also stops at the `deadline`, which is by `time.monotonic`."""
+        """Fit until the rounds are done, the validation loss stalls or the `deadline` has passed.
+
+        The `deadline` is a value of `time.monotonic`.
+        """
         self._learn_target(y := np.asarray(y))
         self.n_features_in_ = X.shape[1]
         if self.rounds:
@@ -111,38 +121,46 @@ class Iterative(BaseEstimator):
             raise ValueError("Give either a number of rounds or validation rows.")
         else:
             step = 1 + len(validation[1]) // _MOST_VALIDATION_ROWS
-            validation = self._encoded(_some_of(validation, slice(None, None, step)))
+            validation = self._encoded(_subset(validation, slice(None, None, step)))
         most_rounds, patience = self._limits(len(y))
-        stopper = Stopper(self.rounds or most_rounds, patience, deadline)
-        self._train(self._encoded((X, y, sample_weight)), validation, stopper)
-        self.rounds_, self.rounds_run_ = stopper.best_round, stopper.rounds_run
+        stopping = EarlyStopping(self.rounds or most_rounds, patience, deadline)
+        self._train(self._encoded((X, y, sample_weight)), validation, stopping)
+        self.rounds_, self.rounds_run_ = stopping.best_round, stopping.rounds_run
         return self
 
     def _learn_target(self, y: Values) -> None:
+        """Learn what `_encoded` needs: the target's classes, or its mean and scale."""
         raise NotImplementedError
 
     def _encoded(self, rows: Rows) -> Rows:
-        """The target as `_train` takes it."""
+        """Return the rows with the target in the form that `_train` takes."""
         raise NotImplementedError
 
     def _limits(self, rows: int) -> tuple[int, int]:
-        """The most rounds, and how many it waits for a gain."""
+        """Return the most rounds, and how many to wait for an improvement."""
         raise NotImplementedError
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
+        """Run a round for each item of `stopping`, and keep the model of the best one."""
         raise NotImplementedError
 
     def _output(self, X: Features) -> Array:
-        """In the terms of `_encoded`. Two classes may have only the second's probability."""
+        """Predict the encoded target. Of two classes, it may give only the second's probability."""
         raise NotImplementedError
 
 
 class IterativeClassifier(ClassifierMixin, Iterative):
+    """An `Iterative` classifier, which is trained on the indices of its classes."""
+
     def predict_proba(self, X: Features) -> Array:
         if len(self.classes_) == 1:
             return np.ones((len(X), 1))
-        chances = self._output(X)
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        probabilities = self._output(X)
+        return (
+            np.column_stack([1 - probabilities, probabilities])
+            if probabilities.ndim == 1
+            else probabilities
+        )
 
     def predict(self, X: Features) -> Values:
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
@@ -151,14 +169,16 @@ class IterativeClassifier(ClassifierMixin, Iterative):
         self.classes_ = np.unique(y)
 
     def _encoded(self, rows: Rows) -> Rows:
-        """A class that it never saw says nothing about when to stop."""
+        """Encode the classes, and drop the validation rows of any class that training lacked."""
         if not (is_known := np.isin(rows[1], self.classes_)).all() and is_known.any():
-            rows = _some_of(rows, is_known)
+            rows = _subset(rows, is_known)
         X, y, weights = rows
         return X, np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1), weights
 
 
 class IterativeRegressor(RegressorMixin, Iterative):
+    """An `Iterative` regressor, which is trained on the standardised target."""
+
     def predict(self, X: Features) -> Array:
         return np.asarray(self._output(X) * self.scale_ + self.centre_)
 

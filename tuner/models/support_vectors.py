@@ -14,7 +14,7 @@ _BATCH_ROWS = 256
 
 
 def _margins(machine: SVC | SVR, X: Values) -> Array | None:
-    """None unless it is one machine with an RBF kernel, as in the family's own space."""
+    """Return the decision function of a single machine with an RBF kernel, or else None."""
     is_usual = machine.kernel == "rbf" and isinstance(machine.gamma, float)
     if not (is_usual and len(machine.dual_coef_) == 1 and len(machine.support_)):
         return None
@@ -26,12 +26,16 @@ def _margins(machine: SVC | SVR, X: Values) -> Array | None:
 
 
 class QuickSVC(SVC):
+    """An `SVC` that computes its decision function by matrix products where it can."""
+
     def decision_function(self, X: Values) -> Array:
         margins = _margins(self, X)
         return super().decision_function(X) if margins is None else margins
 
 
 class QuickSVR(SVR):
+    """An `SVR` that predicts by matrix products where it can."""
+
     def predict(self, X: Values) -> Array:
         margins = _margins(self, X)
         return super().predict(X) if margins is None else margins

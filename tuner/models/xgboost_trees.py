@@ -6,17 +6,17 @@ import xgboost
 from tuner.engine.arrays import Array, Features
 from tuner.engine.values import Params
 from tuner.models.stopping import (
+    EarlyStopping,
     Iterative,
     IterativeClassifier,
     IterativeRegressor,
     Rows,
-    Stopper,
     boosting_limits,
 )
 
 
 class _XGBoost(Iterative):
-    """The parameters and their defaults are XGBoost's."""
+    """XGBoost with its own parameters and their defaults."""
 
     def __init__(
         self,
@@ -48,17 +48,18 @@ class _XGBoost(Iterative):
         return boosting_limits(self.learning_rate)
 
     def _task_options(self) -> Params:
+        """Return XGBoost's objective, and the options that go with it."""
         raise NotImplementedError
 
-    def _train(self, rows: Rows, validation: Rows | None, stopper: Stopper) -> None:
+    def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         options = self.get_params() | self._task_options() | {"verbosity": 0}
         del options["categorical_features"], options["rounds"]
         train, held = self._matrix(*rows), self._matrix(*validation) if validation else None
         booster = xgboost.Booster(options, [train] if held is None else [train, held])
-        for number in stopper:
+        for number in stopping:
             booster.update(train, number - 1)
-            stopper.is_best(None if held is None else float(booster.eval(held).split(":")[-1]))
-        self.booster_ = booster[: stopper.best_round]
+            stopping.is_best(None if held is None else float(booster.eval(held).split(":")[-1]))
+        self.booster_ = booster[: stopping.best_round]
 
     def _matrix(
         self, X: Features, y: Array | None = None, weights: Array | None = None
@@ -72,6 +73,8 @@ class _XGBoost(Iterative):
 
 
 class XGBoostClassifier(IterativeClassifier, _XGBoost):
+    """An XGBoost classifier that can stop early."""
+
     def _task_options(self) -> Params:
         if len(self.classes_) <= 2:
             return {"objective": "binary:logistic"}
@@ -79,5 +82,7 @@ class XGBoostClassifier(IterativeClassifier, _XGBoost):
 
 
 class XGBoostRegressor(IterativeRegressor, _XGBoost):
+    """An XGBoost regressor that can stop early."""
+
     def _task_options(self) -> Params:
         return {"objective": "reg:squarederror"}

@@ -46,52 +46,52 @@ __all__ = [
 
 
 def history(study: Drawable, objective: str | None = None) -> "Figure":
-    """Each trial's score, and the best so far."""
+    """Plot each trial's score, and the best score so far."""
     return _figure(figures.history(Run.of(study, objective)))
 
 
 def timeline(study: Drawable, objective: str | None = None) -> "Figure":
-    """The best score against time."""
+    """Plot the best score so far against the elapsed time."""
     return _figure(figures.timeline(Run.of(study, objective)))
 
 
 def importance(study: Drawable, objective: str | None = None) -> "Figure":
-    """Which parameters mattered."""
+    """Plot how much each parameter mattered for the score."""
     return _figure(figures.importance(Run.of(study, objective)))
 
 
 def parameter(study: Drawable, name: str, objective: str | None = None) -> "Figure":
-    """The score against one parameter."""
+    """Plot each trial's score against one parameter."""
     return _figure(figures.parameter(Run.of(study, objective), name))
 
 
 def parallel(study: Drawable, objective: str | None = None) -> "Figure":
-    """Trials as lines through all parameters."""
+    """Plot the trials in parallel coordinates, each as a line through its parameters."""
     return _figure(figures.parallel(Run.of(study, objective)))
 
 
 def curves(study: Drawable, objective: str | None = None) -> "Figure":
-    """The learning curves, with those that were stopped early faded."""
+    """Plot the trials' learning curves, with those that were stopped early faded."""
     return _figure(trainings.curves(Run.of(study, objective)))
 
 
 def front(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
-    """The trials over two objectives, and which of them are on the front."""
+    """Plot the trials over two objectives, and mark those on the Pareto front."""
     return _figure(trainings.front(Run.of(study), x, y))
 
 
 def swarm(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
-    """The particles moving over two parameters."""
+    """Animate the particles as they move over two parameters."""
     return _figure(particles.swarm(Run.of(study), x, y))
 
 
 def spread(study: Drawable) -> "Figure":
-    """The swarm's spread and speed, round by round."""
+    """Plot the swarm's spread and speed, round by round."""
     return _figure(particles.spread(Run.of(study)))
 
 
 def columns(result: "TuneResult | Json") -> "Figure":
-    """What drives a table's model: the score that it loses when each column is shuffled."""
+    """Plot each column's permutation importance: the score that is lost when it is shuffled."""
     from tuner.plots import model
     from tuner.tuning.scores import ColumnImportance
 
@@ -100,22 +100,22 @@ def columns(result: "TuneResult | Json") -> "Figure":
 
 
 def confusion(result: "TuneResult | Json") -> "Figure":
-    """Which classes it takes for which."""
+    """Plot a classifier's confusion matrix."""
     return _of_errors("confusion", result)
 
 
 def calibration(result: "TuneResult | Json") -> "Figure":
-    """Whether its probabilities come true as often as they say."""
+    """Plot a classifier's probabilities against how often they come true."""
     return _of_errors("calibration", result)
 
 
 def thresholds(result: "TuneResult | Json") -> "Figure":
-    """Its precision and recall at each threshold."""
+    """Plot the precision and the recall of a classifier of two classes at each threshold."""
     return _of_errors("thresholds", result)
 
 
 def residuals(result: "TuneResult | Json") -> "Figure":
-    """How far a regression is off, against what it predicts."""
+    """Plot a regressor's residuals against its predictions."""
     return _of_errors("residuals", result)
 
 

@@ -13,8 +13,8 @@ from scipy.stats import rankdata
 from tuner.engine.arrays import Array, Indices
 from tuner.engine.values import Json
 from tuner.plots.plotted_run import Run
-from tuner.plots.scales import INACTIVE_PLACE, text
-from tuner.plots.style import BLUE, GREY, ORANGE, SERIES, Figure, figure, message, short, titled
+from tuner.plots.scales import INACTIVE_PLACE, escaped
+from tuner.plots.style import BLUE, GREY, ORANGE, SERIES, Figure, figure, message, titled, to_digits
 
 _NOTHING_YET = "No trial has a score yet."
 _FEWEST_FOR_IMPORTANCE = 12
@@ -24,24 +24,27 @@ _BEST_LINES, _OTHER_LINES = 10, 100
 
 
 def history(run: Run, start: int = 0) -> Figure:
+    """Draw each trial's score and the best so far, against the number of trials that have ended."""
     if not run.records:
         return message(_NOTHING_YET)
-    ended = _ended(run)
+    ended = _trial_counts(run)
     traces = [*_dots(run, ended, start), _best_line(run, ended, start)]
     return figure(traces, titled("trials ended"), _score_axis(run))
 
 
 def timeline(run: Run, start: int = 0) -> Figure:
+    """Draw the best score so far against the elapsed seconds."""
     if not run.records:
         return message(_NOTHING_YET)
     seconds = np.array([trial.elapsed or 0 for trial in run.trials])
     axis = titled("seconds") | {"rangemode": "tozero"}
     return figure(
-        [_best_line(run, seconds, start)], axis, titled(text(run.metric, 40)), showlegend=True
+        [_best_line(run, seconds, start)], axis, titled(escaped(run.metric, 40)), showlegend=True
     )
 
 
 def parameter(run: Run, name: str, start: int = 0) -> Figure:
+    """Draw each trial's score against one parameter."""
     axis = run.scale(name).axis(name)
     if not run.records:
         return message(_NOTHING_YET)
@@ -49,6 +52,7 @@ def parameter(run: Run, name: str, start: int = 0) -> Figure:
 
 
 def importance(run: Run) -> Figure:
+    """Draw the parameters' `importances` as bars."""
     shares = importances(run)
     if not shares:
         return message(
@@ -58,17 +62,24 @@ def importance(run: Run) -> Figure:
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": short((shares[name] for name in names), 3),
+        "x": to_digits((shares[name] for name in names), 3),
         "y": list(range(len(names))),
         "marker": {"color": BLUE},
         "hovertemplate": "%{x:.0%}<extra></extra>",
     }
-    y = {"tickvals": bars["y"], "ticktext": [f"{text(name)} " for name in names], "showgrid": False}
+    y = {
+        "tickvals": bars["y"],
+        "ticktext": [f"{escaped(name)} " for name in names],
+        "showgrid": False,
+    }
     return figure([bars], titled("share of the differences in score") | {"tickformat": ".0%"}, y)
 
 
 def importances(run: Run) -> dict[str, float]:
-    """Largest first, from a forest fitted to the scores' ranks, so that no disaster decides it."""
+    """Return each parameter's importance, largest first, or nothing if the trials are too few.
+
+    They come from a forest fitted to the ranks of the scores, so that no outlier decides them.
+    """
     rows = np.flatnonzero(np.isfinite(run.scores))[:_MOST_FOR_IMPORTANCE]
     if len(rows) < _FEWEST_FOR_IMPORTANCE or len(run.scales) < 2 or not np.ptp(run.scores[rows]):
         return {}
@@ -85,7 +96,10 @@ def importances(run: Run) -> dict[str, float]:
 
 
 def parallel(run: Run) -> Figure:
-    """As lines and not Plotly's `parcoords`, which needs WebGL and a looser content policy."""
+    """Draw the trials in parallel coordinates.
+
+    It uses plain lines, because Plotly's `parcoords` needs WebGL and a looser content policy.
+    """
     if not run.records:
         return message(_NOTHING_YET)
     names = list(importances(run) or run.scales)[:_MOST_PARAMETERS]
@@ -104,7 +118,7 @@ def parallel(run: Run) -> Figure:
             "name": name,
             "mode": "lines",
             "x": [*range(len(names)), None] * len(rows),
-            "y": short(np.c_[places[rows], np.full(len(rows), math.nan)].ravel(), 3),
+            "y": to_digits(np.c_[places[rows], np.full(len(rows), math.nan)].ravel(), 3),
             "line": {"color": colour, "width": width},
             "opacity": opacity,
             "hoverinfo": "skip",
@@ -135,7 +149,7 @@ def parallel(run: Run) -> Figure:
     ]
     axis = {
         "tickvals": list(range(len(names))),
-        "ticktext": list(map(text, names)),
+        "ticktext": list(map(escaped, names)),
         "range": [-0.45, len(names) - 0.45],
     }
     return figure(
@@ -144,11 +158,12 @@ def parallel(run: Run) -> Figure:
 
 
 def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:
+    """Draw the best score so far of several named runs in one figure."""
     dashes = ["solid", "dash", "dot", "dashdot", "longdash"]
     traces = [
-        _best_line(run, _ended(run), 0)
+        _best_line(run, _trial_counts(run), 0)
         | {
-            "name": text(name, 40),
+            "name": escaped(name, 40),
             "line": {
                 "shape": "hv",
                 "color": SERIES[i % len(SERIES)],
@@ -162,10 +177,10 @@ def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:
     if not traces:
         return message(_NOTHING_YET)
     metrics = ", ".join(dict.fromkeys(run.metric for _, run in runs))
-    return figure(traces, titled("trials ended"), titled(text(metrics, 40)), showlegend=True)
+    return figure(traces, titled("trials ended"), titled(escaped(metrics, 40)), showlegend=True)
 
 
-def _ended(run: Run) -> Array:
+def _trial_counts(run: Run) -> Array:
     return np.arange(1, len(run.trials) + 1, dtype=np.float64)
 
 
@@ -178,8 +193,8 @@ def _dots(run: Run, x: Array, start: int) -> list[Json]:
         {
             "name": name,
             "mode": "markers",
-            "x": short(x[rows], 6),
-            "y": short(run.scores[rows], max(7, run.digits)),
+            "x": to_digits(x[rows], 6),
+            "y": to_digits(run.scores[rows], max(7, run.digits)),
             "customdata": [run.trials[row].number for row in rows],
             "marker": {"color": colour, "size": 7, "symbol": symbol, "opacity": 0.8},
             "hovertemplate": "trial %{customdata}: %{y}<extra></extra>",
@@ -196,8 +211,8 @@ def _best_line(run: Run, x: Array, start: int) -> Json:
     return {
         "name": "best so far",
         "mode": "lines" if len(x) > 1 else "lines+markers",
-        "x": short(x[rows], 6),
-        "y": short(
+        "x": to_digits(x[rows], 6),
+        "y": to_digits(
             run.plan.objectives.score(np.maximum.accumulate(run.merits)[rows]), max(7, run.digits)
         ),
         "line": {"shape": "hv", "color": ORANGE, "width": 2.5},
@@ -206,11 +221,11 @@ def _best_line(run: Run, x: Array, start: int) -> Json:
 
 
 def _score_axis(run: Run) -> Json:
-    """Without the disasters that would flatten all else. A double click shows them."""
+    """Return an axis that hides the worst outliers, which a double click shows again."""
     merits = run.plan.objectives.merit(run.scores[np.isfinite(run.scores)])
     best, usual = float(merits.max()), float(np.quantile(merits, 0.25))
     floor = usual - 2 * (best - usual)
-    axis = titled(text(run.metric, 40))
+    axis = titled(escaped(run.metric, 40))
     if not merits.min() < floor < best or not math.isfinite(floor):
         return axis
     return axis | {

@@ -1,10 +1,10 @@
-"""The figures of a table's model: what drives it, and how it errs on the verdict's rows."""
+"""The figures of a table's model: its columns' importance, and its errors on the verdict's rows."""
 
 from collections.abc import Callable, Sequence
 
 from tuner.engine.values import Json
-from tuner.plots.scales import text
-from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, short, titled
+from tuner.plots.scales import escaped
+from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, titled, to_digits
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.scores import ColumnImportance
 
@@ -13,33 +13,35 @@ _UNIT = {"range": [-0.02, 1.02]}
 
 
 def columns(importance: Sequence[ColumnImportance]) -> Figure:
+    """Draw the permutation importance of the most important columns, with their intervals."""
     if not (top := importance[:_MOST_COLUMNS][::-1]):
         return message("Without a verdict, there are no unseen rows to measure it on.")
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": short((each.loss for each in top), 4),
+        "x": to_digits((each.loss for each in top), 4),
         "y": list(range(len(top))),
         "error_x": {
-            "array": short((each.high - each.loss for each in top), 3),
-            "arrayminus": short((each.loss - each.low for each in top), 3),
+            "array": to_digits((each.high - each.loss for each in top), 3),
+            "arrayminus": to_digits((each.loss - each.low for each in top), 3),
             "color": GREY,
         },
         "marker": {"color": BLUE},
         "hovertemplate": "%{x}<extra></extra>",
     }
-    y = {"tickvals": bars["y"], "ticktext": [f"{text(each.column)} " for each in top]}
+    y = {"tickvals": bars["y"], "ticktext": [f"{escaped(each.column)} " for each in top]}
     return figure([bars], titled("score lost when shuffled"), y | {"showgrid": False})
 
 
 def confusion(errors: Errors) -> Figure:
+    """Draw the confusion matrix as a heat map."""
     if errors.confusion is None:
         return message("A confusion matrix is for classes.")
     rows, places = errors.confusion.rows, list(range(len(errors.confusion.classes)))
     cells = {
         "type": "heatmap",
         # Coloured by the share of its true class, so that a rare class shows too.
-        "z": [short((count / (sum(row) or 1) for count in row), 3) for row in rows],
+        "z": [to_digits((count / (sum(row) or 1) for count in row), 3) for row in rows],
         "text": [[f"{count:g}" for count in row] for row in rows],
         "texttemplate": "%{text}",
         "colorscale": [[0, "#DCEAF4"], [1, BLUE]],  # opaque, so that counts show on a dark page
@@ -50,7 +52,7 @@ def confusion(errors: Errors) -> Figure:
     }
     axis = {
         "tickvals": places,
-        "ticktext": list(map(text, errors.confusion.classes)),
+        "ticktext": list(map(escaped, errors.confusion.classes)),
         "showgrid": False,
     }
     return figure(
@@ -59,14 +61,15 @@ def confusion(errors: Errors) -> Figure:
 
 
 def calibration(errors: Errors) -> Figure:
+    """Draw the predicted probabilities against the observed frequencies."""
     if not errors.calibration:
         return message("Calibration is for classes.")
     ideal = {"name": "ideal", "mode": "lines", "x": [0, 1], "y": [0, 1]}
     bins = {
         "name": "the model",
         "mode": "lines+markers",
-        "x": short((each.probability for each in errors.calibration), 3),
-        "y": short((each.observed for each in errors.calibration), 3),
+        "x": to_digits((each.probability for each in errors.calibration), 3),
+        "y": to_digits((each.observed for each in errors.calibration), 3),
         "text": [str(each.rows) for each in errors.calibration],
         "line": {"color": BLUE},
         "hovertemplate": "%{x} given, %{y} seen in %{text} rows<extra></extra>",
@@ -78,6 +81,7 @@ def calibration(errors: Errors) -> Figure:
 
 
 def thresholds(errors: Errors) -> Figure:
+    """Draw the precision and the recall against the threshold."""
     if not errors.cuts:
         return message("A threshold is for two classes.")
     traces = [
@@ -85,7 +89,7 @@ def thresholds(errors: Errors) -> Figure:
             "name": name,
             "mode": "lines",
             "x": [cut.threshold for cut in errors.cuts],
-            "y": short((getattr(cut, name) for cut in errors.cuts), 3),
+            "y": to_digits((getattr(cut, name) for cut in errors.cuts), 3),
             "line": {"color": colour, "dash": dash},
         }
         for name, colour, dash in [("precision", BLUE, "solid"), ("recall", ORANGE, "dash")]
@@ -94,13 +98,14 @@ def thresholds(errors: Errors) -> Figure:
 
 
 def residuals(errors: Errors) -> Figure:
+    """Draw the residuals against the predictions."""
     if not errors.residuals:
         return message("Residuals are for a regression.")
     predicted, misses = zip(*errors.residuals, strict=True)
     dots = {
         "mode": "markers",
-        "x": short(predicted),
-        "y": short(misses),
+        "x": to_digits(predicted),
+        "y": to_digits(misses),
         "marker": {"color": BLUE, "size": 6, "opacity": 0.5},
         "hovertemplate": "%{x}, off by %{y}<extra></extra>",
     }
@@ -109,7 +114,7 @@ def residuals(errors: Errors) -> Figure:
 
 
 def figures_of(errors: Errors) -> dict[str, Figure]:
-    """Those that suit the task, by their titles."""
+    """Return the figures of errors that suit the model's task, by their titles."""
     suited: list[tuple[str, Callable[[Errors], Figure], object]] = [
         ("Confusion", confusion, errors.confusion),
         ("Calibration", calibration, errors.calibration),

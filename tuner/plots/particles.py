@@ -1,4 +1,4 @@
-"""The figures of the swarm itself."""
+"""The figures of the swarm's particles: where they move, and how far apart they are."""
 
 import math
 
@@ -8,7 +8,18 @@ from tuner.engine.values import Json
 from tuner.plots.figures import importances
 from tuner.plots.plotted_run import Run
 from tuner.plots.scales import INACTIVE_PLACE
-from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, RED, Figure, figure, message, short, titled
+from tuner.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    Figure,
+    figure,
+    message,
+    titled,
+    to_digits,
+)
 
 _MOST_FRAMES = 60
 _MOST_PARTICLES = 60
@@ -17,13 +28,16 @@ _TRAIL = 3
 
 
 def usual_pair(run: Run) -> tuple[str | None, str | None]:
-    """The two parameters that mattered most."""
+    """Return the two most important parameters, with None for any that the space lacks."""
     first, second = [*(importances(run) or run.scales), None, None][:2]
     return first, second
 
 
 def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
-    """One frame a round. With a single parameter, each particle has a row of its own."""
+    """Animate the particles over two parameters, with one frame for each round.
+
+    If there is only one parameter, each particle has a row of its own.
+    """
     x, y = (given or usual for given, usual in zip((x, y), usual_pair(run), strict=True))
     if not run.trials or x is None:
         return message("No trial has finished yet.")
@@ -46,8 +60,8 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
             "type": "scatter",
             "name": name,
             "mode": "markers",
-            "x": short(xs[rows], 3),
-            "y": short(ys[rows], 3),
+            "x": to_digits(xs[rows], 3),
+            "y": to_digits(ys[rows], 3),
             "customdata": numbers[rows].tolist(),
             "marker": marker,
             "hovertemplate": "trial %{customdata}<extra></extra>",
@@ -65,7 +79,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
             if run.likely_merits[path].max() > -math.inf
         ]
         trail = [
-            short(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)
+            to_digits(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)
             for at in (xs, ys)
         ]
         has_failed = np.isnan(run.scores)
@@ -98,7 +112,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
 
 
 def _player(frames: list[Json]) -> Json:
-    """Plotly's own controls, for notebooks. Pages have others, which a keyboard reaches."""
+    """Return Plotly's play button and slider, for notebooks. Pages have their own controls."""
     steps = [
         {"label": f["name"], "method": "animate", "args": [[f["name"]], {"mode": "immediate"}]}
         for f in frames
@@ -118,6 +132,7 @@ def _player(frames: list[Json]) -> Json:
 
 
 def spread(run: Run) -> Figure:
+    """Draw the swarm's spread and speed in each round."""
     rounds = run.diagnosis.rounds
     if not rounds:
         return message("The swarm has not finished its first round.")
@@ -127,7 +142,7 @@ def spread(run: Run) -> Figure:
             "name": name,
             "mode": "lines+markers" if len(rounds) < 30 else "lines",
             "x": [each.trials for each in rounds],
-            "y": short((getattr(each, name) for each in rounds), 3),
+            "y": to_digits((getattr(each, name) for each in rounds), 3),
             "line": {"color": colour, "dash": dash},
         }
         for name, colour, dash in [("spread", BLUE, "solid"), ("speed", ORANGE, "dot")]

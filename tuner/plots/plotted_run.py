@@ -1,4 +1,4 @@
-"""A run as the figures see it."""
+"""The finished trials of a search, with the arrays that figures draw from them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -39,16 +39,23 @@ Drawable = _Study | _HasStudy
 
 @dataclass
 class Run:
+    """A search's plan and finished trials, with the scores of one objective.
+
+    The arrays have an entry for each trial, and are computed on first use.
+    """
+
     plan: Plan
     metric: str
     trials: list[Trial]
-    """The finished ones, in the order of finishing, so that a run only ever grows at its end."""
+    """The finished trials in the order in which they ended, so that the list only grows at its end.
+    """
     all_objectives: Objectives
     importances: dict[str, float] | None = None
-    """Kept once a figure has worked them out."""
+    """The parameters' importances, which are kept once a figure has computed them."""
 
     @classmethod
     def of(cls, source: Drawable, objective: str | None = None) -> "Run":
+        """Take the finished trials of a study or of a fitted search."""
         study = source.study_ if isinstance(source, _HasStudy) else source
         finished = [trial for trial in study.trials if not trial.is_open]
         finished.sort(key=lambda trial: trial.elapsed or 0)
@@ -56,7 +63,7 @@ class Run:
 
     @classmethod
     def seen_by(cls, objective: str | None, plan: Plan, metric: str, trials: list[Trial]) -> "Run":
-        """Of several objectives, its scores are those of the one named, or else of the first."""
+        """Make a run with the scores of the named objective, or else of the first."""
         objectives = plan.objectives
         if not (objective or objectives.names):
             return cls(plan, metric, trials, objectives)
@@ -66,6 +73,7 @@ class Run:
 
     @cached_property
     def front(self) -> list[Trial]:
+        """The trials on the Pareto front of all the objectives."""
         found = Front(self.all_objectives)
         for trial in self.trials:
             found.add(trial)
@@ -73,7 +81,7 @@ class Run:
 
     @cached_property
     def scores(self) -> Array:
-        """With a pruned trial's estimated from the best before it, and NaN for a failure."""
+        """Each trial's score. A pruned trial's is estimated, and a failed trial's is NaN."""
         objectives = self.plan.objectives
         scores: list[float] = []
         best: Trial | None = None
@@ -86,12 +94,12 @@ class Run:
 
     @cached_property
     def merits(self) -> Array:
-        """Higher is better, and minus infinity cannot win."""
+        """Each trial's score with higher as better, and minus infinity for one that cannot win."""
         return np.array(list(map(self.plan.objectives.merit_of, self.trials)))
 
     @cached_property
     def likely_merits(self) -> Array:
-        """As `merits`, but with the estimates for pruned trials, as the particles see them."""
+        """The `merits` with estimates for the pruned trials, which is what the particles go by."""
         is_estimate = np.isfinite(self.scores)
         is_estimate &= np.array([trial.status == "pruned" for trial in self.trials], bool)
         return np.where(is_estimate, self.plan.objectives.merit(self.scores), self.merits)
@@ -104,7 +112,7 @@ class Run:
 
     @cached_property
     def digits(self) -> int:
-        """How many tell the best scores apart."""
+        """The number of significant digits that tell the best scores apart."""
         scores = [trial.score for trial in self.trials if not trial.violation]
         return digits_to_tell_apart(self.plan.objectives.best_first(scores))
 
@@ -114,7 +122,7 @@ class Run:
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        """For the parameters that vary, or all if none does."""
+        """The scale of each parameter that varies, or of every parameter if none does."""
         axes = self.plan.space.axes
         scales = {
             name: Scale.over([axis.dimension for axis in axes if axis.name == name])
@@ -129,7 +137,7 @@ class Run:
 
     @cached_property
     def places(self) -> dict[str, Array]:
-        """For each parameter, where each trial lies along its scale; NaN where it is inactive."""
+        """Each trial's position on each parameter's scale, or NaN where that is inactive."""
         space = self.plan.space
         points = space.points(
             np.reshape([trial.position for trial in self.trials], (-1, len(space)))

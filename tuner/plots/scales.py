@@ -13,24 +13,27 @@ from tuner.engine.values import Json, identity, plain
 from tuner.utils.rounding import setting
 
 INACTIVE_PLACE = -0.14
+"""Where a trial is drawn on the axis of a parameter that it does not have."""
 
 _MOST_TICKS = 14
 _LONGEST_LABEL = 22
 
 
-def text(value: object, longest: int = _LONGEST_LABEL) -> str:
-    """A user's text for Plotly, which would read tags in it."""
+def escaped(value: object, longest: int = _LONGEST_LABEL) -> str:
+    """Return a user's value as a short label, escaped because Plotly would render tags in it."""
     shown = setting(plain(value))
     return html.escape(shown if len(shown) <= longest else f"{shown[: longest - 1]}…", quote=False)
 
 
 @dataclass
 class Scale:
+    """The mapping of a parameter's values to positions from 0 to 1, with labels for them."""
+
     dimension: Dimension
 
     @classmethod
     def over(cls, dimensions: list[Dimension]) -> "Scale":
-        """One scale for a name that several spaces of a list give different ranges."""
+        """Make one scale that covers the ranges which several spaces give to the same parameter."""
         if all(dimension == dimensions[0] for dimension in dimensions[1:]):
             return cls(dimensions[0])
         ranges = [dimension for dimension in dimensions if isinstance(dimension, Float | Int)]
@@ -45,6 +48,7 @@ class Scale:
         return getattr(self.dimension, "count", None) != 1
 
     def place(self, source: Dimension, units: Array) -> Array:
+        """Convert positions from 0 to 1 in the `source` dimension to positions on this scale."""
         if source == self.dimension:
             return units
         if isinstance(self.dimension, Categorical) and not isinstance(source, Categorical):
@@ -52,6 +56,7 @@ class Scale:
         return np.array([self.dimension.unit(source.value(unit)) for unit in units.tolist()], float)
 
     def ticks(self, most: int = _MOST_TICKS) -> dict[float, str]:
+        """Return the labels of round values, by their positions."""
         dimension = self.dimension
         if isinstance(dimension, Float | Int) and (dimension.count or math.inf) > 7:
             values: list[Any] = _round_values(dimension)
@@ -63,14 +68,15 @@ class Scale:
         else:
             values, free = _some_values(dimension), dimension  # type: ignore[assignment]
         places = {
-            free.unit(value): text(value) for value in values[:: math.ceil(len(values) / most)]
+            free.unit(value): escaped(value) for value in values[:: math.ceil(len(values) / most)]
         }
         return {place: label for place, label in places.items() if place is not None}
 
     def axis(self, name: str, *, with_inactive: bool = False) -> Json:
+        """Return the Plotly axis for this scale."""
         ticks = ({INACTIVE_PLACE: "inactive"} if with_inactive else {}) | self.ticks()
         return {
-            "title": {"text": text(name, 50)},
+            "title": {"text": escaped(name, 50)},
             "tickvals": list(ticks),
             "ticktext": list(ticks.values()),
             "range": [(INACTIVE_PLACE if with_inactive else 0) - 0.05, 1.05],

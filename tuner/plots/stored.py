@@ -1,4 +1,4 @@
-"""Stored jobs as runs to draw."""
+"""Loading the trials of stored jobs for figures."""
 
 import threading
 
@@ -13,7 +13,7 @@ _MOST_IN_MEMORY = 16
 
 
 class StoredRuns:
-    """Keeps the latest runs in memory, so that a page that follows one reads only what is new."""
+    """A cache of recent jobs' runs, so that a page that follows one reads only its new trials."""
 
     def __init__(self, db: Database) -> None:
         self._db, self._lock = db, threading.Lock()

@@ -1,4 +1,4 @@
-"""What all figures share. They are plain dicts, because building Plotly's objects is slow."""
+"""The colours and layout of all figures, which are plain dicts since Plotly's objects are slow."""
 
 import math
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _GRID = "rgba(138,145,156,0.2)"
 
 
 def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Figure:
-    """Transparent and grey, so that it suits a light page and a dark one."""
+    """Make a figure with a transparent background, which suits both a light page and a dark one."""
     axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
     base = {
         "xaxis": axis | x,
@@ -41,11 +41,11 @@ def titled(title: str) -> Json:
 
 
 def message(words: str) -> Figure:
-    """In place of a figure that has nothing to show yet."""
+    """Make a figure that shows only a message, for when there is nothing to draw."""
     note = {"text": words, "showarrow": False, "xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5}
     return figure([], {"visible": False}, {"visible": False}, annotations=[note])
 
 
-def short(values: Iterable[float], digits: int = 7) -> list[float | None]:
-    """Numbers with no more digits than a figure can show."""
+def to_digits(values: Iterable[float], digits: int = 7) -> list[float | None]:
+    """Round numbers to the significant digits that a figure can show, with None for NaN."""
     return [None if math.isnan(value) else float(f"{value:.{digits}g}") for value in values]

@@ -8,14 +8,14 @@ from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.plots.plotted_run import Run
-from tuner.plots.scales import text
-from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, figure, message, short, titled
+from tuner.plots.scales import escaped
+from tuner.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, figure, message, titled, to_digits
 
 _MOST_CURVES, _MOST_POINTS = 200, 100
 
 
 def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
-    """The best, the latest of the others, and any that are still `running`."""
+    """Draw the learning curves of the best trial, the latest others and any still `running`."""
     best = [run.trials[row] for row in run.records[-1:]]
     others = [trial for trial in run.trials if trial.curve and trial not in best][-_MOST_CURVES:]
     if not any(trial.curve for trial in [*best, *others, *running]):
@@ -27,15 +27,17 @@ def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
     ]
     if running := [trial for trial in running if trial.curve][:_MOST_CURVES]:
         traces.append(_lines("running", running, GREEN, 2, 1))
-    return figure(traces, titled("step"), titled(text(run.metric, 40)), showlegend=True)
+    return figure(traces, titled("step"), titled(escaped(run.metric, 40)), showlegend=True)
 
 
 def curve_of(trial: Trial, metric: str) -> Figure:
+    """Draw the learning curve of one trial."""
     line = _lines(f"trial {trial.number}", [trial], BLUE, 2, 1) | {"mode": "lines+markers"}
-    return figure([line], titled("step"), titled(text(metric, 40)), showlegend=False)
+    return figure([line], titled("step"), titled(escaped(metric, 40)), showlegend=False)
 
 
 def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
+    """Draw the trials over two objectives, with those on the Pareto front marked."""
     objectives = run.all_objectives
     if len(objectives) < 2:
         raise InputError("A front takes several objectives, and this study has one.")
@@ -62,12 +64,12 @@ def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
         _dots("beaten", beaten, x, y, color=BLUE, size=7, opacity=0.6),
         edge,
     ]
-    across, up = (titled(text(str(objectives.only(name)), 60)) for name in (x, y))
+    across, up = (titled(escaped(str(objectives.only(name)), 60)) for name in (x, y))
     return figure(traces, across, up, showlegend=True)
 
 
 def _lines(name: str, trials: Sequence[Trial], colour: str, width: float, opacity: float) -> Json:
-    """One trace with gaps, which draws far quicker than one for each trial."""
+    """Return the curves as one trace with gaps, which draws far quicker than one for each trial."""
     points: list[tuple[int | None, float, int]] = []
     for trial in trials:
         steps = list(trial.curve)
@@ -78,7 +80,7 @@ def _lines(name: str, trials: Sequence[Trial], colour: str, width: float, opacit
         "name": name,
         "mode": "lines",
         "x": [step for step, _, _ in points],
-        "y": short(score for _, score, _ in points),
+        "y": to_digits(score for _, score, _ in points),
         "customdata": [number for _, _, number in points],
         "line": {"color": colour, "width": width},
         "opacity": opacity,
@@ -90,8 +92,8 @@ def _dots(name: str, trials: list[Trial], x: str, y: str, **marker: object) -> J
     return {
         "name": name,
         "mode": "markers",
-        "x": short(trial.scores[x] for trial in trials if trial.scores),
-        "y": short(trial.scores[y] for trial in trials if trial.scores),
+        "x": to_digits(trial.scores[x] for trial in trials if trial.scores),
+        "y": to_digits(trial.scores[y] for trial in trials if trial.scores),
         "customdata": [trial.number for trial in trials],
         "marker": marker,
         "hovertemplate": "trial %{customdata}: %{x}, %{y}<extra></extra>",

@@ -12,7 +12,7 @@ from tuner.engine.arrays import Values
 
 
 class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """It gives arrays, whatever scikit-learn's `transform_output` is set to."""
+    """A transformer that returns arrays, whatever scikit-learn's `transform_output` is set to."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__(auto_wrap_output_keys=None)
@@ -22,4 +22,5 @@ class Encoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         return np.array(list(self._names(given)), dtype=object)
 
     def _names(self, given: list[str]) -> Iterable[str]:
+        """Return the names of the output columns, from those of the input columns."""
         return given

@@ -1,7 +1,7 @@
-"""Categories as codes, as one-hot columns, and as the target's mean in each.
+"""Encoding categories as ordinal codes, as one-hot columns, and as the target's mean in each.
 
 scikit-learn's encoders compare every cell as text, which takes longer than a quick fit. These look
-up each different word once.
+up each distinct word once.
 """
 
 from typing import Self
@@ -13,27 +13,27 @@ from tuner.engine.arrays import Array, Features, Indices, Values
 from tuner.models.encoders import Encoder
 
 MOST_ONE_HOT = 40
-"""So that the width stays bounded."""
+"""Only this many of a column's commonest categories get a one-hot column."""
 MOST_CODES = 250
-"""Boosting has 255 bins."""
-_FEW = 12
-"""Up to so many categories, a model can learn each one by itself."""
+"""Only this many of the commonest categories get a code, because boosting has 255 bins."""
+_MOST_WITHOUT_TARGET_MEANS = 12
+"""With up to this many categories, a model can learn each one without target encoding."""
 _MOST_CLASSES = 10
-"""Each class takes a column of means, so only the commonest get one."""
+"""Each class takes a column of means, so only this many of the commonest get one."""
 _PRIOR_ROWS = 10
-"""A category's mean is drawn to the overall one as if by so many rows."""
-_PILES = 5
+"""A category's mean is shrunk towards the overall mean, which counts as this many rows."""
+_FOLDS = 5
 _UNSEEN = -1
 
 
 def _factorized(column: pd.Series) -> tuple[Indices, list[str]]:
-    """A missing word is the empty one, so that being missing is a category too."""
+    """Return each row's code and the words. A gap is the empty word, and so a category too."""
     codes, words = pd.factorize(column)
     return np.where(codes < 0, len(words), codes), [*np.asarray(words).tolist(), ""]
 
 
-class _ByRank(Encoder):
-    """Knows each category by its rank in the training rows, with 0 for the commonest."""
+class _RankEncoder(Encoder):
+    """An encoder that ranks each column's categories by frequency, with 0 for the commonest."""
 
     def __init__(self, columns: list[str]) -> None:
         self.columns = columns
@@ -51,8 +51,8 @@ class _ByRank(Encoder):
         return np.array([self.ranks_[name].get(word, _UNSEEN) for word in words])[codes]
 
 
-class Codes(_ByRank):
-    """The rank itself. A rare or unseen category is NaN."""
+class Codes(_RankEncoder):
+    """Encodes each category as its rank by frequency, and a rare or unseen one as NaN."""
 
     def transform(self, X: pd.DataFrame) -> Features:
         ranks = np.column_stack([self._ranks(X, name) for name in self.columns])
@@ -62,8 +62,8 @@ class Codes(_ByRank):
         return self.columns
 
 
-class OneHot(_ByRank):
-    """A column for each of the commonest categories."""
+class OneHot(_RankEncoder):
+    """Encodes each of the commonest categories as a column of zeros and ones."""
 
     def transform(self, X: pd.DataFrame) -> Features:
         parts = [
@@ -77,11 +77,11 @@ class OneHot(_ByRank):
         return [f"{name}={word}" for name, words in commonest.items() for word in words]
 
 
-class TargetMeans(_ByRank):
-    """Target encoding, for the columns with many categories, in standard deviations of the target.
+class TargetMeans(_RankEncoder):
+    """Target encoding for the columns with many categories, in standard deviations of the target.
 
-    A training row's own target would give itself away, so `fit_transform` takes each row's means
-    from other rows.
+    `fit_transform` is cross-fitted: a row's means come from other folds, so that its own target
+    does not leak into them.
     """
 
     def __init__(self, columns: list[str], is_classification: bool, seed: int) -> None:
@@ -95,21 +95,25 @@ class TargetMeans(_ByRank):
 
     def fit_transform(self, X: pd.DataFrame, y: object = None) -> Features:
         super().fit(X)
-        self.ranks_ = {name: ranks for name, ranks in self.ranks_.items() if len(ranks) > _FEW}
+        self.ranks_ = {
+            name: ranks
+            for name, ranks in self.ranks_.items()
+            if len(ranks) > _MOST_WITHOUT_TARGET_MEANS
+        }
         targets = self._standardised(np.asarray(y))
-        # A stream of its own: a table made with the same seed would have its piles by category.
-        piles = np.random.default_rng([self.seed, _PILES]).permutation(len(X)) % _PILES
+        # A stream of its own: a table made with the same seed would have its folds by category.
+        folds = np.random.default_rng([self.seed, _FOLDS]).permutation(len(X)) % _FOLDS
         self.means_: dict[str, Array] = {}
         parts = [np.empty((len(X), 0))]
         for name, known in self.ranks_.items():
             # The last row stays zero, and is the one that an unseen category's rank picks.
-            ranks, shape = self._ranks(X, name), (_PILES, len(known) + 1, -1)
-            cells, size = piles * shape[1] + ranks, _PILES * shape[1]
+            ranks, shape = self._ranks(X, name), (_FOLDS, len(known) + 1, -1)
+            cells, size = folds * shape[1] + ranks, _FOLDS * shape[1]
             counts = np.bincount(cells, minlength=size).reshape(shape)
             sums = np.column_stack([np.bincount(cells, t, size) for t in targets.T]).reshape(shape)
             self.means_[name] = sums.sum(axis=0) / (counts.sum(axis=0) + _PRIOR_ROWS)
             elsewhere = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + _PRIOR_ROWS)
-            parts.append(elsewhere[piles, ranks])
+            parts.append(elsewhere[folds, ranks])
         return np.hstack(parts, dtype="float32")
 
     def transform(self, X: pd.DataFrame) -> Features:

@@ -1,4 +1,4 @@
-"""Numbers and dates: brought within range, filled in, tamed, and bent into splines."""
+"""Transformers that rescale and impute numbers, compress their tails and make splines of them."""
 
 from itertools import pairwise
 from typing import Self
@@ -13,7 +13,7 @@ _ROWS_FOR_A_QUANTILE = 1000
 _NARROW = 1e-3  # of its size, a spread that 32 bits would resolve into too few steps
 _LARGEST = 1e30  # so that a sum of many still fits in 32 bits
 _STRAIGHT = 3.0
-"""Taming hardly bends a column within so many of its typical distances from the median."""
+"""`Tamed` is nearly linear within this many typical distances from a column's median."""
 _MOST_DEVIATIONS = 6.0
 
 
@@ -22,13 +22,13 @@ def _sample(columns: Values) -> Values:
 
 
 def _quantiles(columns: Values, *shares: float) -> list[Values]:
-    """Of each column's known values. `np.nanquantile` goes column by column, far more slowly."""
+    """Return quantiles of each column, ignoring NaN, far more quickly than `np.nanquantile`."""
     ordered, known = np.sort(columns, axis=0), (~np.isnan(columns)).sum(axis=0)  # NaN sorts last
     return [ordered[(known * share).astype(int), np.arange(len(known))] for share in shares]
 
 
 def _typical_size(columns: Values) -> Values:
-    """The median size of the values that are not zero, or else 1."""
+    """Return each column's median absolute value without its zeros, or 1 if it has no others."""
     (typical,) = _quantiles(np.where(columns != 0, np.abs(columns), np.nan), 0.5)
     return np.asarray(np.nan_to_num(typical, nan=1))
 
@@ -59,7 +59,7 @@ class WithinRange(Encoder):
 
 
 class Filled(Encoder):
-    """A gap gets its column's median, and a column with gaps gets another that marks them."""
+    """Imputes each column's median, and adds a missing indicator for each column that had gaps."""
 
     def fit(self, X: Features, y: object = None) -> Self:
         self.medians_ = np.nan_to_num(_quantiles(_sample(X), 0.5)[0])
@@ -78,7 +78,7 @@ class Filled(Encoder):
 
 
 class Tamed(Encoder):
-    """Standardises each column after drawing in its long tails, which would else be all it says."""
+    """Compresses each column's long tails with arcsinh, and then standardises and clips it."""
 
     def fit(self, X: Features, y: object = None) -> Self:
         (self.medians_,) = _quantiles(_sample(X), 0.5)

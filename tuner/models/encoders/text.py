@@ -1,4 +1,4 @@
-"""Free text as the short runs of characters in it, which needs no language and survives typos."""
+"""Encoding free text by its character n-grams, which suit any language and survive typos."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -18,12 +18,12 @@ _MULTIPLIER = np.uint32(2654435761)  # Knuth's, which spreads every bit into the
 _BATCH_ROWS = 2000
 _MOST_FITTED_ROWS = 10_000
 _ROW_LENGTH = 3.0
-"""Of a row of n-grams. At this, one penalty suits both them and standardised numbers."""
+"""The norm of each row of n-grams. At this one, they and standardised numbers suit one penalty."""
 _TOPICS, _TOPIC_NGRAMS, _TOPIC_ROWS = 24, 4000, 3000
 
 
 def _counts(texts: pd.Series) -> Iterator[sparse.csr_matrix]:
-    """Batches of rows, with a column for each hash of two or more characters in a row.
+    """Yield batches of rows with the count of each hashed n-gram of two to four characters.
 
     `HashingVectorizer` takes each n-gram through Python, and is about ten times as slow.
     """
@@ -49,7 +49,7 @@ def _some(X: pd.DataFrame, most: int) -> pd.DataFrame:
 
 
 class NGrams(Encoder):
-    """Sparse TF-IDF of the `most` commonest n-grams."""
+    """Encodes a column of text as the sparse TF-IDF of its `most` commonest n-grams."""
 
     def __init__(self, column: str, most: int) -> None:
         self.column = column
@@ -71,6 +71,7 @@ class NGrams(Encoder):
         return [f"{self.column} (n-gram {hashed})" for hashed in self.hashes_]
 
     def batches(self, X: pd.DataFrame) -> Iterator[sparse.csr_matrix]:
+        """Yield the result of `transform` a batch of rows at a time."""
         for counts in _counts(X[self.column]):
             batch = counts[:, self.hashes_]
             batch.data = (1 + np.log(batch.data)) * self.weights_[batch.indices]
@@ -78,7 +79,7 @@ class NGrams(Encoder):
 
 
 class Topics(Encoder):
-    """The main directions in which the n-grams vary, for models that need few, dense columns."""
+    """Encodes a column of text as a few dense columns, by a truncated SVD of its n-grams."""
 
     def __init__(self, column: str, seed: int) -> None:
         self.column = column

@@ -25,22 +25,26 @@ FAMILY_NAMES = (
     "mlp",
 )
 OPTIONAL_NAMES = "xgboost", "catboost"
-"""Each is named after the package that it needs, and is used only when it is asked for."""
+"""Each of these families needs the package of its name, and is used only when it is asked for."""
 
 
 def plugin_names() -> list[str]:
-    """One that has a name of ours is passed over, so that a stored job keeps its meaning."""
+    """Return the names of the families that other packages add.
+
+    One with the name of a built-in family is ignored, so that a stored job keeps its meaning.
+    """
     names = {each.name for each in entry_points(group="tuner.families")}
     return sorted(names - {AUTO, *FAMILY_NAMES, *OPTIONAL_NAMES})
 
 
 def installed_names() -> list[str]:
+    """Return the name of every family that can be used here."""
     return [*FAMILY_NAMES, *filter(find_spec, OPTIONAL_NAMES), *plugin_names()]
 
 
 @cache
 def family_named(name: str) -> Family:
-    """It is imported on first use, so that the command line starts without scikit-learn."""
+    """Import and return a family. Until then, the command line runs without scikit-learn."""
     if name in OPTIONAL_NAMES and not find_spec(name):
         raise InputError(f"The model {name!r} needs its package: pip install {name}")
     if name in (*FAMILY_NAMES, *OPTIONAL_NAMES):
@@ -61,5 +65,5 @@ def family_named(name: str) -> Family:
 
 
 def family_or_own(name: str, own: Family | None) -> Family:
-    """Return the family that the user has passed directly if it has this name, or else ours."""
+    """Return the user's `own` family if it has this name, or else the installed one that has."""
     return own if own and name == own.name else family_named(name)

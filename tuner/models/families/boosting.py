@@ -6,7 +6,7 @@ from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
 from tuner.models.families.family import Alias, Dimensions, Family, Shape, Task, aliases_of
 
 _MOST_BINS = 150_000
-"""In all columns together. Finding them would else take longer than a wide table's fit."""
+"""All columns together get this many bins, or binning would take longer than a wide table's fit."""
 
 
 _ALIASES = aliases_of(
@@ -48,7 +48,7 @@ def _space(shape: Shape) -> Dimensions:
 
 
 def _untuned(task: Task, rows: int) -> Params:
-    """With the usual 20 rows in a leaf, a small table could not be split at all."""
+    """Return LightGBM's defaults, with smaller leaves for a table that could not be split."""
     return {"min_samples_leaf": max(1, min(20, rows // 10)), "rounds": 100, "largest_step": 0.0}
 
 

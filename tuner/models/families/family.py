@@ -1,4 +1,4 @@
-"""What a model family must say of itself."""
+"""The description of a model family: its estimators, its search space and what a fit costs."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ linear    the same, but numbers are only standardised, and text stays sparse
 """
 
 KNOTS = "knots"
-"""A parameter of the preprocessing: with so many knots, each number gets splines."""
+"""The parameter that gives each number splines with this many knots, in preprocessing."""
 
 _LARGEST_LEAF = 500
 _MOST_NODE_CELLS = 40_000
@@ -38,19 +38,19 @@ _USUAL_ROWS, _USUAL_COLUMNS = 5000, 20
 
 @dataclass(frozen=True)
 class Shape:
-    """What a family may know of a job's table."""
+    """The facts about a job's table on which a family's search space may depend."""
 
     task: Task
     metric: str
     rows: int
-    """Those that one fit of the search sees."""
+    """The number of rows that one fit of the search is trained on."""
     all_rows: int
     columns: int
-    """Roughly, after preprocessing."""
+    """The approximate number of columns after preprocessing."""
     classes: int = 0
     has_categories: bool = False
     is_never_negative: bool = False
-    """Said of a regression's target."""
+    """Whether the task is a regression whose target has no negative value."""
 
 
 @dataclass(frozen=True)
@@ -76,19 +76,19 @@ class Family:
     Parameters
     ----------
     classifier, regressor : class or unfitted estimator, optional
-        At least one. A classifier needs `predict_proba` or `decision_function`.
+        Give at least one of them. A classifier needs `predict_proba` or `decision_function`.
     needs : {"one-hot", "scaled", "linear", "codes"}, default "one-hot"
-        The form of its numbers. All but "codes" have categories one-hot and gaps filled; "scaled"
-        and "linear" are standardised, and in "linear" text stays sparse.
+        How the table is preprocessed. All but "codes" one-hot encode the categories and fill the
+        gaps. "scaled" and "linear" also standardise the numbers, and "linear" keeps text sparse.
     space : dict, or a function that gives one
-        As for `Study`. The search starts in the middle of each range. A function gets the table's
-        `task`, `rows`, `columns` and `classes`, as one object.
+        The search space, as for `Study`. The search starts in the middle of each range. A function
+        gets one object with the table's `task`, `rows`, `columns` and `classes`.
     fixed : dict, optional
         Parameters that every trial gets.
     name : str, default "custom"
-        For reports, where it is passed directly.
+        The name that reports show, if the family is passed directly.
     joins_auto : bool, default False
-        For an entry point, whether the model `auto` tries it too, and may blend it.
+        Whether the model `auto` also tries and blends it. This applies to an entry point only.
 
     Examples
     --------
@@ -108,23 +108,24 @@ class Family:
     )
     fixed: Params = field(default_factory=dict)
     untuned: Callable[[Task, int], Params] = lambda task, rows: {}
-    """For a fit on so many rows, where the library's defaults would be a straw man."""
+    """Gives the parameters of the untuned baseline, where the library's defaults would be unfair.
+    """
     adapted: Callable[[Params, Shape], Params] = lambda params, shape: params
-    """The portfolio's settings for one table, where what is good depends on its shape."""
+    """Adapts an entry of the portfolio to a table, where good settings depend on its shape."""
     scales_target: bool = False
-    """Whether its ranges or tolerances presume a target with unit variance."""
+    """Whether a regression's target is standardised, because the ranges presume unit variance."""
     logits_grow: bool = False
-    """Whether the same settings make it much surer of itself when it has more rows."""
+    """Whether the same settings give much larger logits when they are fitted on more rows."""
     most_rows: float = math.inf
-    """Beyond this, `auto` leaves it out as too slow. With 0, it is used only when named."""
+    """On more rows than this, `auto` leaves the family out. With 0, it is used only when named."""
     seconds: float = 0.1
-    """Roughly, for a fit on 5,000 rows of 20 columns."""
+    """The approximate time of a fit on 5,000 rows of 20 columns."""
     growth: float = 1.0
     """The time of a fit, or of each of its rounds, grows as the rows to this power."""
     class_cost: float = 0.05
     """Each class after the second adds this share to the time."""
     copies: int = 1
-    """Where fits differ by their seeds, a blend averages so many, times the member's weight."""
+    """A blend averages this many fits with different seeds, times the member's weight."""
     aliases: Callable[[Task], Mapping[str, Alias]] = lambda task: {}
     """The other names by which a space may refer to the estimator's parameters."""
     name: str = "custom"
@@ -136,13 +137,16 @@ class Family:
             raise InputError("A family needs a classifier, a regressor or both.")
 
     def can_do(self, task: Task) -> bool:
+        """Return whether the family has an estimator for this task."""
         return self._maker(task) is not None
 
     def dimensions(self, shape: Shape) -> Dimensions:
+        """Return the family's search space for a table of this shape."""
         given = self.space(shape) if callable(self.space) else self.space
         return {str(axis.name): axis.dimension for axis in Space(given).axes}
 
     def estimator(self, task: Task) -> "BaseEstimator":
+        """Return a new, unfitted estimator for this task, with the `fixed` parameters."""
         from sklearn.base import clone
 
         maker = self._maker(task)
@@ -158,11 +162,13 @@ class Family:
         return {alias.parameter: alias.convert(value) for alias, value in resolved}
 
     def takes_weights(self, task: Task) -> bool:
+        """Return whether the estimator's `fit` takes `sample_weight`."""
         from sklearn.utils.validation import has_fit_parameter
 
         return bool(has_fit_parameter(self.estimator(task), "sample_weight"))
 
     def stops_early(self, task: Task) -> bool:
+        """Return whether the estimator is fitted in rounds, and can stop by validation rows."""
         from tuner.models.stopping import Iterative
 
         return isinstance(self.estimator(task), Iterative)
@@ -171,25 +177,25 @@ class Family:
         return self.classifier if task == "classification" else self.regressor
 
     def likely_seconds(self, shape: Shape, rows: float) -> float:
-        """A guess for before any fit has been timed."""
+        """Guess the time of a fit on this many rows, before any has been timed."""
         width = (shape.columns + _USUAL_COLUMNS / 2) / (1.5 * _USUAL_COLUMNS)
         classes = 1 + self.class_cost * max(0, shape.classes - 2)
         return float(self.seconds * (rows / _USUAL_ROWS) ** max(1, self.growth) * width * classes)
 
 
 def leaf_size(rows: int, largest_share: float) -> Int:
-    """The range of a tree's `min_samples_leaf`."""
+    """Return the range of a tree's `min_samples_leaf`, up to this share of the rows."""
     return Int(1, max(2, min(_LARGEST_LEAF, int(rows * largest_share))), log=True)
 
 
 def with_few_nodes(params: Params, shape: Shape) -> Params:
-    """Leaves so large that a forest stays quick to save and to load."""
+    """Raise `min_samples_leaf` as far as it takes to keep a forest quick to save and to load."""
     least = math.ceil(shape.all_rows * (shape.classes + 8) / _MOST_NODE_CELLS)
     return params | {"min_samples_leaf": max(params["min_samples_leaf"], least)}
 
 
 def splines(shape: Shape) -> Dimensions:
-    """The parameter `knots`, as far as the table's size allows splines."""
+    """Return the dimension `knots`, with the choices that the table's size allows, if any."""
     most = min(_MOST_SPLINES, _MOST_SPLINE_CELLS / shape.all_rows) / shape.columns
     choices = [knots for knots in (0, 2, 5, 12, 30) if knots < most]
     return {KNOTS: Categorical(choices, ordered=True)} if len(choices) > 1 else {}

@@ -16,7 +16,7 @@ def _space(shape: Shape) -> Dimensions:
 
 
 def _untuned(task: Task, rows: int) -> Params:
-    """`Ridge()`, in ElasticNet's terms. Its own default predicts a constant for a scaled target."""
+    """Return `Ridge()` in ElasticNet's terms, whose own default predicts a constant here."""
     return {"alpha": 1 / rows, "l1_ratio": 0.01} if task == "regression" else {}
 
 

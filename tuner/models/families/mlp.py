@@ -18,7 +18,7 @@ def _space(shape: Shape) -> Dimensions:
 
 
 def _untuned(task: Task, rows: int) -> Params:
-    """scikit-learn's 200 epochs, as far as a large table needs them."""
+    """Return the rounds for scikit-learn's default of 200 epochs, or for fewer on a large table."""
     return {"rounds": min(rounds_for(200, rows), 400)}
 
 

@@ -12,7 +12,7 @@ def _space(shape: Shape) -> Dimensions:
 
 
 def _adapted(params: Params, shape: Shape) -> Params:
-    """Squared distances grow with the columns, and the portfolio's `gamma` is for twenty."""
+    """Rescale the portfolio's `gamma`, which is for twenty columns, to the table's columns."""
     return params | {"gamma": params["gamma"] * 20 / shape.columns}
 
 

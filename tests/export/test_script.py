@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 from tests.support.processes import tuner
-from tests.support.tables import as_classes, shop
+from tests.support.tables import as_classes, shop, source
 from tuner import tune
 from tuner.models.families import FAMILY_NAMES, OPTIONAL_NAMES
+from tuner.tables.table import read_table
 
 HOSTILE = '"""\' + __import__("os").system("touch ran") + \' {{ 7*7 }} \\'
 ALONE = """
@@ -79,8 +80,9 @@ def test_the_script_keeps_rows_and_files_and_names_new_categories(tmp_path, monk
         main()
     assert len(capsys.readouterr().out.split()) == 1 + 3
     sys.argv += ["--output", "new.csv"]
-    with pytest.raises(SystemExit):
+    with pytest.raises(SystemExit, match="2"):
         main()
+    assert "not a file of predictions" in capsys.readouterr().err
     assert (tmp_path / "new.csv").read_text().startswith("strong")
 
 
@@ -119,7 +121,7 @@ def test_a_file_is_read_alike_or_else_copied(name, save, is_read, tmp_path):
     result = tune(
         tmp_path / name, "y", model="linear", n_trials=1, verdict=False, workers=1, progress=False
     )
-    expected = result.model.predict_typed(result._finished().frame)
+    expected = result.model.predict_typed(read_table(source((tmp_path / name).read_bytes())).frame)
     assert retrained(result, tmp_path, tmp_path / name if is_read else None) == pytest.approx(
         expected, 1e-4
     )

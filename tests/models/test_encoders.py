@@ -1,16 +1,18 @@
+"""Categories, numbers and text are encoded so that a model can learn from them."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from tests.support.tables import tune
 from tuner.models.encoders.categories import Codes, OneHot, TargetMeans
 from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
-from tuner.models.encoders.text import NGrams, Topics, _counts
+from tuner.models.encoders.text import NGrams, Topics
 
 RNG = np.random.default_rng(0)
 
@@ -60,12 +62,15 @@ def test_a_linear_model_bends_with_splines():
 
 
 @given(st.lists(st.text("abcÉ日 ", max_size=12) | st.none(), min_size=1, max_size=5))
-def test_ngrams_are_counted_as_scikit_learn_counts_them(texts):
-    (counts,) = _counts(pd.Series(texts, dtype="str"))
-    for row, text in zip(counts, texts, strict=True):
-        marked = f" {text or ''} ".replace(" ", "_")  # or it would merge the spaces
-        expected = CountVectorizer(analyzer="char", ngram_range=(2, 4)).fit_transform([marked])
-        assert sorted(row.data) == sorted(expected.data)
+def test_ngrams_are_weighted_as_scikit_learn_weights_them(texts):
+    texts = texts * 2  # an n-gram of only one row is left out
+    rows = NGrams("t", most=10_000).fit_transform(pd.DataFrame({"t": texts}, dtype="str"))
+    marked = [f" {text or ''} ".replace(" ", "_") for text in texts]  # or it would merge the spaces
+    tf_idf = TfidfVectorizer(
+        analyzer="char", ngram_range=(2, 4), sublinear_tf=True, smooth_idf=False
+    )
+    for row, expected in zip(rows, tf_idf.fit_transform(marked), strict=True):
+        assert sorted(row.data) == pytest.approx(sorted(3 * expected.data), rel=1e-5)
 
 
 @pytest.mark.parametrize("encoder", [NGrams("t", 100), Topics("t", 0)])

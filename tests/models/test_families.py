@@ -1,3 +1,5 @@
+"""Every model family learns from raw tables, awkward ones among them."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -230,7 +232,8 @@ def test_a_metric_with_a_logarithm_fails_no_trial_on_counts(metric):
     table["y"] = RNG.poisson(3 * np.exp(1.5 * table["a"]))
     tuned = tune(table, model="auto", metric=metric, n_trials=3, folds=2)
     assert tuned.verdict.tuned > tuned.verdict.dummy
-    assert tuned.model.predict(pd.DataFrame({"a": [-9.0]})) > 0
+    with pytest.warns(UserWarning, match="far outside its training range"):
+        assert tuned.model.predict(pd.DataFrame({"a": [-9.0]})) > 0
 
 
 def test_a_space_that_does_not_name_the_penalty_still_learns():

@@ -1,3 +1,5 @@
+"""The figures of a study show its trials, on axes with true labels."""
+
 import math
 
 import pytest
@@ -52,9 +54,8 @@ def test_each_figure_is_one_that_plotly_accepts(study):
 @pytest.mark.parametrize("start", [5, 30])
 def test_a_figure_of_the_new_trials_completes_the_old_one(study, start):
     whole = Run.of(study)
-    old = figures.parameter(Run.seen_by(None, whole.plan, "score", whole.trials[:start]), "depth")[
-        "data"
-    ]
+    earlier = Run.seen_by(None, whole.plan, "score", whole.trials[:start])
+    old = figures.parameter(earlier, "depth")["data"]
     new = figures.parameter(whole, "depth", start)["data"]
     assert [a["y"] + b["y"] for a, b in zip(old, new, strict=True)] == [
         t["y"] for t in figures.parameter(whole, "depth")["data"]

@@ -1,3 +1,5 @@
+"""New rows are typed as the model's training table was, with a note on whatever differs."""
+
 import io
 
 import pandas as pd

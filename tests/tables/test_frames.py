@@ -1,3 +1,5 @@
+"""A data frame's columns mean the same in training and at prediction."""
+
 from decimal import Decimal
 
 import pandas as pd

@@ -21,7 +21,7 @@ def made_of(*parts):
 
 
 @given(made_of("a", "N", "A", " ", "?", "é", "\t", "\0", "null", "\N{NO-BREAK SPACE}"))
-def test_words(texts):
+def test_few_and_many_words_are_tidied_alike(texts):
     def words(given):
         array = pa.chunked_array([["sliced off", *given]], TEXT)[1:]
         return pd.Series(Cells("x", array, np.arange(len(given)), ["aa"]).words)
@@ -33,7 +33,7 @@ def test_words(texts):
     made_of("1", "234", ",", ".", "-", "+", "$", "%", "(", ")", "e", " ", "٣"),
     st.sampled_from(["point", "comma"]),
 )
-def test_numbers(texts, mark):
+def test_few_and_many_numbers_are_parsed_alike(texts, mark):
     few, many = (parse_numbers(pd.Series(texts * n, dtype="str"), mark) for n in (1, 2 * FEW))
     pd.testing.assert_series_equal(many[: len(texts)], few)
 
@@ -51,7 +51,7 @@ def test_numbers(texts, mark):
     ),
     st.sampled_from(["day-first", "month-first", "year-first"]),
 )
-def test_dates(texts, order):
+def test_few_and_many_dates_are_parsed_alike(texts, order):
     few, many = (parse_dates(pd.Series(texts * n, dtype="str"), order) for n in (1, FEW + 1))
     pd.testing.assert_series_equal(many[: len(texts)], few)
 

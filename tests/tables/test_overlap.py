@@ -1,3 +1,5 @@
+"""The rows of an earlier table are recognised in a later export of it."""
+
 import numpy as np
 import pandas as pd
 from hypothesis import given

@@ -1,3 +1,5 @@
+"""A table's size is counted against the limits however its file is packed."""
+
 import io
 from contextlib import suppress
 from dataclasses import replace

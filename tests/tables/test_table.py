@@ -1,3 +1,5 @@
+"""Files as people save them are read as typed tables, or refused with the cause."""
+
 import csv
 import io
 
@@ -196,7 +198,7 @@ def test_a_quoted_word_reads_the_same_whichever_splitter_runs(ending):
 
 def test_every_stray_word_of_every_column_is_in_one_message():
     rows = ["1,2,2024-01-31"] * 60 + ["refused,2,soon", "not asked,pending,2024-01-31"]
-    with pytest.raises(InputError) as raised:
+    with pytest.raises(InputError, match="where a number belongs") as raised:
         read("\n".join(["age,income,day", *rows]))
     for word in ("age", "refused", "not asked", "income", "pending", "day", "soon"):
         assert repr(word) in str(raised.value)

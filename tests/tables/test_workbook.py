@@ -1,3 +1,5 @@
+"""Workbooks with merged cells, formulas and escapes are read as a spreadsheet shows them."""
+
 import io
 import zipfile
 

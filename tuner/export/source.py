@@ -143,7 +143,9 @@ def _arguments(value: object) -> Iterator[tuple[str, object]]:
         raise ConflictError(f"A script cannot make a {type(value).__name__}, which the model has.")
     parameters = inspect.signature(type(value)).parameters
     for name in sorted(given, key=[*parameters, *given].index):
-        if name not in parameters or repr(given[name]) != repr(parameters[name].default):
+        default = parameters[name].default if name in parameters else inspect.Parameter.empty
+        # A required argument may be a whole pipeline, whose `repr` is slow.
+        if default is inspect.Parameter.empty or repr(given[name]) != repr(default):
             yield name, given[name]
 
 

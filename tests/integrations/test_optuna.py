@@ -9,7 +9,7 @@ from optuna.testing import pytest_samplers
 from tests.support import drive
 from tuner import Float, Int, Study
 from tuner.integrations.optuna import SwarmSampler
-from tuner.integrations.optuna_space import SeenSpace
+from tuner.integrations.optuna_space import InferredSpace
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -56,7 +56,7 @@ def branching(trial):
 def test_conditions_are_found_from_the_trials():
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     study.optimize(branching, n_trials=40)
-    conditions = {n: d.get("when") for n, d in SeenSpace(study.trials).space.to_json().items()}
+    conditions = {n: d.get("when") for n, d in InferredSpace(study.trials).space.to_json().items()}
     assert conditions == {
         "model": None,
         "penalty": {"model": [0, 2]},

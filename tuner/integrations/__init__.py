@@ -1,1 +1,1 @@
-"""The swarm inside other tools. Each needs its own extra."""
+"""The swarm as a part of other tools. Each integration needs its own extra to be installed."""

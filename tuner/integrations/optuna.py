@@ -23,7 +23,7 @@ from tuner.engine.plan import LARGEST_SEED, Plan
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, Params
-from tuner.integrations.optuna_space import SeenSpace, dimension_of
+from tuner.integrations.optuna_space import InferredSpace, dimension_of
 from tuner.study.planning import chosen_seed, make_plan
 from tuner.swarm.choice import sampler_for
 from tuner.swarm.penalty import total_violation
@@ -58,7 +58,7 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         self._seed = checks.whole("seed", chosen_seed(seed), least=0, most=LARGEST_SEED)
         self._swarm = SwarmSettings.of(swarm)
         self._lock = threading.Lock()
-        self._mirror: _Mirror | None = None
+        self._mirror: _MirroredStudy | None = None
 
     def __getstate__(self) -> Json:
         return {"seed": self._seed, "swarm": self._swarm}
@@ -71,7 +71,7 @@ class SwarmSampler(optuna.samplers.BaseSampler):
     ) -> dict[str, BaseDistribution]:
         with self._lock:
             mirror = self._caught_up(study)
-            return dict(mirror.seen.distributions) if mirror else {}
+            return dict(mirror.inferred.distributions) if mirror else {}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -97,66 +97,68 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> object:
-        """A parameter that no trial has had yet starts in its middle, as in a `Study`."""
+        """Sample a parameter at random or, if no trial has had it yet, in its middle."""
         dimension = dimension_of(param_distribution)
         rng = np.random.default_rng(
             [self._seed, trial.number, zlib.crc32(ascii(param_name).encode())]
         )
         mirror = self._mirror
         # Trials that begin together, before any has ended, must not all be the same.
-        is_new = param_name not in mirror.seen.distributions if mirror else trial.number == 0
+        is_new = param_name not in mirror.inferred.distributions if mirror else trial.number == 0
         unit = 0.5 if is_new and dimension.is_ordered else rng.random()
         return param_distribution.to_external_repr(dimension.value(unit))
 
-    def _caught_up(self, study: optuna.Study) -> "_Mirror | None":
+    def _caught_up(self, study: optuna.Study) -> "_MirroredStudy | None":
         # Under Hyperband, the study's own method would give the trials of one bracket alone.
         trials = optuna.Study.get_trials(study, deepcopy=False)
         identity = study.study_name, trials[0].datetime_start
         mirror = self._mirror if self._mirror and self._mirror.identity == identity else None
-        news = [trial for trial in trials if not (mirror and trial.number in mirror.ended)]
-        if not (mirror and all(map(mirror.seen.explains, filter(_shows_the_space, news)))):
-            telling = list(filter(_shows_the_space, trials))
-            seen = SeenSpace(telling) if telling else None
-            if seen and not (mirror and mirror.seen == seen):
+        new_trials = [trial for trial in trials if not (mirror and trial.number in mirror.ended)]
+        if not (
+            mirror and all(map(mirror.inferred.explains, filter(_has_all_its_params, new_trials)))
+        ):
+            informative = list(filter(_has_all_its_params, trials))
+            inferred = InferredSpace(informative) if informative else None
+            if inferred and not (mirror and mirror.inferred == inferred):
                 plan = make_plan(
-                    seen.space, direction=_direction(study), seed=self._seed, swarm=self._swarm
+                    inferred.space, direction=_direction(study), seed=self._seed, swarm=self._swarm
                 )
-                mirror, news = _Mirror(identity, seen, plan), trials
+                mirror, new_trials = _MirroredStudy(identity, inferred, plan), trials
         if mirror:
-            mirror.take_in(news)
+            mirror.record(new_trials)
         self._mirror = mirror
         return mirror
 
 
-class _Mirror:
-    """An Optuna study's trials as the history of a swarm, under the same numbers."""
+class _MirroredStudy:
+    """A copy of an Optuna study's trials as the history of a swarm, under the same numbers."""
 
-    def __init__(self, identity: Hashable, seen: SeenSpace, plan: Plan) -> None:
-        self.identity, self.seen, self._plan = identity, seen, plan
+    def __init__(self, identity: Hashable, inferred: InferredSpace, plan: Plan) -> None:
+        self.identity, self.inferred, self._plan = identity, inferred, plan
         self.ended: set[int] = set()
         self._history = History(plan)
         self._sampler = sampler_for(plan, self._history)
 
     def propose(self, number: int) -> Params | None:
-        """None once every point has been tried."""
+        """Return the parameters of trial `number`, or None once every point has been tried."""
         with one_blas_thread():
             trial = self._sampler.propose(number)
         if trial:
             self._history.record(trial)
         return trial.params if trial else None
 
-    def take_in(self, trials: Sequence[FrozenTrial]) -> None:
+    def record(self, trials: Sequence[FrozenTrial]) -> None:
         for trial in trials:
             is_proposed = trial.number in self._history.trials
             if trial.state.is_finished():
                 self.ended.add(trial.number)
             elif is_proposed or not trial.params:
                 continue
-            params = self.seen.params(trial)
+            params = self.inferred.params(trial)
             if params or is_proposed:
-                self._history.record(self._converted(trial, params or {}))
+                self._history.record(self._as_trial(trial, params or {}))
 
-    def _converted(self, trial: FrozenTrial, params: Params) -> Trial:
+    def _as_trial(self, trial: FrozenTrial, params: Params) -> Trial:
         known, size = self._history.trials, self._plan.swarm.size
         previous = known.get(trial.number - size)
         near = known.get(trial.number, previous)
@@ -182,8 +184,8 @@ class _Mirror:
         return replace(step, curve=dict(sorted(trial.intermediate_values.items())))
 
 
-def _shows_the_space(trial: FrozenTrial) -> bool:
-    """One that failed may have done so before it had asked for all its parameters."""
+def _has_all_its_params(trial: FrozenTrial) -> bool:
+    """Return False for a failed trial, which may not have asked for all its parameters."""
     return bool(trial.params) and trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
 
 

@@ -1,4 +1,4 @@
-"""The space of an Optuna program, which only its trials reveal: ranges, and conditions."""
+"""The space of an Optuna program, with its ranges and conditions, inferred from its trials."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -16,13 +16,14 @@ from tuner.engine.space import Space
 from tuner.engine.values import Params
 
 _LATEST_RANGES = 10
-"""A range covers those of so many trials, so it follows a program that narrows it."""
+"""A range covers those of this many latest trials, so it follows a program that narrows it."""
 _MOST_PARENT_VALUES = 32
-"""An integer with more would explain by chance which trials have a parameter."""
+"""An integer with more values is never taken as the parent of a condition, because it would explain
+by chance which trials have a parameter."""
 
 
-class SeenSpace:
-    """In its `space`, a category is its index, which is also how Optuna stores it."""
+class InferredSpace:
+    """The space that some Optuna trials reveal. A category is its index, as in Optuna's storage."""
 
     def __init__(self, trials: Sequence[FrozenTrial]) -> None:
         names = dict.fromkeys(name for trial in trials for name in trial.distributions)
@@ -34,10 +35,10 @@ class SeenSpace:
         self.space = Space(self._dimensions)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SeenSpace) and self._dimensions == other._dimensions
+        return isinstance(other, InferredSpace) and self._dimensions == other._dimensions
 
     def explains(self, trial: FrozenTrial) -> bool:
-        """Whether the trial has just the parameters and the ranges that this space expects."""
+        """Return whether the trial has just the parameters and ranges that this space expects."""
         params = self.params(trial)
         return (
             params is not None
@@ -46,7 +47,7 @@ class SeenSpace:
         )
 
     def params(self, trial: FrozenTrial) -> Params | None:
-        """Those that this space knows and takes to be active. None if one is out of its range."""
+        """Return the trial's parameters that are active here, or None if one is out of range."""
         params: Params = {}
         stored = _stored_values(trial)
         for name, dimension in self._dimensions.items():
@@ -56,7 +57,7 @@ class SeenSpace:
         return None if None in params.values() else params
 
     def _condition(self, name: str, rows: list[dict[str, float]]) -> Condition | None:
-        """On an earlier parameter whose values tell the trials with this one from those without."""
+        """Find an earlier parameter whose value tells which trials have the parameter `name`."""
         having, lacking = ([row for row in rows if (name in row) == has] for has in (True, False))
         parents = [
             (dimension.count, parent, dimension)
@@ -75,6 +76,7 @@ class SeenSpace:
 
 
 def dimension_of(distribution: BaseDistribution, when: Condition | None = None) -> Dimension:
+    """Convert one of Optuna's distributions to a dimension."""
     if isinstance(distribution, CategoricalDistribution):
         return Categorical(range(len(distribution.choices)), when=when)
     if isinstance(distribution, IntDistribution):
@@ -106,7 +108,10 @@ def _stored_values(trial: FrozenTrial) -> dict[str, float]:
 
 
 def _on_the_grid(dimension: Dimension, value: float) -> float | None:
-    """Optuna's steps have rounding errors, and a trial that was enqueued may be anywhere."""
+    """Return the nearest value that the dimension can take, or None if it is out of range.
+
+    Optuna's steps have rounding errors, and a trial that was enqueued may be anywhere.
+    """
     value = int(value) if isinstance(dimension, Categorical) else value
     if dimension.unit(value) is not None:
         return value

@@ -1,1 +1,1 @@
-"""`PSOSearchCV`: the run loop as a scikit-learn estimator."""
+"""`PSOSearchCV`, the scikit-learn estimator that searches parameters with the swarm."""

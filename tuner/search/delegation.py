@@ -1,4 +1,4 @@
-"""A meta-estimator that answers as its `best_estimator_` does."""
+"""The methods that a search passes on to its `best_estimator_`."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,8 +12,8 @@ from tuner.engine.values import Params
 from tuner.study.folds import Data
 
 
-def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:
-    def check(search: "ActsAsBest") -> bool:
+def _best_has(name: str) -> Callable[["BestEstimatorMixin"], bool]:
+    def check(search: "BestEstimatorMixin") -> bool:
         search._require_refit(name)
         getattr(getattr(search, "best_estimator_", search.estimator), name)
         return True
@@ -21,7 +21,9 @@ def _best_has(name: str) -> Callable[["ActsAsBest"], bool]:
     return check
 
 
-class ActsAsBest(MetaEstimatorMixin, BaseEstimator):
+class BestEstimatorMixin(MetaEstimatorMixin, BaseEstimator):
+    """A meta-estimator that predicts and transforms with its `best_estimator_`."""
+
     estimator: BaseEstimator
     refit: bool | str | Callable[[Params], int]
     best_estimator_: BaseEstimator

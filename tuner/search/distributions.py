@@ -1,4 +1,4 @@
-"""From RandomizedSearchCV's `param_distributions` to a space."""
+"""The conversion of RandomizedSearchCV's `param_distributions` to a space."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -21,6 +21,7 @@ _DRAWS = 1000
 
 
 def space_of(distributions: object, seed: int) -> Space:
+    """Return the space for `param_distributions`. `seed` serves objects that can only `rvs`."""
     if isinstance(distributions, Mapping) and distributions:
         return Space(_dimensions(distributions, seed))
     alternatives = [distributions] if isinstance(distributions, Mapping) else distributions
@@ -113,7 +114,10 @@ def check_names(estimator: BaseEstimator, space: Space) -> None:
 
 
 def _is_passed_through(estimator: BaseEstimator, space: Space, name: str, known: set[str]) -> bool:
-    """LightGBM and XGBoost take any name, so for them only a near miss counts as a slip."""
+    """Return whether an estimator takes this name though it does not list it.
+
+    LightGBM and XGBoost take any name, so for them only a near miss counts as a typo.
+    """
     owner, _, leaf = name.rpartition("__")
     siblings = [other.rpartition("__")[2] for other in known if other.rpartition("__")[0] == owner]
     if difflib.get_close_matches(leaf, siblings, cutoff=0.88):
@@ -129,8 +133,8 @@ def _is_passed_through(estimator: BaseEstimator, space: Space, name: str, known:
     return False
 
 
-def untouched_steps(estimator: BaseEstimator, space: Space) -> int:
-    """How many leading steps of a plain pipeline are the same in every trial."""
+def count_fixed_steps(estimator: BaseEstimator, space: Space) -> int:
+    """Return how many leading steps of a plain pipeline are the same in every trial."""
     if type(estimator) is not Pipeline or estimator.memory is not None:
         return 0
     names = [name for name, _ in estimator.steps]

@@ -1,4 +1,4 @@
-"""The estimator itself: its arguments, `fit` and `score`."""
+"""The class `PSOSearchCV`: its arguments, `fit` and `score`."""
 
 import numbers
 import os
@@ -21,18 +21,18 @@ from tuner.engine.space import SpaceLike
 from tuner.engine.values import Params
 from tuner.errors import InputError
 from tuner.search import scoring as scorers
-from tuner.search.delegation import ActsAsBest
-from tuner.search.distributions import check_names, space_of, untouched_steps
+from tuner.search.delegation import BestEstimatorMixin
+from tuner.search.distributions import check_names, count_fixed_steps, space_of
+from tuner.search.evaluator import SearchEvaluator, check_refit
 from tuner.search.results import cv_results, fold_details
-from tuner.search.running import searched
+from tuner.search.running import RunOptions, run_search
 from tuner.search.scoring import Scoring
-from tuner.search.work import SearchWork, check_refit
 from tuner.study.folds import Data, Scorer
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.study import study_of
 
 
-class PSOSearchCV(ActsAsBest):
+class PSOSearchCV(BestEstimatorMixin):
     """Search parameters with a guided particle swarm, in place of RandomizedSearchCV.
 
     `estimator`, `scoring`, `refit`, `cv`, `random_state` and `return_train_score` mean what they
@@ -158,7 +158,7 @@ class PSOSearchCV(ActsAsBest):
         for_fit, for_score, for_split = scorers.route(
             self, list((named or {"": scorer}).values()), params
         )
-        work = SearchWork(
+        evaluator = SearchEvaluator(
             clone(self.estimator),
             X,
             y,
@@ -166,29 +166,29 @@ class PSOSearchCV(ActsAsBest):
             scorer,
             for_fit,
             for_score,
-            fixed_steps=0 if for_fit else untouched_steps(self.estimator, plan.space),
+            fixed_steps=0 if for_fit else count_fixed_steps(self.estimator, plan.space),
             scores_output_only=scorers.is_built_in(self.scoring),
             refit=False if callable(self.refit) else self.refit,
             return_train_score=self.return_train_score,
         )
-        with searched(self, plan, work) as study:
+        with run_search(plan, evaluator, self._run_options()) as study:
             for attribute in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
                 delattr(self, attribute)
             assert study.best
             filler = np.nan if isinstance(self.error_score, str) else self.error_score
-            self.cv_results_ = cv_results(study.trials, len(work.splits), filler)
+            self.cv_results_ = cv_results(study.trials, len(evaluator.splits), filler)
             self.study_ = study_of(study)
-            self.n_splits_ = len(work.splits)
+            self.n_splits_ = len(evaluator.splits)
             self.scorer_ = named or scorer
             self.multimetric_ = "test" in fold_details(study.best)[0]
             if self.refit or not self.multimetric_:
-                self._choose(study.best.number)
+                self._set_best(study.best.number)
             if self.refit:
-                self._refit(work)
+                self._refit(evaluator)
         return self
 
     def score(self, X: Data, y: Data = None, **params: object) -> float:
-        """The best estimator's score, by the metric that chose it."""
+        """Return the best estimator's score, by the metric that chose it."""
         self._require_refit("score")
         best = self._best()
         if scorers.is_routing():
@@ -204,7 +204,7 @@ class PSOSearchCV(ActsAsBest):
         return cast(float, score[cast(str, self.refit)] if isinstance(score, dict) else score)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Who may ask for which argument of `fit` and `score`."""
+        """Return how the arguments of `fit` and `score` are routed."""
         to_scorer = (
             MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
         )
@@ -253,7 +253,7 @@ class PSOSearchCV(ActsAsBest):
         return plan
 
     def _scorers(self) -> tuple[dict[str, Scorer] | None, Scorer]:
-        """Each of several metrics' scorers, and the one callable that gives all scores."""
+        """Return the scorers by name if there are several, and one that gives all scores."""
         named = scorers.named_scorers(self.estimator, self.scoring)
         if named:
             check_refit(self.refit, named)
@@ -270,15 +270,24 @@ class PSOSearchCV(ActsAsBest):
             raise InputError("No fits were performed, because cv gave no splits.")
         return splits
 
-    def _is_racing(self) -> bool:
-        return self.racing and not callable(self.refit)
-
-    def _metric_name(self) -> str:
+    def _run_options(self) -> RunOptions:
         named = scorers.named_scorers(self.estimator, self.scoring) or {}
         names = (self.scoring, self.refit, *named, "score")
-        return next(name for name in names if isinstance(name, str))
+        return RunOptions(
+            scoring=self.scoring,
+            metric_name=next(name for name in names if isinstance(name, str)),
+            is_seeded=self.random_state is not None,
+            is_racing=self.racing and not callable(self.refit),
+            raises_errors=self.error_score == "raise",
+            is_verbose=bool(self.verbose),
+            n_jobs=self.n_jobs,
+            cluster=self.cluster,
+            trial_timeout=self.trial_timeout,
+            db=self.db,
+            name=self.name,
+        )
 
-    def _choose(self, best: int) -> None:
+    def _set_best(self, best: int) -> None:
         if callable(self.refit):
             best = self.refit(self.cv_results_)
             if not isinstance(best, numbers.Integral):
@@ -290,9 +299,11 @@ class PSOSearchCV(ActsAsBest):
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][best]
         self.best_index_, self.best_params_ = best, self.cv_results_["params"][best]
 
-    def _refit(self, work: SearchWork) -> None:
-        model, start = work.configured(self.best_params_), time.perf_counter()
-        model.fit(work.X, *([] if work.y is None else [work.y]), **work.fit_params)
+    def _refit(self, evaluator: SearchEvaluator) -> None:
+        model, start = evaluator.configured(self.best_params_), time.perf_counter()
+        model.fit(
+            evaluator.X, *([] if evaluator.y is None else [evaluator.y]), **evaluator.fit_params
+        )
         self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
         if hasattr(model, "feature_names_in_"):
             self.feature_names_in_ = model.feature_names_in_

@@ -1,4 +1,4 @@
-"""A digest of everything that decides a search's results, the same in every process."""
+"""A digest of everything that decides a search's results, by which a stored run is found again."""
 
 import inspect
 import sys
@@ -13,11 +13,15 @@ _BOOKKEEPING = ("__firstlineno__", "__slotnames__", "__annotations__", "__datacl
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a digest of data, estimators and code that is the same in every process."""
     return str(_Hasher().hash(parts))
 
 
 class _Hasher(NumpyHasher):
-    """joblib knows a function or a class by its name. A user's own may change under one name."""
+    """joblib's hasher, changed to hash the user's functions and classes by their content.
+
+    joblib hashes them by name, but the user may edit them and keep the name.
+    """
 
     def __init__(self) -> None:
         super().__init__(hash_name="sha256", coerce_mmap=True)
@@ -26,7 +30,7 @@ class _Hasher(NumpyHasher):
     def save(self, value: object) -> None:
         if isinstance(value, CodeType):
             value = value.co_code, value.co_consts, value.co_names
-        elif isinstance(value, FunctionType | type) and _is_users(value):
+        elif isinstance(value, FunctionType | type) and _is_user_code(value):
             is_new = id(value) not in self._described
             self._described.add(id(value))
             value = value.__qualname__, _content(value) if is_new else None
@@ -43,7 +47,7 @@ class _Hasher(NumpyHasher):
             self.save(items and list(items))
 
 
-def _is_users(value: FunctionType | type) -> bool:
+def _is_user_code(value: FunctionType | type) -> bool:
     file = getattr(sys.modules.get(value.__module__), "__file__", None)
     is_local = value.__module__ == "__main__" or "<" in value.__qualname__
     return is_local or (file is not None and not file.startswith(_INSTALLED))
@@ -57,11 +61,11 @@ def _content(value: FunctionType | type) -> object:
         return value.__bases__, {
             name: m
             for name, m in members.items()
-            if _shapes_results(m) and name not in _BOOKKEEPING
+            if _may_affect_results(m) and name not in _BOOKKEEPING
         }
     names = _names_in(value.__code__)
     used = {
-        n: item for n, item in value.__globals__.items() if n in names and _shapes_results(item)
+        n: item for n, item in value.__globals__.items() if n in names and _may_affect_results(item)
     }
     enclosed = dict(inspect.getclosurevars(value).nonlocals)
     return value.__code__, value.__defaults__, value.__kwdefaults__, enclosed, used
@@ -72,8 +76,8 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _shapes_results(value: object) -> bool:
-    """Code, data and estimators, unlike a logger or a connection."""
+def _may_affect_results(value: object) -> bool:
+    """Return True for code, data and estimators, but not for a logger or a connection."""
     is_plain = isinstance(
         value, FunctionType | type | str | int | float | tuple | list | dict | set
     )

@@ -1,4 +1,4 @@
-"""From trials to `cv_results_`."""
+"""The conversion of trials to `cv_results_`."""
 
 from contextlib import suppress
 
@@ -10,11 +10,12 @@ from tuner.engine.values import Json
 
 
 def fold_details(trial: Trial) -> list[Json]:
+    """Return the times and further scores that were recorded for each of a trial's folds."""
     return list((trial.details or {}).get("folds", []))
 
 
 def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> Json:
-    """One of the trials must be complete."""
+    """Return `cv_results_` for these trials, at least one of which must be complete."""
     status = np.array([trial.status for trial in trials], dtype=object)
     example = fold_details(next(trial for trial in trials if trial.status == "complete"))[0]
     results: Json = {}
@@ -47,13 +48,12 @@ def _scores(trial: Trial, side: str, metric: str | None) -> list[float]:
     if side == "test" and metric is None:
         return trial.fold_scores
     scores = [fold[side] for fold in fold_details(trial)]
-    return [
-        float(score if metric is None else score[metric]) for score in scores
-    ]  # "nan" if stored
+    # A stored NaN comes back as the text "nan".
+    return [float(score if metric is None else score[metric]) for score in scores]
 
 
 def _param_column(trials: list[Trial], name: str) -> np.ma.MaskedArray:
-    """Masked where the parameter is inactive, and numeric if all its values are."""
+    """Return a parameter's values, masked where it is inactive and numeric if all are."""
     values = {row: trial.params[name] for row, trial in enumerate(trials) if name in trial.params}
     dtype = np.dtype(object)
     with suppress(ValueError):

@@ -1,10 +1,11 @@
-"""Running a search's trials: where the fits go, and what happens when it is cut short."""
+"""The run of a search's trials: where the fits go, and what happens when it is cut short."""
 
 import multiprocessing
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from joblib import cpu_count, effective_n_jobs
@@ -12,8 +13,9 @@ from sklearn.exceptions import FitFailedWarning
 
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, StoreError, TakenOverError, describe
+from tuner.search.evaluator import SearchEvaluator, UsageError
 from tuner.search.fingerprint import fingerprint
-from tuner.search.work import SearchWork, UsageError
+from tuner.search.scoring import Scoring
 from tuner.study import loop
 from tuner.study.loop import commonest_failure
 from tuner.study.progress import ProgressBar
@@ -24,7 +26,6 @@ from tuner.workers.edited_code import sending_edited_code
 from tuner.workers.placement import place
 
 if TYPE_CHECKING:
-    from tuner.search.estimator import PSOSearchCV
     from tuner.store.leases import Lease
 
 
@@ -32,15 +33,35 @@ class WrongTypeError(InputError, TypeError):
     """The estimator refuses the type of its data, for which scikit-learn expects a `TypeError`."""
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments of `PSOSearchCV` that say how its trials are run and stored."""
+
+    scoring: Scoring
+    metric_name: str
+    is_seeded: bool
+    is_racing: bool
+    raises_errors: bool
+    is_verbose: bool
+    n_jobs: int | None
+    cluster: str | None
+    trial_timeout: float | None
+    db: str | os.PathLike[str] | None
+    name: str | None
+
+
 @contextmanager
-def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[StudyState]:
-    """A study with a best trial. A stored run counts as finished once the block is left."""
+def run_search(plan: Plan, evaluator: SearchEvaluator, options: RunOptions) -> Iterator[StudyState]:
+    """Run the trials, and yield the study, which has a best trial.
+
+    A stored run is marked as finished only once the block is left, so that it includes the refit.
+    """
     lease = None
-    if search.db is not None:
-        plan, lease = _lease(search.db, search, plan, work)
+    if options.db is not None:
+        plan, lease = _lease(options.db, options, plan, evaluator)
     study = StudyState(plan, lease.storage() if lease else None)
     try:
-        _report_failures(study, _run(search, study, work, lease))
+        _report_failures(study, _run(options, study, evaluator, lease))
         yield study
     except BaseException as error:
         if lease:
@@ -58,31 +79,29 @@ def searched(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[St
 
 
 def _run(
-    search: "PSOSearchCV", study: StudyState, work: SearchWork, lease: "Lease | None"
+    options: RunOptions, study: StudyState, evaluator: SearchEvaluator, lease: "Lease | None"
 ) -> Exception | None:
-    """Gives the first exception that a fit raised."""
+    """Run the loop, and return the first exception that a fit raised, if any."""
     causes: list[Exception] = []
 
     def on_failure(failure: Failure) -> None:
-        if search.error_score == "raise" or isinstance(failure.exception, UsageError):
+        if options.raises_errors or isinstance(failure.exception, UsageError):
             raise failure.exception or RuntimeError(failure.reason)
         if failure.exception and not causes:
             causes.append(failure.exception)
 
     try:
         with (
-            _workers(search, study.plan, work) as workers,
-            ProgressBar(search._metric_name(), is_shown=bool(search.verbose)) as bar,
+            _workers(options, study.plan, evaluator) as workers,
+            ProgressBar(options.metric_name, is_shown=options.is_verbose) as bar,
         ):
             hooks = loop.Hooks(
                 on_trial=lambda _: bar.update(study),
                 on_failure=on_failure,
                 on_tick=lease.check if lease else lambda: None,
             )
-            timeout = search.trial_timeout
-            loop.run(
-                study, work, workers, prunes=search._is_racing(), step_timeout=timeout, hooks=hooks
-            )
+            prunes, timeout = options.is_racing, options.trial_timeout
+            loop.run(study, evaluator, workers, prunes=prunes, step_timeout=timeout, hooks=hooks)
     except KeyboardInterrupt:
         if study.best is None:
             raise
@@ -93,39 +112,51 @@ def _run(
 
 
 @contextmanager
-def _workers(search: "PSOSearchCV", plan: Plan, work: SearchWork) -> Iterator[Workers]:
-    n_jobs = effective_n_jobs(None) if search.n_jobs is None else search.n_jobs
+def _workers(options: RunOptions, plan: Plan, evaluator: SearchEvaluator) -> Iterator[Workers]:
+    n_jobs = effective_n_jobs(None) if options.n_jobs is None else options.n_jobs
     # As in scikit-learn, a worker of another pool does not start a pool of its own.
     is_alone = n_jobs == 1 or multiprocessing.current_process().daemon
-    if is_alone and search.cluster is None and search.trial_timeout is None:
-        with InProcess(work) as workers:
+    if is_alone and options.cluster is None and options.trial_timeout is None:
+        with InProcess(evaluator) as workers:
             yield workers
         return
     size = n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
     with (
-        sending_edited_code(work.estimator, work.scorer, plan.space),
-        place(work, (plan.window or 1) * len(work.splits), size, search.cluster) as workers,
+        sending_edited_code(evaluator.estimator, evaluator.scorer, plan.space),
+        place(
+            evaluator, (plan.window or 1) * len(evaluator.splits), size, options.cluster
+        ) as workers,
     ):
         yield workers
 
 
 def _lease(
-    db: str | os.PathLike[str], search: "PSOSearchCV", plan: Plan, work: SearchWork
+    db: str | os.PathLike[str], options: RunOptions, plan: Plan, evaluator: SearchEvaluator
 ) -> tuple[Plan, "Lease"]:
+    """Take over the unfinished stored run of this very search, or store a new one."""
     from tuner.store.database import Database
     from tuner.store.leases import lease_search
     from tuner.store.records import NewJob
 
-    decides: list[object] = [
-        plan.to_json() | {"seed": None if search.random_state is None else plan.seed},
+    determinants: list[object] = [
+        plan.to_json() | {"seed": plan.seed if options.is_seeded else None},
         [[axis.dimension.value(unit / 9) for unit in range(10)] for axis in plan.space.axes],
         [getattr(axis.dimension, "choices", None) for axis in plan.space.axes],
-        *(work.estimator, work.X, work.y, work.splits, work.fit_params, work.score_params),
-        *(search.scoring, work.refit, work.return_train_score, search._is_racing()),
+        *(
+            evaluator.estimator,
+            evaluator.X,
+            evaluator.y,
+            evaluator.splits,
+            evaluator.fit_params,
+            evaluator.score_params,
+        ),
+        *(options.scoring, evaluator.refit, evaluator.return_train_score, options.is_racing),
     ]
-    settings = {"metric": search._metric_name(), "validation": f"{len(work.splits)} folds"}
-    name = search.name or type(search.estimator).__name__
-    return lease_search(Database(db), NewJob("search", name, plan, settings), fingerprint(*decides))
+    settings = {"metric": options.metric_name, "validation": f"{len(evaluator.splits)} folds"}
+    name = options.name or type(evaluator.estimator).__name__
+    return lease_search(
+        Database(db), NewJob("search", name, plan, settings), fingerprint(*determinants)
+    )
 
 
 def _report_failures(study: StudyState, cause: Exception | None) -> None:

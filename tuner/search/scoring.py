@@ -1,4 +1,4 @@
-"""A search's scorers, and which arguments of `fit` go to whom."""
+"""A search's scorers, and the routing of the extra arguments of `fit`."""
 
 import inspect
 import warnings
@@ -16,7 +16,7 @@ Scoring = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
 
 
 def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Scorer] | None:
-    """For a list or a dict of metrics, each one's scorer. Otherwise None."""
+    """Return each metric's scorer if `scoring` is a list or a dict, and otherwise None."""
     if not isinstance(scoring, list | tuple | set | Mapping):
         return None
     check_scoring(estimator, scoring)  # for its errors
@@ -26,7 +26,7 @@ def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Score
 
 
 def is_built_in(scoring: Scoring) -> bool:
-    """Whether every metric is one of scikit-learn's by name, or the estimator's own."""
+    """Return whether every metric is one of scikit-learn's by name, or the estimator's own."""
     if isinstance(scoring, list | tuple | set | Mapping):
         return all(map(is_built_in, scoring.values() if isinstance(scoring, Mapping) else scoring))
     return scoring is None or isinstance(scoring, str)
@@ -37,7 +37,7 @@ def is_routing() -> bool:
 
 
 def route(search: BaseEstimator, scorers: list[Scorer], params: Params) -> tuple[Params, ...]:
-    """The arguments for the estimator's fit, for the scorer and for the splitter."""
+    """Split `params` into those for the estimator's fit, for the scorer and for the splitter."""
     if is_routing():
         routed = process_routing(search, "fit", **params)
         return dict(routed.estimator.fit), dict(routed.scorer.score), dict(routed.splitter.split)

@@ -3,7 +3,7 @@
 import os
 import uuid
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import httpx
 
@@ -16,14 +16,27 @@ from tuner.engine.values import Json, Params, plain
 from tuner.errors import ConflictError, NotFoundError, TunerError, never_asked
 from tuner.utils.threads import repeat
 
-if TYPE_CHECKING:
-    from tuner.client import Client
+
+class Service(Protocol):
+    """The methods of `Client` that a study on a service needs."""
+
+    def request(
+        self, method: str, path: str, *, json: Json | None = None, headers: dict[str, str] = ...
+    ) -> httpx.Response: ...
+
+    def job(self, job: int, /) -> Json: ...
+
+    def trials(self, job: int, /) -> list[Json]: ...
+
+    def front(self, job: int, /) -> list[Json]: ...
+
+    def resume(self, job: int, /, *, n_trials: int) -> Json: ...
 
 
 class RemoteState:
     """An `AskAndTell` that renews the trials that it holds."""
 
-    def __init__(self, client: "Client", job: Json, space: Space) -> None:
+    def __init__(self, client: Service, job: Json, space: Space) -> None:
         self.job_id: int = job["id"]
         self._client, self._name = client, uuid.uuid4().hex
         stored = {name: job[name] for name in ("space", "direction", "seed", "swarm", "max_steps")}

@@ -1,4 +1,4 @@
-"""What a worker holds for a search: one fold gives every metric, and its times."""
+"""The evaluator of `PSOSearchCV`, which records every metric and the times of each fold."""
 
 import math
 import numbers
@@ -18,6 +18,7 @@ class UsageError(InputError):
 
 
 def check_refit(refit: object, metrics: Collection[str]) -> None:
+    """Raise an error unless `refit` says how to choose among several metrics."""
     if (
         refit is not False
         and not callable(refit)
@@ -30,9 +31,11 @@ def check_refit(refit: object, metrics: Collection[str]) -> None:
 
 
 @dataclass
-class SearchWork(CrossValidation):
+class SearchEvaluator(CrossValidation):
+    """A cross-validation whose measurements hold the details that `cv_results_` needs."""
+
     refit: bool | str = True
-    """False stands for a callable too, which has no need to travel."""
+    """The search's `refit`, with False in place of a callable, which workers do not need."""
     return_train_score: bool = False
 
     def measure(self, params: Params, step: int) -> Measurement:

@@ -9,14 +9,15 @@ from starlette.types import Lifespan
 
 from tuner.jobs.limits import Limits
 from tuner.jobs.loading import LoadedModels
-from tuner.jobs.remote import RemoteStudies
+from tuner.jobs.service import Service
+from tuner.jobs.studies import OpenStudies
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 
 from . import datasets, jobs, keys, models, monitoring, studies, uploads
 from .dashboard import compare, job, lists, login, new_run, rendering, runs
 from .guards import guard
-from .parameters import ServiceState
+from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
 from .security import Access, Gate
 
@@ -37,10 +38,9 @@ def create_app(
         redoc_url=None,
         servers=[{"url": "."}],  # beside the specification, under whatever prefix
     )
-    access, loaded = Access(db, token), LoadedModels(db, limits.loaded_mb * 2**20)
-    app.state.service = ServiceState(
-        db, access, limits, RemoteStudies(db, limits), StoredRuns(db), loaded
-    )
+    access = Access(db, token)
+    service = Service(db, limits, LoadedModels(db, limits.loaded_mb * 2**20))
+    app.state.tuner = AppState(service, limits, access, OpenStudies(db, limits), StoredRuns(db))
     app.add_middleware(GZipMiddleware, minimum_size=1500, compresslevel=1)
     app.add_middleware(BodyLimit, upload_mb=limits.upload_mb)
     app.add_middleware(Gate, access=access)

@@ -4,30 +4,33 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends
 
-from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
+from tuner.jobs.datasets import DatasetView
 from tuner.jobs.views import Page
-from tuner.store.files import delete_dataset
 from tuner.store.records import DatasetFilter
 
-from .parameters import After, Db, Limit
+from .parameters import After, CallersService, Limit, page_of
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
 @router.get("")
 def list_datasets(
-    db: Db, wanted: Annotated[DatasetFilter, Depends()], limit: Limit, after: After = None
+    service: CallersService,
+    wanted: Annotated[DatasetFilter, Depends()],
+    limit: Limit,
+    after: After = None,
 ) -> Page[DatasetView]:
     """Newest first. `name` matches any part, whatever its case, accents and spaces."""
-    return dataset_page(db, wanted, after, limit)
+    found = service.datasets(**vars(wanted), after=after, limit=limit + 1)
+    return page_of(found, limit, lambda dataset: dataset.id)
 
 
 @router.get("/{dataset}")
-def get_dataset(db: Db, dataset: int) -> DatasetView:
-    return dataset_view(db, dataset)
+def get_dataset(service: CallersService, dataset: int) -> DatasetView:
+    return service.dataset(dataset)
 
 
 @router.delete("/{dataset}", status_code=204)
-def remove_dataset(db: Db, dataset: int) -> None:
+def remove_dataset(service: CallersService, dataset: int) -> None:
     """Refused while a job uses it. The refusal says whose job that is."""
-    delete_dataset(db, dataset)
+    service.delete_dataset(dataset)

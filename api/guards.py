@@ -20,7 +20,7 @@ async def guard(request: Request) -> None:
         _check_query(request)
     person: Person = request.state.person
     if not person.is_admin and changes_something(request):
-        db = request.app.state.service.db
+        db = request.app.state.tuner.service.db
         await run_in_threadpool(_check_owner, db, person, request.path_params)
 
 

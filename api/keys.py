@@ -2,14 +2,12 @@
 
 from fastapi import APIRouter, Depends
 
-from tuner.errors import ForbiddenError, blaming
-from tuner.jobs import keys
-from tuner.jobs.views import Page
-from tuner.store.keys import revoke_key
+from tuner.errors import ForbiddenError
+from tuner.jobs.views import KeyView, NewKeyView, Page
 from tuner.tuning.settings import Request
 from tuner.utils.access import Person, Role
 
-from .parameters import Caller, Db, RetryKey
+from .parameters import Caller, CallersService, RetrySafeService
 
 router = APIRouter(tags=["keys"])
 
@@ -28,24 +26,23 @@ class KeyRequest(Request):
 
 
 @router.get("/me")
-def whose_key(caller: Caller) -> Person:
+def whose_key(service: CallersService) -> Person:
     """The name and the role of the caller's key."""
-    return caller
+    return service.me()
 
 
 @router.get("/keys", dependencies=FOR_ADMINS)
-def list_keys(db: Db) -> Page[keys.KeyView]:
-    return Page(items=keys.key_views(db))
+def list_keys(service: CallersService) -> Page[KeyView]:
+    return Page(items=service.keys())
 
 
 @router.post("/keys", status_code=201, dependencies=FOR_ADMINS)
-def add_key(db: Db, request: KeyRequest, retry_key: RetryKey) -> keys.NewKeyView:
+def add_key(service: RetrySafeService, request: KeyRequest) -> NewKeyView:
     """From the first key on, every call needs one."""
-    with blaming("name"):
-        return keys.add_key(db, request.name, request.role, retry_key)
+    return service.add_key(request.name, request.role)
 
 
 @router.delete("/keys/{name}", status_code=204, dependencies=FOR_ADMINS)
-def revoke(db: Db, name: str, retry_key: RetryKey) -> None:
+def revoke(service: RetrySafeService, name: str) -> None:
     """Its token and its sessions stop working at once."""
-    revoke_key(db, name, retry_key)
+    service.revoke_key(name)

@@ -5,12 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from tuner.jobs.published import ModelView, model_view, model_views
-from tuner.jobs.views import Page
-from tuner.store import releases
+from tuner.jobs.views import ModelView, Page
 from tuner.tuning.settings import Request
 
-from .parameters import Caller, Db, RetryKey
+from .parameters import CallersService, RetrySafeService
 
 router = APIRouter(prefix="/models", tags=["published models"])
 
@@ -31,42 +29,33 @@ class Rollback(Request):
 
 
 @router.get("")
-def list_models(db: Db) -> Page[ModelView]:
+def list_models(service: CallersService) -> Page[ModelView]:
     """By name, on one page."""
-    return Page(items=model_views(db))
+    return Page(items=service.models())
 
 
 @router.get("/{name}")
-def get_model(db: Db, name: str) -> ModelView:
-    return model_view(db, name)
+def get_model(service: CallersService, name: str) -> ModelView:
+    return service.model(name)
 
 
 @router.put("/{name}")
-def publish(
-    db: Db, caller: Caller, name: str, publication: Publication, retry_key: RetryKey
-) -> ModelView:
+def publish(service: RetrySafeService, name: str, publication: Publication) -> ModelView:
     """Let the name stand for the job's model as it is now."""
-    releases.publish(db, name, publication.job, caller, publication.expected_release, retry_key)
-    return model_view(db, name)
+    return service.publish(publication.job, name, expected_release=publication.expected_release)
 
 
 @router.post("/{name}/rollback")
-def roll_back(
-    db: Db, caller: Caller, name: str, retry_key: RetryKey, rollback: Rollback | None = None
-) -> ModelView:
+def roll_back(service: RetrySafeService, name: str, rollback: Rollback | None = None) -> ModelView:
     """Go back to the model that the name stood for before."""
-    asked = rollback or Rollback()
-    releases.roll_back(db, name, caller, asked.expected_release, asked.to_release, retry_key)
-    return model_view(db, name)
+    return service.rollback(name, **dict(rollback or Rollback()))
 
 
 @router.delete("/{name}", status_code=204)
 def unpublish(
-    db: Db,
-    caller: Caller,
+    service: RetrySafeService,
     name: str,
-    retry_key: RetryKey,
     expected_release: Annotated[int | None, Query(ge=0, description=_EXPECTED)] = None,
 ) -> None:
     """Remove the name and its history. The jobs stay."""
-    releases.unpublish(db, name, caller, expected_release, retry_key)
+    service.unpublish(name, expected_release=expected_release)

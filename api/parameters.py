@@ -1,13 +1,15 @@
 """Parameters that several routes share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 
 from tuner.jobs.limits import Limits
-from tuner.jobs.loading import LoadedModels
-from tuner.jobs.remote import RemoteStudies
+from tuner.jobs.service import Service
+from tuner.jobs.studies import OpenStudies
+from tuner.jobs.views import Item, Page
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.store.records import LARGEST_ID
@@ -19,25 +21,26 @@ _PAGE_SIZE = 100
 
 
 @dataclass
-class ServiceState:
-    db: Database
-    access: Access
+class AppState:
+    """What a server keeps from one request to the next."""
+
+    service: Service
     limits: Limits
-    studies: RemoteStudies
+    access: Access
+    studies: OpenStudies
     runs: StoredRuns
-    models: LoadedModels
 
 
-async def _service(request: Request) -> ServiceState:
-    service: ServiceState = request.app.state.service
-    return service
+async def _state(request: Request) -> AppState:
+    state: AppState = request.app.state.tuner
+    return state
 
 
-Service = Annotated[ServiceState, Depends(_service)]
+State = Annotated[AppState, Depends(_state)]
 
 
-async def _database(service: Service) -> Database:
-    return service.db
+async def _database(state: State) -> Database:
+    return state.service.db
 
 
 async def _person(request: Request) -> Person:
@@ -58,15 +61,36 @@ async def _retry_key(
         ),
     ] = None,
 ) -> str | None:
-    """One person's key never finds another's job."""
+    """Prefix the key with the caller's name, so that it never matches another person's request."""
     return key and f"{caller.name or ''} {key}"
 
 
-async def _limit(
-    service: Service, limit: Annotated[int | None, Query(ge=1, le=10**9)] = None
-) -> int:
-    service.limits.check("page_size", limit)
-    return limit or min(_PAGE_SIZE, service.limits.page_size)
+RetryKey = Annotated[str | None, Depends(_retry_key)]
+
+
+async def _service(state: State, caller: Caller) -> Service:
+    return replace(state.service, caller=caller)
+
+
+async def _retry_safe_service(state: State, caller: Caller, retry_key: RetryKey) -> Service:
+    return replace(state.service, caller=caller, retry_key=retry_key)
+
+
+CallersService = Annotated[Service, Depends(_service)]
+RetrySafeService = Annotated[Service, Depends(_retry_safe_service)]
+"""The service for a route that takes an Idempotency-Key."""
+
+
+async def _limit(state: State, limit: Annotated[int | None, Query(ge=1, le=10**9)] = None) -> int:
+    state.limits.check("page_size", limit)
+    return limit or min(_PAGE_SIZE, state.limits.page_size)
+
+
+def page_of(items: list[Item], limit: int, cursor: Callable[[Item], int | None]) -> Page[Item]:
+    """Make a page from a list that was asked for with `limit + 1`, to show whether more follow."""
+    if len(items) <= limit:
+        return Page(items=items)
+    return Page(items=items[:limit], next=cursor(items[limit - 1]))
 
 
 Db = Annotated[Database, Depends(_database)]
@@ -74,4 +98,3 @@ Limit = Annotated[int, Depends(_limit)]
 After = Annotated[
     int | None, Query(ge=0, le=LARGEST_ID // 2, description="The `next` of the page before.")
 ]
-RetryKey = Annotated[str | None, Depends(_retry_key)]

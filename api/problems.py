@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, NotFoundError, StoreError, TunerError
+from tuner.utils.option_names import in_page_terms
 
 from .dashboard.rendering import page
 
@@ -41,6 +42,11 @@ def problem(
 def is_browsing(request: Request) -> bool:
     """Whether a person is following a link, and would see the reply."""
     return request.method == "GET" and "text/html" in request.headers.get("accept", "")
+
+
+def worded_for(request: Request, message: str) -> str:
+    """Name the dashboard's fields in a message if the request comes from one of its forms."""
+    return in_page_terms(message) if "Tuner-Dashboard" in request.headers else message
 
 
 def refuse(
@@ -81,7 +87,7 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(TunerError)
     async def ours(request: Request, error: TunerError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
-        return refuse(request, status, str(error), field=error.field)
+        return refuse(request, status, worded_for(request, str(error)), field=error.field)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

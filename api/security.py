@@ -11,8 +11,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.errors import StoreError
+from tuner.store.credentials import Sessions, has_had_keys, holder_of
 from tuner.store.database import Database
-from tuner.store.keys import Sessions, has_had_keys, holder_of
 from tuner.utils.access import ANYONE, TOKEN_HOLDER, Person
 
 from .dashboard.rendering import root_of

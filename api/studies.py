@@ -11,7 +11,7 @@ from tuner.engine.values import Json
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Request
 
-from .parameters import Caller, RetryKey, Service
+from .parameters import Caller, RetryKey, State
 
 router = APIRouter(prefix="/jobs/{job}", tags=["ask and tell"])
 
@@ -72,36 +72,36 @@ class KnownResult(Request):
 
 
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
-def ask(service: Service, job: int, client: Client, retry_key: RetryKey) -> AskedTrial | Response:
+def ask(state: State, job: int, client: Client, retry_key: RetryKey) -> AskedTrial | Response:
     """The next trial. It never waits."""
-    trial, seconds = service.studies.ask(job, client, retry_key)
+    trial, seconds = state.studies.ask(job, client, retry_key)
     return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)
 
 
 @router.post("/trials/{number}/report")
-def report(service: Service, job: int, client: Client, number: int, so_far: StepScore) -> Advice:
+def report(state: State, job: int, client: Client, number: int, so_far: StepScore) -> Advice:
     """A point of the trial's learning curve. Steps must rise; the last again is accepted."""
-    return Advice(prune=service.studies.report(job, client, number, so_far.score, so_far.step))
+    return Advice(prune=state.studies.report(job, client, number, so_far.score, so_far.step))
 
 
 @router.post("/trials/{number}/tell")
-def tell(service: Service, job: int, client: Client, number: int, result: Result) -> TrialView:
+def tell(state: State, job: int, client: Client, number: int, result: Result) -> TrialView:
     """The first result wins. Another is 409, as is one for a trial that was taken from you."""
-    return TrialView.of(service.studies.tell(job, client, number, **dict(result)))
+    return TrialView.of(state.studies.tell(job, client, number, **dict(result)))
 
 
 @router.post("/trials/{number}/renew")
-def renew(service: Service, job: int, client: Client, number: int) -> Lease:
-    return Lease(lease_seconds=service.studies.renew(job, client, number))
+def renew(state: State, job: int, client: Client, number: int) -> Lease:
+    return Lease(lease_seconds=state.studies.renew(job, client, number))
 
 
 @router.post("/trials/{number}/release", status_code=204)
-def release(service: Service, job: int, client: Client, number: int) -> None:
+def release(state: State, job: int, client: Client, number: int) -> None:
     """Give an open trial back, so that the next to ask gets it."""
-    service.studies.release(job, client, number)
+    state.studies.release(job, client, number)
 
 
 @router.post("/trials", status_code=201)
-def add(service: Service, job: int, known: KnownResult) -> TrialView:
+def add(state: State, job: int, known: KnownResult) -> TrialView:
     """A result from elsewhere. The same again is accepted, and another score for it is 409."""
-    return TrialView.of(service.studies.add(job, known.params, known.score, known.notes))
+    return TrialView.of(state.studies.add(job, known.params, known.score, known.notes))

@@ -12,16 +12,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from pydantic import Field, ValidationError
 
-from tuner.jobs import predicting
-from tuner.jobs.datasets import DatasetView, dataset_view, read_upload
+from tuner.engine.values import Json
+from tuner.jobs.datasets import DatasetView
 from tuner.jobs.limits import Limits
-from tuner.store.files import upload_dataset as store_upload
+from tuner.jobs.service import NamedFile, Service
+from tuner.jobs.views import Predictions
 from tuner.tables.options import ReadingOptions
-from tuner.tables.reading.grid import Source
 from tuner.tuning.settings import Request as JsonRequest
 
 from .downloads import download
-from .parameters import Caller, RetryKey, Service
+from .parameters import CallersService, RetrySafeService, State
+from .problems import worded_for
 
 router = APIRouter()
 
@@ -34,9 +35,11 @@ _BYTES_PER_VALUE = 45  # of JSON, once it is parsed
 class Upload(ReadingOptions):
     file: UploadFile
 
-    def source(self) -> Source:
-        reading = ReadingOptions(**self.model_dump(include=set(ReadingOptions.model_fields)))
-        return Source(self.file.file.read(), reading)
+    def named_file(self) -> NamedFile:
+        return (self.file.filename or "table")[:200], self.file.file.read()
+
+    def options(self) -> Json:
+        return self.model_dump(exclude={"file"})
 
 
 class DatasetUpload(Upload):
@@ -52,13 +55,9 @@ UploadForm = Annotated[DatasetUpload, Form(media_type="multipart/form-data")]
 
 
 @router.post("/datasets", status_code=201, tags=["datasets"])
-def upload_dataset(
-    service: Service, caller: Caller, form: UploadForm, retry_key: RetryKey
-) -> DatasetView:
+def upload_dataset(service: RetrySafeService, form: UploadForm) -> DatasetView:
     """Store a table. The reply shows how its columns were read."""
-    db, name = service.db, (form.file.filename or "table")[:200]
-    new = read_upload(name, form.source(), form.unused, service.limits, caller.name)
-    return dataset_view(db, store_upload(db, new, retry_key, is_temporary=form.temporary))
+    return service.upload(form.named_file(), **form.options())
 
 
 class Rows(JsonRequest):
@@ -80,11 +79,11 @@ def _parsed_rows(body: bytes, limits: Limits) -> Rows:
     return Rows.model_validate_json(body)
 
 
-async def _rows_to_predict(service: Service, request: Request) -> Upload | Rows:
+async def _rows_to_predict(state: State, request: Request) -> Upload | Rows:
     """FastAPI gives a route one kind of body, and this one takes two."""
     try:
         if request.headers.get("content-type", "").startswith("application/json"):
-            return await run_in_threadpool(_parsed_rows, await request.body(), service.limits)
+            return await run_in_threadpool(_parsed_rows, await request.body(), state.limits)
         form = await request.form()
         lists = {name: form.getlist(name) for name in ("missing", "category", "number")}
         return Upload.model_validate(dict(form) | lists)
@@ -96,6 +95,7 @@ async def _rows_to_predict(service: Service, request: Request) -> Upload | Rows:
 
 @dataclass
 class PredictionRequest:
+    request: Request
     body: Annotated[Upload | Rows, Depends(_rows_to_predict)]
     format: Literal["json", "csv"] = "json"
     threshold: float | None = None
@@ -104,7 +104,7 @@ class PredictionRequest:
 
 _prediction_route = partial(
     router.post,
-    response_model=predicting.Predictions,
+    response_model=Predictions,
     responses={200: {"content": {"text/csv": {}}}},
     openapi_extra={"requestBody": _EITHER_BODY},
 )
@@ -112,37 +112,46 @@ _prediction_route = partial(
 
 @_prediction_route("/jobs/{job}/predict", tags=["jobs"])
 def predict(
-    service: Service, job: int, asked: Annotated[PredictionRequest, Depends()]
-) -> predicting.Predictions | Response:
+    service: CallersService, job: int, asked: Annotated[PredictionRequest, Depends()]
+) -> Predictions | Response:
     """Predict the rows of a file, or rows given as JSON objects.
 
     For two classes, `threshold` replaces the model's. For a regression, `interval` adds ends that
     hold that share of the true values. With CSV, the notes are a JSON list in the header
     `Tuner-Notes`.
     """
-    return _predict(service, service.models.of_job(job), asked, f"predictions-{job}.csv")
+    return _predict(service, job, asked, f"predictions-{job}.csv")
 
 
 @_prediction_route("/models/{name}/predict", tags=["published models"])
 def predict_published(
-    service: Service, name: str, asked: Annotated[PredictionRequest, Depends()]
-) -> predicting.Predictions | Response:
+    service: CallersService, name: str, asked: Annotated[PredictionRequest, Depends()]
+) -> Predictions | Response:
     """As a job's `predict`, with the model that the name stands for."""
-    return _predict(service, service.models.published_as(name), asked, "predictions.csv")
+    return _predict(service, name, asked, "predictions.csv")
 
 
 def _predict(
-    service: Service, loaded: predicting.LoadedModel, asked: PredictionRequest, file_name: str
-) -> predicting.Predictions | Response:
-    rows = asked.body.rows if isinstance(asked.body, Rows) else asked.body.source()
-    predicted = predicting.predict(loaded, rows, asked.threshold, asked.interval, service.limits)
+    service: Service, model: int | str, asked: PredictionRequest, file_name: str
+) -> Predictions | Response:
+    body = asked.body
+    prediction = service.prediction(
+        model,
+        body.rows if isinstance(body, Rows) else body.named_file(),
+        threshold=asked.threshold,
+        interval=asked.interval,
+        **({} if isinstance(body, Rows) else body.options()),
+    )
+    # All rows are predicted first, because a reply that has begun can no longer be a refusal.
+    numbers = sum(values.size for batch in prediction.outputs() for values in batch.values())
     if asked.format == "csv":
-        reply = download(predicted.csv_parts(), file_name, "text/csv")
-        reply.headers["Tuner-Notes"] = _as_header(predicted.notes)
+        reply = download(prediction.csv_parts(), file_name, "text/csv")
+        notes = [worded_for(asked.request, note) for note in prediction.notes]
+        reply.headers["Tuner-Notes"] = _as_header(notes)
         return reply
-    if predicted.numbers > _LARGEST_WHOLE_REPLY:
-        return StreamingResponse(predicted.json_parts(), media_type="application/json")
-    return predicted.view
+    if numbers > _LARGEST_WHOLE_REPLY:
+        return StreamingResponse(prediction.json_parts(), media_type="application/json")
+    return prediction.view()
 
 
 def _as_header(notes: list[str]) -> str:

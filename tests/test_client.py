@@ -1,17 +1,21 @@
+import inspect
 import math
 import runpy
 import threading
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 import joblib
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
+from pydantic_core import to_jsonable_python
+from starlette.routing import compile_path
 
-from tests.support import PENGUINS, drive
+from tests.support import PENGUINS, drive, wait_for
 from tests.support.tables import as_classes, shop
 from tuner import (
     Categorical,
@@ -26,6 +30,7 @@ from tuner import (
 )
 from tuner.api.app import create_app
 from tuner.jobs.run import run_job
+from tuner.jobs.service import Service
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
 from tuner.tuning.run import Listener, Resources
@@ -57,7 +62,7 @@ def test_a_remote_study_is_a_local_one_and_outlives_its_server(sqlite, processes
     assert (study.best, study.trials_done, study.stop_reason) == (local.best, 25, "n_trials")
     assert study.diagnose() == local.diagnose()
     assert client.study(id=study.id).best.number == local.best.number
-    with pytest.raises(ConflictError):
+    with pytest.raises(ConflictError, match="Trial 0"):
         study.tell(0, 99)
     assert "open-sesame" not in server.output()
 
@@ -113,6 +118,85 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
     client.delete(job)
     client.delete_dataset(dataset)
     assert client.datasets() == []
+
+
+def interrupted(x):
+    raise KeyboardInterrupt
+
+
+def test_the_client_has_each_method_of_the_service_with_the_same_arguments():
+    def arguments(method):
+        return [(p.name, p.kind, p.default) for p in inspect.signature(method).parameters.values()]
+
+    methods = [
+        name for name, _ in inspect.getmembers(Service, inspect.isfunction) if name[0] != "_"
+    ]
+    assert "publish" in methods
+    for name in methods:
+        assert arguments(getattr(Client, name)) == arguments(getattr(Service, name)), name
+
+
+def test_the_client_makes_every_call_of_the_api_and_gets_what_the_service_gives(
+    sqlite, monkeypatch
+):
+    tune(shop(120), "y", db=sqlite, model="linear", n_trials=3, workers=1, progress=False, name="a")
+    app, service = create_app(Database(sqlite), "open-sesame"), Service(Database(sqlite))
+    server, called = TestClient(app, "http://127.0.0.1"), set()
+
+    def forward(_, request):
+        called.add((request.method.lower(), request.url.path))
+        sent = {"headers": dict(request.headers), "content": request.read()}
+        reply = server.request(request.method, request.url.raw_path.decode(), **sent)
+        headers = {k: v for k, v in reply.headers.items() if k != "content-encoding"}
+        return httpx.Response(reply.status_code, headers=headers, content=reply.content)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", forward)
+    client = Client("http://127.0.0.1", "open-sesame")
+    study = client.study({"x": Float(0, 1)}, n_trials=5, max_steps=2, lease_seconds=0.3)
+    trial = study.ask()
+    wait_for(lambda: ("post", "/api/v1/jobs/2/trials/0/renew") in called)
+    study.report(trial, 0.5)
+    study.tell(trial, 0.5)
+    with suppress(KeyboardInterrupt):
+        study.optimize(interrupted, progress=False)  # which gives its trial back
+    study.add({"x": 0.25}, 1.0)
+    client.publish(1, "live")
+    client.add_key("reader", "viewer")
+    for name, arguments, keywords in [
+        *((name, [], {}) for name in ["datasets", "models", "keys"]),
+        *((name, [1], {}) for name in ["dataset", "job", "trials", "front", "diagnosis", "errors"]),
+        ("jobs", [], {"after": 2, "limit": 1}),
+        ("job_id", ["a"], {}),
+        ("trials", [1], {"status": "complete", "limit": 1}),
+        ("trial", [1, 2], {}),
+        ("particles", [1], {"after": 0, "limit": 1}),
+        ("model", ["live"], {}),
+    ]:
+        expected = to_jsonable_python(getattr(service, name)(*arguments, **keywords))
+        assert expected
+        assert getattr(client, name)(*arguments, **keywords) == expected, name
+    for name in ["trials_csv", "report", "model_file", "script", "training_table"]:
+        assert getattr(client, name)(1) == getattr(service, name)(1), name
+    assert client.me() == {"name": "TUNER_TOKEN", "role": "admin"}
+    assert client.predict("live", shop(120)) == client.predict(1, shop(120))
+    with pytest.raises(ConflictError, match="no earlier model"):
+        client.rollback("live")
+    client.unpublish("live")
+    client.revoke_key("reader")
+    assert client.resume(1, n_trials=4)["status"] == "queued"
+    assert client.cancel(1)["status"] == "cancelled"
+    assert client.finish(1)["status"] == "queued"
+    client.delete(1)
+    client.delete_dataset(client.upload(PENGUINS)["id"])
+
+    missed = [
+        (method, path)
+        for path, methods in app.openapi()["paths"].items()
+        for method in methods
+        if path.startswith("/api/")
+        and not any(m == method and compile_path(path)[0].match(p) for m, p in called)
+    ]
+    assert missed == []
 
 
 def test_rows_may_hold_dates_and_durations(sqlite, processes):

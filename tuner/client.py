@@ -1,14 +1,17 @@
 """`Client`: the REST API from Python."""
 
+import json
 import os
 import re
 import time
 import uuid
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
@@ -23,6 +26,7 @@ from tuner.study.planning import as_request
 from tuner.study.remote_state import RemoteState
 from tuner.utils import saving
 from tuner.utils.access import check_name
+from tuner.utils.job_names import meant_job
 
 if TYPE_CHECKING:
     from tuner.study.study import Study
@@ -41,6 +45,7 @@ _ERRORS = {
 _PASSING_TROUBLE = (502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _POLL_SECONDS = 0.5
+_TRAINING_TABLE = r"training-table-\w+\.parquet"
 
 
 class _PassingTroubleError(ServiceError):
@@ -50,12 +55,15 @@ class _PassingTroubleError(ServiceError):
 class Client:
     """Calls a swarm-tuner service. Replies are the API's JSON, with a list's pages joined.
 
+    A method that takes `limit` returns at most that many items. With `after`, it starts after the
+    job or table of that id, the particle of that number, or the trial of that `cursor`.
+
     Parameters
     ----------
     url : str, default TUNER_URL
         Such as ``http://127.0.0.1:8000``.
     token : str, default TUNER_TOKEN
-        That of your key, if the service has any.
+        Your key's token, if the service has keys.
     retry_seconds : float
         How long to keep trying while the service or its database is down. No retry makes a second
         dataset, job, trial or result, or acts on a job twice.
@@ -92,13 +100,32 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def upload(self, file: "File | Frame", **reading: object) -> Json:
-        """Store a table from a file or a data frame. `reading` takes a file's reading options."""
-        return self._json("POST", "/datasets", **_form(file, reading))
+    def upload(
+        self,
+        file: "File | Frame",
+        *,
+        unused: Sequence[str] = (),
+        temporary: bool = False,
+        **reading: object,
+    ) -> Json:
+        """Store a table from a file or a data frame. `reading` takes a file's reading options.
 
-    def datasets(self, *, uploaded_by: str | None = None, name: str | None = None) -> list[Json]:
+        A cell that cannot be read does no harm in the `unused` columns. A `temporary` table is
+        deleted with its last job, if that job is your own.
+        """
+        fields = reading | {"unused": unused, "temporary": temporary}
+        return self._json("POST", "/datasets", files={"file": _named_file(file)}, data=fields)
+
+    def datasets(
+        self,
+        *,
+        uploaded_by: str | None = None,
+        name: str | None = None,
+        after: int | None = None,
+        limit: int | None = None,
+    ) -> list[Json]:
         """List the stored tables, newest first. `name` matches any part of theirs."""
-        return self._items("/datasets", uploaded_by=uploaded_by, name=name)
+        return self._items("/datasets", limit, after=after, uploaded_by=uploaded_by, name=name)
 
     def dataset(self, dataset: int) -> Json:
         """Get how a stored table was read."""
@@ -110,7 +137,11 @@ class Client:
 
     def tune(self, dataset: int, target: str | None = None, **settings: object) -> Json:
         """Submit a job. `settings` are the other fields of ``POST /jobs``."""
-        return self._submit({"dataset": dataset, "target": target, **settings})
+        return self.submit(as_request({"dataset": dataset, "target": target, **settings}))
+
+    def submit(self, request: Json) -> Json:
+        """Submit a job or a study as the body of ``POST /jobs``."""
+        return self._json("POST", "/jobs", json=plain(request))
 
     def study(
         self,
@@ -142,9 +173,8 @@ class Client:
                 "lease_seconds": lease_seconds,
             }
             search = {"space": space, "direction": direction, "seed": seed, "swarm": swarm}
-            job = self._submit(
-                {**search, **budgets, "warm_start": warm_start, "name": name, "join": bool(name)}
-            )
+            naming = {"name": name, "join": bool(name)}
+            job = self.submit(as_request({**search, **budgets, "warm_start": warm_start, **naming}))
         return study_of(RemoteState(self, job, Space(space or job["space"])))
 
     def jobs(
@@ -154,18 +184,27 @@ class Client:
         started_by: str | None = None,
         dataset: int | None = None,
         name: str | None = None,
+        after: int | None = None,
+        limit: int | None = None,
     ) -> list[Json]:
         """List the jobs and studies, newest first. `name` matches any part of theirs."""
-        return self._items(
-            "/jobs", status=status, started_by=started_by, dataset=dataset, name=name
-        )
+        wanted = {"status": status, "started_by": started_by, "dataset": dataset, "name": name}
+        return self._items("/jobs", limit, after=after, **wanted)
+
+    def job_id(self, job: int | str) -> int:
+        """Find a job's id from a name that no other job has, or from the id as text."""
+
+        def ids_named(name: str) -> list[int]:
+            return [each["id"] for each in self.jobs(name=name) if each["name"] == name]
+
+        return meant_job(job, ids_named)
 
     def job(self, job: int) -> Json:
         """Get a job with its status, best trial, warnings and verdict."""
         return self._json("GET", f"/jobs/{job:d}")
 
     def wait(self, job: int, timeout: float | None = None) -> Json:
-        """The job once it has succeeded, failed or been cancelled."""
+        """Wait until a job has succeeded, failed or been cancelled, and return it."""
         start = time.monotonic()
         while (found := self.job(job))["status"] in ("queued", "running"):
             if timeout is not None and time.monotonic() - start > timeout:
@@ -173,18 +212,33 @@ class Client:
             time.sleep(_POLL_SECONDS)
         return found
 
-    def trials(self, job: int) -> list[Json]:
-        """List a job's trials by number."""
-        by_number = {trial["number"]: trial for trial in self._items(f"/jobs/{job:d}/trials")}
-        return [trial for _, trial in sorted(by_number.items())]
+    def trials(
+        self,
+        job: int,
+        *,
+        particle: int | None = None,
+        status: str | None = None,
+        after: int | None = None,
+        limit: int | None = None,
+    ) -> list[Json]:
+        """List a job's trials by number, or only those of one particle or status."""
+        path = f"/jobs/{job:d}/trials"
+        changes = self._items(path, limit, after=after, particle=particle, status=status)
+        return [trial for _, trial in sorted({each["number"]: each for each in changes}.items())]
+
+    def trial(self, job: int, number: int) -> Json:
+        """Get one trial of a job."""
+        return self._json("GET", f"/jobs/{job:d}/trials/{number:d}")
 
     def front(self, job: int) -> list[Json]:
         """List the trials that no other beats in one objective without losing in another."""
         return self._items(f"/jobs/{job:d}/front")
 
-    def particles(self, job: int) -> list[Json]:
+    def particles(
+        self, job: int, *, after: int | None = None, limit: int | None = None
+    ) -> list[Json]:
         """List where each particle is, and the best that it has found."""
-        return self._items(f"/jobs/{job:d}/particles")
+        return self._items(f"/jobs/{job:d}/particles", limit, after=after)
 
     def diagnosis(self, job: int) -> Json:
         """Get how a run went, and what to change."""
@@ -209,27 +263,53 @@ class Client:
         """Delete a job with its trials and its model."""
         self.request("DELETE", f"/jobs/{job:d}")
 
+    def model_file(self, job: int, format: Literal["joblib", "mlflow"] = "joblib") -> bytes:
+        """Get a job's model as a joblib file, or as a zip file of an MLflow folder."""
+        return self.request("GET", f"/jobs/{job:d}/model", params={"format": format}).content
+
     def download_model(self, job: int, path: File) -> None:
         """Save the joblib file. Loading one runs its code, so take it from a service you trust."""
-        saving.MODEL.save(Path(path), self.request("GET", f"/jobs/{job:d}/model").content)
+        saving.MODEL.save(Path(path), self.model_file(job))
 
     def download_mlflow(self, job: int, path: File) -> None:
         """Save the model as a zip file of an MLflow folder. The service needs MLflow."""
-        reply = self.request("GET", f"/jobs/{job:d}/model", params={"format": "mlflow"})
-        saving.MLFLOW_ZIP.save(Path(path), reply.content)
+        saving.MLFLOW_ZIP.save(Path(path), self.model_file(job, "mlflow"))
+
+    def script(self, job: int) -> ScriptFiles:
+        """Get the `text` of a script that trains the model again, and its `table` if it has one."""
+        text = self.request("GET", f"/jobs/{job:d}/code").text
+        has_table = re.search(f"^TABLE = '{_TRAINING_TABLE}'$", text, re.M)
+        return ScriptFiles(text, self.training_table(job) if has_table else None)
+
+    def training_table(self, job: int) -> tuple[str, bytes]:
+        """Get the name and content of a Parquet file of the rows that the model learnt from."""
+        reply = self.request("GET", f"/jobs/{job:d}/code/table")
+        # The name becomes a path on this machine, so no other form of it is taken.
+        named = re.search(_TRAINING_TABLE, reply.headers.get("Content-Disposition", ""))
+        if not named:
+            raise ServiceError("The service's reply does not name the training table.")
+        return named[0], reply.content
 
     def download_code(self, job: int, path: File) -> None:
         """Save a script that trains the model again and, if it needs one, its table beside it."""
         saving.SCRIPT.check(Path(path))
-        script_files(self, job).save(Path(path))
+        self.script(job).save(Path(path))
 
     def errors(self, job: int) -> Json:
         """Get how a job's model errs on the verdict's rows. `tuner.plots` draws it."""
         return self._json("GET", f"/jobs/{job:d}/errors")
 
+    def trials_csv(self, job: int) -> str:
+        """Get a job's trials as CSV."""
+        return self.request("GET", f"/jobs/{job:d}/trials.csv").text
+
     def download_trials(self, job: int, path: File) -> None:
         """Save a job's trials as a CSV file."""
-        saving.TRIALS.save(Path(path), self.request("GET", f"/jobs/{job:d}/trials.csv").content)
+        saving.TRIALS.save(Path(path), self.trials_csv(job).encode())
+
+    def report(self, job: int) -> str:
+        """Get a job's result and figures as one HTML page that opens offline."""
+        return self.request("GET", f"/jobs/{job:d}/report").text
 
     def predict(
         self,
@@ -244,16 +324,47 @@ class Client:
 
         The reply's `notes` also come as warnings.
         """
-        if isinstance(rows, list):
-            cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
-            body: Json = {"json": {"rows": plain(cells)}}
-        else:
-            body = _form(rows, reading)
-        given = as_request({"threshold": threshold, "interval": interval})
-        predicted = self._json("POST", f"{path_of_model(job)}/predict", params=given, **body)
-        for note in predicted["notes"]:
+        prediction = self.prediction(job, rows, threshold=threshold, interval=interval, **reading)
+        predicted = prediction.view()
+        for note in prediction.notes:
             warnings.warn(note, stacklevel=2)
         return predicted
+
+    def prediction(
+        self,
+        job: int | str,
+        rows: "File | Frame | list[Json]",
+        *,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **reading: object,
+    ) -> "RemotePrediction":
+        """Predict as `predict` does, in a form of your choice.
+
+        The result's `csv_parts()` yields CSV as it arrives, and its `view()` returns the JSON.
+        After either, its `notes` are filled in.
+        """
+        path = f"{_path_of_model(job)}/predict"
+        query = as_request({"threshold": threshold, "interval": interval})
+
+        def post(format: str, **body: object) -> httpx.Response:
+            # JSON is read whole, so that a reply that breaks off is asked for again.
+            params = query | {"format": format}
+            return self.request("POST", path, params=params, stream=format == "csv", **body)
+
+        if isinstance(rows, list):
+            body = {"rows": plain([{name: _cell(v) for name, v in row.items()} for row in rows])}
+            return RemotePrediction(partial(post, json=body))
+        # A file on disk is streamed. A pipe is read now, since a retry could not read it again.
+        on_disk = Path(rows) if isinstance(rows, str | os.PathLike) else None
+        if not (on_disk and on_disk.is_file()):
+            return RemotePrediction(partial(post, files={"file": _named_file(rows)}, data=reading))
+
+        def post_file(format: str) -> httpx.Response:
+            with on_disk.open("rb") as file:
+                return post(format, files={"file": (on_disk.name, file)}, data=reading)
+
+        return RemotePrediction(post_file)
 
     def publish(self, job: int, name: str, *, expected_release: int | None = None) -> Json:
         """Let a name stand for a job's model as it is now.
@@ -262,11 +373,15 @@ class Client:
         release. The value 0 expects a name that is not in use.
         """
         body = as_request({"job": job, "expected_release": expected_release})
-        return self._json("PUT", path_of_model(name), json=body)
+        return self._json("PUT", _path_of_model(name), json=body)
 
     def models(self) -> list[Json]:
         """List the published names, each with its current `release`, its job and its history."""
         return self._items("/models")
+
+    def model(self, name: str) -> Json:
+        """Get one published name with its current `release`, its job and its history."""
+        return self._json("GET", _path_of_model(name))
 
     def rollback(
         self, name: str, *, expected_release: int | None = None, to_release: int | None = None
@@ -277,12 +392,16 @@ class Client:
         back to another release than `to_release`.
         """
         body = as_request({"expected_release": expected_release, "to_release": to_release})
-        return self._json("POST", f"{path_of_model(name)}/rollback", json=body)
+        return self._json("POST", f"{_path_of_model(name)}/rollback", json=body)
 
     def unpublish(self, name: str, *, expected_release: int | None = None) -> None:
         """Remove a name and its history, unless it no longer stands for `expected_release`."""
         query = as_request({"expected_release": expected_release})
-        self.request("DELETE", path_of_model(name), params=query)
+        self.request("DELETE", _path_of_model(name), params=query)
+
+    def me(self) -> Json:
+        """Get the name and the role of your key."""
+        return self._json("GET", "/me")
 
     def add_key(self, name: str, role: str = "member") -> Json:
         """Make a key, as an admin. Its `token` is in this reply alone."""
@@ -298,7 +417,7 @@ class Client:
         self.request("DELETE", f"/keys/{name}")
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any call under /api/v1, with retries, and with a refusal raised as an error."""
+        """Make any call under /api/v1, with retries, and raise a refusal as an error."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} | options.pop("headers", {})
         for attempt in Retrying(
             retry=retry_if_exception_type(_PassingTroubleError),
@@ -334,28 +453,42 @@ class Client:
     def _json(self, method: str, path: str, **options: Any) -> Json:
         return dict(self.request(method, path, **options).json())
 
-    def _items(self, path: str, **filters: object) -> list[Json]:
+    def _items(self, path: str, limit: int | None = None, **filters: object) -> list[Json]:
+        """Join the pages of a list, until it ends or has `limit` items."""
         query = as_request(filters)
         page = self._json("GET", path, params=query)
         items: list[Json] = page["items"]
-        while page["next"] is not None:
+        while page["next"] is not None and (limit is None or len(items) < limit):
             page = self._json("GET", path, params=query | {"after": page["next"]})
             items += page["items"]
-        return items
-
-    def _submit(self, request: Json) -> Json:
-        return self._json("POST", "/jobs", json=plain(as_request(request)))
+        return items[:limit]
 
 
-def script_files(client: Client, job: int) -> ScriptFiles:
-    text = client.request("GET", f"/jobs/{job:d}/code").text
-    if not (named := re.search(r"^TABLE = '(training-table-\w+\.parquet)'$", text, re.M)):
-        return ScriptFiles(text, None)
-    return ScriptFiles(text, (named[1], client.request("GET", f"/jobs/{job:d}/code/table").content))
+@dataclass
+class RemotePrediction:
+    """Predictions on a service, which makes them when one of their two forms is asked for."""
+
+    _post: Callable[[str], httpx.Response]
+    notes: list[str] = field(default_factory=list)
+
+    def csv_parts(self) -> Iterator[str]:
+        """Yield the rows with their predictions as CSV, in parts of any length."""
+        try:
+            with closing(self._post("csv")) as reply:
+                self.notes = self.notes or json.loads(reply.headers["Tuner-Notes"])
+                yield from reply.iter_text()
+        except httpx.RequestError as error:
+            raise ServiceError(f"The service broke off its reply: {error}") from None
+
+    def view(self) -> Json:
+        """Return the JSON reply."""
+        view: Json = self._post("json").json()
+        self.notes = view["notes"]
+        return view
 
 
-def path_of_model(model: int | str) -> str:
-    """Of a job by its id, or of a published model by its name."""
+def _path_of_model(model: int | str) -> str:
+    """Return the address of a job, given its id, or of a published model, given its name."""
     if not isinstance(model, str):
         return f"/jobs/{model:d}"
     check_name(model)
@@ -367,10 +500,12 @@ def _cell(value: object) -> object:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def _form(table: "File | Frame", fields: Json) -> Json:
-    from tuner.tables.file import name_and_content  # it loads pandas, which studies do not need
+def _named_file(table: "File | Frame") -> tuple[str, bytes]:
+    if isinstance(table, str | os.PathLike):
+        return Path(table).name, Path(table).read_bytes()
+    from tuner.tables.file import name_and_content  # it loads pandas, which a path does not need
 
-    return {"files": {"file": name_and_content(table)}, "data": fields}
+    return name_and_content(table)
 
 
 def _detail(reply: httpx.Response) -> str:

@@ -23,13 +23,14 @@ from tuner.tables.file import TableFile, name_and_content
 from tuner.tables.frames import Frame
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
-from tuner.tune_result import Origin, TuneResult, in_python_terms
+from tuner.tune_result import Origin, TuneResult
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import Prepared
 from tuner.tuning.report import Report, TrialView
 from tuner.tuning.request import UnreadFile, prepare_request
 from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
 from tuner.tuning.settings import TuneSettings
+from tuner.utils.option_names import in_python_terms
 from tuner.workers.placement import prepare_place
 
 _NAMES_ELSEWHERE = {

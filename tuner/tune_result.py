@@ -2,7 +2,6 @@
 
 import html
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, Paragraph, Report
 from tuner.tuning.scores import ColumnImportance, Comparison, RareClass, Verdict
+from tuner.utils.option_names import in_python_terms
 
 
 @dataclass(frozen=True)
@@ -153,9 +153,3 @@ class TuneResult:
             Paragraph(in_python_terms(each.text), each.tone) if each.tone == "warning" else each
             for each in [*self._report.paragraphs(), *(Paragraph(m, "warning") for m in others)]
         ]
-
-
-def in_python_terms(message: str) -> str:
-    """Messages name the command line's options. Here the keywords have the same names."""
-    message = re.sub(r"(?<!\S)--(task|decimal|dates) ([a-z][a-z-]+)", r'\1="\2"', message)
-    return re.sub(r"(?<!\S)--([a-z][a-z-]+)", lambda m: f"`{m[1].replace('-', '_')}`", message)

@@ -11,7 +11,7 @@ from tuner.store.files import get_dataset
 from tuner.store.jobs import existing_jobs
 from tuner.utils.rounding import digits_to_tell_apart, rounded, score_text, setting
 
-from ..parameters import Service
+from ..parameters import Db, State
 from .rendering import page
 
 router = APIRouter()
@@ -21,13 +21,13 @@ MOST_COMPARED = 12
 
 @router.get("/compare")
 def compare_page(
-    request: Request, service: Service, job: Annotated[list[int] | None, Query()] = None
+    request: Request, state: State, db: Db, job: Annotated[list[int] | None, Query()] = None
 ) -> Response:
-    stored = existing_jobs(service.db, list(dict.fromkeys(job or [])))  # a tick outlives its run
+    stored = existing_jobs(db, list(dict.fromkeys(job or [])))  # a tick outlives its run
     if not 2 <= len(stored) <= MOST_COMPARED:
         raise InputError(f"Select from 2 to {MOST_COMPARED} runs to compare.")
-    found = views.job_views(service.db, stored)
-    tables = {get_dataset(service.db, view.dataset).fingerprint for view in found if view.dataset}
+    found = views.job_views(db, stored)
+    tables = {get_dataset(db, view.dataset).fingerprint for view in found if view.dataset}
     scores = [view.best.score for view in found if view.best]
     digits = max(
         digits_to_tell_apart(found[0].objectives.best_first(each))
@@ -41,7 +41,7 @@ def compare_page(
         "compare.html",
         jobs=found,
         figure=comparison(
-            [(f"{view.id} · {view.name}", service.runs.get(view.id)) for view in found]
+            [(f"{view.id} · {view.name}", state.runs.get(view.id)) for view in found]
         ),
         differences={label: values for label, values in table.items() if len(set(values)) > 1},
         caveat=_caveat(found, is_one_table=len(tables) == 1),

@@ -13,19 +13,19 @@ from markupsafe import Markup
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
-from tuner.export.script import Script
 from tuner.jobs.diagnosis import job_diagnosis
-from tuner.jobs.results import finished_job, stored_errors
-from tuner.jobs.views import JobView, job_view, trial_view
+from tuner.jobs.pages import model_figures, training_figures
+from tuner.jobs.results import stored_errors
+from tuner.jobs.service import Service
+from tuner.jobs.views import JobView
 from tuner.plots import figures, particles, trainings
-from tuner.plots.pages import model_figures, training_figures
 from tuner.plots.plotted_run import Run
 from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Finding
 from tuner.tuning.mistakes import Errors
 
 from ..downloads import download
-from ..parameters import Caller, Db, Service, ServiceState
+from ..parameters import CallersService, State
 from .rendering import macros, page
 from .table_view import TableView, View
 
@@ -51,8 +51,10 @@ Count = Annotated[int, Query(ge=0)]
 
 
 @router.get("")
-def job_page(request: Request, service: Service, job: int, view: View) -> Response:
-    found, run = job_view(service.db, job), service.runs.get(job)
+def job_page(
+    request: Request, service: CallersService, app: State, job: int, view: View
+) -> Response:
+    found, run = service.job(job), app.runs.get(job)
     return page(
         request,
         "job.html",
@@ -67,23 +69,29 @@ def job_page(request: Request, service: Service, job: int, view: View) -> Respon
 
 
 @router.get("/table")
-def table(service: Service, job: int, view: View) -> Response:
-    return HTMLResponse(_table(job_view(service.db, job), service.runs.get(job), view))
+def table(service: CallersService, app: State, job: int, view: View) -> Response:
+    return HTMLResponse(_table(service.job(job), app.runs.get(job), view))
 
 
 @router.get("/news")
 def news(
-    service: Service, me: Caller, job: int, done: Count, state: str, best: int, rest: str = ""
+    service: CallersService,
+    app: State,
+    job: int,
+    done: Count,
+    state: str,
+    best: int,
+    rest: str = "",
 ) -> Json:
     """The parts of the page that differ from what the caller has seen."""
-    found, run, parts = job_view(service.db, job), service.runs.get(job), macros("job_parts.html")
+    found, run, parts = service.job(job), app.runs.get(job), macros("job_parts.html")
     now, changed = _seen(found, run), {}
     if now != {"done": done, "state": state, "best": best, "rest": rest}:
         changed["progress"] = parts.progress(found)
     has_ended_again = now["done"] != done and state not in ("queued", "running")
     if (now["state"], now["rest"]) != (state, rest) or has_ended_again:
-        changed["actions"] = parts.actions(found, me)
-        changed["model"] = parts.model(found, _of_the_model(service, found), me)
+        changed["actions"] = parts.actions(found, service.caller)
+        changed["model"] = parts.model(found, _of_the_model(service, found), service.caller)
     if "actions" in changed or now["best"] != best or (now["done"] and not done):
         changed["result"] = parts.result(found, _findings(service, job, run))
     rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1], run.digits).strip()
@@ -93,7 +101,8 @@ def news(
 
 @router.get("/figures/{name}")
 def figure(
-    service: Service,
+    service: CallersService,
+    app: State,
     job: int,
     name: Literal[
         "history",
@@ -111,7 +120,7 @@ def figure(
     y: int | None = None,
 ) -> Response:
     """`x` and `y` are parameters by their place in the page's list."""
-    run = service.runs.get(job)
+    run = app.runs.get(job)
     names = list(run.scales)
     pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
     reply: Json = {"done": len(run.trials), "grows": False}
@@ -140,8 +149,8 @@ def figure(
 
 
 @router.get("/trials/{number}")
-def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
-    found, trial = job_view(db, job), trial_view(db, job, number).as_trial()
+def trial_page(request: Request, service: CallersService, job: int, number: int) -> Response:
+    found, trial = service.job(job), service.trial(job, number).as_trial()
     curves = {
         name: trainings.curve_of(trial.only(name) if name else trial, name or "score")
         for name in (found.objectives.names or [""] if trial.curve else [])
@@ -150,9 +159,9 @@ def trial_page(request: Request, db: Db, job: int, number: int) -> Response:
 
 
 @router.get("/script")
-def download_script(db: Db, job: int) -> Response:
+def download_script(service: CallersService, job: int) -> Response:
     """Zipped with the table that it reads, if pandas would misread the job's own file."""
-    script, name = Script.of(finished_job(db, job)).files(), f"train-{job}"
+    script, name = service.script(job), f"train-{job}"
     if script.table is None:
         return download(script.text, f"{name}.py", "text/x-python")
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
@@ -171,7 +180,7 @@ def _seen(job: JobView, run: Run) -> Json:
     }
 
 
-def _of_the_model(service: ServiceState, job: JobView) -> Json:
+def _of_the_model(service: Service, job: JobView) -> Json:
     errors = stored_errors(service.db, job.id) if job.verdict else None
     return {
         "figures": model_figures(job, errors),
@@ -192,7 +201,7 @@ def _effects(errors: Errors) -> Json | None:
     }
 
 
-def _findings(service: ServiceState, job: int, run: Run) -> list[Finding]:
+def _findings(service: Service, job: int, run: Run) -> list[Finding]:
     return job_diagnosis(service.db, job, run.trials).findings
 
 

@@ -5,15 +5,13 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from tuner.jobs.datasets import DatasetView
-from tuner.jobs.keys import key_views
-from tuner.jobs.published import model_views
 from tuner.store.files import count_runs, list_datasets
 from tuner.store.jobs import list_jobs
 from tuner.store.records import DatasetFilter, JobFilter
 from tuner.utils.access import Role
 
 from ..keys import FOR_ADMINS
-from ..parameters import Db
+from ..parameters import CallersService, Db
 from .rendering import page
 from .table_view import View
 
@@ -39,10 +37,10 @@ def datasets_page(request: Request, db: Db, view: View, q: str = "") -> Response
 
 
 @router.get("/models")
-def models_page(request: Request, db: Db) -> Response:
-    return page(request, "models.html", models=model_views(db))
+def models_page(request: Request, service: CallersService) -> Response:
+    return page(request, "models.html", models=service.models())
 
 
 @router.get("/keys", dependencies=FOR_ADMINS)
-def keys_page(request: Request, db: Db) -> Response:
-    return page(request, "keys.html", keys=key_views(db), roles=get_args(Role))
+def keys_page(request: Request, service: CallersService) -> Response:
+    return page(request, "keys.html", keys=service.keys(), roles=get_args(Role))

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tuner.store.keys import SESSION_SECONDS
+from tuner.store.credentials import SESSION_SECONDS
 
-from ..parameters import Service
+from ..parameters import State
 from ..security import COOKIE
 from .rendering import page
 
@@ -25,13 +25,13 @@ def login_page(request: Request, then: str = "/") -> Response:
 @router.post("/login")
 def log_in(
     request: Request,
-    service: Service,
+    state: State,
     token: Annotated[str, Form()] = "",
     then: Annotated[str, Form()] = "/",
 ) -> Response:
     reply = RedirectResponse("./" + then.lstrip("/"), 303)  # relative, so never to another site
-    if service.access.is_locked():
-        if not (cookie := service.access.sessions.begin(token.strip())):
+    if state.access.is_locked():
+        if not (cookie := state.access.sessions.begin(token.strip())):
             return page(request, "login.html", 401, then=then, is_wrong=True)
         is_secure = request.headers.get("origin", "").startswith("https:")
         reply.set_cookie(
@@ -47,9 +47,9 @@ def log_in(
 
 
 @router.post("/logout")
-def log_out(request: Request, service: Service) -> Response:
+def log_out(request: Request, state: State) -> Response:
     if cookie := request.cookies.get(COOKIE):
-        service.access.sessions.end(cookie)
+        state.access.sessions.end(cookie)
     reply = RedirectResponse("./login", 303)
     reply.set_cookie(COOKIE, max_age=0, path=_UNDER_THIS_PREFIX)
     return reply

@@ -5,19 +5,19 @@ from markupsafe import Markup
 
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
-from tuner.jobs.datasets import DatasetView, dataset_page, dataset_view
+from tuner.jobs.datasets import DatasetView
 from tuner.jobs.requests import TuneRequest
+from tuner.jobs.service import Service
 from tuner.jobs.submit import check_request
-from tuner.jobs.views import JobView, job_view
+from tuner.jobs.views import JobView
 from tuner.models.families import AUTO, installed_names
 from tuner.models.metrics import default_metric, usual_metrics
-from tuner.store.database import Database
-from tuner.store.records import DatasetFilter
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import match_column
 from tuner.tuning.prepare import Prepared
+from tuner.utils.option_names import in_page_terms
 
-from ..parameters import Caller, Db
+from ..parameters import Caller, CallersService, Db, page_of
 from .rendering import macros, page
 
 _TABLES_OFFERED = 10
@@ -32,20 +32,24 @@ router = APIRouter(dependencies=[Depends(_check_may_start)])
 
 
 @router.get("/new")
-def upload_page(request: Request, db: Db, from_job: int | None = None) -> Response:
-    earlier, table = _earlier(db, from_job)
+def upload_page(request: Request, service: CallersService, from_job: int | None = None) -> Response:
+    earlier, table = _earlier(service, from_job)
     return page(
         request,
         "upload.html",
-        datasets=dataset_page(db, DatasetFilter(), None, _TABLES_OFFERED),
+        datasets=page_of(
+            service.datasets(limit=_TABLES_OFFERED + 1), _TABLES_OFFERED, lambda d: d.id
+        ),
         earlier=earlier,
         reading=dict(table.reading.for_a_later_file(ReadingOptions())) if table else {},
     )
 
 
 @router.get("/new/{dataset}")
-def settings_page(request: Request, db: Db, dataset: int, from_job: int | None = None) -> Response:
-    table, (earlier, before) = dataset_view(db, dataset), _earlier(db, from_job)
+def settings_page(
+    request: Request, service: CallersService, dataset: int, from_job: int | None = None
+) -> Response:
+    table, (earlier, before) = service.dataset(dataset), _earlier(service, from_job)
     names = [column.name for column in table.columns]
     known = [column.name for column in (before or table).columns]
     return page(
@@ -66,7 +70,7 @@ def checks(db: Db, request: TuneRequest) -> Json:
     try:
         checked, earlier = check_request(db, request)
     except (InputError, NotFoundError, ConflictError) as error:
-        return {"detail": str(error), "field": error.field}
+        return {"detail": in_page_terms(str(error)), "field": error.field}
     prepared = checked.prepared
     setup, target = prepared.problem.setup, prepared.problem.target
     plan = Markup(
@@ -82,12 +86,12 @@ def checks(db: Db, request: TuneRequest) -> Json:
     }
 
 
-def _earlier(db: Database, job_id: int | None) -> tuple[JobView | None, DatasetView | None]:
+def _earlier(service: Service, job_id: int | None) -> tuple[JobView | None, DatasetView | None]:
     if job_id is None:
         return None, None
-    if (job := job_view(db, job_id)).dataset is None:
+    if (job := service.job(job_id)).dataset is None:
         raise ConflictError(f"Run {job_id} has no table, so it cannot be run again on another.")
-    return job, dataset_view(db, job.dataset)
+    return job, service.dataset(job.dataset)
 
 
 def _findings(prepared: Prepared) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from tuner.errors import NotFoundError
-from tuner.plots import pages
+from tuner.jobs import pages
 from tuner.tables.options import ReadingOptions
 
 router = APIRouter()

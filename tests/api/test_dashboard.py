@@ -7,8 +7,8 @@ from tests.support import PENGUINS, drive
 from tests.support.processes import tuner
 from tuner import Float, Study
 from tuner.api.app import create_app
+from tuner.store.credentials import add_key
 from tuner.store.database import Database
-from tuner.store.keys import add_key
 
 FIGURES = ["history", "timeline", "parameter?x=0", "importance", "parallel", "swarm", "spread"]
 

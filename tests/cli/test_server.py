@@ -1,6 +1,8 @@
 """The commands give the same through a service as on its database."""
 
 import re
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -71,6 +73,25 @@ def test_a_command_prints_the_same(db, words):
     assert remote == local
 
 
+def test_listing_jobs_and_calling_a_server_load_no_slow_library(db):
+    commands = [
+        ["jobs", "--db", db],
+        ["predict", "1", str(PENGUINS), "--json"],
+        ["tune", str(PENGUINS), "--target", "no such column"],
+    ]
+    program = f"""
+import sys
+from tuner.cli.main import main
+for sys.argv[1:] in {commands!r}:
+    try:
+        main()
+    except SystemExit as exit:
+        print(exit.code, {{"pandas", "sklearn"}} & set(sys.modules), file=sys.stderr)
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert re.findall(r"^\d .*", printed, re.M) == ["0 set()", "0 set()", "1 set()"], printed
+
+
 def test_a_long_reply_comes_in_parts_with_the_same_lines(service, db, tmp_path):
     pd.concat([pd.read_csv(PENGUINS)] * 60).to_csv(file := tmp_path / "long.csv", index=False)
     remote = tuner("predict", 1, file, "--server", f"{service[0]}/api/v1/")
@@ -115,7 +136,6 @@ def test_a_member_renews_publishes_and_tidies_up_without_the_database(db, tmp_pa
 
 
 def test_what_cannot_work_with_a_service_is_said_at_once(db, monkeypatch):
-    monkeypatch.setattr("tuner.cli.remote._FIRST_PATIENCE", 0)
     for words, message in [
         (["keys", "list"], "Only an admin"),
         (["tune", PENGUINS, "--target", "sex", "--workers", 2], "its own workers"),

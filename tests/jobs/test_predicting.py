@@ -35,9 +35,10 @@ def loaded():
 
 
 def whole(file):
-    predicted = predicting.predict(loaded(), Source(file.read_bytes(), ReadingOptions()))
-    assert json.loads(b"".join(predicted.json_parts())) == predicted.view.model_dump()
-    return "".join(predicted.csv_parts()), predicted.view
+    source = Source(file.read_bytes(), ReadingOptions())
+    predicted = predicting.Prediction(loaded(), source, limits=Limits())
+    assert json.loads(b"".join(predicted.json_parts())) == predicted.view().model_dump()
+    return "".join(predicted.csv_parts()), predicted.view()
 
 
 def in_batches(file):
@@ -49,8 +50,8 @@ def in_batches(file):
         ),
     ):
         source = Source.on_disk(file, ReadingOptions())
-        prediction = predicting.BatchPrediction(loaded(), source, keeps_view=True)
-        return "".join(prediction.csv_parts()), prediction.view()
+        streamed, kept = (predicting.Prediction(loaded(), source) for _ in range(2))
+        return "".join(streamed.csv_parts()), kept.view()
 
 
 @st.composite
@@ -82,7 +83,7 @@ def test_batches_give_what_the_whole_file_gives(tmp_path_factory, content):
     try:
         expected = whole(file)
     except InputError:
-        with pytest.raises(InputError):
+        with pytest.raises(InputError, match=r"Line \d|[Cc]olumn|no rows"):
             in_batches(file)
     else:
         assert in_batches(file) == expected
@@ -94,7 +95,7 @@ def test_a_fault_in_a_late_batch_names_its_line(tmp_path, last):
     file.write_text("kind,strong,day\n" + "a,1.5,2024-01-02\n" * 9 + f"{last}\n")
     with pytest.raises(InputError, match="Line 11") as expected:
         whole(file)
-    with pytest.raises(InputError) as raised:
+    with pytest.raises(InputError, match="Line 11") as raised:
         in_batches(file)
     assert str(raised.value) == str(expected.value)
 
@@ -105,7 +106,7 @@ def test_a_file_stays_as_it_was_if_a_late_part_fails(tmp_path):
         raise InputError("Too large.")
 
     (file := tmp_path / "out.csv").write_text("prediction\n1\n")
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="Too large"):
         saving.PREDICTIONS.save(file, parts())
     assert [each.read_text() for each in tmp_path.iterdir()] == ["prediction\n1\n"]
 
@@ -127,18 +128,27 @@ def test_a_file_stays_as_it_was_if_a_late_part_fails(tmp_path):
 def test_json_rows_and_their_frame_are_read_as_their_parquet_file_is(rows):
     model, frame = loaded().model, pd.DataFrame(rows).astype({"strong": float})
     file = Source(saved(frame, "parquet"), ReadingOptions(decimal="point"))
-    expected = predicting.predict(loaded(), file).view
-    assert predicting.predict(loaded(), rows).view.probabilities == expected.probabilities
+    expected = predicting.Prediction(loaded(), file).view()
+    assert predicting.Prediction(loaded(), rows).view().probabilities == expected.probabilities
     with mock.patch("warnings.warn") as warn:
         assert model.predict(frame).tolist() == expected.predictions
     notes = [note for note in expected.notes if not note.startswith("Rows with no values")]
     assert [call.args[0] for call in warn.call_args_list] == notes
 
 
+def test_json_rows_in_several_batches_are_read_alike_and_keep_their_own_columns():
+    rows = [{"id": n, "strong": "1.250", "kind": "a", "day": "01/02/2024"} for n in range(50_001)]
+    rows[-1] |= {"strong": "2,5", "day": "31/01/2024"}  # which settles how the others are meant
+    many, two = (predicting.Prediction(loaded(), each) for each in (rows, [rows[0], rows[-1]]))
+    lines = "".join(many.csv_parts()).splitlines()
+    assert len(lines) == 1 + len(rows)
+    assert [*lines[:2], lines[-1]] == "".join(two.csv_parts()).splitlines()
+
+
 def test_the_size_of_the_reply_is_limited_too():
     rows = [{"strong": 1, "kind": "a", "day": None}] * 50_000
     with pytest.raises(InputError, match="TUNER_MAX_UNPACKED_MB"):
-        predicting.predict(loaded(), rows, limits=Limits(unpacked_mb=1))
+        predicting.Prediction(loaded(), rows, limits=Limits(unpacked_mb=1))
 
 
 def test_a_model_that_has_predicted_is_saved_with_plain_values_only():

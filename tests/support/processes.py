@@ -18,7 +18,12 @@ from tests.support import wait_for
 from tests.support.postgres import free_port
 from tuner.cli.main import main
 
-PRELOADED = "tuner.api.server", "tuner.cli.tuning", "tuner.store.postgres", "tuner.tuning.preload"
+PRELOADED = (
+    "tuner.api.server",
+    "tuner.cli.tune_commands",
+    "tuner.store.postgres",
+    "tuner.tuning.preload",
+)
 FORKS = multiprocessing.get_context("forkserver")
 """Its processes begin with the imports done, which is most of what starting a server costs."""
 FORKS.set_forkserver_preload([__name__, *PRELOADED])

@@ -13,16 +13,16 @@ from tuner.errors import TunerError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _COMMANDS = {
-    "tuning": ("tune", "resume", "finish"),
-    "run": ("run",),
-    "tables": ("inspect", "predict"),
-    "history": ("jobs", "show", "trials", "report", "cancel", "delete"),
-    "export": ("model", "code"),
-    "publishing": ("publish", "rollback", "unpublish", "models"),
-    "keys": ("keys",),
-    "service": ("serve", "worker"),
+    "tune_commands": ("tune", "resume", "finish"),
+    "run_command": ("run",),
+    "table_commands": ("inspect", "predict"),
+    "job_commands": ("jobs", "show", "trials", "report", "cancel", "delete"),
+    "export_commands": ("model", "code"),
+    "publish_commands": ("publish", "rollback", "unpublish", "models"),
+    "key_commands": ("keys",),
+    "server_commands": ("serve", "worker"),
 }
-"""By their module, so that a command starts without loading what only others need."""
+"""The commands of each module, so that one starts without loading what only others need."""
 
 
 def app_for(command: str = "") -> typer.Typer:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tuner.cli.local import Local
+from tuner.cli.connection import Connection
 from tuner.cli.output import INTERRUPTED, print_json, stderr
 from tuner.cli.summary import print_warnings
 from tuner.errors import StoreError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunningHere:
-    backend: Local
+    connection: Connection
     workers: int | None
     cluster: str | None
     as_json: bool
@@ -40,10 +40,11 @@ class RunningHere:
         from tuner.tuning.request import UnreadFile, prepare_request
 
         from_job = settings.from_job
-        earlier = None if from_job is None else finished_job(self.backend.db, from_job)
+        earlier = None if from_job is None else finished_job(self.connection.db, from_job)
         unread = UnreadFile(file.name, Source(file.read_bytes(), reading))
         request = prepare_request(unread, settings, earlier)
-        lease = start_here(self.backend.created(), request.file, request.settings, request.prepared)
+        self.connection.create_database()
+        lease = start_here(self.connection.db, request.file, request.settings, request.prepared)
         self._run(lease, request.prepared.problem, began)
         return lease.job.id
 
@@ -51,7 +52,7 @@ class RunningHere:
         """Without a budget, the job is finished where it stands."""
         from tuner.jobs.resume import take_over
 
-        if lease := take_over(self.backend.db, job_id, budget):
+        if lease := take_over(self.connection.db, job_id, budget):
             self._run(lease)
         return job_id
 
@@ -62,15 +63,15 @@ class RunningHere:
         from tuner.study.progress import ProgressBar
         from tuner.tuning.run import Listener, Resources
 
-        backend, job_id = self.backend, lease.job.id
+        connection, job_id = self.connection, lease.job.id
         go_on, resources = (
-            backend.command(f"resume {job_id}"),
+            connection.command(f"resume {job_id}"),
             Resources(self.workers, self.cluster),
         )
         for ending in (signal.SIGINT, signal.SIGTERM):  # in the background, SIGINT starts ignored
             signal.signal(ending, signal.default_int_handler)
         try:
-            job = backend.job(job_id)
+            job = connection.job(job_id)
             stderr(f"Job {job.id}. {job.setup}")
             print_warnings(job)
             with ProgressBar(job.metric or "score") as bar:
@@ -78,13 +79,15 @@ class RunningHere:
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
             lease.release("cancelled")
-            job = backend.job(job_id)
+            job = connection.job(job_id)
             if self.as_json:
                 print_json(job)
             kept = counted(job.trials_done, "finished trial")
             stderr(f"Stopped, with {kept} kept. To go on: {go_on}")
             if job.can_finish:
-                stderr(f"For a model from the best so far: {backend.command(f'finish {job_id}')}")
+                stderr(
+                    f"For a model from the best so far: {connection.command(f'finish {job_id}')}"
+                )
             raise typer.Exit(INTERRUPTED) from None
         except StoreError as error:
             raise StoreError(f"{error}. The finished trials are kept. To go on: {go_on}") from None

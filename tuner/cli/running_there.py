@@ -7,9 +7,10 @@ from pathlib import Path
 
 import typer
 
+from tuner.cli.connection import Connection
 from tuner.cli.output import INTERRUPTED, stderr
-from tuner.cli.remote import Remote
 from tuner.cli.summary import print_warnings
+from tuner.client import Client
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.study.progress import ProgressBar, Standing
 from tuner.tables.options import ReadingOptions
@@ -20,24 +21,25 @@ _POLL_SECONDS = 0.3
 
 @dataclass(frozen=True)
 class RunningThere:
-    backend: Remote
+    connection: Connection
+    client: Client
     waits: bool
 
     def tune(
         self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
     ) -> int:
-        backend, client = self.backend, self.backend.client
-        backend.be_patient()
+        connection, client = self.connection, self.client
+        connection.outlast_restarts()
         given = settings.model_dump(exclude_unset=True)
         if settings.from_job is not None:
-            earlier = backend.job(backend.job_id(settings.from_job))
+            earlier = connection.job(connection.service.job_id(settings.from_job))
             if earlier.dataset is not None:
                 before = ReadingOptions(**client.dataset(earlier.dataset)["reading"])
                 reading = before.for_a_later_file(reading)
         options = reading.model_dump(exclude_defaults=True)
         dataset = client.upload(file, **options, unused=settings.unused, temporary=True)["id"]
         try:
-            job = client.request("POST", "/jobs", json=given | {"dataset": dataset}).json()
+            job = client.submit(given | {"dataset": dataset})
         except (InputError, NotFoundError, ConflictError):
             with suppress(ConflictError):  # an earlier job has the same file
                 client.delete_dataset(dataset)
@@ -46,20 +48,20 @@ class RunningThere:
 
     def go_on(self, job_id: int, budget: Budget | None) -> int:
         """Without a budget, the job is finished where it stands."""
-        backend = self.backend
-        backend.be_patient()
+        connection = self.connection
+        connection.outlast_restarts()
         if budget is None:
-            backend.client.finish(job_id)
+            self.client.finish(job_id)
         elif (
             budget != Budget()
-            or (job := backend.job(job_id)).status != "succeeded"
+            or (job := connection.job(job_id)).status != "succeeded"
             or job.can_resume
         ):
-            backend.client.resume(job_id, **budget.model_dump())
+            self.client.resume(job_id, **budget.model_dump())
         return self._follow(job_id)
 
     def _follow(self, job_id: int) -> int:
-        job = self.backend.job(job_id)
+        job = self.connection.job(job_id)
         stderr(f"Job {job.id}. {job.setup}")
         print_warnings(job)
         try:
@@ -70,9 +72,9 @@ class RunningThere:
                     done = job.trials_done, job.n_trials, job.seconds, job.time_budget
                     bar.show(Standing(*done, best, remark=wait or None))
                     time.sleep(_POLL_SECONDS)
-                    job = self.backend.job(job_id)
+                    job = self.connection.job(job_id)
         except KeyboardInterrupt:
-            stop = self.backend.command(f"cancel {job_id}")
+            stop = self.connection.command(f"cancel {job_id}")
             stderr(f"Job {job_id} goes on in the service. To stop it: {stop}")
             raise typer.Exit(INTERRUPTED) from None
         return job_id

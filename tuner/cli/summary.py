@@ -2,11 +2,15 @@
 
 from collections.abc import Container
 
-from tuner.cli.backend import Backend
+from pydantic import TypeAdapter
+
+from tuner.cli.connection import Connection
 from tuner.cli.output import print_table, stderr, stdout
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
 from tuner.jobs.views import JobView
+from tuner.swarm.diagnosis import Diagnosis
+from tuner.tuning.report import TrialView
 from tuner.utils.rounding import exact_setting, result_text, score_text, settings_line
 
 _STYLES = {"heading": "bold", "warning": "yellow", "error": "red"}
@@ -58,15 +62,16 @@ def print_trial(trial: Trial) -> None:
         stdout(str(output))
 
 
-def print_job(backend: Backend, job: JobView) -> None:
+def print_job(connection: Connection, job: JobView) -> None:
     print_paragraphs(job)
     if len(job.objectives) > 1:
-        print_front(job.objectives, backend.front(job.id))
-    for finding in backend.findings(job.id):
+        front = map(TrialView.model_validate, connection.service.front(job.id))
+        print_front(job.objectives, [trial.as_trial() for trial in front])
+    diagnosis = TypeAdapter(Diagnosis).validate_python(connection.service.diagnosis(job.id))
+    for finding in diagnosis.findings:
         stdout(f"\n{finding.message} {finding.advice}")
     if job.kind == "table" and job.state in ("interrupted", "cancelled"):
-        stdout(f"\nTo go on: {backend.command(f'resume {job.id}')}")
+        stdout(f"\nTo go on: {connection.command(f'resume {job.id}')}")
     if job.can_finish:
-        stdout(
-            f"For a model from the best trial and all rows: {backend.command(f'finish {job.id}')}"
-        )
+        finish = connection.command(f"finish {job.id}")
+        stdout(f"For a model from the best trial and all rows: {finish}")

@@ -7,10 +7,7 @@ from pydantic import Field
 
 from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
-from tuner.jobs.views import Page, page_of
-from tuner.store import files
-from tuner.store.database import Database
-from tuner.store.records import DatasetFilter, NewDataset, StoredDataset
+from tuner.store.records import NewDataset, StoredDataset
 from tuner.tables.description import TableDescription, describe_file
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
@@ -35,14 +32,3 @@ def read_upload(
     described, reading = read_capped(partial(describe_file, name, unused=unused), source, limits)
     description = described.model_dump(exclude={"name"})
     return NewDataset(name, source.content, reading.model_dump(), description, uploaded_by)
-
-
-def dataset_view(db: Database, dataset_id: int) -> DatasetView:
-    return DatasetView.of_stored(files.get_dataset(db, dataset_id))
-
-
-def dataset_page(
-    db: Database, wanted: DatasetFilter, after: int | None, limit: int
-) -> Page[DatasetView]:
-    views = list(map(DatasetView.of_stored, files.list_datasets(db, wanted, limit + 1, after)))
-    return page_of(views, limit, lambda view: view.id)

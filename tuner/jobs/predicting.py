@@ -1,23 +1,22 @@
 """Predictions from a job's model, as the command line and REST give them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from tuner.engine.arrays import Values
 from tuner.errors import InputError, describe
 from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
+from tuner.jobs.views import Predictions
 from tuner.models.delivered import TableClassifier, TableRegressor, check_threshold
 from tuner.tables import reading
 from tuner.tables.columns.texts import TEXT
-from tuner.tables.conform import Conformer
+from tuner.tables.conform import Conformer, Layout
 from tuner.tables.export import csv_lines, to_csv
 from tuner.tables.frames import JsonRows, grid_of_rows, keys_of
 from tuner.tables.options import ReadingOptions
@@ -29,7 +28,6 @@ from tuner.tuning.scores import Label
 
 _BATCH_CELLS, _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 1_000_000, 2000, 50_000
 _NUMBERS_AT_ONCE = 100_000
-_NO_OPTIONS = ReadingOptions()
 
 Outputs = dict[str, Values]
 """The fields of `Predictions` that have an entry for each row."""
@@ -37,7 +35,7 @@ Outputs = dict[str, Values]
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A model, with what its job says of it."""
+    """A model in memory, with its job's notes on it and its threshold for two classes."""
 
     model: TableClassifier | TableRegressor
     notes: list[str]
@@ -45,56 +43,110 @@ class LoadedModel:
     positive_class: Label | None
 
 
-class Predictions(BaseModel):
-    """In the order of the rows."""
+class Prediction:
+    """A model's predictions for some rows, made a batch at a time when they are first asked for.
 
-    predictions: list[Label]
-    low: list[float] | None = Field(default=None, description="With `interval`, its lower ends.")
-    high: list[float] | None = None
-    classes: list[Label] | None = None
-    probabilities: list[list[float]] | None = Field(default=None, description="One for each class.")
-    threshold: float | None = Field(
-        default=None, description="A row is of `positive_class` from this probability on."
-    )
-    positive_class: Label | None = None
-    notes: list[str] = Field(
-        description="What was passed over or guessed, and columns that are empty, new or moved."
-    )
-
-
-class _Predictor:
-    """A model, and what is asked of it."""
+    The rows are checked at once, so a fault in any line is raised before a prediction is given.
+    Of a file on disk only one batch is in memory at a time. The `limits` hold for the rows and for
+    the size of the reply.
+    """
 
     def __init__(
-        self, loaded: LoadedModel, threshold: float | None, interval: float | None
+        self,
+        loaded: LoadedModel,
+        rows: Source | JsonRows,
+        threshold: float | None = None,
+        interval: float | None = None,
+        limits: Limits | None = None,
     ) -> None:
-        self.loaded, self.layout, self._threshold = loaded, loaded.model.layout, threshold
-        self._level = interval
         _check_options(loaded.model, threshold, interval)
-        self.added = ["prediction"]
-        """The names of the columns that CSV gains."""
-        self.about: dict[str, object] = {}
-        """The fields of `Predictions` that do not depend on the rows."""
-        if isinstance(loaded.model, TableClassifier):
-            classes = loaded.model.classes_.tolist()
-            self.added += [f"probability_{label}" for label in classes]
-            used = loaded.threshold if threshold is None else threshold
-            self.about = {"classes": classes, "threshold": used}
-            self.about["positive_class"] = loaded.positive_class
-        elif interval is not None:
-            self.added += ["prediction_low", "prediction_high"]
+        self._loaded, self._rows = loaded, rows
+        self._threshold, self._level = threshold, interval
+        self._added = _added_columns(loaded.model, interval)
+        self._outputs: list[Outputs] | None = None
+        layout = loaded.model.layout
+        if isinstance(rows, Source):
+            table = _read_file(rows, layout, limits)
+            count = len(table.lines) if isinstance(table, Grid) else table.rows
+            columns, options = len(table.header), rows.options
+        else:
+            self._keys = keys_of(rows)
+            count, columns, options = len(rows), len(self._keys), ReadingOptions()
+            if limits:
+                limits.check_size(count, columns)
+            # Rows with differing keys imply far more cells than they hold, so make only the needed.
+            needed = match_columns(layout.kinds, self._keys).values()
+            table = grid_of_rows(rows, {name: self._keys[name] for name in needed})
+        self._table = table
+        if limits:
+            longest_label = max(map(len, self._added))  # or a little more
+            limits.check_unpacked(count * (8 * len(self._added) + longest_label))
+        # It is the same in memory and on disk, since a model's last digits can depend on it.
+        fitting = _BATCH_CELLS // (columns + len(self._added))
+        self._batch_rows = min(_MOST_BATCH_ROWS, max(_FEWEST_BATCH_ROWS, fitting))
+        self._conformer = Conformer(layout, options)
+        if count > self._batch_rows:
+            self._conformer.settle(list(self._batches()) if isinstance(table, Grid) else table)
 
-    def batch_rows(self, columns: int) -> int:
-        """The same in memory and on disk, since a model's last digits can depend on it."""
-        rows = _BATCH_CELLS // (columns + len(self.added))
-        return min(_MOST_BATCH_ROWS, max(_FEWEST_BATCH_ROWS, rows))
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the rows. It is complete once all are predicted."""
+        return self._conformer.notes() + self._loaded.notes
 
-    def outputs(self, typed: pd.DataFrame) -> Outputs:
-        model = self.loaded.model
+    def outputs(self) -> list[Outputs]:
+        """Predict every batch, and keep the arrays for whichever forms are asked for later."""
+        if self._outputs is None:
+            self._outputs = list(map(self._predict, self._batches()))
+        return self._outputs
+
+    def view(self) -> Predictions:
+        """Return all the predictions as the REST API does."""
+        batches = self.outputs()
+        return self._view(
+            {name: [each for b in batches for each in b[name].tolist()] for name in batches[0]}
+        )
+
+    def json_parts(self) -> Iterator[bytes]:
+        """Yield the JSON of `view` in parts, without ever holding all of it."""
+        batches = self.outputs()
+        yield b"{"
+        for name in batches[0]:
+            separator = b'"%b":[' % name.encode()
+            for values in (batch[name] for batch in batches):
+                for part in np.array_split(values, 1 + values.size // _NUMBERS_AT_ONCE):
+                    yield separator + to_json(part.tolist(), inf_nan_mode="null")[1:-1]
+                    separator = b","
+            yield b"],"
+        yield self._view({"predictions": []}).model_dump_json(exclude=set(batches[0])).encode()[1:]
+
+    def csv_parts(self) -> Iterator[str]:
+        """Yield CSV with the rows' own columns, the prediction and any probabilities or interval.
+
+        Unless the outputs are kept already, it keeps none, and so must be the last form asked for.
+        """
+        for number, grid in enumerate(self._batches()):
+            outputs = self._outputs[number] if self._outputs else self._predict(grid)
+            if not isinstance(self._rows, Source):  # its grid has only the model's columns
+                start = number * self._batch_rows
+                grid = grid_of_rows(self._rows[start : start + self._batch_rows], self._keys)
+            if number == 0:
+                own = [f"input_{name}" if name in self._added else name for name in grid.header]
+                yield to_csv([*own, *self._added], [])
+            added = [part for each in outputs.values() for part in each.reshape(len(each), -1).T]
+            yield from csv_lines([*map(as_arrow, grid.columns), *map(_as_column, added)])
+
+    def _batches(self) -> Iterator[Grid]:
+        table, size = self._table, self._batch_rows
+        if isinstance(table, Grid):
+            return (table.rows(start, start + size) for start in range(0, len(table.lines), size))
+        return in_batches_of(size, table)
+
+    def _predict(self, grid: Grid) -> Outputs:
+        model, typed = self._loaded.model, self._conformer.typed(grid)
         try:
             if isinstance(model, TableClassifier):
-                labels, chances = model.labelled(typed, self._threshold)
-                return {"predictions": labels, "probabilities": chances}
+                labels, probabilities = model.labelled(typed, self._threshold)
+                return {"predictions": labels, "probabilities": probabilities}
             values = model.predict_typed(typed)
         except InputError:
             raise
@@ -105,155 +157,35 @@ class _Predictor:
         low, high = model.intervals_for(self._level).around(values, typed, self._level).T
         return {"predictions": values, "low": low, "high": high}
 
-    def view(self, batches: list[Outputs], notes: list[str]) -> Predictions:
-        lists = {
-            name: [entry for batch in batches for entry in batch[name].tolist()]
-            for name in batches[0]
-        }
-        return Predictions.model_validate({**lists, **self.about, "notes": notes})
+    def _view(self, by_row: dict[str, list[object]]) -> Predictions:
+        loaded = self._loaded
+        fields: dict[str, object] = {**by_row, "notes": self.notes}
+        if isinstance(loaded.model, TableClassifier):
+            threshold = loaded.threshold if self._threshold is None else self._threshold
+            fields |= {"classes": loaded.model.classes_.tolist(), "threshold": threshold}
+            fields["positive_class"] = loaded.positive_class
+        return Predictions.model_validate(fields)
 
-    def csv_parts(self, batches: Iterable[tuple[Grid, Outputs]]) -> Iterator[str]:
-        """The file's own columns, then the prediction and any probabilities or interval."""
-        for number, (grid, outputs) in enumerate(batches):
-            if number == 0:
-                own = [f"input_{name}" if name in self.added else name for name in grid.header]
-                yield to_csv([*own, *self.added], [])
-            added = [part for each in outputs.values() for part in each.reshape(len(each), -1).T]
-            yield from csv_lines([*map(as_arrow, grid.columns), *map(_as_column, added)])
+
+def _read_file(source: Source, layout: Layout, limits: Limits | None) -> Grid | Outline:
+    """Read an upload whole within the limits, and any other file in batches."""
+    source = layout.as_in_training(source)
+    if limits:
+        return read_capped(partial(read_grid, categories=layout.categories), source, limits)
+    return Outline(reading.batches(source), source, layout.categories)
+
+
+def _added_columns(model: TableClassifier | TableRegressor, interval: float | None) -> list[str]:
+    """Return the names of the columns that follow the rows' own in CSV."""
+    if isinstance(model, TableClassifier):
+        return ["prediction", *(f"probability_{label}" for label in model.classes_.tolist())]
+    return ["prediction", *([] if interval is None else ["prediction_low", "prediction_high"])]
 
 
 def _as_column(values: Values) -> pa.ChunkedArray:
     if values.dtype.kind in "OU":
         return pa.chunked_array([list(map(str, values.tolist()))], TEXT)
     return pa.chunked_array([pa.array(values)])
-
-
-@dataclass
-class Predicted:
-    """It holds arrays, and gives each form of the reply in parts."""
-
-    _predictor: _Predictor
-    _batches: list[Outputs]
-    _inputs: Callable[[], Iterable[Grid]]
-    notes: list[str]
-
-    @property
-    def numbers(self) -> int:
-        """How large the reply is."""
-        return sum(values.size for batch in self._batches for values in batch.values())
-
-    @cached_property
-    def view(self) -> Predictions:
-        return self._predictor.view(self._batches, self.notes)
-
-    def json_parts(self) -> Iterator[bytes]:
-        """The `view`, without ever holding it."""
-        yield b"{"
-        for name in self._batches[0]:
-            separator = b'"%b":[' % name.encode()
-            for values in (batch[name] for batch in self._batches):
-                for part in np.array_split(values, 1 + values.size // _NUMBERS_AT_ONCE):
-                    yield separator + to_json(part.tolist(), inf_nan_mode="null")[1:-1]
-                    separator = b","
-            yield b"],"
-        rest = self._predictor.view([{"predictions": np.empty(0)}], self.notes)
-        yield rest.model_dump_json(exclude=set(self._batches[0])).encode()[1:]
-
-    def csv_parts(self) -> Iterator[str]:
-        return self._predictor.csv_parts(zip(self._inputs(), self._batches, strict=True))
-
-
-def predict(
-    loaded: LoadedModel,
-    rows: Source | JsonRows,
-    threshold: float | None = None,
-    interval: float | None = None,
-    limits: Limits | None = None,
-) -> Predicted:
-    """All rows at once. The `limits` hold for the rows and for the reply."""
-    predictor = _Predictor(loaded, threshold, interval)
-    layout = predictor.layout
-
-    def check_reply(count: int) -> None:
-        if limits:
-            longest_label = max(map(len, predictor.added))  # or a little more
-            limits.check_unpacked(count * (8 * len(predictor.added) + longest_label))
-
-    if isinstance(rows, Source):
-        source, options = layout.as_in_training(rows), rows.options
-        read = partial(read_grid, categories=layout.categories)
-        grid = read_capped(read, source, limits) if limits else read(source)
-        size = predictor.batch_rows(len(grid.header))
-        check_reply(len(grid.lines))
-
-        def inputs() -> Iterable[Grid]:
-            return in_batches_of(size, [grid])
-
-    else:
-        keys, options = keys_of(rows), _NO_OPTIONS
-        if limits:
-            limits.check_size(len(rows), len(keys))
-        size = predictor.batch_rows(len(keys))
-        check_reply(len(rows))
-        # Rows with differing keys imply far more cells than they hold, so make only those needed.
-        needed = match_columns(layout.kinds, keys).values()
-        grid = grid_of_rows(rows, {name: keys[name] for name in needed})
-
-        def inputs() -> Iterable[Grid]:
-            return (grid_of_rows(rows[at : at + size], keys) for at in range(0, len(rows), size))
-
-    table = layout.conform(grid, options)
-    frame, count = table.frame, len(grid.lines)
-    parts = [frame] if count <= size else (frame[at : at + size] for at in range(0, count, size))
-    batches = list(map(predictor.outputs, parts))
-    return Predicted(predictor, batches, inputs, table.notes + loaded.notes)
-
-
-class BatchPrediction:
-    """Predicts a file on disk as `predict` would, and holds only a batch of it at a time.
-
-    It goes through the file beforehand, so a fault in any line is raised before a row is given.
-    """
-
-    def __init__(
-        self,
-        loaded: LoadedModel,
-        source: Source,
-        threshold: float | None = None,
-        interval: float | None = None,
-        keeps_view: bool = False,
-    ) -> None:
-        self._predictor = _Predictor(loaded, threshold, interval)
-        layout = self._predictor.layout
-        source = layout.as_in_training(source)
-        self._outline = Outline(reading.batches(source), source, layout.categories)
-        self._conformer = Conformer(layout, source.options)
-        self._size = self._predictor.batch_rows(len(self._outline.header))
-        self._kept: list[Outputs] | None = [] if keeps_view else None
-        self.rows = self._outline.rows
-        if self.rows > self._size:
-            self._conformer.settle(self._outline)
-
-    def _batches(self) -> Iterator[tuple[Grid, Outputs]]:
-        for grid in in_batches_of(self._size, self._outline):
-            outputs = self._predictor.outputs(self._conformer.typed(grid))
-            if self._kept is not None:
-                self._kept.append(outputs)
-            yield grid, outputs
-
-    def csv_parts(self) -> Iterator[str]:
-        """Once only."""
-        return self._predictor.csv_parts(self._batches())
-
-    @property
-    def notes(self) -> list[str]:
-        """Complete once the rows are predicted."""
-        return self._conformer.notes() + self._predictor.loaded.notes
-
-    def view(self) -> Predictions:
-        """With `keeps_view`, it may follow `csv_parts`."""
-        batches = self._kept or [outputs for _, outputs in self._batches()]
-        return self._predictor.view(batches, self.notes)
 
 
 def _check_options(

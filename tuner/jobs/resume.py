@@ -1,17 +1,19 @@
 """Going on with a job, perhaps with a larger budget, or finishing it where it stands."""
 
 import math
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from tuner.engine.plan import RuleStop, StopReason
 from tuner.errors import ConflictError, InputError
-from tuner.jobs.limits import Limits
 from tuner.store.database import Database
 from tuner.store.jobs import LockedJob, locked_job
 from tuner.store.leases import Lease
 from tuner.store.records import NO_RESULT, Budgets, StoredJob
 from tuner.tuning.report import FINAL_CODES
 from tuner.tuning.settings import Budget
+
+if TYPE_CHECKING:
+    from tuner.jobs.limits import Limits
 
 _FINAL_STOPS = ("exhausted", *get_args(RuleStop))
 
@@ -31,7 +33,7 @@ def take_over(db: Database, job_id: int, budget: Budget | None) -> Lease | None:
 
 
 def requeue(
-    db: Database, job_id: int, budget: Budget | None, limits: Limits, retry_key: str | None = None
+    db: Database, job_id: int, budget: Budget | None, limits: "Limits", retry_key: str | None = None
 ) -> None:
     """Give a job to the queue, or open a study again. Without a budget, it is only finished."""
     limits.check("trials", budget.n_trials if budget else None)

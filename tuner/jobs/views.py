@@ -1,24 +1,23 @@
 """What the REST API returns and `--json` prints."""
 
-from collections.abc import Callable
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from tuner.engine.front import Front
 from tuner.engine.objectives import Objectives
-from tuner.engine.trial import Trial, TrialStatus
 from tuner.engine.values import Json
-from tuner.errors import ConflictError, NotFoundError
+from tuner.errors import ConflictError
 from tuner.store import files
 from tuner.store.database import Database
-from tuner.store.jobs import get_job, list_jobs
-from tuner.store.records import NO_RESULT, JobFilter, JobKind, JobStatus, StoredJob
-from tuner.store.releases import published_names
-from tuner.store.trials import get_trials, list_trials, particle_steps
+from tuner.store.jobs import get_job
+from tuner.store.records import LARGEST_ID, NO_RESULT, JobKind, JobStatus, StoredJob
+from tuner.store.releases import Release, published_names
+from tuner.store.trials import get_trials, particle_steps
 from tuner.store.turns import places
 from tuner.tuning.report import FINAL_CODES, Paragraph, Report, TrialView
+from tuner.tuning.scores import Label
+from tuner.utils.access import Role
 
 Item = TypeVar("Item")
 
@@ -116,13 +115,69 @@ class JobView(Report):
         return [Paragraph(heading, "heading"), first, *error, *rest]
 
 
-def page_of(
-    items: list[Item], limit: int | None, cursor: Callable[[Item], int | None]
-) -> Page[Item]:
-    """`items` has one more than `limit` if there is another page."""
-    if limit is None or len(items) <= limit:
-        return Page(items=items)
-    return Page(items=items[:limit], next=cursor(items[limit - 1]))
+class Predictions(BaseModel):
+    """In the order of the rows."""
+
+    predictions: list[Label]
+    low: list[float] | None = Field(default=None, description="With `interval`, its lower ends.")
+    high: list[float] | None = None
+    classes: list[Label] | None = None
+    probabilities: list[list[float]] | None = Field(default=None, description="One for each class.")
+    threshold: float | None = Field(
+        default=None, description="A row is of `positive_class` from this probability on."
+    )
+    positive_class: Label | None = None
+    notes: list[str] = Field(
+        description="What was passed over or guessed, and columns that are empty, new or moved."
+    )
+
+
+class ReleaseView(BaseModel):
+    id: int = Field(description="No other release, of any name, ever has it.")
+    job: int
+    published_by: str | None
+    published_at: datetime
+    withdrawn_at: datetime | None = Field(
+        description="When it was rolled back or its job was deleted. The name cannot return to it."
+    )
+
+
+class ModelView(BaseModel):
+    name: str
+    release: int = Field(description="The id of the release that the name stands for.")
+    job: int = Field(description="The job whose model the name stands for.")
+    owner: str | None = Field(description="Whoever first published under the name.")
+    history: list[ReleaseView] = Field(description="Newest first.")
+
+    @classmethod
+    def of(cls, history: list[Release]) -> Self:
+        """Describe a name from its releases, which are given oldest first."""
+        views = [
+            ReleaseView.model_validate(vars(each) | {"job": each.job_id}) for each in history[::-1]
+        ]
+        first, current = history[0], next(view for view in views if view.withdrawn_at is None)
+        return cls(
+            name=first.name,
+            release=current.id,
+            job=current.job,
+            owner=first.published_by,
+            history=views,
+        )
+
+    @property
+    def standing(self) -> list[ReleaseView]:
+        """The current release, and those that the name can go back to."""
+        return [release for release in self.history if release.withdrawn_at is None]
+
+
+class KeyView(BaseModel):
+    name: str
+    role: Role
+    created_at: datetime
+
+
+class NewKeyView(KeyView):
+    token: str = Field(description="It is not stored, so it is shown only this once.")
 
 
 def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
@@ -168,53 +223,19 @@ def job_view(db: Database, job_id: int) -> JobView:
     return job_views(db, [get_job(db, job_id)])[0]
 
 
-def job_page(
-    db: Database, wanted: JobFilter, after: int | None = None, limit: int | None = None
-) -> Page[JobView]:
-    """Newest first."""
-    views = job_views(db, list_jobs(db, wanted, limit and limit + 1, after))
-    return page_of(views, limit, lambda view: view.id)
-
-
-def trial_page(
-    db: Database,
-    job_id: int,
-    after: int | None = None,
-    limit: int | None = None,
-    particle: int | None = None,
-    status: TrialStatus | None = None,
-) -> Page[TrialView]:
-    """In the order of their last change, so that a follower misses no result."""
-    found = list_trials(
-        db, job_id, after or 0, limit=limit and limit + 1, particle=particle, status=status
-    )
-    views = [TrialView.of(stored.trial, stored.revision) for stored in found]
-    return page_of(views, limit, lambda view: view.cursor)
-
-
-def trial_view(db: Database, job_id: int, number: int) -> TrialView:
-    for stored in get_trials(db, [(job_id, number)]).values():
-        return TrialView.of(stored.trial, stored.revision)
-    raise NotFoundError(f"Job {job_id} has no trial {number}.")
-
-
-def front(db: Database, job_id: int) -> list[Trial]:
-    found = Front(job_view(db, job_id).objectives)
-    for stored in list_trials(db, job_id, finished_only=True):
-        found.add(stored.trial)
-    return found.ranked()
-
-
-def particle_page(db: Database, job_id: int, after: int | None, limit: int) -> Page[ParticleView]:
+def particle_views(
+    db: Database, job_id: int, after: int | None, limit: int | None
+) -> list[ParticleView]:
+    """Describe at most `limit` particles, starting with the one that follows `after`."""
     objectives, first = job_view(db, job_id).objectives, 0 if after is None else after + 1
-    steps = particle_steps(db, job_id, first, first + limit)
+    steps = particle_steps(db, job_id, first, first + limit - 1 if limit else LARGEST_ID)
     ends = {particle: (trials[-1], objectives.best(trials)) for particle, trials in steps.items()}
     keys = [(job_id, trial.number) for pair in ends.values() for trial in pair if trial]
     found = {
         number: TrialView.of(stored.trial, stored.revision)
         for (_, number), stored in get_trials(db, keys).items()
     }
-    views = [
+    return [
         ParticleView(
             particle=particle,
             position=found[last.number].position,
@@ -225,7 +246,6 @@ def particle_page(db: Database, job_id: int, after: int | None, limit: int) -> P
         for particle, (last, best) in sorted(ends.items())
         if last.number in found  # an open trial may have been dropped meanwhile
     ]
-    return page_of(views, limit, lambda view: view.particle)
 
 
 def model_file(db: Database, job_id: int) -> bytes:

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
+from tuner.store.idempotency import KeyedRequest
 from tuner.store.records import LARGEST_ID, DatasetFilter, NewDataset, StoredDataset
-from tuner.store.requests import KeyedRequest
 from tuner.store.rows import ids_by_name, in_range, read_parts, write_parts
 from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
 
@@ -51,7 +51,7 @@ def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
 
 
 def list_datasets(
-    db: Database, wanted: DatasetFilter, limit: int, after: int | None = None, skip: int = 0
+    db: Database, wanted: DatasetFilter, limit: int | None, after: int | None = None, skip: int = 0
 ) -> list[StoredDataset]:
     """Newest first."""
     rows = sa.select(datasets.c.id, datasets.c.name).order_by(datasets.c.id.desc())

@@ -10,10 +10,10 @@ from tuner.engine.plan import StopReason
 from tuner.errors import ConflictError
 from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
+from tuner.store.idempotency import KeyedRequest
 from tuner.store.leases import Lease
 from tuner.store.records import LARGEST_ID, Budgets, JobFilter, JobStatus, NewJob, StoredJob
 from tuner.store.releases import withdraw_releases_of
-from tuner.store.requests import KeyedRequest
 from tuner.store.rows import (
     add_job,
     count_queued,

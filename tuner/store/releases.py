@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.requests import KeyedRequest
+from tuner.store.idempotency import KeyedRequest
 from tuner.store.rows import Condition, find_job, read_parts
 from tuner.store.schema import Now, model_parts, release_parts, releases
 from tuner.utils.access import Person, check_name

@@ -14,9 +14,9 @@ from tuner.engine.trial import Outcome, Trial
 from tuner.engine.values import plain
 from tuner.errors import ConflictError, StoreError, TakenOverError, never_asked, trial_taken_over
 from tuner.store.database import Database
+from tuner.store.idempotency import KeyedRequest
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import NO_RESULT, JobKind, JobStatus
-from tuner.store.requests import KeyedRequest
 from tuner.store.rows import in_range, key_of, of_job
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports

@@ -2,10 +2,11 @@
 "use strict";
 
 // Like fetch, but it shows a lost connection until a later call gets through.
+// The header makes messages name the page's fields, and not the command line's options.
 async function reach(url, options) {
   let reply = null;
   try {
-    reply = await fetch(url, options);
+    reply = await fetch(url, { ...options, headers: { ...options?.headers, "Tuner-Dashboard": "1" } });
   } catch {
     // The banner says so.
   }
@@ -49,18 +50,9 @@ async function isReadable(file) {
   }
 }
 
-// Messages name the command line's options; here the fields have the same names.
-function inPageTerms(message) {
-  return message
-    .replace(/(?<=\. )--keep\b/g, "Its switch in New run")
-    .replace(/(?<!\S)--(keep or --drop|keep|drop)\b/g, "its switch in New run")
-    .replace(/give (--\S+) as empty text/, "set $1 to “none”")
-    .replace(/(?<!\S)--([a-z])([a-z-]*)/g, (_, first, rest) => `“${first.toUpperCase()}${rest.replace("-", " ")}”`);
-}
-
 // The API says "n_trials: Input should be greater than 0." Beside its field, that needs no name.
 function inPlainWords(message, name) {
-  if (!message.startsWith(`${name}: `)) return inPageTerms(message);
+  if (!message.startsWith(`${name}: `)) return message;
   return message
     .slice(name.length + 2)
     .replace(/ \w+(\.\w+)*: .*/, "") // another field's fault, which is shown once this one is mended
@@ -89,7 +81,7 @@ function showRefusal(form, { detail, field: name }) {
   const container = field?.closest(".field, .toolbar");
   (container && form.contains(container) ? container : (form.querySelector("[data-refusals]") ?? form)).append(message);
   field?.setAttribute("aria-invalid", "true");
-  const options = field?.closest("details") ?? (detail.includes(" --") && form.querySelector("[data-opens-on-error]"));
+  const options = field?.closest("details") ?? (detail.includes(" “") && form.querySelector("[data-opens-on-error]"));
   if (options) options.open = true;
   return field;
 }
@@ -101,7 +93,7 @@ async function refusalIn(reply) {
 }
 
 function showNotes(form, notes) {
-  const items = notes.map((note) => Object.assign(document.createElement("li"), { textContent: inPageTerms(note) }));
+  const items = notes.map((note) => Object.assign(document.createElement("li"), { textContent: note }));
   const list = Object.assign(document.createElement("ul"), { className: "warnings", role: "status" });
   list.append(...items);
   if (items.length) form.append(list);

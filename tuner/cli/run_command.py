@@ -9,7 +9,6 @@ import shlex
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
@@ -18,8 +17,7 @@ import typer
 from pydantic import Field
 
 from tuner.cli import options as opt
-from tuner.cli.backend import Backend, open_backend
-from tuner.cli.local import Local
+from tuner.cli.connection import Connection
 from tuner.cli.model_options import options_from
 from tuner.cli.output import INTERRUPTED, print_json, stderr
 from tuner.engine.objectives import Direction
@@ -66,15 +64,9 @@ class RunSettings(JobSettings):
         return direction
 
     @property
-    def of_the_study(self) -> Json:
+    def study_settings(self) -> Json:
         given = self.model_dump(exclude={"maximize", "minimize", "prune", "trial_timeout"})
         return given | {"direction": self.direction}
-
-
-@dataclass(frozen=True)
-class _Opened:
-    study: "Study"
-    view: Callable[[], "JobView"]
 
 
 # What follows the program's name is its own, also without a `--`.
@@ -104,14 +96,15 @@ def run(
         stderr(
             f"Warning: The command has no {{{unused}}}, so gets it only in TUNER_PARAMS.", "yellow"
         )
-    backend = open_backend(db, server)
-    is_shared = not isinstance(backend, Local)
+    connection = Connection(db, server)
+    is_shared = connection.client is not None
     name = settings.name or _name(arguments, settings, is_shared)
-    opened = _open(settings.of_the_study | {"name": name}, backend)
-    study, plan, job = opened.study, opened.study.plan, opened.view()
+    study = _open_study(settings.study_settings | {"name": name}, connection)
+    view = partial(connection.job, study.id or 0)
+    plan, job = study.plan, view()
     stderr(f"Job {job.id}, {name}. {job.setup}")
     if job.status == "cancelled":
-        resume = backend.command(f"resume {job.id}")
+        resume = connection.command(f"resume {job.id}")
         stderr(
             f"It was cancelled. To go on, first run {resume}; to start afresh, use a new --name."
         )
@@ -131,10 +124,10 @@ def run(
     is_interrupted = False
     try:
         _stop_on_signals()
-        complaint = take_turn() or (_wait_for_others(opened, take_turn) if is_shared else None)
+        complaint = take_turn() or (_wait_for_others(view, take_turn) if is_shared else None)
     except KeyboardInterrupt:
         is_interrupted, complaint = True, None
-    job = opened.view()
+    job = view()
     if program.was_cut_short:
         stderr("Warning: The command printed more than --max-steps, and was stopped.", "yellow")
     if as_json:
@@ -146,19 +139,21 @@ def run(
         stderr(f"Stopped. To go on, run the same with --name {shlex.quote(name)} before the --.")
         raise typer.Exit(INTERRUPTED)
     if complaint:
-        stderr(f"For a trial's output: {backend.command(f'show {job.id} --trial NUMBER')}")
+        stderr(f"For a trial's output: {connection.command(f'show {job.id} --trial NUMBER')}")
     if complaint or job.status == "failed":
         raise TunerError(complaint or job.error)
 
 
-def _wait_for_others(opened: _Opened, take_turn: Callable[[bool], str | None]) -> str | None:
+def _wait_for_others(
+    view: Callable[[], "JobView"], take_turn: Callable[[bool], str | None]
+) -> str | None:
     """For as long as it takes to learn whether the open trials' machines are still there."""
-    if opened.view().status == "running":
+    if view().status == "running":
         stderr(
             f"Other runs hold the last trials. Waiting up to {_LEASE_SECONDS} s, in case they died."
         )
     deadline = time.monotonic() + _LEASE_SECONDS + 2
-    while opened.view().status == "running" and time.monotonic() < deadline:
+    while view().status == "running" and time.monotonic() < deadline:
         time.sleep(0.5)
         if complaint := take_turn(False):
             return complaint
@@ -184,18 +179,13 @@ def _shared_suffix(arguments: list[str], settings: RunSettings) -> str:
     return hashlib.pbkdf2_hmac("sha256", command, salt, _HASH_ROUNDS, dklen=3).hex()
 
 
-def _open(settings: Json, backend: Backend) -> _Opened:
+def _open_study(settings: Json, connection: Connection) -> "Study":
     from tuner.study.study import Study
 
-    if isinstance(backend, Local):
-        study = Study(**settings, db=backend.target)
-    else:
-        from tuner.cli.remote import Remote
-
-        assert isinstance(backend, Remote)
-        backend.be_patient()
-        study = backend.client.study(**settings, lease_seconds=_LEASE_SECONDS)
-    return _Opened(study, partial(backend.job, study.id or 0))
+    if connection.client is None:
+        return Study(**settings, db=connection.target)
+    connection.outlast_restarts()
+    return connection.client.study(**settings, lease_seconds=_LEASE_SECONDS)
 
 
 def _stop_on_signals() -> None:

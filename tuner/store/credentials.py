@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
-from tuner.store.requests import KeyedRequest
+from tuner.store.idempotency import KeyedRequest
 from tuner.store.schema import Now, keys, sessions
 from tuner.utils.access import TOKEN_HOLDER, Person, Role, check_name
 

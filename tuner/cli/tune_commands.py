@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import Backend, open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, stderr
 from tuner.errors import InputError
@@ -40,10 +40,10 @@ def tune(
     as_json: opt.Json = False,
 ) -> None:
     """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
-    began, backend = time.monotonic(), open_backend(db, server)
-    backend.check_output(output, saving.MODEL, file)
-    runner = _runner(backend, workers, cluster, wait, output, as_json)
-    _report(backend, runner.tune(file, settings, reading, began), output, as_json)
+    began, connection = time.monotonic(), Connection(db, server)
+    connection.check_output(output, saving.MODEL, file)
+    runner = _runner(connection, workers, cluster, wait, output, as_json)
+    _report(connection, runner.tune(file, settings, reading, began), output, as_json)
 
 
 @app.command()
@@ -60,10 +60,10 @@ def resume(
     as_json: opt.Json = False,
 ) -> None:
     """Go on with a job from its last finished trial, taking it over from whoever has it."""
-    backend = open_backend(db, server)
-    backend.check_output(output, saving.MODEL)
-    runner = _runner(backend, workers, cluster, wait, output, as_json)
-    _report(backend, runner.go_on(backend.job_id(job), budget), output, as_json)
+    connection = Connection(db, server)
+    connection.check_output(output, saving.MODEL)
+    runner = _runner(connection, workers, cluster, wait, output, as_json)
+    _report(connection, runner.go_on(connection.service.job_id(job), budget), output, as_json)
 
 
 @app.command()
@@ -78,56 +78,56 @@ def finish(
     as_json: opt.Json = False,
 ) -> None:
     """Run no more trials, and make a job's model and verdict from its best so far, on all rows."""
-    backend = open_backend(db, server)
-    backend.check_output(output, saving.MODEL)
-    runner = _runner(backend, workers, cluster, wait, output, as_json)
-    _report(backend, runner.go_on(backend.job_id(job), None), output, as_json)
+    connection = Connection(db, server)
+    connection.check_output(output, saving.MODEL)
+    runner = _runner(connection, workers, cluster, wait, output, as_json)
+    _report(connection, runner.go_on(connection.service.job_id(job), None), output, as_json)
 
 
 def _runner(
-    backend: Backend,
+    connection: Connection,
     workers: int | None,
     cluster: str | None,
     wait: bool,
     output: Path | None,
     as_json: bool,
 ) -> "RunningHere | RunningThere":
-    from tuner.cli.local import Local
-
-    if isinstance(backend, Local):
+    if connection.client is None:
         from tuner.cli.running_here import RunningHere
 
         if not wait:
             raise InputError("--no-wait needs a --server to run the job.")
-        return RunningHere(backend, workers, cluster, as_json)
-    from tuner.cli.remote import Remote
+        return RunningHere(connection, workers, cluster, as_json)
     from tuner.cli.running_there import RunningThere
 
-    assert isinstance(backend, Remote)
     if workers or cluster:
         raise InputError("A service has its own workers, so leave out --workers and --cluster.")
     if output and not wait:
         raise InputError("With --no-wait, there is no model yet for --output.")
-    return RunningThere(backend, wait)
+    return RunningThere(connection, connection.client, wait)
 
 
-def _report(backend: Backend, job_id: int, output: Path | None, as_json: bool) -> None:
+def _report(connection: Connection, job_id: int, output: Path | None, as_json: bool) -> None:
     from tuner.cli.summary import print_job
 
-    job = backend.job(job_id)
+    job = connection.job(job_id)
     if as_json:
         print_json(job)
     elif job.status == "succeeded":
-        print_job(backend, job)
+        print_job(connection, job)
     if job.kind == "study":
         stderr(f"Study {job.id}: {job.status}. Your own program, or `tuner run --name`, runs it.")
     elif job.status in ("queued", "running"):
-        stderr(f"Job {job.id} is {job.status}. To look at it: {backend.command(f'show {job.id}')}")
+        stderr(
+            f"Job {job.id} is {job.status}. To look at it: {connection.command(f'show {job.id}')}"
+        )
     elif job.status != "succeeded":
         stderr(f"Error: Job {job.id} {job.status}. {job.error or ''}")
         raise typer.Exit(1)
     elif output:
-        saving.MODEL.save(output, backend.model(job_id))
+        saving.MODEL.save(output, connection.service.model_file(job_id))
         stderr(f"\nThe model is in {output}.")
     else:
-        stderr(f"\nTo save the model: {backend.command(f'model {job.id} --output model.joblib')}")
+        stderr(
+            f"\nTo save the model: {connection.command(f'model {job.id} --output model.joblib')}"
+        )

@@ -28,7 +28,7 @@ class _OpenStudy:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class RemoteStudies:
+class OpenStudies:
     """Keeps the latest studies in memory, so that a call reads only what is new.
 
     `client` is any text that tells one caller from another, so that a caller whose lease has ended

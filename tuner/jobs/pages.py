@@ -1,6 +1,5 @@
 """The templates that the dashboard and the report share, and the report itself."""
 
-import re
 from collections.abc import Callable
 from importlib.resources import files
 
@@ -16,6 +15,7 @@ from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.tuning.mistakes import Errors
 from tuner.utils import rounding
+from tuner.utils.option_names import in_page_terms
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -41,18 +41,9 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "result": rounding.result_text,
         "setting": rounding.exact_setting,
         "settings_line": rounding.settings_line,
-        "fields_for_options": _fields_for_options,
+        "in_page_terms": in_page_terms,
     }
     return environment
-
-
-def _fields_for_options(message: str) -> str:
-    """Messages name the command line's options; on a page, the fields have the same names."""
-    message = re.sub(r"(?<=\. )--keep\b", "Its switch in New run", message)
-    message = re.sub(r"(?<!\S)--(keep or --drop|keep|drop)\b", "its switch in New run", message)
-    return re.sub(
-        r"(?<!\S)--([a-z-]+)", lambda m: f"“{m[1].replace('-', ' ').capitalize()}”", message
-    )
 
 
 def training_figures(run: Run) -> list[str]:

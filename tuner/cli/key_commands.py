@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.output import local_time, print_json, print_table, stderr
-from tuner.jobs.views import Page
+from tuner.jobs.views import KeyView, NewKeyView, Page
 from tuner.utils.access import Role
 
 keys = typer.Typer(help="Make, list and revoke the keys to a service.", no_args_is_help=True)
@@ -32,7 +32,9 @@ def add(
     as_json: opt.Json = False,
 ) -> None:
     """Make a key and print its token. From the first key on, the service asks everyone for one."""
-    key = open_backend(db, server).add_key(name, role)
+    connection = Connection(db, server)
+    connection.create_database()
+    key = NewKeyView.model_validate(connection.service.add_key(name, role))
     stderr(f"The token of {name} ({role}) is shown only this once. They put it in TUNER_TOKEN.")
     if as_json:
         print_json(key)
@@ -43,7 +45,7 @@ def add(
 @keys.command("list")
 def list_keys(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False) -> None:
     """List the keys that are not revoked."""
-    found = open_backend(db, server).keys()
+    found = list(map(KeyView.model_validate, Connection(db, server).service.keys()))
     if as_json:
         print_json(Page(items=found))
     elif found:
@@ -58,5 +60,5 @@ def revoke(
     name: Name, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
 ) -> None:
     """End a key, and its sessions in the dashboard. Its jobs stay."""
-    open_backend(db, server).revoke_key(name)
+    Connection(db, server).service.revoke_key(name)
     stderr(f"The key of {name} is revoked.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import database_target
+from tuner.cli.connection import database_target
 
 if TYPE_CHECKING:
     from tuner.jobs.queue import QueueWorker

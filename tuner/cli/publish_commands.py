@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.output import local_time, print_json, print_table, stderr
-from tuner.jobs.published import ModelView
-from tuner.jobs.views import Page
+from tuner.jobs.views import ModelView, Page
 
 app = typer.Typer()
 
@@ -34,8 +33,9 @@ def publish(
     as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for a job's model, so that the programs that call it get that model."""
-    backend = open_backend(db, server)
-    _say(backend.publish(backend.job_id(job), name, expected_release), as_json)
+    service = Connection(db, server).service
+    model = service.publish(service.job_id(job), name, expected_release=expected_release)
+    _print_release(ModelView.model_validate(model), as_json)
 
 
 @app.command()
@@ -51,7 +51,9 @@ def rollback(
     as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for the model that it stood for before."""
-    _say(open_backend(db, server).roll_back(name, expected_release, to_release), as_json)
+    service = Connection(db, server).service
+    model = service.rollback(name, expected_release=expected_release, to_release=to_release)
+    _print_release(ModelView.model_validate(model), as_json)
 
 
 @app.command()
@@ -63,14 +65,14 @@ def unpublish(
     as_json: opt.Json = False,
 ) -> None:
     """Remove a name and its history. Its jobs stay."""
-    open_backend(db, server).unpublish(name, expected_release)
+    Connection(db, server).service.unpublish(name, expected_release=expected_release)
     stderr(f"Nothing is published as {name} any more.")
 
 
 @app.command()
 def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False) -> None:
     """List the published names, each with its history."""
-    found = open_backend(db, server).models()
+    found = list(map(ModelView.model_validate, Connection(db, server).service.models()))
     if as_json:
         print_json(Page(items=found))
     elif not found:
@@ -81,7 +83,7 @@ def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = Fal
                 model.name,
                 release.id,
                 release.job,
-                "current" if release is model.standing[0] else _fate(release.withdrawn_at),
+                "current" if release is model.standing[0] else _status(release.withdrawn_at),
                 local_time(release.published_at),
                 release.published_by,
             ]
@@ -91,11 +93,11 @@ def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = Fal
         print_table(["Name", "Release", "Job", "Status", "Published", "By"], rows)
 
 
-def _fate(withdrawn_at: datetime | None) -> str:
+def _status(withdrawn_at: datetime | None) -> str:
     return f"withdrawn {local_time(withdrawn_at)}" if withdrawn_at else "earlier"
 
 
-def _say(model: ModelView, as_json: bool) -> None:
+def _print_release(model: ModelView, as_json: bool) -> None:
     address = f"POST /api/v1/models/{model.name}/predict"
     stderr(f"{address} now answers from job {model.job}. That is release {model.release}.")
     if as_json:

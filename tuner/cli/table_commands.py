@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import Backend, open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.model_options import options_from
 from tuner.cli.output import print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
@@ -65,17 +65,22 @@ def predict(
     as_json: opt.Json = False,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
-    backend = open_backend(db, server)
-    backend.check_output(output, saving.PREDICTIONS, file)
-    model = job if published else _job_id(backend, job)
+    from tuner.jobs.views import Predictions  # `inspect` needs nothing of the store
+
+    connection = Connection(db, server)
+    connection.check_output(output, saving.PREDICTIONS, file)
+    model = job if published else _job_id(connection, job)
     if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # it would leave the partial file
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    prediction = backend.predict(model, file, reading, threshold, interval, keeps_view=as_json)
+    options = reading.model_dump(exclude_defaults=True)
+    prediction = connection.service.prediction(
+        model, file, threshold=threshold, interval=interval, **options
+    )
+    view = Predictions.model_validate(prediction.view()) if as_json else None
     if output:
         saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
     elif not as_json:
         sys.stdout.writelines(_with_unix_line_ends(prediction.csv_parts()))
-    view = prediction.view() if as_json else None
     for note in prediction.notes:
         stderr(f"Note: {note}", "yellow")
     if output:
@@ -95,8 +100,8 @@ def _with_unix_line_ends(parts: Iterable[str]) -> Iterator[str]:
         yield '"'.join(pieces)
 
 
-def _job_id(backend: Backend, job: str) -> int:
+def _job_id(connection: Connection, job: str) -> int:
     try:
-        return backend.job_id(job)
+        return connection.service.job_id(job)
     except NotFoundError as error:
         raise NotFoundError(f"{error} For a published model, add --published.") from None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.output import local_time, print_json, print_table, stderr, stdout
 from tuner.cli.summary import print_job, print_trial, print_warnings
 from tuner.errors import NoDatabaseError
@@ -34,10 +34,11 @@ def jobs(
     """List the jobs, newest first."""
     wanted = JobFilter(status, started_by, dataset, name)
     try:
-        page = open_backend(db, server).jobs(wanted)
+        found = Connection(db, server).service.jobs(**vars(wanted))
     except NoDatabaseError as error:
         stderr(str(error))
-        page = Page[JobView](items=[])
+        found = []
+    page = Page(items=list(map(JobView.model_validate, found)))
     if as_json:
         print_json(page)
     elif not page.items:
@@ -70,16 +71,20 @@ def show(
     as_json: opt.Json = False,
 ) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    backend = open_backend(db, server)
-    job_id = backend.job_id(job)
-    view = backend.job(job_id) if trial is None else backend.trial(job_id, trial)
+    connection = Connection(db, server)
+    job_id = connection.service.job_id(job)
+    view: JobView | TrialView
+    if trial is None:
+        view = connection.job(job_id)
+    else:
+        view = TrialView.model_validate(connection.service.trial(job_id, trial))
     if as_json:
         print_json(view)
     elif isinstance(view, TrialView):
         print_trial(view.as_trial())
     else:
         print_warnings(view, but=BESIDE_THE_SCORE)
-        print_job(backend, view)
+        print_job(connection, view)
 
 
 @app.command()
@@ -91,19 +96,19 @@ def trials(
     as_json: opt.Json = False,
 ) -> None:
     """List a job's trials."""
-    backend = open_backend(db, server)
-    backend.check_output(output, saving.TRIALS)
-    job_id = backend.job_id(job)
+    connection = Connection(db, server)
+    connection.check_output(output, saving.TRIALS)
+    job_id = connection.service.job_id(job)
     if output:
-        saving.TRIALS.save(output, backend.trials_csv(job_id))
+        saving.TRIALS.save(output, connection.service.trials_csv(job_id).encode())
         stderr(f"The trials are in {output}.")
         return
-    page = backend.trials(job_id)
+    page = Page(items=list(map(TrialView.model_validate, connection.service.trials(job_id))))
     if as_json:
         print_json(page)
         return
     scores = [trial.score for trial in page.items if not trial.violation]
-    view = backend.job(job_id)
+    view = connection.job(job_id)
     digits = digits_to_tell_apart(view.objectives.best_first(scores))
     rows = (
         [
@@ -128,11 +133,11 @@ def report(
     server: opt.Server = None,
 ) -> None:
     """Write a job's result and figures as one HTML file that opens offline."""
-    backend = open_backend(db, server)
-    job_id = backend.job_id(job)
+    connection = Connection(db, server)
+    job_id = connection.service.job_id(job)
     output = output or Path(f"report-{job_id}.html")
-    backend.check_output(output, saving.REPORT)
-    saving.REPORT.save(output, backend.report(job_id))
+    connection.check_output(output, saving.REPORT)
+    saving.REPORT.save(output, connection.service.report(job_id).encode())
     stdout(str(output))
 
 
@@ -141,12 +146,12 @@ def cancel(
     job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
 ) -> None:
     """Stop a job wherever it runs, and keep its finished trials."""
-    backend = open_backend(db, server)
-    job_id = backend.job_id(job)
-    backend.cancel(job_id)
+    connection = Connection(db, server)
+    job_id = connection.service.job_id(job)
+    cancelled = connection.service.cancel(job_id)
     stderr(f"Job {job_id} is cancelled.")
     if as_json:
-        print_json(backend.job(job_id))
+        print_json(JobView.model_validate(cancelled))
 
 
 @app.command()
@@ -154,7 +159,7 @@ def delete(
     job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
 ) -> None:
     """Delete a job with its trials and its model, stopping it if it runs."""
-    backend = open_backend(db, server)
-    job_id = backend.job_id(job)
-    backend.delete(job_id)
+    connection = Connection(db, server)
+    job_id = connection.service.job_id(job)
+    connection.service.delete(job_id)
     stderr(f"Job {job_id} is deleted.")

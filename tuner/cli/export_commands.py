@@ -1,15 +1,19 @@
 """The commands that hand a job's model over: as a file, for MLflow, or as a script."""
 
+import io
+import zipfile
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.backend import open_backend
+from tuner.cli.connection import Connection
 from tuner.cli.output import stderr
 from tuner.errors import InputError
+from tuner.export.files import save_mlflow_folder
 from tuner.utils import saving
 
 app = typer.Typer()
@@ -29,15 +33,21 @@ def model(
     server: opt.Server = None,
 ) -> None:
     """Save a job's model."""
-    backend = open_backend(db, server)
+    connection = Connection(db, server)
     if format == ModelFormat.JOBLIB:
-        backend.check_output(output, saving.MODEL)
-    job_id = backend.job_id(job)
+        connection.check_output(output, saving.MODEL)
+    job_id = connection.service.job_id(job)
     if format == ModelFormat.JOBLIB:
-        saving.MODEL.save(output, backend.model(job_id))
+        saving.MODEL.save(output, connection.service.model_file(job_id))
     else:
-        backend.save_for_mlflow(job_id, output)
-    stderr(" ".join([f"The model is in {output}.", *backend.job(job_id).model_notes]))
+        save_mlflow_folder(output, partial(_unzip_mlflow, connection, job_id))
+    stderr(" ".join([f"The model is in {output}.", *connection.job(job_id).model_notes]))
+
+
+def _unzip_mlflow(connection: Connection, job_id: int, scratch: Path) -> Path:
+    zipped = connection.service.model_file(job_id, "mlflow")
+    zipfile.ZipFile(io.BytesIO(zipped)).extractall(scratch / "model")
+    return scratch / "model"
 
 
 @app.command()
@@ -48,9 +58,9 @@ def code(
     server: opt.Server = None,
 ) -> None:
     """Write a script that trains a job's model again, without swarm-tuner."""
-    backend = open_backend(db, server)
-    backend.check_output(output, saving.SCRIPT)
-    script = backend.script(backend.job_id(job))
+    connection = Connection(db, server)
+    connection.check_output(output, saving.SCRIPT)
+    script = connection.service.script(connection.service.job_id(job))
     if output:
         table = script.save(output)
         stderr(f"The script is in {output}.")

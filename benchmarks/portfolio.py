@@ -21,7 +21,6 @@ from tuner import Categorical, Float, Int
 from tuner.engine.arrays import Indices
 from tuner.engine.space import Space
 from tuner.engine.values import Params
-from tuner.models.decision import Logits, decide
 from tuner.models.families import family_named
 from tuner.models.families.family import Dimensions
 from tuner.models.portfolio import UNTUNED_BOOSTING, settings_for
@@ -29,11 +28,11 @@ from tuner.models.preprocessing import stacked
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
+from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.preparation.sizes import shape_of
 from tuner.tuning.prepare import prepare
-from tuner.tuning.selection import greedy
+from tuner.tuning.select import greedy
 from tuner.tuning.settings import TuneSettings
-from tuner.tuning.sizes import shape_of
-from tuner.tuning.work import Fit, TableWork
 
 _LONGEST_FIT = 1.5
 _MOST_ROWS = {"svm": 4000, "knn": 8000, "forest": 8000, "extra_trees": 8000}
@@ -105,7 +104,7 @@ class Measured:
     is_classification: bool
     choosing: Array
     judging: Array
-    """As a `Library`'s outcomes."""
+    """The rows' outcomes, as `Task.outcomes` gives them."""
     seconds: Array
 
     def losses(self, outcomes: Array) -> Array:
@@ -120,50 +119,47 @@ class Measured:
         return math.log(loss) / (1 if self.is_classification else 2)
 
 
-class _Work(TableWork):
-    def outcomes(
-        self, params: Params, train: Indices, *scored: Indices
-    ) -> tuple[list[Array], float]:
-        """It stops by the first of the `scored` rows, and is calibrated on them."""
-        with warnings.catch_warnings(action="ignore"):
-            fitted = self._fit(
-                Fit(params, seconds=_LONGEST_FIT), (train, scored[0]), is_searching=True
-            )
-        y, X, blocks = self._y, self.problem.X, fitted.blocks.values()
-        inputs = [
-            stacked([b.transformer.transform(X.iloc[rows]) for b in blocks]) for rows in scored
-        ]
-        if not self._recipe.calibrates:
-            pairs = zip(inputs, scored, strict=True)
-            return [
-                (fitted.model.predict(X) - y[rows]) / y.std() for X, rows in pairs
-            ], fitted.seconds
-        logits: list[Logits] = [fitted.model.logits(each) for each in inputs]
-        calibration = decide(
-            "neg_log_loss", logits[0], y[scored[0]], np.bincount(y).astype(float)
-        ).calibration
-        return [
-            calibration.probabilities(each.standardised)[np.arange(len(rows)), y[rows]].clip(1e-12)
-            for each, rows in zip(logits, scored, strict=True)
-        ], fitted.seconds
+def _outcomes(
+    evaluator: TableEvaluator, params: Params, train: Indices, *scored: Indices
+) -> tuple[list[Array], float]:
+    """Fit one entry, which stops by the first of the `scored` rows and is calibrated on them."""
+    table, task = evaluator.prepared.rows, evaluator.prepared.task
+    with warnings.catch_warnings(action="ignore"):
+        split = train, scored[0]
+        fitted = evaluator.fit(params, table, split, math.inf, _LONGEST_FIT, stops_by_test=True)
+    parts, blocks = [table.take(rows) for rows in scored], fitted.blocks.values()
+    inputs = [stacked([block.transformer.transform(rows.X) for block in blocks]) for rows in parts]
+    outputs = [task.output(fitted.model, X) for X in inputs]
+    calibration = task.calibration(outputs[0], parts[0])
+    values = [
+        calibration.probabilities(each.standardised) if calibration else each.values
+        for each in outputs
+    ]
+    return list(map(task.outcomes, values, parts)), fitted.seconds
 
 
 def measure(file: Path, target: str, metric: str) -> tuple[bool, Array, Array, Array]:
     """The fields of `Measured`, which the cache can keep."""
     table = read_table(Source(file.read_bytes(), ReadingOptions()))
-    problem = prepare(table, TuneSettings(target=target, metric=metric, seed=0)).problem
-    order, rows = np.random.default_rng(0).permutation(len(problem.X)), len(problem.X)
+    prepared = prepare(table, TuneSettings(target=target, metric=metric, seed=0))
+    order, rows = np.random.default_rng(0).permutation(len(prepared.rows)), len(prepared.rows)
     choosing, judging, train = np.split(order, [rows // 5, rows // 2])
     choosing, judging = choosing[:_MOST_SCORED], judging[:_MOST_SCORED]
-    shape = shape_of(problem.target, list(problem.recipe.kinds.values()), metric, len(train))
-    entries, work = pool(), _Work(problem)
+    shape = shape_of(
+        prepared.rows,
+        prepared.task,
+        list(prepared.recipe.kinds.values()),
+        prepared.metric,
+        len(train),
+    )
+    entries, evaluator = pool(), TableEvaluator(prepared)
     blank = [np.full((len(entries), len(each)), np.nan) for each in (choosing, judging)]
-    found = Measured(problem.recipe.calibrates, blank[0], blank[1], np.full(len(entries), np.nan))
+    found = Measured(prepared.task.n_classes > 0, blank[0], blank[1], np.full(len(entries), np.nan))
     for index, (name, entry) in enumerate(entries):
         if len(train) <= _MOST_ROWS.get(name, math.inf):
             params = {"model": name, **settings_for(family_named(name), shape, entry)}
-            outcomes, found.seconds[index] = work.outcomes(
-                params, np.sort(train), choosing, judging
+            outcomes, found.seconds[index] = _outcomes(
+                evaluator, params, np.sort(train), choosing, judging
             )
             found.choosing[index], found.judging[index] = outcomes
     return found.is_classification, found.choosing, found.judging, found.seconds

@@ -9,16 +9,20 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import harness
+from tuner.models.rows import Rows
 from tuner.study.state import StudyState
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
+from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.job import Result, run_steps
+from tuner.tuning.out_of_fold import InMemory
+from tuner.tuning.preparation.splits import HELD_OUT, UNUSED, Partition
 from tuner.tuning.prepare import prepare
-from tuner.tuning.problem import Problem
-from tuner.tuning.run import Run
+from tuner.tuning.prepared import Prepared
+from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.scores import Verdict
 from tuner.tuning.settings import TuneSettings
-from tuner.tuning.splits import HELD_OUT, UNUSED, Partition
 from tuner.workers.calls import InProcess
 
 _TRUTH_ROWS, _GROUP_ROWS = 10_000, 5
@@ -59,36 +63,33 @@ CASES = [
 ]
 
 
-def search(table: pd.DataFrame, **settings: Any) -> tuple[Run, StudyState]:
-    """A job's search, in this process."""
+def search(table: pd.DataFrame, **settings: Any) -> tuple[Prepared, StudyState, InMemory, Verdict]:
+    """Run a job in this process."""
     typed = read_table(Source(table.to_csv(index=False).encode(), ReadingOptions()))
     prepared = prepare(typed, TuneSettings(target="y", **settings))
-    study = StudyState(prepared.plan)
-    run = Run(prepared.problem, study)
-    run.search(InProcess(run.work), time.monotonic())
-    return run, study
+    study, storage = StudyState(prepared.plan), InMemory()
+    return prepared, study, storage, verdict_of(prepared, study, storage)
 
 
-def verdict_of(run: Run) -> Verdict:
-    delivery = run.deliver(InProcess(run.work))
-    assert delivery
-    assert delivery.verdict
-    return delivery.verdict
+def verdict_of(prepared: Prepared, study: StudyState, storage: InMemory) -> Verdict:
+    workers, began = InProcess(TableEvaluator(prepared)), time.monotonic()
+    result = run_steps(prepared, study, workers, storage, Result(), Resources(), Listener(), began)
+    assert result
+    assert result.verdict
+    return result.verdict
 
 
-def with_fresh_rows(problem: Problem, fresh: pd.DataFrame) -> Problem:
+def with_fresh_rows(prepared: Prepared, fresh: pd.DataFrame) -> Prepared:
     """The same training rows and folds, with these rows held out in place of any others."""
-    old = problem.partition
+    old, rows = prepared.partition, prepared.rows
     roles = np.r_[np.where(old.roles == HELD_OUT, UNUSED, old.roles), [HELD_OUT] * len(fresh)]
     groups = np.r_[old.groups, [-1] * len(fresh)] if len(old.groups) else old.groups
-    y = fresh["y"].to_numpy(problem.target.y.dtype)
+    X = pd.concat([rows.X, fresh[list(rows.X)]], ignore_index=True)
     return replace(
-        problem,
-        X=pd.concat([problem.X, fresh[list(problem.X)]], ignore_index=True),
-        target=replace(problem.target, y=np.r_[problem.target.y, y]),
+        prepared,
+        rows=Rows(X, np.r_[rows.y, fresh["y"].to_numpy(rows.y.dtype)]),
         partition=Partition(roles, (np.arange(len(fresh)) % 3).astype(np.int8), groups, False),
-        setup=problem.setup.model_copy(update={"is_nested": False}),
-        other_splits=[],
+        setup=prepared.setup.model_copy(update={"is_nested": False, "doubts": {}}),
     )
 
 
@@ -97,7 +98,7 @@ def on_noise(rows: int, seed: int, trials: int) -> tuple[bool, bool]:
     rng = np.random.default_rng(seed)
     table = CASES[0].table(rows, rng).assign(y=rng.permutation(rows) % 2)
     model = ["knn", "tree", "svm"][seed % 3]
-    verdict = verdict_of(search(table, model=model, n_trials=trials, seed=seed)[0])
+    verdict = search(table, model=model, n_trials=trials, seed=seed)[-1]
     return verdict.conclusion == "gain", verdict.gain_low > 0
 
 
@@ -109,11 +110,8 @@ def covers_truth(case: Case, seed: int, trials: int) -> tuple[bool, bool]:
     """
     rng, group = np.random.default_rng(seed), "group" if case.is_grouped else None
     settings = {"model": case.model, "metric": case.metric, "group": group, "n_trials": trials}
-    run, study = search(case.table(case.rows, rng), seed=seed, **settings)
-    problem = with_fresh_rows(run.library.problem, case.table(_TRUTH_ROWS, rng))
-    again = Run(problem, study)
-    again.library.candidates, again.library.outcomes = run.library.candidates, run.library.outcomes
-    verdict, truth = verdict_of(run), verdict_of(again)
+    prepared, study, storage, verdict = search(case.table(case.rows, rng), seed=seed, **settings)
+    truth = verdict_of(with_fresh_rows(prepared, case.table(_TRUTH_ROWS, rng)), study, storage)
     gain = truth.tuned - truth.default
     return verdict.gain_low <= gain <= verdict.gain_high, verdict.conclusion == "gain"
 

@@ -33,7 +33,7 @@ from tuner.jobs.run import run_job
 from tuner.jobs.service import Service
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
-from tuner.tuning.run import Listener, Resources
+from tuner.tuning.resources import Listener, Resources
 
 SPACE = {"x": Float(0, 1), "shape": Categorical([None, (64, 64)])}
 

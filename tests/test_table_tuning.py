@@ -23,7 +23,7 @@ from tuner.jobs.run import run_job
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
 from tuner.study.progress import ProgressBar
-from tuner.tuning.run import Listener, Resources
+from tuner.tuning.resources import Listener, Resources
 
 QUICK = {"model": "tree", "n_trials": 4, "seed": 0, "workers": 1}
 FRAME = pd.read_csv(PENGUINS)

@@ -25,11 +25,12 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tune_result import Origin, TuneResult
 from tuner.tuning.finished import FinishedJob, recorded_settings
-from tuner.tuning.prepare import Prepared
+from tuner.tuning.job import tune_prepared
+from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import Report, TrialView
 from tuner.tuning.request import UnreadFile, prepare_request
-from tuner.tuning.run import Listener, Resources, search_and_deliver, summary_of
-from tuner.tuning.settings import TuneSettings
+from tuner.tuning.resources import Listener, Resources
+from tuner.tuning.settings import COLUMN_OPTIONS, TuneSettings
 from tuner.utils.option_names import in_python_terms
 from tuner.workers.placement import prepare_place
 
@@ -118,10 +119,10 @@ def tune(
     for warning in prepared.warnings if progress else []:
         print(f"Warning: {printable(in_python_terms(warning.message))}", file=sys.stderr)
     resources = Resources(size, cluster)
-    recorded = recorded_settings(settings, prepared.problem.setup)
-    held_out = tuple(prepared.problem.partition.held_out.tolist())
+    recorded = recorded_settings(settings, prepared.setup)
+    held_out = tuple(prepared.partition.held_out.tolist())
     origin = Origin(name, file.source, recorded, own, _digest(db), held_out)
-    with ProgressBar(prepared.problem.setup.metric, is_shown=progress) as bar:
+    with ProgressBar(prepared.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)
         if db is None:
             return _in_memory(origin, prepared, resources, listener, began)
@@ -132,12 +133,13 @@ def _in_memory(
     origin: Origin, prepared: Prepared, resources: Resources, listener: Listener, began: float
 ) -> TuneResult:
     study = StudyState(prepared.plan)
-    delivery = search_and_deliver(prepared.problem, study, resources, listener, began)
-    assert delivery  # there is no earlier model that could stay
+    result = tune_prepared(prepared, study, resources, listener, began)
+    assert result.model  # there is no earlier model that could stay
+    assert study.best
     study.detach()
     report = Report(
-        **prepared.problem.setup.model_dump(exclude={"threshold"}),
-        **dict(summary_of(study, delivery)),
+        **prepared.setup.model_dump(exclude={"threshold"}),
+        **dict(result.summary),
         direction=study.plan.direction,
         seed=study.plan.seed,
         n_trials=study.plan.n_trials,
@@ -145,12 +147,12 @@ def _in_memory(
         trials_done=study.trials_done,
         seconds=study.clock.seconds,
         stop_reason=study.stop_reason,
-        best=TrialView.of(delivery.trial),
+        best=TrialView.of(study.best),
         records=[(t.number, t.score) for t in study.trials if t.score is not None],
-        warnings=[*prepared.warnings, *delivery.warnings],
-        verdict=delivery.verdict,
+        warnings=[*prepared.warnings, *result.warnings],
+        verdict=result.verdict,
     )
-    return TuneResult(delivery.model, study_of(study), delivery.findings.errors, report, origin)
+    return TuneResult(result.model, study_of(study), result.errors, report, origin)
 
 
 def _stored(
@@ -173,7 +175,7 @@ def _stored(
 
     lease = start_here(Database(db), file, settings, prepared)
     try:
-        ending = run_job(lease, resources, listener, prepared.problem, began)
+        ending = run_job(lease, resources, listener, prepared, began)
         ending.store()
     except KeyboardInterrupt:
         lease.release("cancelled")
@@ -231,7 +233,7 @@ def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
         if name in given:
             is_many = isinstance(given[name], Iterable) and not isinstance(given[name], str)
             given[name] = list(map(str, given[name] if is_many else [given[name]]))
-    for name in given.keys() & {"target", "group", "time_column", "weight"}:
+    for name in given.keys() & COLUMN_OPTIONS:
         given[name] = str(given[name])  # a frame's columns may be numbered
     reading = {name: given.pop(name) for name in ReadingOptions.model_fields if name in given}
     try:

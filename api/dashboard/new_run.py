@@ -11,10 +11,9 @@ from tuner.jobs.service import Service
 from tuner.jobs.submit import check_request
 from tuner.jobs.views import JobView
 from tuner.models.families import AUTO, installed_names
-from tuner.models.metrics import default_metric, usual_metrics
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import match_column
-from tuner.tuning.prepare import Prepared
+from tuner.tuning.prepared import Prepared
 from tuner.utils.option_names import in_page_terms
 
 from ..parameters import Caller, CallersService, Db, page_of
@@ -72,7 +71,7 @@ def checks(db: Db, request: TuneRequest) -> Json:
     except (InputError, NotFoundError, ConflictError) as error:
         return {"detail": in_page_terms(str(error)), "field": error.field}
     prepared = checked.prepared
-    setup, target = prepared.problem.setup, prepared.problem.target
+    setup, metrics = prepared.setup, prepared.task.usual_metrics(prepared.rows)
     plan = Markup(
         "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"
     ).format(**dict(setup))
@@ -81,8 +80,8 @@ def checks(db: Db, request: TuneRequest) -> Json:
         "html": plan + macros("run.html").warnings(found),
         "used": setup.features,
         "findings": _findings(prepared),
-        "metrics": usual_metrics(target.task, target.y),
-        "usual_metric": earlier.setup.metric if earlier else default_metric(target.task, target.y),
+        "metrics": metrics,
+        "usual_metric": earlier.setup.metric if earlier else metrics[0],
     }
 
 

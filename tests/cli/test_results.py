@@ -22,7 +22,7 @@ from tuner.jobs.resume import take_over
 from tuner.jobs.run import run_job
 from tuner.models.families import FAMILY_NAMES
 from tuner.store.database import Database
-from tuner.tuning.run import Listener, Resources
+from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.settings import Budget
 
 pytestmark = pytest.mark.xdist_group("results")

@@ -19,7 +19,7 @@ from tuner.store.jobs import cancel_job
 from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
-from tuner.tuning.run import Resources
+from tuner.tuning.resources import Resources
 from tuner.utils.access import Person
 
 

@@ -13,7 +13,7 @@ from tuner.errors import TakenOverError
 from tuner.jobs.run import run_job
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
-from tuner.tuning.run import Listener, Resources
+from tuner.tuning.resources import Listener, Resources
 
 
 @pytest.fixture

@@ -10,8 +10,10 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from tests.support.tables import tune
 from tuner.models.calibration import Spread
-from tuner.models.decision import Logits, decide
+from tuner.models.decision import decide
 from tuner.models.families import FAMILY_NAMES
+from tuner.models.predictions import Output
+from tuner.models.rows import Rows
 
 
 def rare(rows, seed=0):
@@ -88,6 +90,6 @@ def test_calibration_undoes_any_temperature_and_any_shift(n_classes, temperature
     y = (truth.cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
     said = logits / temperature + rng.normal(size=n_classes)
     spread = Spread.of(said)
-    part = Logits(spread.standardised(said), spread)
-    decision = decide("neg_log_loss", part, y, np.bincount(y))
+    part = Output(spread.standardised(said), spread)
+    decision = decide(None, part, Rows(pd.DataFrame(), y), np.bincount(y))
     assert np.abs(decision.predictions(part.standardised).probabilities - truth).mean() < 0.03

@@ -12,7 +12,7 @@ from tuner import InputError
 from tuner.engine.space import Space
 from tuner.models.families import FAMILY_NAMES
 from tuner.models.support_vectors import QuickSVC, QuickSVR
-from tuner.tuning.work import TableWork
+from tuner.tuning.fitting import TableEvaluator
 
 RNG = np.random.default_rng(0)
 SMALL = pd.DataFrame(RNG.normal(size=(40, 2)).round(2), columns=["a", "b"])
@@ -21,7 +21,7 @@ SMALL["y"] = (SMALL["a"] + SMALL["b"] + RNG.normal(size=40) / 4).round(2)
 
 def prepare(table, **settings):
     job = prepared(table, verdict=False, **settings)
-    return job.problem, TableWork(job.problem), Space(job.plan.space.to_json())
+    return job, TableEvaluator(job), Space(job.plan.space.to_json())
 
 
 def deliver(table, **settings):
@@ -50,11 +50,11 @@ def penguins():
 @pytest.mark.parametrize("model", FAMILY_NAMES)
 @pytest.mark.parametrize(("target", "floor"), [("species", 0.7), ("body_mass_g", 0.5)])
 def test_every_family_learns_and_its_ranges_end_on_legal_values(penguins, model, target, floor):
-    problem, work, space = prepare(penguins.drop(columns="remark"), target=target, model=model)
+    job, work, space = prepare(penguins.drop(columns="remark"), target=target, model=model)
     middle = space.params([0.5] * len(space))
     assert work.measure(middle, 0).score > floor
     fold = next(
-        k for k, (_, test) in enumerate(problem.partition.splits()) if problem.X["once"][test].any()
+        k for k, (_, test) in enumerate(job.partition.splits()) if job.rows.X["once"][test].any()
     )
     for corner in (0, 1):
         assert np.isfinite(work.measure(space.params([corner] * len(space)), fold).score)
@@ -66,7 +66,7 @@ def test_every_family_learns_and_its_ranges_end_on_legal_values(penguins, model,
 def test_no_family_uses_anything_deprecated(penguins, target):
     """A job silences the warnings of its fits, so these are made outside one."""
     job = prepared(penguins[::3], target=target, verdict=False)
-    recipe, X, y = job.problem.recipe, job.problem.X, job.problem.target.y
+    recipe, X, y = job.recipe, job.rows.X, job.target.y
     firsts = {params["model"]: params for params in reversed(job.plan.portfolio)}
     assert firsts.keys() == {*FAMILY_NAMES}
     for params in firsts.values():
@@ -121,10 +121,10 @@ def test_labels_come_back_as_pandas_reads_them(labels):
     ],
 )
 def test_the_task_and_metric_follow_the_target(values, task, metric):
-    problem = prepare(pd.DataFrame({"x": np.sin(range(100)), "y": values}), target="y")[0]
-    assert (problem.recipe.task, problem.recipe.metric) == (task, metric)
+    job = prepare(pd.DataFrame({"x": np.sin(range(100)), "y": values}), target="y")[0]
+    assert (job.task.name, job.metric.name) == (task, metric)
     if task == "classification":
-        counts = [np.bincount(problem.target.y[test]) for _, test in problem.partition.splits()]
+        counts = [np.bincount(job.rows.y[test]) for _, test in job.partition.splits()]
         assert np.ptp(counts, axis=0).max() == 0
 
 
@@ -206,7 +206,7 @@ def test_boosting_fits_a_large_table_with_a_very_rare_class():
 
 def test_a_class_too_small_for_the_folds_gets_fewer():
     table = SMALL.assign(y=SMALL["y"] >= SMALL["y"].nlargest(3).min())
-    assert prepared(table).problem.setup.validation == "3 stratified folds"
+    assert prepared(table).setup.validation == "3 stratified folds"
 
 
 @pytest.mark.parametrize("family", ["tree", "forest"])

@@ -7,7 +7,7 @@ import pytest
 from tests.support.tables import as_classes, prepared
 from tuner.models.boosted_trees import BoostedRegressor
 from tuner.models.families import FAMILY_NAMES, OPTIONAL_NAMES
-from tuner.tuning.work import Fit, TableWork
+from tuner.tuning.fitting import TableEvaluator
 
 
 def two_categories(rows=240):
@@ -27,16 +27,12 @@ TABLES = {
 
 
 def assert_final_fit_repeats_the_fold(job, params):
-    measured = TableWork(job.problem).measure(params, 0)
+    measured = TableEvaluator(job).measure(params, 0)
     rounds = measured.details["rounds"]
-    final = Fit(params | ({"rounds": rounds} if rounds else {}))
-    repeated = TableWork(job.problem).answer(final, job.problem.folds[0])
+    final = params | ({"rounds": rounds} if rounds else {})
+    repeated = TableEvaluator(job).fit_on_split(final, job.folds[0])
     assert repeated.rounds == rounds
-    scored, delivered = (
-        each.values if job.problem.target.labels is None else each.standardised
-        for each in (measured.output, repeated.answer)
-    )
-    assert delivered == pytest.approx(scored, abs=1e-6)
+    assert repeated.output.standardised == pytest.approx(measured.output.standardised, abs=1e-6)
 
 
 @pytest.mark.parametrize("table", TABLES)

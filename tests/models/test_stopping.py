@@ -11,7 +11,7 @@ from tests.support.tables import as_classes, prepared, tune
 from tuner import InputError
 from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
 from tuner.models.network import NetworkClassifier, NetworkRegressor
-from tuner.tuning.work import TableWork, core_of
+from tuner.tuning.fitting import TableEvaluator, core_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 4)).astype("float32")
@@ -50,7 +50,7 @@ def test_boosting_stops_by_rows_of_other_groups():
 
     def rounds(**settings):
         job = prepared(table, model="boosting", **settings)
-        work = TableWork(job.problem)
+        work = TableEvaluator(job)
         return np.median(
             [work.measure(job.plan.portfolio[0], k).details["rounds"] for k in range(5)]
         )
@@ -81,8 +81,7 @@ def test_a_number_of_trees_in_the_space_is_the_number_that_is_delivered(name):
 
 def fold_predictions(model, table, **values):
     job = prepared(table, model=model, space=choices(**values), verdict=False)
-    answer = TableWork(job.problem).measure(values, 0).output
-    return answer.values if job.problem.target.labels is None else answer.standardised
+    return TableEvaluator(job).measure(values, 0).output.standardised
 
 
 POSITIVE, CLASSES = TABLE.assign(y=np.exp(TABLE["y"] / 2)), as_classes(TABLE)

@@ -95,4 +95,6 @@ def save_models(folder, scratch):
         result = tune(table, **{"n_trials": 1} | settings, **QUIET)
         assert len(result.blend) > 1 or not name.startswith("blend")
         joblib.dump(result.model, folder / f"{name}.joblib", compress=9)
+    result = tune(rows, n_trials=2, **PRICE, **QUIET)
+    (folder / "result.pickle").write_bytes(pickle.dumps(result))
     (folder / "front.pickle").write_bytes(pickle.dumps(common.two_objectives()))

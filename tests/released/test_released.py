@@ -13,6 +13,7 @@ import pytest
 
 from tests.released import common, make
 from tests.support import repeatable
+from tuner import tune
 
 pytestmark = pytest.mark.xdist_group("released")
 
@@ -128,3 +129,13 @@ def test_a_pickled_study_of_several_objectives_goes_on_as_an_unbroken_one(folder
     assert [(t.params, t.scores) for t in study.front] == [
         (t.params, t.scores) for t in unbroken.front
     ]
+
+
+@pytest.mark.parametrize("commit", ["d25412d"], indirect=True)
+def test_a_pickled_result_prints_predicts_and_can_be_renewed(folder):
+    result = pickle.loads((folder / "result.pickle").read_bytes())
+    rows = pd.read_csv(folder / "shop.csv", dtype={"branch": "str"})
+    assert result.verdict.sentence in repr(result)
+    assert result.model.score(rows, rows["price"]) > result.verdict.dummy + 0.3
+    renewed = tune(rows, from_job=result, n_trials=1, workers=1, progress=False)
+    assert renewed.study.trials[0].params == result.study.trials[result.blend[0].trial].params

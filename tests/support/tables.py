@@ -2,7 +2,7 @@
 
 import io
 import time
-from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,11 @@ from tuner.study.state import StudyState
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
+from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.job import Result, run_steps
+from tuner.tuning.out_of_fold import InMemory
 from tuner.tuning.prepare import prepare
-from tuner.tuning.run import Run
+from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.settings import TuneSettings
 from tuner.workers.calls import InProcess
 
@@ -53,22 +56,18 @@ def found(table, **settings):
     return [(warning.code, warning.columns) for warning in prepared(table, **settings).warnings]
 
 
-@dataclass
-class Tuned:
-    study: object
-    model: object
-    verdict: object
-    codes: list
-    blend: list
-    findings: object
+def run(job, study=None, workers=None, storage=None, earlier=None, listener=None, spent=0):
+    """The job's steps, of whose time budget so many seconds are `spent` already."""
+    study, workers = study or StudyState(job.plan), workers or InProcess(TableEvaluator(job))
+    storage, began = InMemory() if storage is None else storage, time.monotonic() - spent
+    earlier, listener = earlier or Result(), listener or Listener()
+    return run_steps(job, study, workers, storage, earlier, Resources(), listener, began)
 
 
 def tune(table, **settings):
     job = prepared(table, **{"model": "linear", "n_trials": 2} | settings)
     study = StudyState(job.plan)
-    run = Run(job.problem, study)
-    run.search(InProcess(run.work), time.monotonic())
+    result = run(job, study)
     assert not [trial.error for trial in study.trials if trial.error]
-    delivery = run.deliver(InProcess(run.work))
-    codes = [each.code for each in [*job.warnings, *delivery.warnings]]
-    return Tuned(study, delivery.model, delivery.verdict, codes, delivery.blend, delivery.findings)
+    codes = [each.code for each in [*job.warnings, *result.warnings]]
+    return SimpleNamespace(**vars(result), **dict(result.summary), study=study, codes=codes)

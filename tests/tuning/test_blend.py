@@ -1,5 +1,4 @@
 import io
-import time
 from dataclasses import replace
 
 import joblib
@@ -16,13 +15,16 @@ from sklearn.pipeline import Pipeline
 
 import tuner
 from tests.support import processes
-from tests.support.tables import prepared, tune
+from tests.support.tables import prepared, run, tune
 from tests.support.work import Shuffled
 from tuner.store.database import Database
 from tuner.study.state import StudyState
-from tuner.tuning import library
-from tuner.tuning.run import Listener, Run
-from tuner.tuning.selection import MOST_MEMBERS, greedy, select
+from tuner.tuning import out_of_fold
+from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.out_of_fold import InMemory
+from tuner.tuning.resources import Listener, Resources
+from tuner.tuning.search import search
+from tuner.tuning.select import MOST_MEMBERS, greedy, select
 from tuner.workers.calls import InProcess
 
 
@@ -46,8 +48,8 @@ AUTO = {"model": "auto", "n_trials": 4, "folds": 3}
 def test_a_blend_beats_its_best_trial_and_untuned_boosting_on_new_rows():
     blended, single = tune(TRAIN, **AUTO), tune(TRAIN, **AUTO, blend=False)
     assert (blended.study.trials, single.blend) == (single.study.trials, [])
-    assert len({trial.params["model"] for trial, _ in blended.blend}) > 1
-    assert sum(weight for _, weight in blended.blend) == pytest.approx(1)
+    assert len({member.model for member in blended.blend}) > 1
+    assert sum(member.weight for member in blended.blend) == pytest.approx(1)
     untuned = LGBMRegressor(verbosity=-1).fit(TRAIN.drop(columns="y"), TRAIN["y"])
     scores = [
         each.score(FRESH.drop(columns="y"), FRESH["y"])
@@ -60,7 +62,7 @@ def test_a_blend_beats_its_best_trial_and_untuned_boosting_on_new_rows():
 
 def test_the_verdicts_default_is_untuned_boosting_whichever_family_wins():
     straight = TRAIN.assign(y=TRAIN["x0"] + TRAIN["x1"] + TRAIN["y"] / 20)
-    tuned, (train, test) = tune(straight, **AUTO), prepared(straight, **AUTO).problem.verdict_split
+    tuned, (train, test) = tune(straight, **AUTO), prepared(straight, **AUTO).verdict_split
     X, y = straight.drop(columns="y"), straight["y"]
     untuned = LGBMRegressor(verbosity=-1).fit(X.iloc[train], y[train]).score(X.iloc[test], y[test])
     assert tuned.study.best.params["model"] != "boosting"
@@ -87,19 +89,17 @@ def test_a_blend_of_classifiers_is_a_calibrated_pipeline_that_can_be_saved_and_r
 
 
 def test_nothing_that_is_chosen_depends_on_the_held_out_targets():
-    def choices(problem):
+    def choices(job):
         study = StudyState(job.plan)
-        run = Run(problem, study)
-        run.search(InProcess(run.work), time.monotonic())
-        delivery = run.deliver(InProcess(run.work))
-        return study.trials, delivery.blend, delivery.verdict.tuned
+        result = run(job, study)
+        return study.trials, result.summary.blend, result.verdict.tuned
 
     job = prepared(TRAIN, **AUTO)
-    y, held_out = job.problem.target.y.copy(), job.problem.verdict_split[1]
+    y, held_out = job.rows.y.copy(), job.verdict_split[1]
     y[held_out] = y[held_out[::-1]]
     true, false = (
-        choices(job.problem),
-        choices(replace(job.problem, target=replace(job.problem.target, y=y))),
+        choices(job),
+        choices(replace(job, rows=replace(job.rows, y=y))),
     )
     assert true[:2] == false[:2]
     assert false[2] < 0 < 0.7 < true[2]
@@ -123,37 +123,28 @@ class Killed(BaseException):
     pass
 
 
-class DictShelf(dict):
-    def read_predictions(self):
-        return dict(self)
-
-    def keep_predictions(self, number, content, dropped):
-        self[number] = content
-        self.pop(dropped, None)
-
-
 def test_the_same_few_predictions_are_kept_on_any_workers_and_after_a_kill(monkeypatch):
-    monkeypatch.setattr(library, "MOST_CANDIDATES", 3)
+    monkeypatch.setattr(out_of_fold, "MOST_CANDIDATES", 3)
     job = prepared(labelled(TRAIN), **AUTO | {"n_trials": 7, "folds": 2, "verdict": False})
 
-    def finish(shelf, trials=(), size=1, on_trial=lambda study: None):
+    def finish(storage, trials=(), size=1, on_trial=lambda study: None):
         study = StudyState(job.plan, trials=trials)
-        run = Run(job.problem, study, listener=Listener(on_trial), shelf=shelf)
-        run.search(Shuffled(run.work, size, 0), time.monotonic())
-        model = run.deliver(Shuffled(run.work, size, 0)).model
+        workers = Shuffled(TableEvaluator(job), size, 0)
+        model = run(job, study, workers, storage, listener=Listener(on_trial)).model
         return study.trials, model.predict_proba(FRESH).tolist()
 
     def kill_at_five(study):
         if study.trials_done == 5:
             raise Killed
 
-    whole, broken = DictShelf(), DictShelf()
+    whole, broken = InMemory(), InMemory()
     trials, chances = finish(whole)
     with pytest.raises(Killed):
         finish(broken, on_trial=kill_at_five)
     # The fifth trial's predictions were stored, but not yet the trial.
     assert finish(broken, trials[:4], size=3) == (trials, chances)
-    assert (len(whole), broken.keys()) == (3, whole.keys())
+    kept = whole.read_predictions().keys()
+    assert (len(kept), broken.read_predictions().keys()) == (3, kept)
 
 
 def test_a_stored_job_is_extended_to_the_blend_of_an_unbroken_one_and_deleted_whole(db):
@@ -175,11 +166,11 @@ def test_a_stored_job_is_extended_to_the_blend_of_an_unbroken_one_and_deleted_wh
 def test_a_far_worse_model_does_not_stand_in_for_a_best_trial_that_is_too_slow():
     curved = TRAIN.assign(y=np.cos(TRAIN["x0"]) * TRAIN["x1"].abs())
     job = prepared(curved, **AUTO | {"n_trials": 2})
-    run = Run(job.problem, StudyState(job.plan))
-    run.search(InProcess(run.work), time.monotonic())
+    workers = InProcess(TableEvaluator(job))
+    predictions = search(job, StudyState(job.plan), workers, InMemory(), Resources(), Listener())
 
-    def only_linear(selection):
-        return {member.trial.params["model"] for member in selection.weights} == {"linear"}
+    def only_linear(blend):
+        return {member.trial.params["model"] for member in blend.picks} == {"linear"}
 
-    (member,) = select(run.library, only_linear).weights
+    (member,) = select(predictions, only_linear).picks
     assert member.trial.params["model"] == "boosting"

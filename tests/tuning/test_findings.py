@@ -12,10 +12,11 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 
 from tests.support.tables import as_classes, prepared, shop, tune
 from tuner import InputError
-from tuner.models.metrics import Predictions
-from tuner.tuning.importance import Shuffles
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
+from tuner.models.tasks import Classification
+from tuner.tuning.evaluation.importance import Shuffles
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.target import Target
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def regression():
 def test_the_loss_is_what_theory_says_and_its_interval_holds_it(regression):
     # Shuffling adds twice a term's variance to the squared error.
     terms = {"strong": 4, "kind": 8 / 9, "weak": 0.25, "noise": 0}
-    importance = regression.findings.importance
+    importance = regression.importance
     assert [each.column for each in importance] == list(terms)
     for each in importance:
         assert each.low <= 2 * terms[each.column] / (sum(terms.values()) + 1) <= each.high
@@ -35,7 +36,7 @@ def test_the_loss_is_what_theory_says_and_its_interval_holds_it(regression):
 
 def test_a_column_that_is_only_memorised_has_no_importance():
     table = shop().assign(y=lambda rows: np.random.default_rng(1).normal(size=len(rows)))
-    importance = tune(table, model="extra_trees", n_trials=1).findings.importance
+    importance = tune(table, model="extra_trees", n_trials=1).importance
     assert len(importance) == 4
     assert max(each.loss for each in importance) < 0.2  # on its own rows, each would lose 0.4
 
@@ -49,10 +50,10 @@ def test_a_blends_importance_is_by_raw_column_and_its_features_have_names(rows):
     tuned = tune(
         as_classes(table.drop(columns="strong")), model="auto", n_trials=3, keep=["remark"]
     )
-    importance = tuned.findings.importance
+    importance = tuned.importance
     assert {each.column for each in importance} == {"remark", "kind", "weak", "noise", "day"}
     assert (importance[0].column, importance[0].low > 0) == ("remark", True)
-    assert np.sum(tuned.findings.errors.confusion.rows) == tuned.verdict.rows
+    assert np.sum(tuned.errors.confusion.rows) == tuned.verdict.rows
     assert len(tuned.model.pipeline_.get_feature_names_out()) >= 5
 
 
@@ -79,9 +80,9 @@ def test_every_feature_has_a_name(settings, expected):
 
 def test_short_of_time_a_wide_table_keeps_the_columns_that_matter():
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(400, 150))).add_prefix("n")
-    problem = prepared(pd.concat([noise, shop()], axis=1)).problem
-    assert len(Shuffles.within(math.inf, problem, 1, 1e-5).columns) == 154
-    hurried = Shuffles.within(0.3, problem, 1, 1e-5)
+    job = prepared(pd.concat([noise, shop()], axis=1))
+    assert len(Shuffles.within(math.inf, job, 1e-5).columns) == 154
+    hurried = Shuffles.within(0.3, job, 1e-5)
     assert hurried.columns[:2] == ["kind", "strong"]
     assert hurried.scoring_seconds + hurried.size(80) * 1e-5 < 0.33
 
@@ -90,8 +91,11 @@ def test_short_of_time_a_wide_table_keeps_the_columns_that_matter():
 def test_the_counts_are_scikit_learns(rows):
     y, chance, weights = map(np.array, zip(*rows, strict=True))
     y, predicted = y.astype(int), (chance >= 0.5).astype(int)
-    target = Target("y", "classification", y, np.array(["no", "yes"]), weights)
-    errors = Errors.of(target, np.arange(len(y)), Predictions(predicted, np.c_[1 - chance, chance]))
+    task, table = (
+        Classification(np.array(["no", "yes"]), np.ones(2)),
+        Rows(pd.DataFrame(), y, weights),
+    )
+    errors = Errors.of(task, table, table, Predictions(predicted, np.c_[1 - chance, chance]))
     if len(errors.confusion.classes) == 2 and y.any():
         expected = confusion_matrix(y, predicted, labels=[0, 1], sample_weight=weights)
         assert errors.confusion.rows == pytest.approx(expected, abs=0.006)
@@ -112,7 +116,7 @@ def test_a_threshold_changes_the_labels_and_the_verdict_but_no_trial():
     assert ((strict.model.predict(table) == "yes") == (chances >= 0.95)).all()
     assert (usual.model.predict(table, threshold=0.95) == strict.model.predict(table)).all()
     assert strict.verdict.tuned < usual.verdict.tuned
-    right = np.trace(strict.findings.errors.confusion.rows)
+    right = np.trace(strict.errors.confusion.rows)
     assert right / strict.verdict.rows == pytest.approx(strict.verdict.tuned)
 
 

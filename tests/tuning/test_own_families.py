@@ -14,7 +14,7 @@ from tests.support import ROOT, tables
 from tests.support.tables import as_classes, prepared, shop
 from tuner import Categorical, Family, Float, InputError
 from tuner.models.families import OPTIONAL_NAMES, family_named, installed_names
-from tuner.tuning.work import rounds_of
+from tuner.tuning.fitting import rounds_of
 
 ALPHA = {"alpha": Float(1e-4, 0.1, log=True)}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.support import PENGUINS
 from tests.support.tables import found, prepared, tune
 from tuner import InputError
-from tuner.tuning.splits import Partition, partition
+from tuner.tuning.preparation.splits import Partition, partition
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -21,7 +21,7 @@ DAYS = pd.date_range("2020-01-01", periods=N)
 
 
 def all_splits(table, **settings):
-    parts = prepared(table, **settings).problem.partition
+    parts = prepared(table, **settings).partition
     return [*parts.splits(), parts.verdict_split()]
 
 
@@ -47,8 +47,8 @@ def test_sound_tables_raise_no_warning():
 )
 def test_what_must_not_be_learned_from_is_left_out_and_can_be_kept(table, code, columns):
     assert found(table) == [(code, columns)]
-    assert list(prepared(table).problem.X) == list("abcde")
-    assert set(columns) < set(prepared(table, keep=columns).problem.X)
+    assert list(prepared(table).rows.X) == list("abcde")
+    assert set(columns) < set(prepared(table, keep=columns).rows.X)
 
 
 def test_what_only_the_user_can_judge_is_named_with_its_option_and_stays():
@@ -72,7 +72,7 @@ def test_what_only_the_user_can_judge_is_named_with_its_option_and_stays():
         assert [(c.code, c.columns, option in c.message) for c in job.warnings] == [
             (code, ["it"], True)
         ]
-        assert "it" in job.problem.X
+        assert "it" in job.rows.X
         assert found(table, **setting) == []
 
 
@@ -125,7 +125,7 @@ def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sam
         space={"max_depth": {"type": "int", "low": 1, "high": 2}},
     )
     assert "of the 25,000 rows" in job.warnings[-1].message
-    assert all(large["y"][test].sum() == 4 for _, test in job.problem.partition.splits())
+    assert all(large["y"][test].sum() == 4 for _, test in job.partition.splits())
 
 
 @pytest.mark.parametrize(
@@ -146,11 +146,11 @@ def test_a_split_that_cannot_be_made_is_refused(extra, settings, message):
 
 def test_keeping_or_dropping_a_column_changes_no_other():
     table = CLEAN.assign(key=[f"k{i}" for i in range(N)], cost=PART, gross=CLEAN["y"] + PART)
-    usual = set(prepared(table).problem.X)
+    usual = set(prepared(table).rows.X)
     assert usual == set("abcde")
     for keep, drop in [(["cost"], []), ([], ["cost"]), (list("abcde"), ["cost", "gross"])]:
         job = prepared(table, keep=keep, drop=drop)
-        assert set(job.problem.X) == usual | set(keep)
+        assert set(job.rows.X) == usual | set(keep)
         assert ("identifier", ["key"]) in [(c.code, c.columns) for c in job.warnings]
     assert ("suspicious", ["cost"]) in found(table, keep=["cost"])
 
@@ -188,7 +188,7 @@ def test_a_time_is_found_and_taken_however_it_is_written(clock):
     table = WALK.assign(**clock).sample(frac=1, random_state=0)
     assert [each for each in found(table) if each[0] != "reading"] == [("time_order", list(clock))]
     latest = np.flatnonzero(table.index >= 320)
-    assert np.array_equal(prepared(table).problem.other_splits[0].splits[0][1], latest)
+    assert np.array_equal(prepared(table).other_splits[0].splits[0][1], latest)
     for name in clock:
         assert np.array_equal(all_splits(table, time_column=name)[-1][1], latest)
 
@@ -262,7 +262,7 @@ def test_the_verdict_shows_the_score_on_the_right_split_beside_the_flattering_on
 )
 def test_the_task_has_a_reason_and_a_doubtful_one_a_warning(values, task, reason, is_doubtful):
     job = prepared(CLEAN.assign(y=values))
-    assert (job.problem.setup.task, job.problem.setup.task_reason) == (task, reason)
+    assert (job.setup.task, job.setup.task_reason) == (task, reason)
     assert [(c.code, "--task" in c.message) for c in job.warnings] == [("task", True)] * is_doubtful
     assert found(CLEAN.assign(y=values), task=task) == []
 
@@ -303,7 +303,7 @@ def test_counts_are_amounts_and_numbered_labels_are_classes(name, counts, task):
     values = np.repeat(np.arange(len(counts)), counts)
     table = pd.DataFrame({"a": RNG.normal(size=len(values)), name: values})
     job = prepared(table, target=name)
-    assert job.problem.setup.task == task
+    assert job.setup.task == task
     assert task == "classification" or [each.code for each in job.warnings] == ["task"]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.tables import prepared, saved
 from tuner.models.families import FAMILY_NAMES
-from tuner.tuning.sizes import MOST_SCORED_CELLS
+from tuner.tuning.preparation.sizes import MOST_SCORED_CELLS
 
 
 def job(rows, classes=0, **settings):
@@ -23,7 +23,7 @@ def families(plan):
 def test_a_small_table_gets_every_family_and_every_fold_and_boosting_first():
     small = job(1000, time_budget=30.0)
     assert families(small.plan) == set(FAMILY_NAMES)
-    assert (len(small.problem.folds), small.plan.fidelity) == (5, None)
+    assert (len(small.folds), small.plan.fidelity) == (5, None)
     first = small.plan.portfolio[0]
     assert (first["model"], first["learning_rate"], first["max_leaf_nodes"]) == (
         "boosting",
@@ -34,11 +34,11 @@ def test_a_small_table_gets_every_family_and_every_fold_and_boosting_first():
 
 def test_a_large_table_begins_on_some_rows_of_one_fold_and_may_grow_to_all_of_it():
     large = job(200_000, time_budget=30.0)
-    ((train, _),) = large.problem.folds
+    ((train, _),) = large.folds
     rows = large.plan.space.to_json()[0]["search_rows"]
     assert large.plan.portfolio[0]["search_rows"] == rows["low"] < rows["high"] / 3
     assert rows["high"] == len(train) == 128_000
-    assert large.problem.setup.validation == "1 of 5 shuffled folds"
+    assert large.setup.validation == "1 of 5 shuffled folds"
     assert (
         {"boosting", "linear", "mlp"}
         <= families(large.plan)
@@ -48,19 +48,19 @@ def test_a_large_table_begins_on_some_rows_of_one_fold_and_may_grow_to_all_of_it
 
 @pytest.mark.parametrize("settings", [{}, {"time_budget": 10.0, "folds": 5}])
 def test_with_no_time_budget_or_with_folds_given_all_are_scored(settings):
-    assert len(job(30_000, **settings).problem.folds) == 5
+    assert len(job(30_000, **settings).folds) == 5
 
 
 def test_many_classes_are_scored_on_fewer_rows():
-    problem = job(30_000, classes=100).problem
-    assert len(problem.scored_rows) * 100 <= 1.5 * MOST_SCORED_CELLS
-    assert len(np.unique(problem.target.y[problem.scored_rows])) == 100
+    many = job(30_000, classes=100)
+    assert len(many.scored_rows) * 100 <= 1.5 * MOST_SCORED_CELLS
+    assert len(np.unique(many.rows.y[many.scored_rows])) == 100
 
 
 def test_a_swarm_that_has_no_niches_gets_one_fixed_subsample():
     classic = job(60_000, time_budget=3.0, swarm={"guide": False})
     assert "search_rows" not in classic.plan.space.names
-    assert len(classic.problem.folds[0][0]) < 10_000
+    assert len(classic.folds[0][0]) < 10_000
 
 
 def test_another_jobs_best_settings_are_a_warm_start_whatever_its_rows_and_rounds():
@@ -72,4 +72,4 @@ def test_another_jobs_best_settings_are_a_warm_start_whatever_its_rows_and_round
 
 
 def test_a_nested_search_scores_all_its_own_folds():
-    assert [len(each.folds) for each in job(200, folds=2).problem.nested] == [4, 4]
+    assert [len(each.folds) for each in job(200, folds=2).nested] == [4, 4]

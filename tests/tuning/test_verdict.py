@@ -4,36 +4,36 @@ import pytest
 from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import get_scorer, get_scorer_names, log_loss
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 
 from tests.support.tables import tune
-from tuner.models.metrics import Predictions, score, score_range, task_of
-from tuner.tuning.verdict import interval, jackknife, judge
+from tuner.models.metrics import metric_named
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
+from tuner.tuning.evaluation.jackknife import interval, jackknife
+from tuner.tuning.evaluation.verdict import judge
 
 RNG = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("metric", ["accuracy", "roc_auc", "neg_log_loss", "f1"])
-def test_replayed_scores_are_the_scorers_own(metric):
+def test_the_jackknife_leaves_out_each_batch_in_turn():
     X, y, batches = RNG.normal(size=(60, 2)), np.arange(60) % 2, np.arange(60) % 3
-    model, scorer = LogisticRegression().fit(X, y), get_scorer(metric)
+    model, scorer = LogisticRegression().fit(X, y), get_scorer("roc_auc")
     expected = [scorer(model, X[batches != k], y[batches != k]) for k in (-1, 0, 1, 2)]
-    predictions = Predictions(model.predict(X), model.predict_proba(X))
-    assert jackknife(metric, y, predictions, batches).tolist() == expected
-
-
-def test_rows_that_lack_a_class_are_scored_over_all_classes():
-    y, chances = np.arange(30) % 2 * 2, RNG.dirichlet([1, 1, 1], 30)
-    assert score("neg_log_loss", y, Predictions(y, chances)) == pytest.approx(
-        -log_loss(y, chances, labels=[0, 1, 2])
-    )
+    predictions, rows = Predictions(model.predict(X), model.predict_proba(X)), Rows(None, y)
+    assert jackknife(metric_named("roc_auc"), rows, predictions, batches).tolist() == expected
 
 
 def test_for_a_mean_the_interval_is_the_paired_t_interval():
     y = RNG.normal(size=25)
     one, other = (
-        jackknife("neg_mean_absolute_error", y, Predictions(np.full(25, c)), np.arange(25))
+        jackknife(
+            metric_named("neg_mean_absolute_error"),
+            Rows(None, y),
+            Predictions(np.full(25, c)),
+            np.arange(25),
+        )
         for c in (0.0, 1.0)
     )
     expected = stats.ttest_rel(abs(y - 1), abs(y)).confidence_interval()
@@ -81,7 +81,11 @@ def test_a_small_table_is_judged_by_rows_that_its_search_never_saw():
 )
 def test_a_gain_must_beat_the_default_and_the_dummy(tuned, default, dummy, conclusion):
     verdict = judge(
-        "r2", *(np.full(31, s, float) for s in (tuned, default, dummy)), 0.01, 100, uses=1
+        metric_named("r2"),
+        *(np.full(31, s, float) for s in (tuned, default, dummy)),
+        0.01,
+        100,
+        uses=1,
     )
     assert verdict.conclusion == conclusion
     assert verdict.gain_low < tuned - default < verdict.gain_high
@@ -100,18 +104,4 @@ def test_a_gain_must_beat_the_default_and_the_dummy(tuned, default, dummy, concl
 )
 def test_the_sentence_gives_the_size_of_the_gain(metric, tuned, default, words):
     scores = (np.full(31, each, float) for each in (tuned, default, min(tuned, default) - 0.4))
-    assert words in judge(metric, *scores, one_row=0.02, rows=100, uses=1).sentence
-
-
-@pytest.mark.parametrize("metric", [name for name in get_scorer_names() if "_samples" not in name])
-def test_no_metric_leaves_its_stated_range(metric):
-    rng, (worst, best) = np.random.default_rng(0), score_range(metric)
-    y = np.arange(40) % (3 if metric == "top_k_accuracy" else 2)
-    if task_of(metric) == "regression":
-        y, guesses = y + 1.0, [Predictions(y + 1.0), Predictions(9 * rng.random(40) + 0.1)]
-    else:
-        labels = [y, 1 - y % 2, rng.permutation(y)]
-        guesses = [Predictions(each, np.eye(y.max() + 1)[each]) for each in labels]
-    scores = np.array([score(metric, y, each) for each in guesses])
-    assert not ((scores < worst - 1e-9) | (scores > best + 1e-9)).any()
-    assert np.isinf(best) or scores[0] == pytest.approx(best, abs=1e-6)
+    assert words in judge(metric_named(metric), *scores, one_row=0.02, rows=100, uses=1).sentence

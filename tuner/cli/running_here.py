@@ -18,7 +18,7 @@ from tuner.utils.rounding import counted
 from tuner.workers.placement import prepare_place
 
 if TYPE_CHECKING:
-    from tuner.tuning.problem import Problem
+    from tuner.tuning.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class RunningHere:
         request = prepare_request(unread, settings, earlier)
         self.connection.create_database()
         lease = start_here(self.connection.db, request.file, request.settings, request.prepared)
-        self._run(lease, request.prepared.problem, began)
+        self._run(lease, request.prepared, began)
         return lease.job.id
 
     def go_on(self, job_id: int, budget: Budget | None) -> int:
@@ -57,11 +57,11 @@ class RunningHere:
         return job_id
 
     def _run(
-        self, lease: Lease, problem: "Problem | None" = None, began: float | None = None
+        self, lease: Lease, prepared: "Prepared | None" = None, began: float | None = None
     ) -> None:
         from tuner.jobs.run import run_job
         from tuner.study.progress import ProgressBar
-        from tuner.tuning.run import Listener, Resources
+        from tuner.tuning.resources import Listener, Resources
 
         connection, job_id = self.connection, lease.job.id
         go_on, resources = (
@@ -75,7 +75,7 @@ class RunningHere:
             stderr(f"Job {job.id}. {job.setup}")
             print_warnings(job)
             with ProgressBar(job.metric or "score") as bar:
-                run_job(lease, resources, Listener(bar.update, bar.say), problem, began).store()
+                run_job(lease, resources, Listener(bar.update, bar.say), prepared, began).store()
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
             lease.release("cancelled")

@@ -49,7 +49,7 @@ def worker(workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db 
 def _queue_worker(db: str | None, workers: int | None, cluster: str | None) -> "QueueWorker":
     from tuner.jobs.limits import Limits
     from tuner.jobs.queue import QueueWorker
-    from tuner.tuning.run import Resources
+    from tuner.tuning.resources import Resources
     from tuner.workers.placement import prepare_place
 
     limits = Limits.from_environment()

@@ -12,8 +12,7 @@ from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import recorded_settings
-from tuner.tuning.prepare import Prepared
-from tuner.tuning.problem import Setup
+from tuner.tuning.prepared import Prepared, Setup
 from tuner.tuning.settings import TuneSettings
 
 
@@ -33,14 +32,13 @@ def stored_file(db: Database, dataset_id: int, setup: Setup | None = None) -> Ta
 
 
 def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJob:
-    problem = prepared.problem
     return NewJob(
         kind="table",
-        name=settings.name or f"{PurePath(file.name).stem}: {problem.target.name}",
+        name=settings.name or f"{PurePath(file.name).stem}: {prepared.setup.target}",
         plan=prepared.plan,
-        settings=recorded_settings(settings, problem.setup),
+        settings=recorded_settings(settings, prepared.setup),
         warnings=[warning.model_dump() for warning in prepared.warnings],
-        split=problem.partition.to_bytes(),
+        split=prepared.partition.to_bytes(),
         priority=settings.priority,
     )
 

@@ -8,7 +8,7 @@ from tuner.jobs.turn import Turn
 from tuner.store.database import Database, database_url
 from tuner.store.leases import Lease, lease_next
 from tuner.store.turns import TURN_SECONDS, Entry, read_queue, should_give_way
-from tuner.tuning.run import Resources
+from tuner.tuning.resources import Resources
 
 _IDLE_SECONDS = 0.3
 _RETRY_SECONDS = 2.0

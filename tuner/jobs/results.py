@@ -9,9 +9,9 @@ from tuner.store.jobs import get_job, job_id_of
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.problem import Setup
+from tuner.tuning.preparation.splits import Partition
+from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
-from tuner.tuning.splits import Partition
 
 
 def finished_job(db: Database, job: int | str) -> FinishedJob:

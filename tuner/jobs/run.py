@@ -3,20 +3,23 @@
 import time
 from dataclasses import dataclass, replace
 
+from tuner.engine.plan import Plan
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
 from tuner.jobs.create import stored_file
 from tuner.jobs.results import finished_job
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
-from tuner.store.records import JobResult, JobStatus
+from tuner.store.records import JobResult, JobStatus, StoredJob
 from tuner.store.trials import list_trials
 from tuner.study.state import StudyState
-from tuner.tuning.deliver import Earlier
-from tuner.tuning.problem import Problem, Rival, Setup
-from tuner.tuning.renewal import rival
+from tuner.tables.warnings import JobWarning
+from tuner.tuning.job import Result, tune_prepared
+from tuner.tuning.preparation.splits import Partition
+from tuner.tuning.prepared import Prepared, PreviousModel, Setup, restore
+from tuner.tuning.renewal import previous_model
 from tuner.tuning.report import DELIVERY_CODES, Summary
-from tuner.tuning.run import Listener, PausedError, Resources, search_and_deliver, summary_of
-from tuner.tuning.splits import Partition
+from tuner.tuning.resources import Listener, PausedError, Resources
+from tuner.tuning.scores import Verdict
 
 
 @dataclass(frozen=True)
@@ -38,53 +41,57 @@ def run_job(
     lease: Lease,
     resources: Resources,
     listener: Listener,
-    problem: Problem | None = None,
+    prepared: Prepared | None = None,
     began: float | None = None,
 ) -> Ending:
-    """Run it until it succeeds, fails or pauses, unless its lease or the database is lost.
+    """Run a job until it succeeds, fails or pauses, unless its lease or the database is lost.
 
-    A caller that has just prepared the job passes its `problem`, and when the user `began` to wait.
+    A caller that has just `prepared` the job passes that on, with when the user `began` to wait.
     """
-    job, began = lease.job, began or time.monotonic()
-    study = _study_to_run(lease)
-    before = Summary.model_validate(job.summary or {})
-    verdict = job.verdict or {}
-    earlier = Earlier(
-        before.model_rows or 0,
-        verdict.get("uses", 0),
-        verdict.get("nested_trials", 0),
-        was_cut_short=any(warning["code"] == "short_fit" for warning in job.warnings),
-    )
+    job, began, study = lease.job, began or time.monotonic(), _study_to_run(lease)
 
     def on_tick() -> None:
         lease.check()
         listener.on_tick()
 
     try:
-        watched = replace(listener, on_tick=on_tick)
-        delivery = search_and_deliver(
-            problem or _stored_problem(lease), study, resources, watched, began, earlier, lease
+        prepared, watched = (
+            prepared or _restored(lease, study.plan),
+            replace(listener, on_tick=on_tick),
         )
-        is_cancelled = study.stop_reason == "cancelled"
-        # How the model errs is stored with the summary, but is too long for a job's view.
-        result = JobResult((job.summary or {}) | summary_of(study, delivery, before).model_dump())
-        if delivery:
-            errors = delivery.findings.errors
-            lasting = [warning for warning in job.warnings if warning["code"] not in DELIVERY_CODES]
-            result = replace(
-                result,
-                summary=result.summary | {"errors": errors and errors.model_dump()},
-                model=delivery.model.to_bytes(),
-                verdict=delivery.verdict.model_dump() if delivery.verdict else None,
-                warnings=lasting + [warning.model_dump() for warning in delivery.warnings],
-            )
+        result = tune_prepared(
+            prepared, study, resources, watched, began, _result_so_far(job), lease
+        )
+        status: JobStatus = "cancelled" if study.stop_reason == "cancelled" else "succeeded"
+        return Ending(lease, study, status, _to_store(result, job))
     except (TakenOverError, StoreError):
         raise
     except PausedError:
         return Ending(lease, study, "queued")
     except Exception as error:
         return Ending(lease, study, "failed", error=describe(error))
-    return Ending(lease, study, "cancelled" if is_cancelled else "succeeded", result)
+
+
+def _result_so_far(job: StoredJob) -> Result:
+    return Result(
+        summary=Summary.model_validate(job.summary or {}),
+        verdict=Verdict.model_validate(job.verdict) if job.verdict else None,
+        warnings=[JobWarning.model_validate(warning) for warning in job.warnings],
+    )
+
+
+def _to_store(result: Result, job: StoredJob) -> JobResult:
+    """How the model errs is stored with the summary, but is too long for a job's view."""
+    summary = (job.summary or {}) | result.summary.model_dump()
+    if result.model is None:
+        return JobResult(summary)
+    lasting = [warning for warning in job.warnings if warning["code"] not in DELIVERY_CODES]
+    return JobResult(
+        summary | {"errors": result.errors and result.errors.model_dump()},
+        result.model.to_bytes(),
+        result.verdict.model_dump() if result.verdict else None,
+        lasting + [warning.model_dump() for warning in result.warnings],
+    )
 
 
 def _study_to_run(lease: Lease) -> StudyState:
@@ -98,15 +105,15 @@ def _study_to_run(lease: Lease) -> StudyState:
     return StudyState(replace(plan, n_trials=len(trials), time_budget=None), trials=trials)
 
 
-def _stored_problem(lease: Lease) -> Problem:
+def _restored(lease: Lease, plan: Plan) -> Prepared:
     job, setup = lease.job, Setup.model_validate(lease.job.settings)
     assert job.dataset_id is not None
     table = stored_file(lease.db, job.dataset_id, setup).table
-    partition = Partition.from_bytes(read_split(lease.db, job.id))
-    problem = Problem.of(table, setup, partition, job.plan["seed"])
-    if earlier := job.settings.get("from_job"):
-        try:
-            problem.rival = rival(finished_job(lease.db, earlier), table, problem)
-        except (NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
-            problem.rival = Rival(earlier, is_gone=True)
-    return problem
+    prepared = restore(table, setup, Partition.from_bytes(read_split(lease.db, job.id)), plan)
+    if not (earlier := job.settings.get("from_job")):
+        return prepared
+    try:
+        previous = previous_model(finished_job(lease.db, earlier), table, prepared)
+    except (NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
+        previous = PreviousModel(earlier, is_gone=True)
+    return replace(prepared, previous=previous)

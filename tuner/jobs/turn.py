@@ -11,7 +11,7 @@ from tuner.errors import StoreError, TakenOverError, TunerError
 from tuner.jobs.run import Ending, run_job
 from tuner.store.leases import Lease
 from tuner.store.turns import charge
-from tuner.tuning.run import Listener, Resources
+from tuner.tuning.resources import Listener, Resources
 from tuner.utils.rounding import counted
 from tuner.workers.placement import wait_for_place
 

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.pipeline import Pipeline
 
 from tuner.engine.arrays import Array, Values
-from tuner.models.decision import Decision, Logits
+from tuner.models.decision import Decision
+from tuner.models.predictions import Output
 from tuner.models.preprocessing import stacked
 
 
@@ -77,4 +78,4 @@ class ClassifierBlend(ClassifierMixin, _Blend):
         return self.decision.calibration.probabilities(self._logits(X))
 
     def _logits(self, X: pd.DataFrame) -> Array:
-        return Logits.of_probabilities(self._mean(X, "predict_proba")).standardised
+        return Output.of_probabilities(self._mean(X, "predict_proba")).standardised

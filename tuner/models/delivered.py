@@ -19,9 +19,10 @@ from tuner.engine import checks
 from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
-from tuner.models.decision import Decision, Logits
+from tuner.models.decision import Decision
 from tuner.models.intervals import Intervals
 from tuner.models.legacy import WithProbabilities, upgraded_regressor  # noqa: F401
+from tuner.models.predictions import Output
 from tuner.models.sampling import subsample
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
@@ -104,10 +105,8 @@ class TableRegressor(RegressorMixin, _TableModel):
         super().__setstate__(upgraded_regressor(state))
 
     def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        self.floor_, self.intervals_ = (
-            floor_of(np.asarray(y, float)),
-            None,
-        )  # they were another fit's
+        self.floor_ = floor_of(np.asarray(y, float))
+        self.intervals_ = None  # they were another fit's
         return super().fit(X, y, sample_weight)
 
     def predict_typed(self, X: pd.DataFrame) -> Values:
@@ -274,9 +273,9 @@ class Calibrated(ClassifierMixin, BaseEstimator):
             self.spread_ = Spread.of(logits, weights_for(y[rows], self.rates, own))
         return self
 
-    def logits(self, X: Values) -> Logits:
+    def logits(self, X: Values) -> Output:
         logits = logits_of(self.estimator_, X, self.rates) + self.shift_
-        return Logits(self.spread_.standardised(logits), self.spread_)
+        return Output(self.spread_.standardised(logits), self.spread_)
 
     def predict(self, X: Array) -> Values:
         return self._decision().predictions(self.logits(X).standardised).values

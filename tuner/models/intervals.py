@@ -1,7 +1,7 @@
 """A regression's prediction intervals, which follow each row.
 
-`tuner.tuning.conformal` learns these values from a model's misses. Saved models refer to the
-classes by name.
+`tuner.tuning.evaluation.conformal` learns these values from a model's misses. Saved models refer
+to the classes by name.
 """
 
 import math

@@ -1,140 +1,100 @@
-"""Metrics by scikit-learn's scorer names: which suit a task, which to use unasked, and scoring."""
+"""The metrics that a job can maximise. To add one, add a `Metric` to `METRICS`."""
 
 import math
-import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from tuner.engine.arrays import Array, Indices, Split, Values
-from tuner.errors import InputError, unknown_name
-from tuner.models.families.family import Task
-
-FEWEST_ROWS_OF_A_CLASS = 5
-"""From fewer, a model can learn little and a score can tell little."""
-
-Looks = Literal["values", "labels", "ranks", "probabilities"]
-"""What a metric looks at: a regression's values, or one of three things about classes."""
-
-_REGRESSION = re.compile(r"error|^r2$|variance|deviance")
-_PROBABILITIES = re.compile(r"log_loss|brier|top_k")
-_RANKS = re.compile(r"roc_auc|average_precision")
-_RARE_SHARE = 0.4
-"""A class is rare below this share of what an even split would give it."""
-
-_scorer = cache(get_scorer)
+from tuner.engine.arrays import Array, Values
+from tuner.errors import unknown_name
+from tuner.models import label_goals
+from tuner.models.families.family import TaskName
+from tuner.models.label_goals import LabelGoal, f_score
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
 
 
 @dataclass(frozen=True)
-class Predictions:
-    values: Values
-    """Numbers, or each row's class by its index."""
-    probabilities: Array | None = None
-    """A column for every class of the table, also for those that the model never saw."""
+class Metric:
+    """A way to score predictions, with all that a job needs to know about it.
 
-    def of(self, rows: Indices | slice) -> "Predictions":
-        return Predictions(
-            self.values[rows], None if self.probabilities is None else self.probabilities[rows]
-        )
+    For example, `Metric("kappa", cohen_kappa_score, reads="labels", worst=-1)`.
+    """
 
-    def equals(self, other: "Predictions") -> bool:
-        if self.probabilities is None or other.probabilities is None:
-            return np.array_equal(self.values, other.values)
-        return np.array_equal(self.probabilities, other.probabilities)
+    name: str
+    function: Callable[..., float]
+    """It takes the truth, the predictions and any `sample_weight`, as in `sklearn.metrics`."""
+    reads: Literal["amounts", "labels", "ranks", "probabilities"]
+    """What it needs of a prediction. With ranks, only the order of the probabilities matters."""
+    greater_is_better: bool = True
+    """If not, the score is minus the function's value, as in scikit-learn's `neg_` scorers."""
+    worst: float = 0
+    best: float = 1
+    """The worst and the best score that it can give."""
+    loss: Literal["squared_error", "absolute_error"] = "squared_error"
+    """For amounts, what the blend and the dummy minimise. Boosting may try it too."""
+    needs_positive: bool = False
+    """Whether it takes the logarithm of a prediction."""
+    label_goal: LabelGoal = label_goals.matthews
+    """For labels, what the threshold or the class weights are chosen to maximise."""
+    counts: Literal["rows", "each class"] | None = None
+    """How it counts right and wrong rows, if it does. A score of few rows then moves in steps."""
+    error_name: str = "error"
+    """What the verdict calls the distance from the best score."""
 
-    @classmethod
-    def joined(cls, parts: list["Predictions"]) -> "Predictions":
-        chances = [part.probabilities for part in parts if part.probabilities is not None]
-        values = np.concatenate([part.values for part in parts])
-        return cls(values, np.concatenate(chances) if chances else None)
+    @property
+    def task(self) -> TaskName:
+        return "regression" if self.reads == "amounts" else "classification"
 
+    @property
+    def needs_decision(self) -> bool:
+        """Whether a model's own probabilities and likeliest class would not do it justice."""
+        if self.reads == "labels":
+            return self.label_goal is not label_goals.accuracy
+        return self.reads == "probabilities"
 
-@cache
-def looks_at(metric: str) -> Looks:
-    if metric not in get_scorer_names():
-        raise unknown_name("metric", metric, get_scorer_names())
-    if _REGRESSION.search(metric):
-        return "values"
-    if _PROBABILITIES.search(metric):
-        return "probabilities"
-    return "ranks" if _RANKS.search(metric) else "labels"
+    def score(self, rows: Rows, predictions: Predictions) -> float:
+        """Score over all the table's classes, whichever these rows have. NaN if it is undefined."""
+        y, weights, chances = rows.y, rows.weights, predictions.probabilities
+        if chances is None or self.reads == "labels":
+            return self._apply(y, predictions.values, weights)
+        n_classes, present = chances.shape[1], np.unique(y)
+        absent = np.setdiff1d(np.arange(n_classes), present)
+        if len(absent) and self.reads == "ranks":
+            # A class without rows cannot be ranked, so the others are ranked among themselves.
+            if len(present) < 2:
+                return math.nan
+            y, chances = np.searchsorted(present, y), chances[:, present]
+            chances = chances / chances.sum(axis=1, keepdims=True).clip(1e-300)
+        elif len(absent):
+            # A row of no weight for each absent class tells scikit-learn that it exists.
+            y, weights = np.r_[y, absent], np.r_[rows.weights_or_ones, np.zeros(len(absent))]
+            chances = np.r_[chances, np.full((len(absent), n_classes), 1 / n_classes)]
+        return self._apply(y, chances[:, 1] if chances.shape[1] == 2 else chances, weights)
 
+    def _apply(self, y: Values, predicted: Values, weights: Array | None) -> float:
+        options = {} if weights is None else {"sample_weight": weights}
+        with (
+            warnings.catch_warnings(action="ignore"),
+            config_context(skip_parameter_validation=True),
+        ):
+            value = float(self.function(y, predicted, **options))
+        return value if self.greater_is_better else -value
 
-def task_of(metric: str) -> Task:
-    return "regression" if looks_at(metric) == "values" else "classification"
-
-
-def least_prediction(metric: str, y: Values) -> float | None:
-    """For a metric that takes a prediction's logarithm, a floor below every target but zero."""
-    if not re.search("log_error|deviance", metric):
-        return None
-    return float(y.min() if y.min() < 0 else y[y > 0].min() / 100)
-
-
-def rare_classes(counts: Array | Indices) -> Indices:
-    """The classes that a model would hardly ever find the likeliest, from each one's rows."""
-    # A few stray rows should not decide how all the others are treated.
-    is_sizeable = counts >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(counts)[-2])
-    return np.flatnonzero(is_sizeable & (counts < _RARE_SHARE * counts[is_sizeable].mean()))
-
-
-def default_metric(task: Task, y: Values) -> str:
-    if task == "regression":
-        return "r2"
-    counts = np.bincount(y)
-    if not len(rare_classes(counts)):
-        return "accuracy"
-    # Accuracy would reward a model that never predicts the rare class.
-    return "roc_auc" if len(counts) == 2 else "balanced_accuracy"
-
-
-def score_range(metric: str) -> tuple[float, float]:
-    """The worst and the best score that the metric can give."""
-    if metric == "positive_likelihood_ratio":
-        return 0, math.inf
-    if metric == "neg_brier_score":
-        return -1, 0
-    if metric.startswith("neg_"):
-        return -math.inf, 0
-    if re.search("^[rd]2|variance", metric):
-        return -math.inf, 1
-    if re.search("matthews|adjusted", metric):
-        return -1, 1
-    return (0, math.inf) if metric == "mutual_info_score" else (0, 1)
-
-
-def score(metric: str, y: Values, predictions: Predictions, weights: Array | None = None) -> float:
-    """Over all the table's classes, whichever of them these rows have. NaN if it is undefined."""
-    scorer, chances = _scorer(metric), predictions.probabilities
-    options = {} if weights is None else {"sample_weight": weights}
-    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
-        if chances is None or looks_at(metric) == "labels":
-            return float(scorer(_Echo(2), predictions.values, y, **options))
-        n_classes = chances.shape[1]
-        absent = np.setdiff1d(np.arange(n_classes), y)
-        if looks_at(metric) == "ranks" and len(absent):
-            return _rank_score_of_present(metric, y, chances, weights)
-        # A row of no weight for each absent class tells scikit-learn that it exists.
-        padded = np.r_[chances, np.full((len(absent), n_classes), 1 / n_classes)]
-        if len(absent):
-            own = np.ones(len(y)) if weights is None else weights
-            options = {"sample_weight": np.r_[own, np.zeros(len(absent))]}
-        return float(scorer(_Echo(n_classes), padded, np.r_[y, absent], **options))
-
-
-def _rank_score_of_present(metric: str, y: Values, chances: Array, weights: Array | None) -> float:
-    """A class without rows cannot be ranked, so the others are ranked among themselves."""
-    present, codes = np.unique(y, return_inverse=True)
-    if len(present) < 2:
-        return math.nan
-    among = chances[:, present] / chances[:, present].sum(axis=1, keepdims=True).clip(1e-300)
-    return score(metric, codes, Predictions(codes, among), weights)
+    def worth_of_one_row(self, rows: Rows) -> float:
+        """About how far one changed prediction moves the score. It is zero unless it `counts`."""
+        if self.counts is None:
+            return 0.0
+        sizes, weights = np.unique(rows.y, return_counts=True)[1], rows.weights_or_ones
+        unevenness = float(np.mean(weights**2) / weights.mean() ** 2)
+        return unevenness / (len(rows) if self.counts == "rows" else len(sizes) * int(sizes.min()))
 
 
 class _Echo(ClassifierMixin, BaseEstimator):
@@ -147,70 +107,68 @@ class _Echo(ClassifierMixin, BaseEstimator):
     def predict(self, predictions: Values) -> Values:
         return predictions
 
-    def predict_proba(self, predictions: Values) -> Values:
-        return predictions
+    def predict_proba(self, chances: Array) -> Array:
+        return np.c_[1 - chances, chances] if chances.ndim == 1 else chances
 
 
-def worth_of_one_row(metric: str, y: Values, weights: Array | None = None) -> float:
-    """About how far one changed prediction moves a metric that counts. Zero for smooth ones."""
-    if task_of(metric) == "regression" or re.search("log_loss|brier", metric):
-        return 0.0
-    counts = np.bincount(y)[np.unique(y)]
-    unevenness = 1 if weights is None else float(np.mean(weights**2) / weights.mean() ** 2)
-    return unevenness / (len(y) if metric == "accuracy" else len(counts) * int(counts.min()))
+_scorer = cache(get_scorer)
 
 
-def check_splits(metric: str, y: Values, splits: list[Split]) -> None:
-    """Groups and time can leave a fold with rows on which no model could be fitted or scored."""
-    for fold, (train, test) in enumerate(splits, start=1):
-        if not len(train):
-            raise InputError(
-                f"Fold {fold} has no rows to learn from, because its groups all occur in "
-                "earlier periods too. Use either the group or the time column."
-            )
-        if len(np.unique(y[train])) < 2:
-            raise InputError(
-                f"Fold {fold} has {len(train)} rows to learn from, with fewer than two different "
-                "targets. Choose another group or time column, or fewer folds."
-            )
-        try:
-            is_defined = np.isfinite(_score_a_guess(metric, y, test))
-        except ValueError:
-            is_defined = False
-        if not is_defined:
-            raise InputError(
-                f"The metric {metric!r} is undefined on fold {fold}, which lacks a class or has "
-                "too few rows. Choose another metric, or fewer folds."
-            )
+def _score_by(scorer: str, y: Values, predicted: Values, **options: object) -> float:
+    model = _Echo(2 if predicted.ndim == 1 else predicted.shape[1])
+    return float(_scorer(scorer)(model, predicted, y, **options))
 
 
-def check_metric(metric: str, task: Task, y: Values, weights: Array | None = None) -> None:
-    """Score a guess, so that a metric that cannot apply fails now and not in every trial."""
-    if task_of(metric) != task:
-        raise InputError(f"The metric {metric!r} is for {task_of(metric)}, but this is {task}.")
-    try:
-        _score_a_guess(metric, y, np.arange(len(y)), weights)
-    except TypeError:
-        raise InputError(f"The metric {metric!r} cannot take weights.") from None
-    except ValueError as error:
-        variants = [name for name in get_scorer_names() if name.startswith(f"{metric}_")]
-        reason = f"Try {variants[0]!r}." if variants else " ".join(str(error).split())
-        raise InputError(f"The metric {metric!r} does not suit this target. {reason}") from None
+def _scorers(names: str, **properties: Any) -> list[Metric]:
+    """Make a metric of each of these scorers that the installed scikit-learn has."""
+    known = [name for name in names.split() if name in get_scorer_names()]
+    return [Metric(name, partial(_score_by, name), **properties) for name in known]
 
 
-def _score_a_guess(metric: str, y: Values, rows: Indices, weights: Array | None = None) -> float:
-    if task_of(metric) == "regression":
-        return score(metric, y[rows], Predictions(np.full(len(rows), y.mean())), weights)
-    rates = np.bincount(y) / len(y)
-    guess = Predictions(np.arange(len(rows)) % len(rates), np.tile(rates, (len(rows), 1)))
-    return score(metric, y[rows], guess, weights)
+_share_explained = partial(_scorers, reads="amounts", worst=-math.inf)
+_error = partial(_scorers, reads="amounts", worst=-math.inf, best=0)
+_of_labels = partial(_scorers, reads="labels", counts="each class")
+
+METRICS = [
+    *_share_explained("r2", error_name="squared error"),
+    *_share_explained("explained_variance"),
+    *_share_explained("d2_absolute_error_score", loss="absolute_error"),
+    *_error("neg_mean_squared_error", error_name="squared error"),
+    *_error("neg_root_mean_squared_error neg_max_error"),
+    *_error("neg_mean_absolute_error neg_median_absolute_error", loss="absolute_error"),
+    *_error("neg_mean_absolute_percentage_error", loss="absolute_error"),
+    *_error("neg_mean_squared_log_error neg_root_mean_squared_log_error", needs_positive=True),
+    *_error("neg_mean_poisson_deviance neg_mean_gamma_deviance", needs_positive=True),
+    *_scorers("neg_log_loss", reads="probabilities", worst=-math.inf, best=0),
+    *_scorers("neg_brier_score", reads="probabilities", worst=-2, best=0),
+    *_scorers("d2_log_loss_score d2_brier_score", reads="probabilities", worst=-math.inf),
+    *_scorers("top_k_accuracy", reads="probabilities", counts="each class"),
+    *_scorers("roc_auc average_precision", reads="ranks", counts="each class"),
+    *_scorers("roc_auc_ovr roc_auc_ovr_weighted", reads="ranks", counts="each class"),
+    *_scorers("roc_auc_ovo roc_auc_ovo_weighted", reads="ranks", counts="each class"),
+    *_of_labels("accuracy", label_goal=label_goals.accuracy, counts="rows"),
+    *_of_labels("f1_micro jaccard_micro precision_micro", label_goal=label_goals.accuracy),
+    *_of_labels("recall_micro recall_weighted", label_goal=label_goals.accuracy),
+    # Alone, recall is best if every row is called positive and precision if one is, so each
+    # gets a goal that leans its way.
+    *_of_labels("balanced_accuracy recall recall_macro", label_goal=label_goals.balanced_accuracy),
+    *_of_labels("precision", label_goal=partial(f_score, beta=0.5)),
+    *_of_labels("precision_macro", label_goal=partial(f_score, beta=0.5, average="macro")),
+    *_of_labels("precision_weighted", label_goal=partial(f_score, beta=0.5, average="weighted")),
+    *_of_labels("f1 jaccard", label_goal=f_score),
+    *_of_labels("f1_macro jaccard_macro", label_goal=partial(f_score, average="macro")),
+    *_of_labels("f1_weighted jaccard_weighted", label_goal=partial(f_score, average="weighted")),
+    *_of_labels("matthews_corrcoef adjusted_rand_score adjusted_mutual_info_score", worst=-1),
+    *_of_labels("positive_likelihood_ratio mutual_info_score", best=math.inf),
+    *_of_labels("neg_negative_likelihood_ratio", worst=-math.inf, best=0),
+    *_of_labels("rand_score normalized_mutual_info_score fowlkes_mallows_score"),
+    *_of_labels("completeness_score homogeneity_score v_measure_score"),
+]
 
 
-def usual_metrics(task: Task, y: Values) -> list[str]:
-    """Those to offer someone who does not know the scorers' names."""
-    if task == "regression":
-        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
-    common = ["accuracy", "balanced_accuracy", "neg_log_loss", "matthews_corrcoef"]
-    if np.max(y) > 1:
-        return [*common, "f1_macro", "roc_auc_ovr"]
-    return [*common, "roc_auc", "average_precision", "f1", "precision", "recall"]
+def metric_named(name: str) -> Metric:
+    """Return the metric of this name, or raise an `InputError` that suggests one."""
+    by_name = {metric.name: metric for metric in METRICS}
+    if name not in by_name:
+        raise unknown_name("metric", name, sorted(by_name))
+    return by_name[name]

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from tuner.engine.values import Params
 from tuner.models.boosted_trees import why_unavailable
 from tuner.models.families import AUTO, family_or_own
-from tuner.models.families.family import KNOTS, Family, Task
+from tuner.models.families.family import KNOTS, Family, TaskName
 from tuner.models.preprocessing import Blocks, as_float64, blocks
 from tuner.models.spaces import FAMILY, SEARCH_ROWS
 from tuner.tables.options import Kind
@@ -24,17 +24,12 @@ class Recipe:
     """All that a job's models have in common."""
 
     model: str
-    task: Task
-    metric: str
+    task: TaskName
     kinds: dict[str, Kind]
     classes: int
     seed: int
     own: Family | None = None
     """A family that the user has passed directly."""
-
-    @property
-    def calibrates(self) -> bool:
-        return self.task == "classification"
 
     @property
     def is_judged_by_boosting(self) -> bool:

@@ -6,7 +6,7 @@ from tuner.engine.dimensions import Categorical
 from tuner.engine.space import Space
 from tuner.errors import InputError, unknown_name
 from tuner.models.families import AUTO
-from tuner.models.families.family import KNOTS, Dimensions, Family, Task
+from tuner.models.families.family import KNOTS, Dimensions, Family, TaskName
 
 FAMILY = "model"
 """The parameter that names the family when a job searches several."""
@@ -25,7 +25,7 @@ def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
     return Space([{FAMILY: Categorical([name]), **space} for name, space in spaces.items()])
 
 
-def check_parameters(model: str, family: Family, task: Task, names: Iterable[str]) -> None:
+def check_parameters(model: str, family: Family, task: TaskName, names: Iterable[str]) -> None:
     """Refuse a space that names a parameter twice, or one that the family's estimator lacks."""
     aliases = family.aliases(task)
     known = {*family.estimator(task).get_params(), *aliases, KNOTS} - _RESERVED

@@ -13,7 +13,8 @@ from tuner.engine.values import Json, Params
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.spaces import FAMILY
 from tuner.tables.file import TableFile
-from tuner.tuning.problem import Setup, labelled_rows
+from tuner.tuning.preparation.target import labelled_rows
+from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
 from tuner.tuning.settings import TuneSettings
 
@@ -25,7 +26,7 @@ class FinishedJob:
     id: int | None
     file: TableFile
     settings: Json
-    """What it was asked for, with its `Setup`."""
+    """The settings that it was asked for, with the fields of its `Setup`."""
     summary: Summary
     model: TableClassifier | TableRegressor
     trials: Sequence[Trial]
@@ -43,7 +44,7 @@ class FinishedJob:
 
     @property
     def best_settings(self) -> list[Params]:
-        """Those of its blend's members and of its best trials, each with its family."""
+        """The settings of its blend's members and of its best trials, each with its family."""
         merit_of, by_number = Objectives("maximize").merit_of, {t.number: t for t in self.trials}
         complete = [trial for trial in self.trials if trial.status == "complete"]
         best = sorted(complete, key=lambda trial: -merit_of(trial))[:_BEST_INHERITED]

@@ -1,141 +1,236 @@
-"""Making a workload's fits by a deadline, on as many rows as the time and the memory allow."""
+"""What a worker does for a table's job: one fit at a time, on a fold, a split or all rows."""
 
-import itertools
 import math
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from sklearn.pipeline import Pipeline
+import numpy as np
+import sklearn
+from cachetools import LRUCache
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import gen_batches
 
-from tuner.tuning.judge import Results
-from tuner.tuning.library import Candidate
-from tuner.tuning.pace import FinalFit
-from tuner.tuning.schedule import Planned, run_by
-from tuner.tuning.work import Answered, Fit, TableWork, rounds_of
-from tuner.tuning.workload import FEWEST_ROUNDS, SLACK, Workload, model_key
-from tuner.workers.calls import Call, Failure, Workers, call
+from tuner.engine.arrays import Indices, Split
+from tuner.engine.trial import Measurement
+from tuner.engine.values import Params
+from tuner.models.delivered import Calibrated, Floored, ModelPipeline
+from tuner.models.encoders.text import NGrams, Topics
+from tuner.models.predictions import Output
+from tuner.models.preprocessing import Matrix, stacked
+from tuner.models.rows import Rows
+from tuner.models.sampling import at_most
+from tuner.models.spaces import SEARCH_ROWS
+from tuner.models.stopping import Iterative
+from tuner.models.tasks import Classification
+from tuner.study.folds import MeanOverFolds, size_in_bytes
+from tuner.tuning.evaluation.importance import Shuffles, rows_of, shuffled
+from tuner.tuning.preparation.sizes import fit_seconds
+from tuner.tuning.prepared import Prepared
 
-_SHORTEST_SECONDS = 1.2
-"""For all the fits. A moment's delay is better than a model of a few rounds."""
-_GRACE_SECONDS = 5.0
-"""A fit is not killed sooner, however little of the budget is left."""
-_UNTIMED_FOLDS = 4
-"""A fit on so many times a trial's rows is made whatever the clock says."""
-_FIRST_SHARE = 8
-"""When all rows seem too many, one in so many are fitted first, to measure the pace."""
+_MOST_KEPT_BYTES = 256 * 2**20
+"""Each worker keeps so much of preprocessed columns, for later fits on the same rows."""
+_SHUFFLED_CELLS_AT_ONCE = 500_000
+
+
+class FoldDetails(TypedDict):
+    """What a trial stores of each fold, from which its final fits are planned."""
+
+    rows: int
+    rounds: int
+    """It is zero for a model that does not stop early."""
+    fit_seconds: float
+    """The time of each round or, if there are none, of the fit."""
+    prepare_seconds: float
+    predict_seconds: float
+    """The time for each row, as in `score_seconds`."""
+    score_seconds: float
 
 
 @dataclass(frozen=True)
-class Made:
-    """The results of a workload's fits on so many rows."""
+class SplitResult:
+    """What a fit on one side of a split makes of the other side."""
 
-    workload: Workload
+    output: Output
+    rounds: int
+    shuffled: Output | None = None
+    """The output for the sample of any `Shuffles`, in each of their orders."""
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A fitted transformer of some columns, with what it makes of both sides of a split."""
+
+    transformer: BaseEstimator
+    train: Matrix
+    test: Matrix | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class FittedSteps:
+    """The fitted steps of a pipeline, with the preprocessed rows that it is to predict."""
+
+    model: BaseEstimator
+    blocks: dict[str, _Block]
+    X_test: Matrix
     rows: int
-    results: Results
+    seconds: float
 
-    def pipelines(self) -> dict[Candidate, list[Pipeline]]:
-        """Each member's copies. One that could not be fitted is left out."""
-        fitted: dict[Candidate, list[Pipeline]] = {}
-        for member in self.workload.selection.weights:
-            for copy in itertools.count():
-                if not isinstance(pipeline := self.results.get(model_key(member, copy)), Pipeline):
-                    break
-                fitted.setdefault(member, []).append(pipeline)
-        return fitted
+
+def core_of(model: BaseEstimator) -> BaseEstimator:
+    """Return the estimator inside a fitted pipeline's last step."""
+    return model.estimator_ if isinstance(model, Calibrated | Floored) else model
+
+
+def rounds_of(model: BaseEstimator) -> int:
+    return core.rounds_ if isinstance(core := core_of(model), Iterative) else 0
+
+
+class TableEvaluator(MeanOverFolds):
+    """The `Evaluator` of a table's job, which also makes its final fits.
+
+    A fit takes at most `most_rows` of its rows, and stops adding rounds after its `seconds`.
+    """
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.prepared, self._folds = prepared, prepared.folds
+        self._blocks: LRUCache[Hashable, _Block] = LRUCache(_MOST_KEPT_BYTES, _bytes_of)
 
     @property
-    def has_heaviest(self) -> bool:
-        return self.workload.selection.heaviest in self.pipelines()
+    def n_steps(self) -> int:
+        return len(self._folds)
 
-    @property
-    def why_a_member_failed(self) -> str | None:
-        firsts = (self.results[model_key(member, 0)] for member in self.workload.selection.weights)
-        return next((each.reason for each in firsts if isinstance(each, Failure)), None)
-
-    @property
-    def is_cut_short(self) -> bool:
-        """Whether the clock stopped a fit before it had half of its rounds."""
-
-        def rounds(result: object) -> float:
-            if isinstance(result, Pipeline):
-                return rounds_of(result[-1])
-            return result.rounds if isinstance(result, Answered) else math.inf
-
-        return any(
-            rounds(self.results.get(key)) < fit.params(self.rows).get("rounds", 0) / 2
-            for key, fit in self.workload.fits(with_copies=False).items()
+    def measure(self, params: Params, step: int) -> Measurement:
+        """Score one fold. A model that stops early does so by the rows that it is scored on."""
+        prepared, start, split = self.prepared, time.perf_counter(), self._folds[step]
+        most_rows = min(params.get(SEARCH_ROWS, math.inf), len(split[0]))
+        seconds = fit_seconds(prepared.plan.time_budget, most_rows, len(prepared.rows))
+        test = prepared.rows.take(split[1])
+        with _quietly():
+            fitted = self.fit(params, prepared.rows, split, most_rows, seconds, stops_by_test=True)
+            fitted_at = time.perf_counter()
+            output = prepared.task.output(fitted.model, fitted.X_test)
+            predicted_at = time.perf_counter()
+            predictions, smooth = prepared.task.fold_predictions(prepared.metric, output, test)
+            decided_at = time.perf_counter()
+            score = prepared.metric.score(test, predictions)
+        details = FoldDetails(
+            rows=fitted.rows,
+            rounds=rounds_of(fitted.model),
+            fit_seconds=fitted.seconds / getattr(core_of(fitted.model), "rounds_run_", 1),
+            prepare_seconds=sum(block.seconds for block in fitted.blocks.values()),
+            predict_seconds=(predicted_at - fitted_at) / len(test),
+            score_seconds=(time.perf_counter() - decided_at) / len(test),
         )
+        return Measurement(score, time.perf_counter() - start, dict(details), smooth, output)
+
+    def fit_on_split(
+        self,
+        params: Params,
+        split: Split,
+        most_rows: float = math.inf,
+        seconds: float = math.inf,
+        shuffles: Shuffles | None = None,
+    ) -> SplitResult:
+        """Fit on one side of a split, and predict the other."""
+        with _quietly():
+            fitted = self.fit(params, self.prepared.rows, split, most_rows, seconds)
+            further = self._shuffled_output(fitted, shuffles, split[1]) if shuffles else None
+            output = self.prepared.task.output(fitted.model, fitted.X_test)
+        return SplitResult(output, rounds_of(fitted.model), further)
+
+    def fit_on_all(self, params: Params, most_rows: float, seconds: float, copy: int) -> Pipeline:
+        """Fit a pipeline to deliver, which numbers the classes in the order of their labels."""
+        rows, task = self.prepared.rows, self.prepared.task
+        if isinstance(task, Classification) and task.is_swapped:
+            rows = replace(rows, y=1 - rows.y)
+        with _quietly():
+            split = np.arange(len(rows)), np.empty(0, dtype=np.intp)
+            fitted = self.fit(params, rows, split, most_rows, seconds, copy)
+        if rounds := rounds_of(fitted.model):  # the clock may have allowed fewer than were asked
+            name = "rounds" if core_of(fitted.model) is fitted.model else "estimator__rounds"
+            fitted.model.set_params(**{name: rounds})
+        blocks = [(name, block.transformer) for name, block in fitted.blocks.items()]
+        prepare = FeatureUnion(blocks, verbose_feature_names_out=False)
+        return ModelPipeline([("prepare", prepare), ("model", fitted.model)])
+
+    def fit(
+        self,
+        params: Params,
+        rows: Rows,
+        split: Split,
+        most_rows: float,
+        seconds: float,
+        copy: int = 0,
+        stops_by_test: bool = False,
+    ) -> FittedSteps:
+        """Fit the preprocessing and the estimator. Each `copy` has another seed."""
+        began, prepared, recipe = time.monotonic(), self.prepared, self.prepared.recipe
+        sample = at_most(split[0], prepared.strata, most_rows, recipe.seed)
+        train = rows if len(sample) == len(rows) else rows.take(sample)
+        test, key = rows.take(split[1]), (hash(sample.tobytes()), hash(split[1].tobytes()))
+        blocks = {
+            name: self._block((name, key), transformer, train, test)
+            for name, transformer in recipe.blocks(params).items()
+        }
+        X = stacked([block.train for block in blocks.values()])
+        X_test = stacked([block.test for block in blocks.values()]) if len(test) else X[:0]
+        estimator, start = recipe.estimator(params, copy), time.monotonic()
+        family, whole = recipe.family(params), rows.take(split[0])
+        model, options = prepared.task.wrap(estimator, family, prepared.metric, whole)
+        if train.weights is not None:
+            options["sample_weight"] = train.weights
+        if isinstance(estimator, Iterative):
+            options["deadline"] = max(began + seconds, start + seconds / 2)
+            options["validation"] = (X_test, test.y, test.weights) if stops_by_test else None
+        model.fit(X, train.y, **options)
+        return FittedSteps(model, blocks, X_test, len(train), time.monotonic() - start)
+
+    def _block(self, key: Hashable, transformer: BaseEstimator, train: Rows, test: Rows) -> _Block:
+        if (block := self._blocks.get(key)) is None:
+            start = time.perf_counter()
+            columns = transformer.fit_transform(train.X, train.y)
+            others = transformer.transform(test.X) if len(test) else None
+            block = _Block(transformer, columns, others, time.perf_counter() - start)
+            with suppress(ValueError):  # it alone is too large to keep
+                self._blocks[key] = block
+        return block
+
+    def _shuffled_output(self, fitted: FittedSteps, shuffles: Shuffles, held: Indices) -> Output:
+        X = self.prepared.rows.take(shuffles.rows(held, self.prepared.strata)).X
+        orders, outputs = list(shuffles.orders(len(X))), []
+        # Text is slow to encode, and a block of it has one column, so its rows are shuffled after.
+        texts = {
+            name: (block.transformer.column, block.transformer.transform(X))
+            for name, block in fitted.blocks.items()
+            if isinstance(block.transformer, NGrams | Topics)
+        }
+        for some in gen_batches(len(orders), max(1, _SHUFFLED_CELLS_AT_ONCE // X.size)):
+            copies = shuffled(X, orders[some])
+            parts = [
+                texts[name][1][rows_of(texts[name][0], orders[some])]
+                if name in texts
+                else block.transformer.transform(copies)
+                for name, block in fitted.blocks.items()
+            ]
+            outputs.append(self.prepared.task.output(fitted.model, stacked(parts)))
+        return Output.joined(outputs)
 
 
-@dataclass
-class Fitter:
-    """It uses no fewer than `fewest_rows`. The `deadline` is by `time.monotonic`."""
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A search tries bad settings on purpose; their scores say more than their warnings."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        sklearn.config_context(transform_output="default"),
+    ):
+        yield
 
-    workload: Workload
-    workers: Workers
-    deadline: float
-    fewest_rows: int
-    fit_seconds: float | None
-    on_tick: Callable[[], object]
 
-    def __post_init__(self) -> None:
-        untimed = int(_UNTIMED_FOLDS * self.workload.searched_rows)
-        self._untimed_rows = min(self.workload.all_rows, untimed)
-
-    @property
-    def has_time(self) -> bool:
-        """For the fewest rows."""
-        is_untimed = self.fewest_rows <= self._untimed_rows
-        left = max(self._seconds_left, _GRACE_SECONDS)
-        return is_untimed or self.workload.seconds(self.fewest_rows) <= left
-
-    def make(self) -> Made:
-        made = self._in_time(max(self._untimed_rows, self.fewest_rows))
-        if not made.has_heaviest and self.fewest_rows <= self._untimed_rows < made.rows:
-            return self._on(self._untimed_rows)
-        return made
-
-    @property
-    def _seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    def _in_time(self, least: int) -> Made:
-        workload, rows = self.workload, self.workload.all_rows
-        if least == rows or workload.seconds(rows, FEWEST_ROUNDS) <= self._seconds_left:
-            return self._on(rows)
-        # A small fit first gives a model for sure, and a better measure of what the time allows.
-        start = time.monotonic()
-        small = self._on(max(least, rows // _FIRST_SHARE))
-        correction = (time.monotonic() - start) / workload.seconds(small.rows)
-        affordable = self._seconds_left / correction
-        while rows > small.rows and workload.seconds(rows, FEWEST_ROUNDS) > affordable:
-            rows = int(rows / SLACK)
-        if rows > small.rows and small.pipelines():
-            large = self._on(rows)
-            if not any(isinstance(result, Failure) for result in large.results.values()):
-                return large
-        return small
-
-    def _on(self, rows: int) -> Made:
-        workload = self.workload
-        closing = workload.closing_seconds(rows)
-        at_least = min(workload.seconds(rows) - closing, _SHORTEST_SECONDS)
-        ends_at = max(self.deadline - closing, time.monotonic() + at_least)
-        fits = workload.fits(with_copies=True)
-        planned = {key: self._planned(fit, rows) for key, fit in fits.items()}
-        return Made(workload, rows, run_by(ends_at, planned, self.workers, self.on_tick))
-
-    def _planned(self, fit: FinalFit, rows: int) -> Planned:
-        def within(seconds: float) -> Call[object]:
-            fitting = max(seconds - fit.shuffling, seconds / 2)
-            asked = Fit(fit.params(rows), rows, fitting, fit.copy, fit.shuffles)
-            made: Call[object] = call(TableWork.refit, asked)
-            if fit.split:
-                made = call(TableWork.answer, asked, fit.split)
-            timeout = self.fit_seconds or math.inf
-            if rows > self._untimed_rows:
-                timeout = min(timeout, max(self._seconds_left, _GRACE_SECONDS))
-            return replace(made, timeout=None if math.isinf(timeout) else timeout)
-
-        return Planned(self.workload.duration(fit, rows), within, is_optional=fit.copy > 0)
+def _bytes_of(block: _Block) -> float:
+    return sum(size_in_bytes(each) for each in (block.train, block.test) if each is not None)

@@ -5,10 +5,12 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tuner.engine.arrays import Array, Indices
-from tuner.models.metrics import Predictions, rare_classes
+from tuner.engine.arrays import Array, Indices, Values
+from tuner.models.decision import rare_classes
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
+from tuner.models.tasks import Classification, Task
 from tuner.tuning.scores import RareClass
-from tuner.tuning.target import Target
 
 _MOST_CLASSES = 20
 _MOST_BINS, _ROWS_IN_A_BIN = 10, 20
@@ -22,7 +24,7 @@ class Confusion(BaseModel):
 
 
 class CalibrationBin(BaseModel):
-    """Of the positive class or, among more than two, of the likeliest."""
+    """Rows with about one probability of the positive class or, among more, of the likeliest."""
 
     probability: float = Field(description="The mean that the model gave.")
     observed: float = Field(description="How often it came true.")
@@ -36,7 +38,7 @@ class Cut(BaseModel):
 
 
 class Errors(BaseModel):
-    """On the verdict's rows, by their weights if they have any."""
+    """How a model errs on the verdict's rows, which count by their weights if they have any."""
 
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] = []
@@ -46,32 +48,32 @@ class Errors(BaseModel):
     )
 
     @classmethod
-    def of(cls, target: Target, rows: Indices, predictions: Predictions) -> Self:
-        y, predicted, chances = target.y[rows], predictions.values, predictions.probabilities
-        if chances is None:
+    def of(cls, task: Task, table: Rows, rows: Rows, predictions: Predictions) -> Self:
+        """Summarise the predictions for these rows of the table."""
+        y, predicted, chances = rows.y, predictions.values, predictions.probabilities
+        if chances is None or not isinstance(task, Classification):
             pairs = np.c_[predicted, y - predicted][:: 1 + (len(rows) - 1) // _MOST_POINTS]
             return cls(residuals=pairs.tolist())
-        weights = np.ones(len(rows)) if target.weights is None else target.weights[rows]
+        weights = rows.weights_or_ones
         is_binary = chances.shape[1] == 2
         claimed = np.ones(len(rows), int) if is_binary else chances.argmax(axis=1)
         chance, is_true = chances[np.arange(len(rows)), claimed], y == claimed
         return cls(
-            confusion=_confusion(target, y, predicted, weights),
+            confusion=_confusion(task.labels, table, y, predicted, weights),
             calibration=_calibration(chance, is_true, weights),
             cuts=_cuts(chance, is_true, weights) if is_binary else [],
         )
 
 
-def rare_class_scores(target: Target, rows: Indices, labels: Indices) -> list[RareClass]:
+def rare_class_scores(task: Classification, rows: Rows, labels: Indices) -> list[RareClass]:
     """The precision and the recall of each rare class that these rows have, the rarest first."""
-    assert target.labels is not None
-    y, counts, found = target.y[rows], target.class_counts(), []
-    weights = np.ones(len(rows)) if target.weights is None else target.weights[rows]
+    y, counts, found = rows.y, task.totals, []
+    weights = rows.weights_or_ones
     for code in sorted(np.intersect1d(rare_classes(counts), y), key=counts.__getitem__):
         is_true, is_called = y == code, labels == code
         hits = weights[is_true & is_called].sum()
         scores = RareClass(
-            label=target.labels.tolist()[code],
+            label=task.labels.tolist()[code],
             rows=is_true.sum(),
             recall=hits / weights[is_true].sum(),
             precision=hits / weights[is_called].sum() if is_called.any() else None,
@@ -80,12 +82,13 @@ def rare_class_scores(target: Target, rows: Indices, labels: Indices) -> list[Ra
     return found[:_MOST_CLASSES]
 
 
-def _confusion(target: Target, y: Indices, predicted: Indices, weights: Array) -> Confusion:
-    assert target.labels is not None
-    shown = np.sort(np.argsort(-np.bincount(target.y), kind="stable")[:_MOST_CLASSES])
-    classes = [str(label) for label in target.labels[shown].tolist()]
-    classes += ["all others"] * (len(shown) < len(target.labels))
-    place = np.full(len(target.labels), len(classes) - 1)
+def _confusion(
+    labels: Values, table: Rows, y: Indices, predicted: Indices, weights: Array
+) -> Confusion:
+    shown = np.sort(np.argsort(-np.bincount(table.y), kind="stable")[:_MOST_CLASSES])
+    classes = [str(label) for label in labels[shown].tolist()]
+    classes += ["all others"] * (len(shown) < len(labels))
+    place = np.full(len(labels), len(classes) - 1)
     place[shown] = range(len(shown))
     cells = np.bincount(place[y] * len(classes) + place[predicted], weights, len(classes) ** 2)
     return Confusion(
@@ -94,7 +97,7 @@ def _confusion(target: Target, y: Indices, predicted: Indices, weights: Array) -
 
 
 def _calibration(chance: Array, is_true: Array, weights: Array) -> list[CalibrationBin]:
-    """In bins of about equal rows. Equal probabilities share one."""
+    """Put the rows in bins of about equal size. Equal probabilities share a bin."""
     count = min(_MOST_BINS, max(2, len(chance) // _ROWS_IN_A_BIN))
     bins = np.searchsorted(np.sort(chance), chance) * count // len(chance)
     return [

@@ -1,6 +1,6 @@
 """Importing this loads all that a table's fits will need, which a worker does while it waits."""
 
-import tuner.tuning.judge  # noqa: F401
+import tuner.tuning.job  # noqa: F401
 from tuner.models.boosted_trees import why_unavailable
 from tuner.models.families import FAMILY_NAMES, family_named
 

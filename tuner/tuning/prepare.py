@@ -1,82 +1,152 @@
-"""Checking a table and a job's settings, and deciding all that they leave open."""
+"""The first step of a job: checking a table and its settings, and deciding what they leave open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Indices, Values
 from tuner.engine.plan import Plan
+from tuner.engine.values import Json
 from tuner.errors import InputError, blaming
-from tuner.models import metrics
 from tuner.models.delivered import check_threshold
 from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
+from tuner.models.metrics import metric_named
+from tuner.models.rows import Rows
+from tuner.models.tasks import Task
 from tuner.study.planning import chosen_seed
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Inspection
-from tuner.tables.options import Kind
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
+from tuner.tuning.evaluation.verdict import no_verdict
 from tuner.tuning.finished import FinishedJob
-from tuner.tuning.planning import Lineup, has_niches, plan_for
-from tuner.tuning.problem import Problem, Setup, groups_of, labelled_rows
-from tuner.tuning.renewal import check_columns, rival, rows_to_hold_out
-from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
-from tuner.tuning.sizes import Sizes, shape_of
-from tuner.tuning.splits import (
+from tuner.tuning.preparation.doubts import doubts_about_the_split
+from tuner.tuning.preparation.scorability import check_metric, check_splits
+from tuner.tuning.preparation.search_plan import families_to_search, has_niches, plan_for
+from tuner.tuning.preparation.sizes import Sizes, shape_of
+from tuner.tuning.preparation.splits import (
     FEWEST_ROWS_TO_HOLD_OUT,
     UNSEARCHED,
     Partition,
+    groups_of,
     partition,
     second_largest,
     why_no_verdict,
 )
-from tuner.tuning.target import (
-    Target,
-    TaskChoice,
+from tuner.tuning.preparation.target import (
     check_weights,
     choose_task,
+    labelled_rows,
     read_target,
-    weighted,
+    very_rare_classes,
 )
-from tuner.tuning.verdict import no_verdict
-
-_TRIED_ROWS = 20_000
-"""Folds of so many rows show whether a split that a warning advises can be made."""
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A job that is ready to run."""
-
-    problem: Problem
-    plan: Plan
-    warnings: list[JobWarning]
+from tuner.tuning.prepared import Prepared, Setup, restore
+from tuner.tuning.renewal import check_columns, previous_model, rows_to_hold_out
+from tuner.tuning.settings import COLUMN_OPTIONS, DEFAULT_FOLDS, TuneSettings
 
 
 def prepare(
     table: Table,
     settings: TuneSettings,
     own: Family | None = None,
-    predecessor: FinishedJob | None = None,
+    earlier: FinishedJob | None = None,
 ) -> Prepared:
-    """Bad input raises here, before anything is stored or fitted.
+    """Make a job ready to run. Bad input raises here, before anything is stored or fitted.
 
-    The settings' `model` may be the name of the user's `own` family.
+    The settings' `model` may be the name of the user's `own` family. The job starts from the
+    `earlier` one's best trials, and is compared with its model.
     """
     with blaming("model"):
         if settings.model != AUTO:
             family_or_own(settings.model, own)
-    if predecessor:
+    if earlier:
         with blaming("from_job"):
-            settings = check_columns(predecessor, table, settings)
-    named = _with_the_tables_names(settings, table)
-    return _Preparation(table, named, own, predecessor).prepared()
+            settings = check_columns(earlier, table, settings)
+    settings = _with_the_tables_names(settings, table)
+    name, seed, kinds = str(settings.target), chosen_seed(settings.seed), table.kinds
+    frame, warnings = _usable_rows(table, name, settings.weight)
+
+    # The task, the metric and the families.
+    task_name, reason, doubt = choose_task(frame[name], kinds[name], settings)
+    with blaming("target"):
+        rows, task = read_target(frame, name, kinds[name], task_name, settings.weight)
+        folds = _folds(rows, task, settings.folds or DEFAULT_FOLDS)
+    with blaming("metric"):
+        metric = metric_named(settings.metric or task.usual_metrics(rows)[0])
+        check_metric(metric, task, rows)
+    with blaming("threshold"):
+        if settings.threshold is not None:
+            check_threshold(settings.threshold, task.n_classes)
+    families, left_out = families_to_search(settings, task.name, own)
+    warnings += filter(None, [doubt, very_rare_classes(name, rows, task), *left_out])
+
+    # The columns.
+    apart = {name, settings.weight} - {*settings.keep} | {name}
+    others = {column: kind for column, kind in kinds.items() if column not in apart}
+    inspection = Inspection(frame, others, rows.y, task.n_classes > 0)
+    features = _features(inspection, settings, table, warnings)
+
+    # The splits, and how much of them a fit can take on.
+    shape = shape_of(rows, task, [kinds[column] for column in features], metric, len(rows))
+    is_auto = settings.model == AUTO
+    usual = family_or_own("boosting" if is_auto else settings.model, own)
+    sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
+    time = inspection.times.including(settings.time_column) if settings.time_column else []
+    split_by = "time_column" if time else "group" if settings.group else "target"
+    with blaming(split_by):
+        times = _complete(inspection.times.order(time), time[0]) if time else None
+        groups, strata = _groups(frame, features, settings, warnings), task.strata(rows)
+        has_verdict = _has_verdict(settings, len(rows), strata, groups, folds, warnings)
+        holds_out, held_out = has_verdict and len(rows) >= FEWEST_ROWS_TO_HOLD_OUT, None
+        if earlier and holds_out and not time:
+            held_out = rows_to_hold_out(earlier, table, frame, strata, groups, seed)
+        most = sizes.most_searched()
+        parts = partition(len(rows), strata, groups, times, folds, holds_out, most, seed, held_out)
+    is_nested, splits = has_verdict and not holds_out, parts.splits()
+    sizes = sizes.on(splits if settings.folds or is_nested else sizes.scored_folds(strata, splits))
+    plan = plan_for(settings, families, sizes, seed, earlier.best_settings if earlier else [])
+    warnings += _subsample_warnings(parts, plan, sizes)
+    named_groups = groups if settings.group else None
+    doubts = doubts_about_the_split(
+        inspection, frame, rows, task, metric, named_groups, times, folds, seed
+    )
+
+    columns: Json = {option: getattr(settings, option) or None for option in COLUMN_OPTIONS}
+    setup = Setup(
+        **columns,
+        task=task.name,
+        task_reason="the earlier job was" if earlier else reason,
+        model=settings.model,
+        metric=metric.name,
+        kinds=kinds,
+        features=features,
+        folds=folds,
+        validation=_validation(folds, sizes.folds, task, settings.group, time),
+        racing=settings.racing,
+        trial_timeout=settings.trial_timeout,
+        is_nested=is_nested,
+        doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
+        blends=settings.blend and is_auto,
+        scored_folds=None if sizes.folds == folds else sizes.folds,
+        most_scored_rows=sizes.most_scored(strata),
+        threshold=settings.threshold,
+        label_spellings=table.spellings.get(name, {}) if task.n_classes else {},
+    )
+    prepared = restore(table, setup, parts, plan, own)
+    with blaming(split_by):
+        check_splits(metric, task, rows, prepared.folds)
+    return replace(
+        prepared,
+        warnings=[*warnings, *doubts, *swarm_warnings(plan)],
+        previous=previous_model(earlier, table, prepared) if earlier else None,
+    )
 
 
 def swarm_warnings(plan: Plan) -> list[JobWarning]:
+    """Warn if the swarm's settings would make its particles fly apart."""
     message = plan.swarm.instability()
     return [JobWarning(code="unstable_swarm", message=message)] if message else []
 
@@ -84,247 +154,66 @@ def swarm_warnings(plan: Plan) -> list[JobWarning]:
 def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings:
     """Users may write a column's name in any case or spacing."""
 
-    def column(field: str, given: str) -> str:
-        with blaming(field):
-            return find_column(given, table.kinds, "target" if field == "target" else "column")
+    def column(option: str, given: str) -> str:
+        with blaming(option):
+            return find_column(given, table.kinds, "target" if option == "target" else "column")
 
     if settings.target is None:
         with blaming("target"):
             raise InputError("Name the target, which is the column to predict.")
-    names = {
-        "target": column("target", settings.target),
-        "group": settings.group and column("group", settings.group),
-        "time_column": settings.time_column and column("time_column", settings.time_column),
-        "weight": settings.weight and column("weight", settings.weight),
-        "drop": [column("drop", given) for given in settings.drop],
-        "keep": [column("keep", given) for given in settings.keep],
-    }
-    if (target := names["target"]) in (names["group"], names["time_column"]):
-        raise InputError(f"The target {target!r} cannot also be the group or the time column.")
-    if target == names["weight"]:
-        raise InputError(f"The target {target!r} cannot also be the weight.")
-    return settings.model_copy(update=names)
+    target = column("target", settings.target)
+    given = {option: getattr(settings, option) for option in COLUMN_OPTIONS if option != "target"}
+    names = {option: name and column(option, name) for option, name in given.items()}
+    for option in (option for option in names if names[option] == target):
+        raise InputError(f"The target {target!r} cannot also be the {option.replace('_', ' ')}.")
+    drop, keep = (
+        [column(each, name) for name in getattr(settings, each)] for each in ("drop", "keep")
+    )
+    return settings.model_copy(update=names | {"target": target, "drop": drop, "keep": keep})
 
 
-class _Preparation:
-    """Each step adds what it has to warn of."""
-
-    def __init__(
-        self,
-        table: Table,
-        settings: TuneSettings,
-        own: Family | None,
-        predecessor: FinishedJob | None,
-    ) -> None:
-        self._own, self._predecessor = own, predecessor
-        self._table, self._settings, self._seed = table, settings, chosen_seed(settings.seed)
-        self._warnings = [JobWarning(code="reading", message=note) for note in table.notes]
-        name = self._name = str(settings.target)
-        self._frame = labelled_rows(table, name)
-        if unlabelled := len(table.frame) - len(self._frame):
-            message = f"{unlabelled} of {len(table.frame)} rows have no {name!r} and were left out."
-            self._warnings.append(
-                JobWarning(code="missing_target", message=message, columns=[name])
-            )
-        if weight := settings.weight:
-            with blaming("weight"):
-                check_weights(self._frame[weight], table.kinds[weight])
-            if weightless := (self._frame[weight] == 0).sum():
-                message = f"{weightless} rows have a {weight!r} of 0 and were left out."
-                self._warnings.append(
-                    JobWarning(code="zero_weight", message=message, columns=[weight])
-                )
-            self._frame = labelled_rows(table, name, weight)
-
-    def prepared(self) -> Prepared:
-        settings, kinds = self._settings, self._table.kinds
-        task = _task(self._frame[self._name], kinds[self._name], settings)
-        if self._predecessor:
-            task = replace(task, reason="the earlier job was")
-        with blaming("target"):
-            target = read_target(self._frame[self._name], kinds[self._name], task.task)
-            target = weighted(target, self._frame[settings.weight] if settings.weight else None)
-            folds = _folds(target, settings.folds or DEFAULT_FOLDS)
-        with blaming("metric"):
-            metric = settings.metric or metrics.default_metric(target.task, target.y)
-            metrics.check_metric(metric, target.task, target.y, target.weights)
-        with blaming("threshold"):
-            if settings.threshold is not None:
-                check_threshold(
-                    settings.threshold, 0 if target.labels is None else len(target.labels)
-                )
-        lineup = Lineup.of(settings, target.task, self._own)
-        self._warnings += filter(None, [task.doubt, target.rare_classes(), *lineup.warnings])
-
-        apart = {target.name, settings.weight} - {*settings.keep} | {target.name}
-        others = {name: kind for name, kind in kinds.items() if name not in apart}
-        inspection = Inspection(self._frame, others, target.y, target.labels is not None)
-        features = self._features(inspection)
-
-        time = inspection.times.including(settings.time_column) if settings.time_column else []
-        shape = shape_of(target, [kinds[name] for name in features], metric, len(self._frame))
-        is_auto = settings.model == AUTO
-        usual = family_or_own("boosting" if is_auto else settings.model, self._own)
-        sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
-        split_by = "time_column" if time else "group" if settings.group else "target"
-        with blaming(split_by):
-            times = _complete(inspection.times.order(time), time[0]) if time else None
-            parts, is_nested = self._partition(
-                target, features, times, folds, sizes.most_searched()
-            )
-        doubts = self._doubts(inspection, target, metric, folds, times)
-        splits, are_all_scored = parts.splits(), settings.folds or is_nested
-        sizes = sizes.on(splits if are_all_scored else sizes.scored_folds(target, splits))
-        setup = Setup(
-            target=target.name,
-            task=target.task,
-            task_reason=task.reason,
-            model=settings.model,
-            metric=metric,
-            kinds=kinds,
-            features=features,
-            folds=folds,
-            validation=_validation(folds, sizes.folds, target, settings.group, time),
-            racing=settings.racing,
-            trial_timeout=settings.trial_timeout,
-            is_nested=is_nested,
-            doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
-            blends=settings.blend and is_auto,
-            scored_folds=None if sizes.folds == folds else sizes.folds,
-            most_scored_rows=sizes.most_scored(target),
-            weight=settings.weight or None,
-            threshold=settings.threshold,
-            label_spellings=self._table.spellings.get(target.name, {})
-            if target.task == "classification"
-            else {},
-            group=settings.group or None,
-            time_column=settings.time_column or None,
-        )
-        problem = Problem.of(self._table, setup, parts, self._seed, self._own)
-        with blaming(split_by):
-            metrics.check_splits(metric, target.y, problem.folds)
-        inherited = self._predecessor.best_settings if self._predecessor else []
-        plan = plan_for(settings, lineup, sizes, self._seed, inherited)
-        if self._predecessor:
-            problem.rival = rival(self._predecessor, self._table, problem)
-        if plan.fidelity:
-            self._note_growth(sizes.first_rows())
-        return Prepared(problem, plan, self._warnings + swarm_warnings(plan))
-
-    def _note_growth(self, first_rows: int) -> None:
-        first = f"{first_rows:,} of the {len(self._frame):,} rows"
-        message = f"The search begins on {first}, and takes more as the time allows."
-        self._warnings = [each for each in self._warnings if each.code != "subsample"]
-        self._warnings.append(JobWarning(code="subsample", message=message))
-
-    def _features(self, inspection: Inspection) -> list[str]:
-        keep, drop, group = self._settings.keep, self._settings.drop, self._settings.group
-        # The model will meet groups that it has never seen, so their names can teach it nothing.
-        wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, self._name}
-        features = [name for name in self._table.kinds if name in wanted]
-        left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
-        if not features:
-            reasons = "".join(f" {warning.message}" for warning in left_out)
-            raise InputError(f"No column is left to predict {self._name!r} from.{reasons}")
-        self._warnings += [*left_out, *inspection.suspicious(features)]
-        return features
-
-    def _doubts(
-        self, inspection: Inspection, target: Target, metric: str, folds: int, times: Values | None
-    ) -> list[JobWarning]:
-        """Warn where the split flatters the model, and advise an option only if it would work."""
-        settings, rows = self._settings, len(self._frame)
-        groups = groups_of(self._frame[settings.group]) if settings.group else None
-
-        def can_split(groups: Indices | None, times: Values | None) -> bool:
-            if times is not None and pd.isna(times).any():
-                return False
-            holds_out = rows >= FEWEST_ROWS_TO_HOLD_OUT
-            holds_out &= not why_no_verdict(rows, target.classes, groups, folds)
-            try:
-                parts = partition(
-                    rows, target.classes, groups, times, folds, holds_out, _TRIED_ROWS, self._seed
-                )
-                metrics.check_splits(metric, target.y, parts.splits())
-            except InputError:
-                return False
-            return True
-
-        entities = [] if settings.group else inspection.repeated_entities()
-        doubts = []
-        for time in [] if settings.time_column else inspection.persistent_times(*entities[:1]):
-            message = (
-                f"Rows close in {', '.join(map(repr, time))} have similar targets, so shuffled "
-                "folds overstate how well the model will do on later dates."
-            )
-            if can_split(groups, order := inspection.times.order(time).to_numpy()):
-                message += f" To tune it for those, name {time[0]!r} with --time-column."
-                times = order if times is None else times  # advice is followed all together
-            doubts.append(JobWarning(code="time_order", message=message, columns=time))
-        for name in entities:
-            message = (
-                f"Rows with the same {name!r} have similar targets, so the score overstates how "
-                f"well the model will do on a {name!r} that it has not seen."
-            )
-            if can_split(groups_of(self._frame[name]), times):
-                message += " To tune it for those, name the column with --group."
-            doubts.append(JobWarning(code="repeated_entities", message=message, columns=[name]))
-        self._warnings += doubts
-        return doubts
-
-    def _groups(self, features: list[str]) -> Indices | None:
-        """The rows that no split may come between."""
-        if self._settings.group:
-            return groups_of(self._frame[self._settings.group])
-        groups = None if self._settings.time_column else copy_groups(self._frame[features])
-        if groups is not None:
-            copies = int((np.bincount(groups)[groups] > 1).sum())
-            message = f"{copies} rows are copies of others. No split comes between copies."
-            self._warnings.append(JobWarning(code="copies", message=message))
-        return groups
-
-    def _partition(
-        self, target: Target, features: list[str], times: Values | None, folds: int, most: int
-    ) -> tuple[Partition, bool]:
-        """The splits, and whether the verdict must come from nested cross-validation."""
-        settings, rows, groups = self._settings, len(self._frame), self._groups(features)
-        unjudged = why_no_verdict(rows, target.classes, groups, folds)
-        if unjudged := unjudged if settings.verdict else "it was switched off":
-            self._warnings.append(JobWarning(code="no_verdict", message=no_verdict(unjudged)))
-        is_nested = not unjudged and rows < FEWEST_ROWS_TO_HOLD_OUT
-        holds_out = not (unjudged or is_nested)
-        held_out = None
-        if self._predecessor and holds_out and times is None:
-            held_out = rows_to_hold_out(
-                self._predecessor, self._table, self._frame, target.classes, groups, self._seed
-            )
-        parts = partition(
-            rows, target.classes, groups, times, folds, holds_out, most, self._seed, held_out
-        )
-        if (parts.roles == UNSEARCHED).any():
-            searched = f"{(parts.roles >= 0).sum():,} of the {rows:,} rows"
-            self._warnings.append(
-                JobWarning(code="subsample", message=f"The search uses {searched}, to save time.")
-            )
-        return parts, is_nested
+def _usable_rows(
+    table: Table, target: str, weight: str | None
+) -> tuple[pd.DataFrame, list[JobWarning]]:
+    """Return the rows that have a target and some weight, and the warnings of reading them."""
+    frame = labelled_rows(table, target)
+    warnings = [JobWarning(code="reading", message=note) for note in table.notes]
+    if unlabelled := len(table.frame) - len(frame):
+        message = f"{unlabelled} of {len(table.frame)} rows have no {target!r} and were left out."
+        warnings.append(JobWarning(code="missing_target", message=message, columns=[target]))
+    if not weight:
+        return frame, warnings
+    with blaming("weight"):
+        check_weights(frame[weight], table.kinds[weight])
+    if weightless := (frame[weight] == 0).sum():
+        message = f"{weightless} rows have a {weight!r} of 0 and were left out."
+        warnings.append(JobWarning(code="zero_weight", message=message, columns=[weight]))
+    return labelled_rows(table, target, weight), warnings
 
 
-def _task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
-    if settings.task:
-        return TaskChoice(settings.task, "that was asked for")
-    if settings.metric and kind == "number":  # numbers could be either
-        with blaming("metric"):
-            return TaskChoice(metrics.task_of(settings.metric), "the metric is for that")
-    return choose_task(values, kind, settings.folds or DEFAULT_FOLDS)
-
-
-def _folds(target: Target, asked: int) -> int:
-    """Every fold needs rows of two classes."""
-    if target.labels is not None:
-        return min(asked, second_largest(target.y))
-    if len(target.y) < 2 * asked:
-        raise InputError(f"{len(target.y)} rows with a target are too few for {asked} folds.")
+def _folds(rows: Rows, task: Task, asked: int) -> int:
+    """Every fold needs two rows, and for classes rows of two classes."""
+    if task.n_classes:
+        return min(asked, second_largest(rows.y))
+    if len(rows) < 2 * asked:
+        raise InputError(f"{len(rows)} rows with a target are too few for {asked} folds.")
     return asked
+
+
+def _features(
+    inspection: Inspection, settings: TuneSettings, table: Table, warnings: list[JobWarning]
+) -> list[str]:
+    """Choose the columns to predict from, and add what the checks found to the `warnings`."""
+    keep, drop, group = settings.keep, settings.drop, settings.group
+    # The model will meet groups that it has never seen, so their names can teach it nothing.
+    wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, settings.target}
+    features = [name for name in table.kinds if name in wanted]
+    left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
+    if not features:
+        reasons = "".join(f" {warning.message}" for warning in left_out)
+        raise InputError(f"No column is left to predict {settings.target!r} from.{reasons}")
+    warnings += [*left_out, *inspection.suspicious(features)]
+    return features
 
 
 def _complete(times: pd.Series, name: str) -> Values:
@@ -333,10 +222,54 @@ def _complete(times: pd.Series, name: str) -> Values:
     return times.to_numpy()
 
 
-def _validation(folds: int, scored: int, target: Target, group: str | None, time: list[str]) -> str:
+def _groups(
+    frame: pd.DataFrame, features: list[str], settings: TuneSettings, warnings: list[JobWarning]
+) -> Indices | None:
+    """Number the sets of rows that no split may come between: the user's groups, or else copies."""
+    if settings.group:
+        return groups_of(frame[settings.group])
+    groups = None if settings.time_column else copy_groups(frame[features])
+    if groups is not None:
+        copies = int((np.bincount(groups)[groups] > 1).sum())
+        message = f"{copies} rows are copies of others. No split comes between copies."
+        warnings.append(JobWarning(code="copies", message=message))
+    return groups
+
+
+def _has_verdict(
+    settings: TuneSettings,
+    rows: int,
+    strata: Indices | None,
+    groups: Indices | None,
+    folds: int,
+    warnings: list[JobWarning],
+) -> bool:
+    """Tell whether the job can have a verdict, and if not, add the reason to the `warnings`."""
+    reason = (
+        why_no_verdict(rows, strata, groups, folds) if settings.verdict else "it was switched off"
+    )
+    if reason:
+        warnings.append(JobWarning(code="no_verdict", message=no_verdict(reason)))
+    return not reason
+
+
+def _subsample_warnings(parts: Partition, plan: Plan, sizes: Sizes) -> list[JobWarning]:
+    of_all = f"of the {len(parts.roles):,} rows"
+    if plan.fidelity:
+        first = f"{sizes.first_rows():,} {of_all}"
+        message = f"The search begins on {first}, and takes more as the time allows."
+    elif (parts.roles == UNSEARCHED).any():
+        message = f"The search uses {(parts.roles >= 0).sum():,} {of_all}, to save time."
+    else:
+        return []
+    return [JobWarning(code="subsample", message=message)]
+
+
+def _validation(folds: int, scored: int, task: Task, group: str | None, time: list[str]) -> str:
+    """Say in words how the folds are made."""
     if time:
         text = f"{folds} folds in the order of {', '.join(map(repr, time))}"
     else:
-        text = f"{folds} {'shuffled' if target.labels is None else 'stratified'} folds"
+        text = f"{folds} {'stratified' if task.n_classes else 'shuffled'} folds"
     text = f"{text} that keep each {group!r} on one side" if group else text
     return text if scored == folds else f"{scored} of {text}"

@@ -1,4 +1,4 @@
-"""Starting from an earlier job: taking over its settings, and making a rival of its model."""
+"""Starting from an earlier job: taking over its settings, and choosing rows to compare on."""
 
 import math
 import warnings
@@ -11,15 +11,17 @@ from tuner.engine.arrays import Indices, Mask, Split
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier
-from tuner.models.metrics import Predictions
+from tuner.models.predictions import Predictions
+from tuner.models.tasks import Classification
 from tuner.tables.options import Kind
 from tuner.tables.overlap import is_in
 from tuner.tables.spelling import match_column
 from tuner.tables.table import Table
 from tuner.tuning.finished import FinishedJob
-from tuner.tuning.problem import Problem, Rival, labelled_rows, to_judge_by
-from tuner.tuning.settings import DEFAULT_FOLDS, Budget, TuneSettings
-from tuner.tuning.splits import in_order, random_fifths
+from tuner.tuning.preparation.splits import in_order, random_fifths, scored_rows
+from tuner.tuning.preparation.target import labelled_rows
+from tuner.tuning.prepared import Prepared, PreviousModel
+from tuner.tuning.settings import COLUMN_OPTIONS, DEFAULT_FOLDS, Budget, TuneSettings
 
 Settings = TypeVar("Settings", bound=TuneSettings)
 
@@ -31,11 +33,11 @@ _PERIODS = 3
 _HELD_OUT_SHARES = 0.1, 0.3
 _MOSTLY_REPEATS = 0.5
 _LEAST_CHANCE = 1e-6
-"""For a class that the earlier model does not know."""
+"""The probability of a class that the earlier model does not know."""
 
 
 def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
-    """What is not given is as it was."""
+    """Fill in the settings that are not `given` from the earlier job."""
     own: Json = given.model_dump(exclude_unset=True)
     own = {name: value for name, value in own.items() if (name, value) != ("target", None)}
     passed_over = {"name", "warm_start", "from_job", "priority"}
@@ -58,7 +60,7 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
 
 
 def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) -> TuneSettings:
-    """Gives the settings without those columns to drop that only the earlier table had."""
+    """Refuse a table unlike the earlier one. Return the settings without drops that it lacks."""
     setup = earlier.setup
     if match_column(settings.target or "", [setup.target]) is None:
         raise InputError(f"The earlier job predicts {setup.target!r}, not {settings.target!r}.")
@@ -79,7 +81,7 @@ def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) ->
             raise InputError(
                 f"Column {name!r} was read as {was} for the earlier job, and is {kind} here."
             )
-    for option in ("weight", "group", "time_column"):
+    for option in COLUMN_OPTIONS:
         column = getattr(settings, option)
         if (
             column
@@ -122,40 +124,38 @@ def rows_to_hold_out(
     return is_held if _HELD_OUT_SHARES[0] <= is_held.mean() <= _HELD_OUT_SHARES[1] else None
 
 
-def rival(earlier: FinishedJob, table: Table, problem: Problem) -> Rival:
+def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> PreviousModel:
     """Choose the rows to compare the two models on, and let the earlier one predict them."""
-    model, setup = earlier.model, problem.setup
-    if not len(problem.verdict_rows):
-        return Rival(earlier.id)
+    model, setup = earlier.model, prepared.setup
+    if not len(prepared.verdict_rows):
+        return PreviousModel(earlier.id)
     frame = labelled_rows(table, setup.target, setup.weight)
     typed = _typed(earlier, frame)
     # In time order, what is new is the later rows, also those of a group that it knows.
     group = None if setup.time_column else setup.group
     is_new = ~_is_among(earlier.frame, earlier, table, frame, typed, group)
     if is_new.sum() < FEWEST_UNSEEN_ROWS:
-        return Rival(earlier.id, unseen=int(is_new.sum()))
-    in_time = _splits_in_time(problem, is_new)
+        return PreviousModel(earlier.id, unseen=int(is_new.sum()))
+    in_time = _splits_in_time(prepared, is_new)
     splits = [
-        to_judge_by(split, problem.target, problem.recipe.seed)
-        for split in in_time or _shuffled_splits(problem, is_new)
+        prepared.to_judge_by(split) for split in in_time or _shuffled_splits(prepared, is_new)
     ]
-    scored = typed.iloc[np.concatenate([test for _, test in splits])]
+    scored = typed.iloc[scored_rows(splits)]
     if isinstance(model, TableClassifier):
-        predictions = _classified(model, scored, problem)
+        predictions = _classified(model, scored, prepared)
     else:
         predictions = Predictions(model.predict_typed(scored))
-    return Rival(earlier.id, splits, predictions, bool(in_time), int(is_new.sum()))
+    return PreviousModel(earlier.id, splits, predictions, bool(in_time), int(is_new.sum()))
 
 
-def _splits_in_time(problem: Problem, is_new: Mask) -> list[Split]:
+def _splits_in_time(prepared: Prepared, is_new: Mask) -> list[Split]:
     """Cut the rows after the earlier model's into three periods, and score the last two.
 
     So the new model has all that the old one had, and something of the new rows, as the delivered
     model does. There are no such splits if the new rows are not mostly later, or of one moment.
     """
-    if problem.timeline is None:
+    if (times := prepared.rows.times) is None:
         return []
-    times = problem.timeline.ranks
     later = np.flatnonzero(is_new & (times > np.nanmax(times[~is_new], initial=-1)))
     if 2 * len(later) < is_new.sum():
         return []
@@ -166,14 +166,14 @@ def _splits_in_time(problem: Problem, is_new: Mask) -> list[Split]:
     return [(np.flatnonzero(times < times[test].min()), test) for test in tests]
 
 
-def _shuffled_splits(problem: Problem, is_new: Mask) -> list[Split]:
+def _shuffled_splits(prepared: Prepared, is_new: Mask) -> list[Split]:
     """Score a fifth of the new rows at a time, with a model of all the table's other rows."""
-    new, groups = np.flatnonzero(is_new), problem.partition.groups
-    held = np.intersect1d(new, problem.verdict_rows)
+    new, groups = np.flatnonzero(is_new), prepared.partition.groups
+    held = np.intersect1d(new, prepared.verdict_rows)
     tests = [held]
-    if problem.setup.is_nested or len(held) < _ROWS_TO_COMPARE_ON:
+    if prepared.setup.is_nested or len(held) < _ROWS_TO_COMPARE_ON:
         units = groups if len(groups) else None
-        fifths = random_fifths(new, problem.target.classes, units, problem.recipe.seed)
+        fifths = random_fifths(new, prepared.strata, units, prepared.plan.seed)
         most = 5 if len(is_new) <= _MOST_ROWS_FOR_FIVE_FITS else 2
         count = min(most, math.ceil(5 * _ROWS_TO_COMPARE_ON / len(new)), fifths.max() + 1)
         tests = [new[fifths == fifth] for fifth in range(count)]
@@ -214,11 +214,11 @@ def _is_among(
     return is_seen
 
 
-def _classified(model: TableClassifier, typed: pd.DataFrame, problem: Problem) -> Predictions:
-    """In the new table's classes, which may be more or fewer."""
+def _classified(model: TableClassifier, typed: pd.DataFrame, prepared: Prepared) -> Predictions:
+    """Predict in the new table's classes, which may be more or fewer than the model's."""
     labels, chances = model.labelled(typed)
-    assert problem.target.labels is not None
-    known: Indices = model.codes_of(problem.target.labels)
+    assert isinstance(prepared.task, Classification)
+    known: Indices = model.codes_of(prepared.task.labels)
     chances = np.where(known >= 0, chances[:, known], 0).clip(_LEAST_CHANCE)
     chances /= chances.sum(axis=1, keepdims=True)
     is_chosen = model.codes_of(labels)[:, None] == known

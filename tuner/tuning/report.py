@@ -18,6 +18,7 @@ from tuner.tuning.scores import (
     Label,
     NaiveForecast,
     RareClass,
+    Upgradable,
     Verdict,
 )
 from tuner.utils.rounding import (
@@ -96,13 +97,13 @@ class TrialView(BaseModel):
 class FamilyBest(BaseModel):
     model: str
     trials: int
-    trial: int = Field(description="The number of its best.")
+    trial: int = Field(description="The number of its best trial.")
     score: float | None
     is_estimate: bool = Field(description="That trial was pruned, so its score is estimated.")
 
 
-class BlendMember(BaseModel):
-    trial: int = Field(description="Its number.")
+class BlendMember(Upgradable):
+    trial: int = Field(description="The number of the trial.")
     model: str
     weight: float
     params: Params = Field(default={}, description="Its settings.")
@@ -112,14 +113,14 @@ class BlendMember(BaseModel):
         return {name: value for name, value in self.params.items() if name != "model"}
 
 
-class Summary(BaseModel):
+class Summary(Upgradable):
     """What is stored beside a job's model."""
 
     model_trial: int | None = Field(
         default=None,
         description="The stored model's trial. It lags behind `best` while a job is extended.",
     )
-    model_rows: int | None = Field(default=None, description="How many it was fitted on.")
+    model_rows: int | None = Field(default=None, description="How many rows it was fitted on.")
     threshold: float | None = Field(
         default=None, description="A row is of `positive_class` from this probability on."
     )
@@ -176,8 +177,8 @@ class Report(Summary):
     validation: str | None = Field(default=None, description="How the folds are made.")
     direction: Directions
     seed: int
-    n_trials: int | None = Field(description="The trial budget that was asked for.")
-    time_budget: float | None = Field(description="The seconds that were asked for.")
+    n_trials: int | None = Field(default=None, description="The trial budget that was asked for.")
+    time_budget: float | None = Field(default=None, description="The seconds that were asked for.")
     trials_done: int
     seconds: float
     best: TrialView | None
@@ -192,7 +193,7 @@ class Report(Summary):
 
     @property
     def digits(self) -> int:
-        """How many tell its best score from those that it overtook."""
+        """How many digits tell the best score from those that it overtook."""
         scores = [*(score for _, score in self.records), *(each.score for each in self.families)]
         return digits_to_tell_apart(self.objectives.best_first(scores))
 
@@ -219,7 +220,7 @@ class Report(Summary):
         return f"{done}{trials} in {self.seconds:.1f} s{budget}{stop}"
 
     def paragraphs(self) -> list[Paragraph]:
-        """Everything, in the order in which a reader needs it. A heading goes with the next."""
+        """Say all that is known, in the order in which a reader needs it."""
         found = [Paragraph(f"{self.setup}\n{self.progress}")]
         if self.blend:
             found += [Paragraph(self.blend_heading, "heading"), self._members()]

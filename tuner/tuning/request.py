@@ -7,7 +7,8 @@ from tuner.models.families.family import Family
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import FinishedJob
-from tuner.tuning.prepare import Prepared, prepare
+from tuner.tuning.prepare import prepare
+from tuner.tuning.prepared import Prepared
 from tuner.tuning.renewal import inherited_settings
 from tuner.tuning.settings import TuneSettings
 

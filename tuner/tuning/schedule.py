@@ -16,26 +16,28 @@ _OPTIONAL_SLACK = 1.2
 
 @dataclass(frozen=True)
 class Planned:
+    """A call that is expected to take so many seconds."""
+
     seconds: float
     call: Callable[[float], Call[object]]
-    """From the seconds that it may take."""
+    """It makes the call from the seconds that the call may take."""
     is_optional: bool = False
-    """It is made after the others, and only if the time allows."""
+    """An optional call is made after the others, and only if the time allows."""
 
 
 def wall_seconds(durations: Iterable[float], size: int) -> float:
-    """On so many workers."""
+    """Return how long calls of these durations take on `size` workers."""
     seconds = dict(enumerate(durations))
     return max(sum(seconds[key] for key in queue) for queue in _dealt(seconds, size))
 
 
 def run_by(
     deadline: float,
-    planned: Mapping[Hashable, Planned],
+    planned: Mapping[Key, Planned],
     workers: Workers,
     on_tick: Callable[[], object],
-) -> dict[Hashable, object]:
-    """The longest first. If they cannot all be whole, each is cut short by about the same share."""
+) -> dict[Key, object]:
+    """Run the calls, the longest first. If time is short, each loses about the same share."""
     needed = {key: each.seconds for key, each in planned.items() if not each.is_optional}
     whole = wall_seconds(needed.values(), workers.size)
     share = min(1, max(0, deadline - time.monotonic()) / whole) if whole else 1
@@ -45,7 +47,7 @@ def run_by(
         for place, key in enumerate(queue)
     }
     waiting = _longest_first(needed) + [key for key in planned if key not in needed]
-    results: dict[Hashable, object] = {}
+    results: dict[Key, object] = {}
     started = 0
     while waiting or len(results) < started:
         on_tick()
@@ -66,7 +68,7 @@ def _longest_first(seconds: Mapping[Key, float]) -> list[Key]:
 
 
 def _dealt(seconds: Mapping[Key, float], size: int) -> list[list[Key]]:
-    """Each goes to the worker that has least so far."""
+    """Give each call, the longest first, to the worker that has least to do so far."""
     queues: list[list[Key]] = [[] for _ in range(size)]
     loads = [0.0] * size
     for key in _longest_first(seconds):

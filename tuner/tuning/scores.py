@@ -1,6 +1,6 @@
 """A model's scores on rows that it never saw, as they are stored and shown."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
@@ -16,6 +16,16 @@ Label = bool | int | float | str
 DEFAULT_SETTINGS = "the default settings"
 
 
+class Upgradable(BaseModel):
+    """A part of a `TuneResult`, which an earlier release may have pickled with fewer fields."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = type(self).model_fields
+        for name in fields.keys() - state["__dict__"].keys():
+            state["__dict__"][name] = fields[name].get_default(call_default_factory=True)
+        super().__setstate__(state)
+
+
 class NaiveForecast(BaseModel):
     """In time order, the best forecast that only repeats an earlier true value."""
 
@@ -24,10 +34,10 @@ class NaiveForecast(BaseModel):
     is_beaten: bool = Field(description="Whether the tuned model has the better score.")
 
 
-class OtherScore(BaseModel):
+class OtherScore(Upgradable):
     """The tuned settings, fitted and scored on the split that a warning asks for."""
 
-    code: Doubt = Field(description="That of the warning.")
+    code: Doubt = Field(description="The code of the warning.")
     column: str
     tuned: float | None = Field(description="Null if these rows cannot be scored.")
     dummy: float | None
@@ -42,13 +52,13 @@ class OtherScore(BaseModel):
         return f"on rows with a new {self.column!r}"
 
 
-class Verdict(BaseModel):
+class Verdict(Upgradable):
     """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
 
     tuned: float = Field(
         description="The score of what is delivered: the blend, or the best trial."
     )
-    default: float = Field(description="That of what a sensible user fits with no search.")
+    default: float = Field(description="The score of what a sensible user fits with no search.")
     baseline: str = Field(default=DEFAULT_SETTINGS, description="That default, in words.")
     dummy: float = Field(description="A model that ignores every column.")
     naive: NaiveForecast | None = Field(default=None, description="With a time column.")

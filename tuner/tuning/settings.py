@@ -9,9 +9,12 @@ from tuner.engine.curve import LAST_STEP
 from tuner.engine.plan import LARGEST_SEED, MOST_TRIALS, WINDOW
 from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
-from tuner.models.families.family import Task
+from tuner.models.families.family import TaskName
 
 DEFAULT_TRIALS, DEFAULT_FOLDS = 60, 5
+
+COLUMN_OPTIONS = "target", "weight", "group", "time_column"
+"""The settings that each name one column."""
 
 _DEEPEST = 12
 """Levels of JSON: more than any space needs, and far from Python's limit on recursion."""
@@ -81,7 +84,7 @@ class TuneSettings(JobSettings):
         default=AUTO,
         description=f"{AUTO}, {', '.join(FAMILY_NAMES)}, or another that is installed.",
     )
-    task: Task | None = Field(default=None, description="Unless it is set, the target decides.")
+    task: TaskName | None = Field(default=None, description="Unless it is set, the target decides.")
     metric: str | None = Field(default=None, description="The name of a scikit-learn scorer.")
     space: SpaceJson | None = Field(default=None, description="Replaces the model's own space.")
     drop: list[str] = Field(default=[], description="Columns to leave out.")
@@ -118,6 +121,5 @@ class TuneSettings(JobSettings):
     @property
     def unused(self) -> list[str]:
         """The columns in which a cell that cannot be read does no harm."""
-        return [
-            name for name in self.drop if name not in (self.target, self.time_column, self.weight)
-        ]
+        needed = {getattr(self, option) for option in COLUMN_OPTIONS if option != "group"}
+        return [name for name in self.drop if name not in needed]

@@ -3,7 +3,7 @@
 from tuner.engine.dimensions import Categorical, Float, Int
 from tuner.engine.values import Params
 from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
-from tuner.models.families.family import Alias, Dimensions, Family, Shape, Task, aliases_of
+from tuner.models.families.family import Alias, Dimensions, Family, Shape, TaskName, aliases_of
 
 _MOST_BINS = 150_000
 """All columns together get this many bins, or binning would take longer than a wide table's fit."""
@@ -43,11 +43,11 @@ def _space(shape: Shape) -> Dimensions:
         space["most_categories"] = Categorical([0, 12, 255], ordered=True)
     objectives = ["squared_error"]
     objectives += ["poisson"] * shape.is_never_negative
-    objectives += ["absolute_error"] * ("absolute" in shape.metric)
+    objectives += ["absolute_error"] * (shape.loss == "absolute_error")
     return space | ({"objective": Categorical(objectives)} if len(objectives) > 1 else {})
 
 
-def _untuned(task: Task, rows: int) -> Params:
+def _untuned(task: TaskName, rows: int) -> Params:
     """Return LightGBM's defaults, with smaller leaves for a table that could not be split."""
     return {"min_samples_leaf": max(1, min(20, rows // 10)), "rounds": 100, "largest_step": 0.0}
 

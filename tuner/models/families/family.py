@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     Maker: TypeAlias = Callable[..., BaseEstimator] | BaseEstimator
 
-Task = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression"]
 Dimensions = dict[str, Dimension]
 Needs = Literal["codes", "one-hot", "scaled", "linear"]
 """The form in which a model takes a table.
@@ -40,8 +40,9 @@ _USUAL_ROWS, _USUAL_COLUMNS = 5000, 20
 class Shape:
     """The facts about a job's table on which a family's search space may depend."""
 
-    task: Task
-    metric: str
+    task: TaskName
+    loss: str
+    """The loss that suits a regression's metric: "squared_error" or "absolute_error"."""
     rows: int
     """The number of rows that one fit of the search is trained on."""
     all_rows: int
@@ -107,7 +108,7 @@ class Family:
         default_factory=dict
     )
     fixed: Params = field(default_factory=dict)
-    untuned: Callable[[Task, int], Params] = lambda task, rows: {}
+    untuned: Callable[[TaskName, int], Params] = lambda task, rows: {}
     """Gives the parameters of the untuned baseline, where the library's defaults would be unfair.
     """
     adapted: Callable[[Params, Shape], Params] = lambda params, shape: params
@@ -126,7 +127,7 @@ class Family:
     """Each class after the second adds this share to the time."""
     copies: int = 1
     """A blend averages this many fits with different seeds, times the member's weight."""
-    aliases: Callable[[Task], Mapping[str, Alias]] = lambda task: {}
+    aliases: Callable[[TaskName], Mapping[str, Alias]] = lambda task: {}
     """The other names by which a space may refer to the estimator's parameters."""
     name: str = "custom"
     joins_auto: bool = False
@@ -136,7 +137,7 @@ class Family:
         if self.classifier is None and self.regressor is None:
             raise InputError("A family needs a classifier, a regressor or both.")
 
-    def can_do(self, task: Task) -> bool:
+    def can_do(self, task: TaskName) -> bool:
         """Return whether the family has an estimator for this task."""
         return self._maker(task) is not None
 
@@ -145,7 +146,7 @@ class Family:
         given = self.space(shape) if callable(self.space) else self.space
         return {str(axis.name): axis.dimension for axis in Space(given).axes}
 
-    def estimator(self, task: Task) -> "BaseEstimator":
+    def estimator(self, task: TaskName) -> "BaseEstimator":
         """Return a new, unfitted estimator for this task, with the `fixed` parameters."""
         from sklearn.base import clone
 
@@ -155,25 +156,25 @@ class Family:
             return maker(**self.fixed)
         return clone(maker).set_params(**self.fixed)
 
-    def without_aliases(self, params: Params, task: Task) -> Params:
+    def without_aliases(self, params: Params, task: TaskName) -> Params:
         """Return the same settings under the names that the estimator itself has."""
         aliases = self.aliases(task)
         resolved = ((aliases.get(name, Alias(name)), value) for name, value in params.items())
         return {alias.parameter: alias.convert(value) for alias, value in resolved}
 
-    def takes_weights(self, task: Task) -> bool:
+    def takes_weights(self, task: TaskName) -> bool:
         """Return whether the estimator's `fit` takes `sample_weight`."""
         from sklearn.utils.validation import has_fit_parameter
 
         return bool(has_fit_parameter(self.estimator(task), "sample_weight"))
 
-    def stops_early(self, task: Task) -> bool:
+    def stops_early(self, task: TaskName) -> bool:
         """Return whether the estimator is fitted in rounds, and can stop by validation rows."""
         from tuner.models.stopping import Iterative
 
         return isinstance(self.estimator(task), Iterative)
 
-    def _maker(self, task: Task) -> "Maker | None":
+    def _maker(self, task: TaskName) -> "Maker | None":
         return self.classifier if task == "classification" else self.regressor
 
     def likely_seconds(self, shape: Shape, rows: float) -> float:

@@ -6,7 +6,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 
 from tuner.engine.dimensions import Float
 from tuner.engine.values import Params
-from tuner.models.families.family import Alias, Dimensions, Family, Shape, Task, splines
+from tuner.models.families.family import Alias, Dimensions, Family, Shape, TaskName, splines
 
 
 def _space(shape: Shape) -> Dimensions:
@@ -15,12 +15,12 @@ def _space(shape: Shape) -> Dimensions:
     return splines(shape) | {"alpha": Float(1e-5, 1, log=True), "l1_ratio": Float(0.01, 1)}
 
 
-def _untuned(task: Task, rows: int) -> Params:
+def _untuned(task: TaskName, rows: int) -> Params:
     """Return `Ridge()` in ElasticNet's terms, whose own default predicts a constant here."""
     return {"alpha": 1 / rows, "l1_ratio": 0.01} if task == "regression" else {}
 
 
-def _aliases(task: Task) -> dict[str, Alias]:
+def _aliases(task: TaskName) -> dict[str, Alias]:
     """From version 1.10, scikit-learn's logistic regression takes `alpha`, which is 1 / `C`."""
     if task == "classification" and "alpha" in LogisticRegression().get_params():
         return {"C": Alias("alpha", lambda C: 1 / C)}

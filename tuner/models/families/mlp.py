@@ -2,7 +2,7 @@
 
 from tuner.engine.dimensions import Categorical, Float
 from tuner.engine.values import Params
-from tuner.models.families.family import Dimensions, Family, Shape, Task, splines
+from tuner.models.families.family import Dimensions, Family, Shape, TaskName, splines
 from tuner.models.network import NetworkClassifier, NetworkRegressor, rounds_for
 
 _LAYERS = [[16], [32], [64], [64, 32], [128, 64], [128, 128, 64], [256, 128], [256, 256, 128]]
@@ -17,7 +17,7 @@ def _space(shape: Shape) -> Dimensions:
     }
 
 
-def _untuned(task: Task, rows: int) -> Params:
+def _untuned(task: TaskName, rows: int) -> Params:
     """Return the rounds for scikit-learn's default of 200 epochs, or for fewer on a large table."""
     return {"rounds": min(rounds_for(200, rows), 400)}
 

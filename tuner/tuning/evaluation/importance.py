@@ -1,29 +1,30 @@
 """What drives a model: the score that it loses when a column is shuffled among unseen rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Indices
 from tuner.models.calibration import weights_for
-from tuner.models.metrics import Predictions
+from tuner.models.predictions import Predictions
 from tuner.models.sampling import at_most
-from tuner.tuning.problem import Problem
+from tuner.models.tasks import Classification
+from tuner.tuning.evaluation.jackknife import gain_interval, jackknife
+from tuner.tuning.prepared import Prepared
 from tuner.tuning.scores import ColumnImportance
-from tuner.tuning.verdict import gain_interval, jackknife
 
 _BATCHES = 10
-"""Of the jackknife, each of which takes a scoring for every column."""
+"""The jackknife has so many batches, each of which takes a scoring for every column."""
 _MOST_ROWS, _FEWEST_ROWS, _MOST_REPEATS = 1500, 200, 5
-"""For each column. Few rows are shuffled several times, to average out a shuffle's luck."""
+"""The rows to shuffle for each column. Few are shuffled several times, to average out luck."""
 _MOST_SHUFFLED_ROWS, _MOST_COLUMNS = 30_000, 250
 _MOST_CELLS = 4_000_000
-"""Shuffled rows times columns, or times classes."""
+"""The most shuffled rows times columns, or times classes."""
 _FEWEST_COLUMNS = 10
 _SCORING_SECONDS = (_BATCHES + 1) * 0.0012
-"""For each column."""
+"""About how long the scorings of one column take."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class Shuffles:
     seed: int
 
     @classmethod
-    def within(
-        cls, seconds: float, problem: Problem, contests: int, row_seconds: float
-    ) -> "Shuffles":
-        """Fewer rows first, and then only the columns that go most with the target."""
-        width, names = max(problem.X.shape[1], problem.recipe.classes), list(problem.X.columns)
+    def within(cls, seconds: float, prepared: Prepared, row_seconds: float) -> "Shuffles":
+        """Fit into so many seconds: with fewer rows first, and then only the likeliest columns."""
+        width, names = (
+            max(len(prepared.setup.features), prepared.task.n_classes),
+            prepared.setup.features,
+        )
         total = min(_MOST_SHUFFLED_ROWS, _MOST_CELLS / width)
         affordable = (seconds / (len(names) + 1) - _SCORING_SECONDS) / row_seconds
         rows = int(max(_FEWEST_ROWS, min(_MOST_ROWS, total / len(names), affordable)))
@@ -47,8 +49,8 @@ class Shuffles:
             seconds / (_SCORING_SECONDS + rows * row_seconds), _MOST_COLUMNS, 5 * total / rows
         )
         if max(count, _FEWEST_COLUMNS) < len(names):
-            names = problem.columns_by_promise[: int(max(count, _FEWEST_COLUMNS))]
-        return cls(names, rows // contests, problem.recipe.seed)
+            names = prepared.columns_by_promise[: int(max(count, _FEWEST_COLUMNS))]
+        return cls(names, rows // (len(prepared.nested) or 1), prepared.plan.seed)
 
     @property
     def scoring_seconds(self) -> float:
@@ -83,22 +85,21 @@ def rows_of(column: str, orders: Sequence[tuple[str | None, Indices]]) -> Indice
 
 
 def importances(
-    problem: Problem, rows: Indices, whole: Predictions, without: dict[str, Predictions]
+    prepared: Prepared, sample: Indices, whole: Predictions, without: dict[str, Predictions]
 ) -> list[ColumnImportance]:
-    """From the predictions for some rows as they are, and with each column shuffled."""
-    target, metric, found = problem.target, problem.recipe.metric, []
-    y, weights = target.y[rows], target.weights_of(rows)
-    if target.labels is not None and len(np.unique(rows)) < len(problem.verdict_rows):
-        counts = target.class_counts()  # the sample has extra rows of rare classes
-        weights = weights_for(y, counts / counts.sum(), weights)
-    batches = problem.partition.batches_of(rows) % _BATCHES
-    scores = jackknife(metric, y, whole, batches, weights)
+    """Compare the predictions for a sample of rows with those after each column is shuffled."""
+    rows, task, metric, found = prepared.rows.take(sample), prepared.task, prepared.metric, []
+    if isinstance(task, Classification) and len(np.unique(sample)) < len(prepared.verdict_rows):
+        rates = task.totals / task.totals.sum()  # the sample has extra rows of rare classes
+        rows = replace(rows, weights=weights_for(rows.y, rates, rows.weights))
+    batches = prepared.partition.batches_of(sample) % _BATCHES
+    scores = jackknife(metric, rows, whole, batches)
     for column, predictions in without.items():
         if predictions.equals(whole):
             found.append(ColumnImportance(column=column, loss=0, low=0, high=0))
             continue
-        left = jackknife(metric, y, predictions, batches, weights)
-        low, high = gain_interval(metric, left, scores, 0, problem.setup.verdict_method)
+        left = jackknife(metric, rows, predictions, batches)
+        low, high = gain_interval(metric, left, scores, 0, prepared.setup.verdict_method)
         if np.isfinite([low, high]).all():
             loss = scores[0] - left[0]
             found.append(ColumnImportance(column=column, loss=loss, low=-high, high=-low))

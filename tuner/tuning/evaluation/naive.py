@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Indices, Values
-from tuner.models.metrics import Predictions
-from tuner.tuning.problem import Problem
+from tuner.models.rows import Rows
+from tuner.tuning.prepared import Prepared
 from tuner.tuning.scores import NaiveForecast
 
 _SEASONS = 4, 5, 7, 12, 24, 52, 168, 364
@@ -16,19 +16,21 @@ _SEASONS = 4, 5, 7, 12, 24, 52, 168, 364
 _MOST_KEY_COLUMNS, _MOST_CANDIDATE_COLUMNS, _SAMPLED_ROWS = 3, 100, 20_000
 
 
-def naive_forecast(problem: Problem, rows: Indices, tuned: float) -> NaiveForecast | None:
+def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
     """The rule that scores best on these rows, which the model gave the score `tuned`.
 
     A rule may use every true value from before the row that it forecasts, as a person could.
     """
-    assert problem.timeline
-    ranks, target, found = problem.timeline.ranks, problem.target, []
-    dated = np.flatnonzero(~np.isnan(ranks))
-    steps = problem.timeline.steps[ranks[dated].astype(np.intp)]
-    for columns, series in _series(problem, dated):
-        for lag, earlier in _lagged(target.y[dated], steps, series, np.searchsorted(dated, rows)):
+    table, scored, found = prepared.rows, prepared.rows.take(rows), []
+    assert table.times is not None
+    others = table.take(np.setdiff1d(np.arange(len(table)), rows))
+    dated = np.flatnonzero(~np.isnan(table.times))
+    steps = table.times[dated].astype(np.intp)
+    for columns, series in _series(prepared, table.take(dated), steps):
+        for lag, earlier in _lagged(table.y[dated], steps, series, np.searchsorted(dated, rows)):
             try:
-                score = target.score(problem.recipe.metric, rows, _forecast(problem, rows, earlier))
+                forecast = prepared.task.repeating(earlier, scored, others)
+                score = prepared.metric.score(scored, forecast)
             except ValueError:  # such as a forecast of zero under a deviance
                 continue
             found += [(score, _rule(columns, lag))] if math.isfinite(score) else []
@@ -38,20 +40,21 @@ def naive_forecast(problem: Problem, rows: Indices, tuned: float) -> NaiveForeca
     return NaiveForecast(score=score, rule=rule, is_beaten=tuned > score)
 
 
-def _series(problem: Problem, dated: Indices) -> Iterator[tuple[list[str], Indices]]:
+def _series(
+    prepared: Prepared, dated: Rows, moments: Indices
+) -> Iterator[tuple[list[str], Indices]]:
     """Ways to tell apart the rows of one moment: by nothing, by the entity, and by more columns."""
-    assert problem.timeline
     columns, codes = list[str](), np.zeros(len(dated), np.intp)
     yield [], codes
-    if problem.entities:
-        columns, codes = [problem.entities.column], problem.entities.codes[dated]
+    if dated.entities is not None:
+        columns, codes = [str(prepared.setup.entity_column)], dated.entities
         yield columns, codes
-    moments = problem.timeline.ranks[dated].astype(np.intp)
     latest = np.argsort(moments, kind="stable")[-_SAMPLED_ROWS:]
-    names = [name for name in problem.X if name not in problem.timeline.columns]
+    names = [name for name in prepared.setup.features if name not in prepared.time_columns]
+    sample = dated.take(latest).X
     candidates = {
-        name: pd.factorize(problem.X[name].iloc[dated[latest]], use_na_sentinel=False)[0]
-        for name in map(str, names[:_MOST_CANDIDATE_COLUMNS])
+        name: pd.factorize(sample[name], use_na_sentinel=False)[0]
+        for name in names[:_MOST_CANDIDATE_COLUMNS]
     }
 
     def cells(keys: Indices) -> int:
@@ -63,7 +66,7 @@ def _series(problem: Problem, dated: Indices) -> Iterator[tuple[list[str], Indic
         gains = {name: cells(_paired(codes[latest], own)) for name, own in candidates.items()}
         if (best := max(gains, key=gains.__getitem__, default=None)) is None or gains[best] <= now:
             return
-        own = pd.factorize(problem.X[best].iloc[dated], use_na_sentinel=False)[0]
+        own = pd.factorize(dated.X[best], use_na_sentinel=False)[0]
         columns, codes = [*columns, best], pd.factorize(_paired(codes, own))[0]
         yield columns, codes
 
@@ -85,23 +88,6 @@ def _lagged(
         place = np.searchsorted(cells, keys[rows] - lag, side="right") - 1
         is_own = (place >= 0) & (cells[place] // width == series[rows])
         yield lag, np.where(is_own, values[place], np.nan)
-
-
-def _forecast(problem: Problem, rows: Indices, earlier: Values) -> Predictions:
-    """A row with no earlier value gets what is usual."""
-    target, is_new = problem.target, np.isnan(earlier)
-    others = np.ones(len(target.y), bool)
-    others[rows] = False
-    if target.labels is None:
-        return Predictions(np.where(is_new, target.y[others].mean(), earlier))
-    counts = target.class_counts(np.flatnonzero(others))
-    labels = np.where(is_new, counts.argmax(), earlier).astype(np.intp)
-    # The earlier class gets as much of the probability as it deserves on these rows.
-    rates, hits = counts / counts.sum(), np.mean(labels == target.y[rows])
-    by_chance = rates[labels].mean()
-    trust = np.clip((hits - by_chance) / (1 - by_chance), 0.01, 0.99)
-    is_label = labels[:, None] == np.arange(len(counts))
-    return Predictions(labels, trust * is_label + (1 - trust) * rates)
 
 
 def _rule(columns: list[str], lag: int) -> str:

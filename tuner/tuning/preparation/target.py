@@ -1,19 +1,24 @@
 """The target column: what kind of task it sets, and its values as the models see them."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Array, Indices, Values
-from tuner.errors import InputError
-from tuner.models.calibration import Calibration, class_totals
-from tuner.models.decision import Decision, Logits, decide
-from tuner.models.families.family import Task
-from tuner.models.metrics import FEWEST_ROWS_OF_A_CLASS, Predictions, score, worth_of_one_row
+from tuner.engine.arrays import Indices, Values
+from tuner.errors import InputError, blaming
+from tuner.models.calibration import class_totals
+from tuner.models.decision import FEWEST_ROWS_OF_A_CLASS
+from tuner.models.delivered import floor_of
+from tuner.models.families.family import TaskName
+from tuner.models.metrics import metric_named
+from tuner.models.rows import Rows
+from tuner.models.tasks import Classification, Regression, Task
 from tuner.tables.names import is_named_as_class, is_named_as_count
 from tuner.tables.options import Kind
+from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
+from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
 from tuner.utils.rounding import counted
 
 _MOST_NUMBERED_CLASSES = 10
@@ -21,81 +26,50 @@ _DOUBTFUL_COUNTS = range(5, 31)
 """So many different whole numbers may be classes as well as ratings or counts."""
 _MOST_RARE_CLASSES = 20
 _LEAST_WEIGHT = 1e-30
-"""It is still above zero in 32 bits."""
+"""No weight is smaller than this, which is still above zero in 32 bits."""
 _POSITIVE_LABELS = {"1", "true", "yes", "y", "positive"}
 
 
-@dataclass
-class Target:
-    name: str
-    task: Task
-    y: Values
-    """Numbers, or for classes their index in `labels`."""
-    labels: Values | None = None
-    """Of two, the second is the positive class of metrics such as f1."""
-    weights: Array | None = None
-    """Each row's, with a mean of 1."""
+class TaskChoice(NamedTuple):
+    """A task, the words that complete "because", and a warning if the choice is doubtful."""
 
-    @property
-    def classes(self) -> Indices | None:
-        return None if self.labels is None else self.y
-
-    @property
-    def is_swapped(self) -> bool:
-        """Whether the positive class is the first of the two in sorted order."""
-        return self.labels is not None and bool(self.labels[0] > self.labels[1])
-
-    def class_counts(self, rows: Indices | slice = slice(None)) -> Array:
-        """By their weights, if the rows have any."""
-        assert self.labels is not None
-        return class_totals(self.y[rows], len(self.labels), self.weights_of(rows))
-
-    def weights_of(self, rows: Indices | slice) -> Array | None:
-        return None if self.weights is None else self.weights[rows]
-
-    def score(self, metric: str, rows: Indices, predictions: Predictions) -> float:
-        return score(metric, self.y[rows], predictions, self.weights_of(rows))
-
-    def worth_of_one_row(self, metric: str, rows: Indices) -> float:
-        return worth_of_one_row(metric, self.y[rows], self.weights_of(rows))
-
-    def decide(
-        self, metric: str, logits: Logits, rows: Indices, like: Indices | slice = slice(None)
-    ) -> Decision:
-        """From some rows' logits, for classes that are as common as in the rows `like`."""
-        y, counts, weights = self.y[rows], self.class_counts(like), self.weights_of(rows)
-        return decide(metric, logits, y, counts, weights, finds_rare_classes=True)
-
-    def calibration(self, logits: Logits, rows: Indices) -> Calibration:
-        y, weights = self.y[rows], self.weights_of(rows)
-        return decide("neg_log_loss", logits, y, self.class_counts(), weights).calibration
-
-    def rare_classes(self) -> JobWarning | None:
-        if self.labels is None:
-            return None
-        counts = np.bincount(self.y)
-        rare = [
-            f"{_show(self.labels[code])} ({counted(counts[code], 'row')})"
-            for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
-        ]
-        listed = ", ".join(rare[:_MOST_RARE_CLASSES]) + ", ..." * (len(rare) > _MOST_RARE_CLASSES)
-        message = (
-            f"Too few rows to learn or score these classes of {self.name!r} well: {listed}. "
-            "Correct them if they are slips."
-        )
-        return JobWarning(code="rare_class", message=message, columns=[self.name]) if rare else None
-
-
-@dataclass(frozen=True)
-class TaskChoice:
-    task: Task
+    task: TaskName
     reason: str
-    """Completes "because"."""
     doubt: JobWarning | None = None
 
 
-def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
-    name, distinct = str(values.name), values.nunique()
+def labelled_rows(table: Table, target: str, weight: str | None = None) -> pd.DataFrame:
+    """Return the rows that have a target. A row of no weight is left out too."""
+    has_target = table.frame[target].notna()
+    has_target &= table.frame[weight] > 0 if weight else True
+    return table.frame if has_target.all() else table.frame[has_target].reset_index(drop=True)
+
+
+def very_rare_classes(name: str, rows: Rows, task: Task) -> JobWarning | None:
+    """Warn of the classes that have too few rows to learn."""
+    if not isinstance(task, Classification):
+        return None
+    counts = np.bincount(rows.y)
+    rare = [
+        f"{_show(task.labels[code])} ({counted(counts[code], 'row')})"
+        for code in np.flatnonzero(counts < FEWEST_ROWS_OF_A_CLASS)
+    ]
+    listed = ", ".join(rare[:_MOST_RARE_CLASSES]) + ", ..." * (len(rare) > _MOST_RARE_CLASSES)
+    message = (
+        f"Too few rows to learn or score these classes of {name!r} well: {listed}. "
+        "Correct them if they are slips."
+    )
+    return JobWarning(code="rare_class", message=message, columns=[name]) if rare else None
+
+
+def choose_task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
+    """Decide whether the target holds amounts or classes, unless the settings do."""
+    if settings.task:
+        return TaskChoice(settings.task, "that was asked for")
+    if settings.metric and kind == "number":  # numbers could be either
+        with blaming("metric"):
+            return TaskChoice(metric_named(settings.metric).task, "the metric is for that")
+    name, distinct, folds = str(values.name), values.nunique(), settings.folds or DEFAULT_FOLDS
     if kind != "number":
         are_digits = pd.Series(values.unique()).astype("str").str.isdigit().all()
         if not (are_digits and distinct > _MOST_NUMBERED_CLASSES):
@@ -110,7 +84,7 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
         if _are_counts(values):
             other = "If they are the codes of classes, set --task classification."
             return _doubtful(name, "regression", f"{reason}, which look like counts", other)
-        task: Task = "classification"
+        task: TaskName = "classification"
         is_doubtful = distinct in _DOUBTFUL_COUNTS and not is_named_as_class(name)
         other = "If they are amounts or ratings, set --task regression."
     else:
@@ -121,13 +95,13 @@ def choose_task(values: pd.Series, kind: Kind, folds: int) -> TaskChoice:
     return _doubtful(name, task, reason, other) if is_doubtful else TaskChoice(task, reason)
 
 
-def _doubtful(name: str, task: Task, reason: str, other: str) -> TaskChoice:
+def _doubtful(name: str, task: TaskName, reason: str, other: str) -> TaskChoice:
     message = f"This is taken as {task} of {name!r}, because {reason}. {other}"
     return TaskChoice(task, reason, JobWarning(code="task", message=message, columns=[name]))
 
 
 def _are_counts(values: "pd.Series[float]") -> bool:
-    """By the column's name, or since the numbers have one peak and thin out towards the highest.
+    """Counts show by their name, or by having one peak and thinning out towards the highest.
 
     Ratings have that shape too, and are amounts as well. Labels have no order, and so no shape.
     """
@@ -148,15 +122,25 @@ def _are_counts(values: "pd.Series[float]") -> bool:
 
 
 def _may_be_codes(values: "pd.Series[float]") -> bool:
-    """By its name, or since a few numbers far apart and not round each fill many rows."""
+    """Codes show by their name, or as a few numbers, far apart and not round, on many rows."""
     distinct = values.drop_duplicates()
     is_sparse = len(distinct) <= min(len(values), distinct.max() - distinct.min()) / 10
     return is_named_as_class(str(values.name)) or bool(is_sparse and (distinct % 5).mean() > 1)
 
 
-def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
-    """`values` has no missing cell."""
-    name, distinct = str(values.name), values.nunique()
+def read_target(
+    frame: pd.DataFrame,
+    name: str,
+    kind: Kind,
+    task: TaskName,
+    weight: str | None = None,
+    threshold: float | None = None,
+) -> tuple[Rows, Task]:
+    """Read the target and any weights of some `labelled_rows`, as the models take them."""
+    values, distinct, weights = frame[name], frame[name].nunique(), None
+    if weight and len(frame):
+        shares = frame[weight].to_numpy(float) / frame[weight].max()  # so that no sum overflows
+        weights = np.maximum(shares / shares.mean(), _LEAST_WEIGHT)
     if distinct < 2:
         content = f"only the value {_show(values.iloc[0])}" if distinct else "no values"
         raise InputError(f"The target {name!r} has {content}, so there is nothing to predict.")
@@ -167,7 +151,8 @@ def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
         if numbers.isna().any():
             word = _show(values[numbers.isna()].iloc[0])
             raise InputError(f"Regression needs numbers, but {name!r} has {word}.")
-        return Target(name, task, numbers.to_numpy(float))
+        y = numbers.to_numpy(float)
+        return Rows(frame, y, weights), Regression(floor_of(y))
     as_labels = object if kind != "number" else int if _is_whole(values) else float
     y, index = pd.factorize(values.astype(as_labels), sort=True)
     labels, counts = index.to_numpy(), np.bincount(y)
@@ -177,7 +162,8 @@ def read_target(values: pd.Series, kind: Kind, task: Task) -> Target:
         labels = np.array([False, True])
     elif len(labels) == 2 and _is_first_positive(words, counts):
         y, labels = 1 - y, labels[::-1]
-    return Target(name, task, y, labels)
+    totals = class_totals(y, len(labels), weights)
+    return Rows(frame, y, weights), Classification(labels, totals, threshold)
 
 
 def check_weights(values: pd.Series, kind: Kind) -> None:
@@ -195,13 +181,6 @@ def check_weights(values: pd.Series, kind: Kind) -> None:
         )
     if len(values) and not values.max() > 0:
         raise InputError(f"Every weight in {name!r} is 0.")
-
-
-def weighted(target: Target, weights: pd.Series | None) -> Target:
-    if weights is None:
-        return target
-    shares = weights.to_numpy(float) / weights.max()  # so that their sum cannot overflow
-    return replace(target, weights=np.maximum(shares / shares.mean(), _LEAST_WEIGHT))
 
 
 def _check_classes(name: str, kind: Kind, labels: Values, counts: Indices) -> None:

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tuner.engine.arrays import Split
+from tuner.engine.arrays import Indices, Split
 from tuner.models.families.family import Family, Shape
+from tuner.models.metrics import Metric
+from tuner.models.rows import Rows
+from tuner.models.tasks import Task
 from tuner.tables.options import Kind
-from tuner.tuning.target import Target
 
 MOST_SCORED_CELLS = 500_000
 """Rows times classes that a trial or a verdict is scored on. More would not rank models better."""
 _MOST_SCORED_ROWS, _FEWEST_SCORED_ROWS = 100_000, 1000
 _FEWEST_SEARCHED, _MOST_SEARCHED = 5000, 100_000
-"""For a search on one fixed subsample. Fewer rank settings poorly, and more hardly better."""
+"""The size of a fixed subsample to search on. Fewer rank settings poorly, more hardly better."""
 _COLUMNS: dict[Kind, int] = {"number": 1, "category": 4, "date": 6, "text": 40}
-"""About how many a model has to deal with for each of the table's."""
+"""About how many columns a model gets for each of the table's, by its kind."""
 
 # The rest is for a time budget.
 _SCORED_ROWS_A_SECOND = 120
@@ -31,18 +33,18 @@ _SHARES_OF_A_FIT = 0.02, 0.13
 _SHORTEST_FIT = 0.25
 
 
-def shape_of(target: Target, kinds: list[Kind], metric: str, rows: int) -> Shape:
-    """For fits on so many `rows` of columns of these `kinds`."""
+def shape_of(table: Rows, task: Task, kinds: list[Kind], metric: Metric, rows: int) -> Shape:
+    """Describe fits on so many `rows` of the table, with features of these `kinds`."""
     counts = Counter(kinds)
     return Shape(
-        target.task,
-        metric,
+        task.name,
+        metric.loss,
         rows,
-        all_rows=len(target.y),
+        all_rows=len(table),
         columns=sum(_COLUMNS[kind] * count for kind, count in counts.items()),
-        classes=0 if target.labels is None else len(target.labels),
+        classes=task.n_classes,
         has_categories=counts["category"] > 0,
-        is_never_negative=target.labels is None and bool(target.y.min() >= 0),
+        is_never_negative=not task.n_classes and bool(table.y.min() >= 0),
     )
 
 
@@ -51,11 +53,11 @@ def most_scored_rows(classes: int) -> int:
     return max(rows, _FEWEST_SCORED_ROWS)
 
 
-def _row_worth(target: Target) -> float:
+def _row_worth(strata: Indices | None) -> float:
     """How much a scored row tells, where 1 is for a regression or even classes."""
-    if target.labels is None:
+    if strata is None:
         return 1.0
-    counts = np.bincount(target.y)
+    counts = np.bincount(strata)
     return float(min(1, _RARE_ROW_WORTH * (1 - counts.max() / counts.sum())))
 
 
@@ -70,20 +72,20 @@ def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
 
 @dataclass(frozen=True)
 class Sizes:
-    """`shape.rows` are those of a whole fold."""
+    """Decides the rows and the folds of a search. `shape.rows` are those of a whole fold."""
 
     family: Family
-    """The job's only one or, for `auto`, boosting."""
+    """The family whose speed decides: the job's only one or, for `auto`, boosting."""
     is_auto: bool
     shape: Shape
     budget: float | None
     can_grow: bool
     """Whether the swarm can raise the trials' rows as the time allows."""
     folds: int = 1
-    """Those that are scored."""
+    """How many folds are scored."""
 
     def most_searched(self) -> int:
-        """If the trials' rows can grow, only a slow family needs a limit."""
+        """Return the most rows to search on. If rows can grow, only a slow family has a limit."""
         rows: float = _MOST_SEARCHED
         if self.budget:
             rows = math.inf if self.can_grow else min(rows, 2 * self._affordable_rows())
@@ -92,25 +94,25 @@ class Sizes:
         return int(min(max(_FEWEST_SEARCHED, rows), self.shape.all_rows))
 
     def first_rows(self) -> int:
-        """Those of the first trials' fits. It is not worth growing by less than three times."""
+        """Return the rows of the first trials' fits, which are all unless they can triple."""
         rows = max(self._affordable_rows(), _FEWEST_FIRST_ROWS, 10 * self.shape.classes)
         grows = self.can_grow and 3 * rows < self.shape.rows
         return int(float(f"{rows:.2g}")) if grows else self.shape.rows
 
-    def scored_folds(self, target: Target, folds: list[Split]) -> list[Split]:
-        """The folds only serve to choose, so where one has rows enough, more would waste fits."""
+    def scored_folds(self, strata: Indices | None, folds: list[Split]) -> list[Split]:
+        """Pick the folds to score. They only serve to choose, so few will do if they are large."""
         if not self.budget:
             return folds
-        worth = len(folds[-1][1]) * _row_worth(target)
+        worth = len(folds[-1][1]) * _row_worth(strata)
         one_fit = self.family.likely_seconds(self.shape, self.on(folds[-1:]).first_rows())
         affordable = self.budget / _FEWEST_TRIALS / one_fit
         wanted = _SCORED_ROWS_A_SECOND * self.budget / worth
         least = _FEWEST_SCORED_ROWS / 2 / worth
         return folds[-math.ceil(max(least, min(wanted, affordable))) :]
 
-    def most_scored(self, target: Target) -> int:
-        """In all the scored folds together."""
-        wanted = _SCORED_ROWS_A_SECOND * (self.budget or math.inf) / _row_worth(target)
+    def most_scored(self, strata: Indices | None) -> int:
+        """Return the most rows to score in all the scored folds together."""
+        wanted = _SCORED_ROWS_A_SECOND * (self.budget or math.inf) / _row_worth(strata)
         return int(min(most_scored_rows(self.shape.classes), max(3 * wanted, _FEWEST_SEARCHED)))
 
     def suits(self, family: Family) -> bool:

@@ -1,7 +1,6 @@
 """What a table's job will search: which families, in which spaces, and beginning where."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from tuner.engine.dimensions import Int
 from tuner.engine.plan import Plan
@@ -11,49 +10,44 @@ from tuner.engine.values import Params
 from tuner.errors import InputError, blaming, describe
 from tuner.models.boosted_trees import why_unavailable
 from tuner.models.families import AUTO, FAMILY_NAMES, family_or_own, plugin_names
-from tuner.models.families.family import Family, Task
+from tuner.models.families.family import Family, TaskName
 from tuner.models.portfolio import nearest_in, portfolio
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
 from tuner.study.planning import make_plan
 from tuner.tables.warnings import JobWarning
+from tuner.tuning.preparation.sizes import Sizes
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
-from tuner.tuning.sizes import Sizes
 
 
-@dataclass(frozen=True)
-class Lineup:
-    """The families that a job may search, as far as its task and its weights allow."""
-
-    families: dict[str, Family]
-    warnings: list[JobWarning]
-
-    @classmethod
-    def of(cls, settings: TuneSettings, task: Task, own: Family | None) -> "Lineup":
-        model, is_weighted = settings.model, bool(settings.weight)
-        if model != AUTO:
-            with blaming("model"):
-                _check(model, family := family_or_own(model, own), task, is_weighted)
-            if settings.space is not None:
-                with blaming("space"):
-                    check_parameters(model, family, task, Space(settings.space).names)
-            return cls({model: family}, [])
+def families_to_search(
+    settings: TuneSettings, task: TaskName, own: Family | None
+) -> tuple[dict[str, Family], list[JobWarning]]:
+    """Return the families that the task and the weights allow, and a warning for any other."""
+    model, is_weighted = settings.model, bool(settings.weight)
+    if model != AUTO:
+        with blaming("model"):
+            _check(model, family := family_or_own(model, own), task, is_weighted)
         if settings.space is not None:
             with blaming("space"):
-                raise InputError("A space belongs to one model, so name the model too.")
-        families, warnings = {}, []
-        for name in [*FAMILY_NAMES, *plugin_names()]:
-            try:
-                family = family_or_own(name, own)
-                if (name in FAMILY_NAMES or family.joins_auto) and family.can_do(task):
-                    _check(name, family, task, is_weighted)
-                    families[name] = family
-            except InputError as error:
-                code = "no_lightgbm" if name == "boosting" else "family_left_out"
-                warnings.append(JobWarning(code=code, message=f"{error} It is left out."))
-        return cls(families, warnings)
+                check_parameters(model, family, task, Space(settings.space).names)
+        return {model: family}, []
+    if settings.space is not None:
+        with blaming("space"):
+            raise InputError("A space belongs to one model, so name the model too.")
+    families, warnings = {}, []
+    for name in [*FAMILY_NAMES, *plugin_names()]:
+        try:
+            family = family_or_own(name, own)
+            if (name in FAMILY_NAMES or family.joins_auto) and family.can_do(task):
+                _check(name, family, task, is_weighted)
+                families[name] = family
+        except InputError as error:
+            code = "no_lightgbm" if name == "boosting" else "family_left_out"
+            warnings.append(JobWarning(code=code, message=f"{error} It is left out."))
+    return families, warnings
 
 
-def _check(name: str, family: Family, task: Task, is_weighted: bool) -> None:
+def _check(name: str, family: Family, task: TaskName, is_weighted: bool) -> None:
     if name == "boosting" and (reason := why_unavailable()):
         raise InputError(reason)
     if not family.can_do(task):
@@ -77,16 +71,20 @@ def has_niches(settings: TuneSettings) -> bool:
 
 
 def plan_for(
-    settings: TuneSettings, lineup: Lineup, sizes: Sizes, seed: int, inherited: list[Params]
+    settings: TuneSettings,
+    families: dict[str, Family],
+    sizes: Sizes,
+    seed: int,
+    inherited: list[Params],
 ) -> Plan:
-    """A user's own space has no portfolio, since nothing is known of it.
+    """Plan the search. A user's own space has no portfolio, since nothing is known of it.
 
     The `inherited` settings are an earlier job's best, each with its family, and come first.
     """
     firsts, fidelity, is_auto = [], None, settings.model == AUTO
     if settings.space is None:
         searched = {
-            name: each for name, each in lineup.families.items() if not is_auto or sizes.suits(each)
+            name: each for name, each in families.items() if not is_auto or sizes.suits(each)
         }
         spaces = {name: family.dimensions(sizes.shape) for name, family in searched.items()}
         for name in searched.keys() - {*FAMILY_NAMES}:
@@ -122,7 +120,7 @@ def plan_for(
 
 
 def _completed(given: Params, model: str, space: Space, firsts: list[Params]) -> Params:
-    """A warm start, with what it does not name as in its family's first trial.
+    """Fill in what a warm start does not name from its family's first trial.
 
     It may be another job's best, whose rows and rounds this job decides for itself.
     """

@@ -1,13 +1,13 @@
-"""What tuning gained, on rows that it never saw."""
+"""The verdict: what tuning gained on rows that it never saw, in figures and in words."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import stdtrit
 
-from tuner.engine.arrays import Array, Values
-from tuner.models import metrics
+from tuner.engine.arrays import Array
+from tuner.models.metrics import Metric
+from tuner.tuning.evaluation.jackknife import gain_interval, interval
 from tuner.tuning.scores import (
     DEFAULT_SETTINGS,
     Conclusion,
@@ -18,70 +18,13 @@ from tuner.tuning.scores import (
 )
 from tuner.utils.rounding import score_text
 
-SCORINGS = 31
-"""How often the jackknife scores a model, at most."""
-
-_OVERLAP = 1.5
-"""Folds share their training rows, so their mean varies more than it seems to. This is Nadeau and
-Bengio's correction of the standard error, for five folds."""
-
 
 def no_verdict(reason: str) -> str:
     return f"There is no verdict: {reason}. The search's own score is optimistic."
 
 
-def jackknife(
-    metric: str,
-    y: Values,
-    predictions: metrics.Predictions,
-    batches: Values,
-    weights: Array | None = None,
-) -> Array:
-    """The score on all rows, followed by the scores without each batch in turn."""
-    scores = []
-    for left_out in [-1, *np.unique(batches)]:
-        rows = np.flatnonzero(batches != left_out)
-        try:
-            own = None if weights is None else weights[rows]
-            scores.append(metrics.score(metric, y[rows], predictions.of(rows), own))
-        except ValueError:  # the batch held all of one class
-            scores.append(math.nan)
-    return np.array(scores, dtype=float)
-
-
-def interval(
-    differences: Array, one_row: float, method: Method = "held_out"
-) -> tuple[float, float]:
-    """From two models' differences in `jackknife` scores. NaN if the rows cannot give one.
-
-    Few rows show less than there is to see, so the interval allows for a little more. For a metric
-    that counts, that is one changed prediction in each direction, which is worth `one_row`. Other
-    metrics have no largest error, so each end gets one more batch like the farthest on its side.
-    """
-    partial = differences[1:][np.isfinite(differences[1:])]
-    if (batches := len(partial)) < 2:
-        return math.nan, math.nan
-    variance = (batches - 1) * partial.var() + 2 * one_row**2
-    errors = stdtrit(batches - 1, 0.975) * (_OVERLAP if method == "nested" else 1)
-    pulls = (partial.mean() - partial) * (batches - 1) / batches  # of each batch on the gain
-    down, up = (0, 0) if one_row else (pulls.min(), pulls.max())
-    return (
-        float(differences[0] + down - errors * math.sqrt(variance + down**2)),
-        float(differences[0] + up + errors * math.sqrt(variance + up**2)),
-    )
-
-
-def gain_interval(
-    metric: str, better: Array, base: Array, one_row: float, method: Method = "held_out"
-) -> tuple[float, float]:
-    """The `interval` of one model's gain over a `base` model, within what the metric allows."""
-    worst, best = metrics.score_range(metric)
-    low, high = np.clip(interval(better - base, one_row, method), worst - base[0], best - base[0])
-    return float(low), float(high)
-
-
 def judge(
-    metric: str,
+    metric: Metric,
     tuned: Array,
     default: Array,
     dummy: Array,
@@ -121,7 +64,7 @@ def judge(
     return verdict.model_copy(update={"sentence": " ".join(sentences)})
 
 
-def _headline(metric: str, verdict: Verdict, has_learned: bool) -> str:
+def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
     """The estimated gain in plain terms, and how sure it is."""
     size, baseline = _size_of_gain(metric, verdict.tuned, verdict.default), verdict.baseline
     if verdict.conclusion == "worse":
@@ -141,13 +84,12 @@ def _headline(metric: str, verdict: Verdict, has_learned: bool) -> str:
     )
 
 
-def _size_of_gain(metric: str, tuned: float, default: float) -> str | None:
+def _size_of_gain(metric: Metric, tuned: float, default: float) -> str | None:
     """Such as "33% less error", where the error is what a score lacks to be perfect.
 
     None if it is under half a percent.
     """
-    best = metrics.score_range(metric)[1]
-    error = "squared error" if metric in ("r2", "neg_mean_squared_error") else "error"
+    best, error = metric.best, metric.error_name
     if tuned == default:
         return None
     if math.isinf(best) or default >= best:

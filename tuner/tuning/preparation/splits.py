@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
@@ -27,20 +28,20 @@ _FEWEST_ENTITIES_TO_SAMPLE = 150
 _HELD_OUT_SHARE = 5  # one in so many
 _PANEL_PILES = 3
 _BATCHES, _TIME_BATCHES = 30, 10
-"""Enough for Student's t. Periods are fewer and longer, because neighbours in time are alike."""
+"""So many suit Student's t. Periods are fewer and longer, as neighbours in time are alike."""
 _MOST_GROUPS_TO_BALANCE = 1000  # scikit-learn balances groups one at a time
 
 
 @dataclass
 class Partition:
-    """It is stored with its job, so that no later library can change which rows were held out."""
+    """Each row's role in a job. It is stored, so that no later library can change the splits."""
 
     roles: NDArray[np.int8]
     """For each row its block, or `HELD_OUT`, `UNSEARCHED` or, inside a fold, `UNUSED`."""
     batches: NDArray[np.int8]
     """For each row that the verdict may score, a batch that is independent of the others."""
     groups: Indices
-    """Empty if rows are independent."""
+    """A code for each row's group, or nothing if the rows are independent."""
     is_ordered: bool
     """Whether blocks follow each other in time, each scored by a model of those before it."""
     unscored: Indices = field(default_factory=lambda: np.empty(0, np.intp))
@@ -78,7 +79,7 @@ class Partition:
         return partitions
 
     def batches_of(self, rows: Indices) -> NDArray[np.int8]:
-        """For the held-out rows or, if there are none, for any."""
+        """Return the batches of some held-out rows or, if none are held out, of any rows."""
         judged = np.flatnonzero(_judged(self.roles))
         return self.batches[np.searchsorted(judged, rows)]
 
@@ -114,8 +115,7 @@ class OtherSplit:
 
     @property
     def rows(self) -> Indices:
-        """Those that are scored."""
-        return np.concatenate([test for _, test in self.splits])
+        return scored_rows(self.splits)
 
 
 def splits_to_the_unknown(
@@ -141,8 +141,19 @@ def splits_to_the_unknown(
     return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in sides if a.any() and b.any()]
 
 
+def scored_rows(splits: list[Split]) -> Indices:
+    """Return the rows that these splits score, one split after the other."""
+    return np.concatenate([np.empty(0, np.intp), *(test for _, test in splits)])
+
+
+def groups_of(values: pd.Series) -> Indices:
+    """Give each row a code for its value. A row without one is a group of its own."""
+    codes = pd.factorize(values)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
 def second_largest(classes: Indices) -> int:
-    """The rows of the second commonest class. Rarer ones may be missing from a split."""
+    """Count the rows of the second commonest class. Rarer ones may be missing from a split."""
     return int(np.sort(np.bincount(classes))[-2])
 
 

@@ -1,0 +1,1 @@
+"""The parts of `evaluate`: the verdict, importance, intervals and the comparisons."""

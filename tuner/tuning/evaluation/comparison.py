@@ -1,0 +1,75 @@
+"""Whether a job's model is better than that of the earlier job which it started from."""
+
+import math
+from typing import Literal
+
+from tuner.models.predictions import Predictions
+from tuner.tuning.evaluation.jackknife import gain_interval, jackknife
+from tuner.tuning.preparation.splits import batches_at_random, batches_in_time, scored_rows
+from tuner.tuning.prepared import Prepared, PreviousModel
+from tuner.tuning.renewal import FEWEST_UNSEEN_ROWS
+from tuner.tuning.scores import Comparison
+from tuner.utils.rounding import digits_to_tell_apart, score_text
+
+
+def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | None) -> Comparison:
+    """Compare with `ours`, this job's predictions for the same rows, unless their fits failed."""
+    positions, metric = scored_rows(previous.splits), prepared.metric
+    if previous.is_gone:
+        return not_compared(previous, "that is deleted, or no longer loads")
+    if previous.predictions is None:
+        needed = f"{FEWEST_UNSEEN_ROWS} rows that it never saw"
+        return not_compared(previous, f"that takes {needed}, and the table has {previous.unseen}")
+    if ours is None:
+        return not_compared(previous, "a fit for the comparison failed")
+    rows, groups, seed = (
+        prepared.rows.take(positions),
+        prepared.partition.groups,
+        prepared.plan.seed,
+    )
+    if previous.is_in_time and rows.times is not None:
+        batches = batches_in_time(rows.times, seed)
+    else:
+        batches = batches_at_random(groups[positions] if len(groups) else positions, seed)
+    new, old = (jackknife(metric, rows, each, batches) for each in (ours, previous.predictions))
+    low, high = gain_interval(metric, new, old, metric.worth_of_one_row(rows))
+    if not math.isfinite(low + high):
+        reason = f"{metric.name} is undefined on the {len(rows)} rows that are new to it"
+        return not_compared(previous, reason)
+    conclusion: Literal["switch", "keep", "either"] = (
+        "switch" if low > 0 else "keep" if high < 0 else "either"
+    )
+    name = _name(previous)
+    advice = {
+        "switch": f"Switch: this model is better than {name}",
+        "keep": f"Do not switch: this model is worse than {name}",
+        "either": f"Either will do: this model is not clearly better or worse than {name}",
+    }[conclusion]
+    digits = digits_to_tell_apart([new[0], old[0]])
+    which = f"{len(rows)} later rows" if previous.is_in_time else f"{len(rows)} new rows"
+    sentence = (
+        f"{advice}. On {which} that neither was fitted on, its {metric.name} is "
+        f"{score_text(new[0], digits)} against {score_text(old[0], digits)} (95% interval of the "
+        f"gain {low:+.3g} to {high:+.3g})."
+    )
+    return Comparison(
+        job=previous.job,
+        rows=len(rows),
+        old=old[0],
+        new=new[0],
+        gain_low=low,
+        gain_high=high,
+        conclusion=conclusion,
+        sentence=sentence,
+    )
+
+
+def not_compared(previous: PreviousModel, reason: str) -> Comparison:
+    sentence = f"This model cannot be compared with {_name(previous)}: {reason}."
+    return Comparison(
+        job=previous.job, rows=previous.unseen, conclusion="unknown", sentence=sentence
+    )
+
+
+def _name(previous: PreviousModel) -> str:
+    return "the earlier one" if previous.job is None else f"that of job {previous.job}"

@@ -1,0 +1,62 @@
+"""95% intervals for the difference between two models' scores, by a paired jackknife."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tuner.engine.arrays import Array, Values
+from tuner.models.metrics import Metric
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
+from tuner.tuning.scores import Method
+
+SCORINGS = 31
+"""How often the jackknife scores a model, at most."""
+
+_OVERLAP = 1.5
+"""Folds share their training rows, so their mean varies more than it seems to. This is Nadeau and
+Bengio's correction of the standard error, for five folds."""
+
+
+def jackknife(metric: Metric, rows: Rows, predictions: Predictions, batches: Values) -> Array:
+    """Return the score on all rows, followed by the scores without each batch in turn."""
+    scores = []
+    for left_out in [-1, *np.unique(batches)]:
+        kept = np.flatnonzero(batches != left_out)
+        try:
+            scores.append(metric.score(rows.take(kept), predictions.take(kept)))
+        except ValueError:  # the batch held all of one class
+            scores.append(math.nan)
+    return np.array(scores, dtype=float)
+
+
+def interval(
+    differences: Array, one_row: float, method: Method = "held_out"
+) -> tuple[float, float]:
+    """From two models' differences in `jackknife` scores. NaN if the rows cannot give one.
+
+    Few rows show less than there is to see, so the interval allows for a little more. For a metric
+    that counts, that is one changed prediction in each direction, which is worth `one_row`. Other
+    metrics have no largest error, so each end gets one more batch like the farthest on its side.
+    """
+    partial = differences[1:][np.isfinite(differences[1:])]
+    if (batches := len(partial)) < 2:
+        return math.nan, math.nan
+    variance = (batches - 1) * partial.var() + 2 * one_row**2
+    errors = stdtrit(batches - 1, 0.975) * (_OVERLAP if method == "nested" else 1)
+    pulls = (partial.mean() - partial) * (batches - 1) / batches  # of each batch on the gain
+    down, up = (0, 0) if one_row else (pulls.min(), pulls.max())
+    return (
+        float(differences[0] + down - errors * math.sqrt(variance + down**2)),
+        float(differences[0] + up + errors * math.sqrt(variance + up**2)),
+    )
+
+
+def gain_interval(
+    metric: Metric, better: Array, base: Array, one_row: float, method: Method = "held_out"
+) -> tuple[float, float]:
+    """The `interval` of one model's gain over a `base` model, within what the metric allows."""
+    worst, best = metric.worst, metric.best
+    low, high = np.clip(interval(better - base, one_row, method), worst - base[0], best - base[0])
+    return float(low), float(high)

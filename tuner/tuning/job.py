@@ -1,0 +1,175 @@
+"""A table's job from its search to its model. Every interface calls `tune_prepared`."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from joblib import cpu_count
+
+from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.spaces import FAMILY
+from tuner.study.state import StudyState
+from tuner.tables.warnings import JobWarning
+from tuner.tuning.assemble import assemble
+from tuner.tuning.evaluate import Evaluation, evaluate
+from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.mistakes import Errors
+from tuner.tuning.out_of_fold import InMemory, OutOfFoldPredictions, PredictionStorage
+from tuner.tuning.outer_folds import search_outer_folds
+from tuner.tuning.plan_fits import FitPlan, plan_fits, seconds_to_reserve
+from tuner.tuning.prepared import Prepared
+from tuner.tuning.report import BlendMember, Summary
+from tuner.tuning.resources import Listener, Resources
+from tuner.tuning.run_fits import Fitted, can_fit, run_fits
+from tuner.tuning.scores import Verdict
+from tuner.tuning.search import family_bests, search
+from tuner.tuning.select import MOST_MEMBERS, select
+from tuner.workers.calls import Workers
+from tuner.workers.placement import place
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job has delivered. A job that has not delivered yet has the empty one."""
+
+    model: TableClassifier | TableRegressor | None = None
+    """None where it is only stored, and has not been loaded."""
+    summary: Summary = field(default_factory=Summary)
+    verdict: Verdict | None = None
+    errors: Errors | None = None
+    warnings: list[JobWarning] = field(default_factory=list)
+
+
+def tune_prepared(
+    prepared: Prepared,
+    study: StudyState,
+    resources: Resources,
+    listener: Listener,
+    began: float,
+    earlier: Result | None = None,
+    storage: PredictionStorage | None = None,
+) -> Result:
+    """Run a job from wherever its study stands, on workers of its own.
+
+    `began` is when the user began to wait, by `time.monotonic`. A job that is extended passes its
+    `earlier` result. If that stays, the result has no model, and only its `families` are new.
+    """
+    earlier, storage = earlier or Result(), storage or InMemory()
+    start_up = time.monotonic() - began
+
+    def run(began: float) -> Result | None:
+        with _workers(prepared, resources) as workers:
+            return run_steps(prepared, study, workers, storage, earlier, resources, listener, began)
+
+    try:
+        result = run(began)
+    except KeyboardInterrupt:
+        if not (listener.finishes_if_interrupted and study.best):
+            raise
+        study.interrupt()
+        listener.on_stage("Interrupted. Keeping the best so far; interrupt again to give it up.")
+        result = run(time.monotonic() - start_up)  # as a resumed job that has no trials left
+    return result or Result(
+        summary=earlier.summary.model_copy(update={"families": family_bests(study)})
+    )
+
+
+def run_steps(
+    prepared: Prepared,
+    study: StudyState,
+    workers: Workers,
+    storage: PredictionStorage,
+    earlier: Result,
+    resources: Resources,
+    listener: Listener,
+    began: float,
+) -> Result | None:
+    """Take the steps that follow `prepare`, on workers that hold a `TableEvaluator` of it.
+
+    It returns None as soon as it is clear that a new model would be less well founded than the
+    `earlier` one: fitted on fewer rows or rounds, or judged by a shorter search or not at all.
+    """
+    budget = (prepared.plan.time_budget or math.inf) - (time.monotonic() - began)
+    on_tick, judged = listener.on_tick, earlier.verdict
+    earlier_rows = earlier.summary.model_rows or 0
+
+    def best_plan(predictions: OutOfFoldPredictions, seconds: float) -> FitPlan:
+        """Select the best blend that can be fitted in so many seconds, and plan its fits."""
+        blend = select(
+            predictions, lambda blend: plan_fits(predictions, blend, workers.size).fits_in(seconds)
+        )
+        return plan_fits(predictions, blend, workers.size)
+
+    def reserve(predictions: OutOfFoldPredictions) -> float:
+        left = budget - study.clock.seconds
+        return seconds_to_reserve(lambda seconds: best_plan(predictions, seconds), budget, left)
+
+    predictions = search(prepared, study, workers, storage, resources, listener, budget, reserve)
+
+    listener.on_stage("Fitting the final models")
+    seconds_left = budget - study.clock.seconds
+    deadline = time.monotonic() + seconds_left
+    plan = best_plan(predictions, seconds_left)
+    if not can_fit(plan, earlier_rows, deadline):
+        return None
+
+    plan = search_outer_folds(plan, study.trials_done, seconds_left, workers, resources, on_tick)
+    if judged and plan.nested_trials < judged.nested_trials:
+        return None
+
+    fitted = run_fits(plan, workers, deadline, earlier_rows, resources.fit_seconds, on_tick)
+    was_whole = all(warning.code != "short_fit" for warning in earlier.warnings)
+    if earlier_rows and (not fitted.has_heaviest or (fitted.is_cut_short and was_whole)):
+        return None
+
+    model = assemble(fitted)
+
+    evaluation = evaluate(fitted, workers, judged.uses + 1 if judged else 1, on_tick)
+    if judged and not evaluation.verdict:
+        return None
+    if isinstance(model, TableRegressor):
+        model.intervals_ = evaluation.intervals
+
+    summary = _summary(study, fitted, model, evaluation)
+    warnings = [*fitted.warnings(study.trials_done), *evaluation.warnings]
+    return Result(model, summary, evaluation.verdict, evaluation.errors, warnings)
+
+
+def _workers(prepared: Prepared, resources: Resources) -> Workers:
+    limits = prepared.setup.trial_timeout, resources.fit_seconds, resources.fit_bytes
+    return place(
+        TableEvaluator(prepared),
+        max((prepared.plan.window or 1) * len(prepared.folds), MOST_MEMBERS),
+        resources.workers or cpu_count(),
+        resources.cluster,
+        resources.fit_bytes,
+        may_run_here=not any(limits),
+    )
+
+
+def _summary(
+    study: StudyState,
+    fitted: Fitted,
+    model: TableClassifier | TableRegressor,
+    evaluation: Evaluation,
+) -> Summary:
+    assert study.best
+    class_weights = getattr(model, "class_weights_", None)
+    shares = fitted.blend.shares if fitted.plan.prepared.setup.blends else {}
+    return Summary(
+        model_trial=study.best.number,
+        model_rows=fitted.rows,
+        threshold=getattr(model, "threshold_", None),
+        positive_class=getattr(model, "positive_class_", None),
+        class_weights=class_weights and {str(label): each for label, each in class_weights.items()},
+        families=family_bests(study),
+        blend=[
+            BlendMember(
+                trial=trial.number, model=trial.params[FAMILY], weight=share, params=trial.params
+            )
+            for trial, share in ((member.trial, share) for member, share in shares.items())
+        ],
+        importance=evaluation.importance,
+        rare_classes=evaluation.rare_classes,
+        comparison=evaluation.comparison,
+    )

@@ -4,6 +4,7 @@ Saved models refer to these classes by name.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
@@ -81,6 +82,7 @@ def _share_of_columns(max_features: float | str | None, columns: int) -> float:
     return max_features if max_features <= 1 else min(1.0, max_features / columns)
 
 
+@dataclass(eq=False, repr=False)
 class _BoostedTrees(Iterative):
     """Gradient boosting with LightGBM's defaults.
 
@@ -92,67 +94,35 @@ class _BoostedTrees(Iterative):
     zero. Without that, a fit of many classes diverges.
     """
 
-    def __init__(
-        self,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 31,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 0.0,
-        max_features: float | str | None = 1.0,
-        subsample: float = 1.0,
-        extra_trees: bool = False,
-        max_bins: int = 255,
-        most_categories: int = 255,
-        largest_step: float = 0.0,
-        objective: str = "squared_error",
-        max_depth: int | None = None,
-        reg_alpha: float = 0.0,
-        min_child_weight: float = 1e-3,
-        min_split_gain: float = 0.0,
-        subsample_freq: int = 1,
-        colsample_bynode: float = 1.0,
-        path_smooth: float = 0.0,
-        cat_smooth: float = 10.0,
-        cat_l2: float = 10.0,
-        min_data_per_group: int = 100,
-        boosting_type: str = "gbdt",
-        class_weight: str | None = None,
-        scale_pos_weight: float = 1.0,
-        quantile: float = 0.5,
-        tweedie_variance_power: float = 1.5,
-        categorical_features: list[int] | None = None,
-        rounds: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.max_features = max_features
-        self.subsample = subsample
-        self.extra_trees = extra_trees
-        self.max_bins = max_bins
-        self.most_categories = most_categories
-        self.largest_step = largest_step
-        self.objective = objective
-        self.max_depth = max_depth
-        self.reg_alpha = reg_alpha
-        self.min_child_weight = min_child_weight
-        self.min_split_gain = min_split_gain
-        self.subsample_freq = subsample_freq
-        self.colsample_bynode = colsample_bynode
-        self.path_smooth = path_smooth
-        self.cat_smooth = cat_smooth
-        self.cat_l2 = cat_l2
-        self.min_data_per_group = min_data_per_group
-        self.boosting_type = boosting_type
-        self.class_weight = class_weight
-        self.scale_pos_weight = scale_pos_weight
-        self.quantile = quantile
-        self.tweedie_variance_power = tweedie_variance_power
-        self.categorical_features = categorical_features
-        self.rounds = rounds
-        self.random_state = random_state
+    learning_rate: float = 0.1
+    max_leaf_nodes: int | None = 31
+    min_samples_leaf: int = 20
+    l2_regularization: float = 0.0
+    max_features: float | str | None = 1.0
+    subsample: float = 1.0
+    extra_trees: bool = False
+    max_bins: int = 255
+    most_categories: int = 255
+    largest_step: float = 0.0
+    objective: str = "squared_error"
+    max_depth: int | None = None
+    reg_alpha: float = 0.0
+    min_child_weight: float = 1e-3
+    min_split_gain: float = 0.0
+    subsample_freq: int = 1
+    colsample_bynode: float = 1.0
+    path_smooth: float = 0.0
+    cat_smooth: float = 10.0
+    cat_l2: float = 10.0
+    min_data_per_group: int = 100
+    boosting_type: str = "gbdt"
+    class_weight: str | None = None
+    scale_pos_weight: float = 1.0
+    quantile: float = 0.5
+    tweedie_variance_power: float = 1.5
+    categorical_features: list[int] | None = None
+    rounds: int | None = None
+    random_state: int = 0
 
     def _limits(self, rows: int) -> tuple[int, int]:
         return boosting_limits(self.learning_rate)

@@ -1,5 +1,6 @@
 """CatBoost, stopped round by round. Saved models refer to these classes by name."""
 
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import catboost
@@ -34,30 +35,19 @@ class _RoundCallback:
         return next(self._rounds, None) is not None
 
 
+@dataclass(eq=False, repr=False)
 class _CatBoost(Iterative):
     """CatBoost with its own parameters. Without a `learning_rate`, it chooses one itself."""
 
-    def __init__(
-        self,
-        learning_rate: float | None = None,
-        depth: int = 6,
-        l2_leaf_reg: float | None = None,
-        random_strength: float = 1.0,
-        rsm: float = 1.0,
-        border_count: int = 254,
-        categorical_features: list[int] | None = None,
-        rounds: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.depth = depth
-        self.l2_leaf_reg = l2_leaf_reg
-        self.random_strength = random_strength
-        self.rsm = rsm
-        self.border_count = border_count
-        self.categorical_features = categorical_features
-        self.rounds = rounds
-        self.random_state = random_state
+    learning_rate: float | None = None
+    depth: int = 6
+    l2_leaf_reg: float | None = None
+    random_strength: float = 1.0
+    rsm: float = 1.0
+    border_count: int = 254
+    categorical_features: list[int] | None = None
+    rounds: int | None = None
+    random_state: int = 0
 
     _prediction = "RawFormulaVal"
 

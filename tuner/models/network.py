@@ -7,7 +7,8 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -62,6 +63,7 @@ def _shuffled(
         waiting = waiting[count:]
 
 
+@dataclass(eq=False, repr=False)
 class _Network(Iterative):
     """A perceptron with scikit-learn's parameters, of which `max_iter` bounds the epochs.
 
@@ -69,43 +71,24 @@ class _Network(Iterative):
     but works whichever round turns out to be the last.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (100,),
-        activation: str = "relu",
-        alpha: float = 1e-4,
-        learning_rate_init: float = 1e-3,
-        solver: str = "adam",
-        batch_size: int | str = "auto",
-        max_iter: int | None = None,
-        learning_rate: str = "constant",
-        power_t: float = 0.5,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        rounds: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.alpha = alpha
-        self.learning_rate_init = learning_rate_init
-        self.solver = solver
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.power_t = power_t
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.rounds = rounds
-        self.random_state = random_state
+    hidden_layer_sizes: Sequence[int] = (100,)
+    activation: str = "relu"
+    alpha: float = 1e-4
+    learning_rate_init: float = 1e-3
+    solver: str = "adam"
+    batch_size: int | str = "auto"
+    max_iter: int | None = None
+    learning_rate: str = "constant"
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    rounds: int | None = None
+    random_state: int = 0
 
-    _perceptron: type[Perceptron]
+    _perceptron: ClassVar[type[Perceptron]]
 
     def _rows_in_a_batch(self, rows: int) -> int:
         return _batch_size(rows) if self.batch_size == "auto" else min(int(self.batch_size), rows)

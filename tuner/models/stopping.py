@@ -87,6 +87,9 @@ class Iterative(BaseEstimator):
 
     With `rounds=None`, it stops when its loss on the `validation` rows of `fit` no longer falls.
 
+    The subclasses are dataclasses. Their defaults are class attributes, so a model that an earlier
+    release saved has the default of each parameter that was added since.
+
     Attributes
     ----------
     rounds_ : int
@@ -96,10 +99,6 @@ class Iterative(BaseEstimator):
     """
 
     rounds: int | None
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """A model that an earlier release saved gets the default of each parameter added since."""
-        super().__setstate__(vars(type(self)()) | state)
 
     def fit(
         self,

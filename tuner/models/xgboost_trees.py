@@ -1,5 +1,7 @@
 """XGBoost, fitted round by round. Saved models refer to these classes by name."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import xgboost
 
@@ -15,34 +17,21 @@ from tuner.models.stopping import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class _XGBoost(Iterative):
     """XGBoost with its own parameters and their defaults."""
 
-    def __init__(
-        self,
-        learning_rate: float = 0.3,
-        max_depth: int = 6,
-        min_child_weight: float = 1.0,
-        gamma: float = 0.0,
-        reg_alpha: float = 0.0,
-        reg_lambda: float = 1.0,
-        subsample: float = 1.0,
-        colsample_bytree: float = 1.0,
-        categorical_features: list[int] | None = None,
-        rounds: int | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_child_weight = min_child_weight
-        self.gamma = gamma
-        self.reg_alpha = reg_alpha
-        self.reg_lambda = reg_lambda
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.categorical_features = categorical_features
-        self.rounds = rounds
-        self.random_state = random_state
+    learning_rate: float = 0.3
+    max_depth: int = 6
+    min_child_weight: float = 1.0
+    gamma: float = 0.0
+    reg_alpha: float = 0.0
+    reg_lambda: float = 1.0
+    subsample: float = 1.0
+    colsample_bytree: float = 1.0
+    categorical_features: list[int] | None = None
+    rounds: int | None = None
+    random_state: int = 0
 
     def _limits(self, rows: int) -> tuple[int, int]:
         return boosting_limits(self.learning_rate)

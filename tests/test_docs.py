@@ -119,6 +119,22 @@ def test_the_manual_lists_every_family_stop_reason_and_setting_of_the_swarm():
     assert listed("swarm.md", "Setting") == set(inspect.signature(SwarmSettings).parameters)
 
 
+def codes_in_the_source(kind, *places):
+    """Return the codes in the modules that make this kind of object.
+
+    Each place is a pattern for the text that comes directly before a quoted code.
+    """
+    sources = [path.read_text() for path in ROOT.glob("tuner/**/*.py")]
+    makers = "\n".join(source for source in sources if f"{kind}(" in source)
+    return {code for place in places for code in re.findall(rf'{place}\s*"(\w+)"', makers)}
+
+
+def test_the_manual_lists_every_code_of_a_warning_and_of_a_diagnosis():
+    places = r"\bcode ?=", r"\bcode = .* else", r"messages\[", r"_Unusable\("
+    assert listed("warnings.md", "Code") == codes_in_the_source("JobWarning", *places)
+    assert listed("swarm.md", "Code") == codes_in_the_source("Finding", r"Finding\(")
+
+
 def test_the_manual_gives_every_limit_with_its_default():
     page = (ROOT / "docs" / "operating.md").read_text()
     given = dict(re.findall(r"^\| `TUNER_MAX_(\w+)` \| (\S+) \|", page, re.MULTILINE))

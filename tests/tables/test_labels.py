@@ -65,5 +65,5 @@ def test_a_frames_labels_keep_the_spaces_around_them():
     ],
 )
 def test_the_spellings_of_one_label_are_one_class(cells, labels):
-    found = prepared(labelled(cells)[:300], model="tree", keep=["x"]).target.labels
+    found = prepared(labelled(cells)[:300], model="tree", keep=["x"]).task.labels
     assert sorted(found) == (labels or cells)

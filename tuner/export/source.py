@@ -171,7 +171,7 @@ class _Module:
     def needs(self, name: str) -> list[str]:
         """Return the global names that a name's statement reads or defines."""
         statement = self.statements[name][0]
-        nodes = list(ast.walk(statement))
+        nodes = [*ast.walk(statement), *_quoted_annotations(statement)]
         own = {node.arg for node in nodes if isinstance(node, ast.arg)}
         own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         read = {node.id for node in nodes if isinstance(node, ast.Name)} - own
@@ -200,6 +200,14 @@ class _Module:
                 alias.name,
                 f"{start} {ast.unparse(alias)}",
             )
+
+
+def _quoted_annotations(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yield the nodes inside annotations that are written as strings, such as "list[Curve]"."""
+    for node in ast.walk(statement):
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+            yield from ast.walk(ast.parse(annotation.value))
 
 
 def _defined_by(node: ast.stmt) -> list[str]:

@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user: each interface shows it as it is."""
+"""The errors whose messages are meant for the user. Each interface shows them as they are."""
 
 import difflib
 import re
@@ -13,7 +13,7 @@ class TunerError(Exception):
     """The base of every error that swarm-tuner raises on purpose."""
 
     field: str | None = None
-    """The setting at fault, where one is."""
+    """The name of the setting that is at fault, if one is."""
 
 
 class InputError(TunerError, ValueError):
@@ -25,7 +25,7 @@ class NotFoundError(TunerError, LookupError):
 
 
 class NoDatabaseError(NotFoundError):
-    """There is no file at that path."""
+    """There is no database file at the given path."""
 
 
 class ConflictError(TunerError, ValueError):
@@ -51,7 +51,7 @@ class ForbiddenError(ServiceError):
 def unknown_name(
     what: str, name: object, known: Iterable[str], *, list_all: bool = False
 ) -> InputError:
-    """The error for a name that is not one of `known`, pointing to the nearest or listing them."""
+    """Return the error for a name that is not `known`, with the nearest name or a list of all."""
     by_folded = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     message = f"Unknown {what} {name!r}."
@@ -76,7 +76,7 @@ def trial_taken_over(number: int) -> ConflictError:
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Put the errors of a block down to one setting."""
+    """Set the `field` of any error that the block raises, unless it has one already."""
     try:
         yield
     except TunerError as error:
@@ -85,16 +85,16 @@ def blaming(field: str) -> Iterator[None]:
 
 
 def storable(text: str) -> str:
-    """Text with escapes for what a database cannot hold: NUL and lone surrogates."""
+    """Escape the characters that a database cannot hold: NUL and lone surrogates."""
     return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
 
 
 def printable(text: str) -> str:
-    """Text with escapes for what would send codes to a terminal."""
+    """Escape the control characters that a terminal would act on."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line, for a trial's or a job's `error`."""
+    """Return an exception as one line of text, for a trial's or a job's `error`."""
     message = " ".join(str(error).split())
     return message if isinstance(error, TunerError) else f"{type(error).__name__}: {message}"

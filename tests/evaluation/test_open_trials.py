@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Measurement, Trial
 from tuner.pruning.racing import NoPruning
-from tuner.study.open_trials import OpenTrial, by_need
+from tuner.study.open_trials import OpenTrial, by_priority
 
 BEST = dict.fromkeys(range(4), 0.5)
 
@@ -23,7 +23,7 @@ def turns(*states, best=BEST):
         for number, (scores, running) in enumerate(states)
     ]
     numbers = []
-    for contender in by_need(contenders, best):
+    for contender in by_priority(contenders, best):
         contender.started += 1
         numbers.append(contender.trial.number)
     return numbers

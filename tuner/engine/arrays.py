@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Features = NDArray[np.float32]
-"""A row for each of a table's rows, as a model takes them."""
+"""A table's rows, encoded as the matrix that a model takes."""
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
-"""Of rows, classes or particles."""
+"""Integer indices, such as those of rows, classes or particles."""
 Values = NDArray[Any]
 """Numbers or labels, of whichever type a table's column has."""
 Split = tuple[Indices, Indices]
-"""The rows to fit on, and the rows to score on."""
+"""The indices of the rows to fit on, and of the rows to score on."""

@@ -1,4 +1,4 @@
-"""Checks on single values, with messages that name the setting."""
+"""Checks on single values. Each returns the value, or raises an error that names the setting."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from tuner.engine.values import Json, plain
 from tuner.errors import InputError, storable, unknown_name
 
 LARGEST_NOTES = 2**16
-"""Bytes of JSON. Every process that shares a study holds all its notes."""
+"""The most bytes of JSON in a trial's notes. Every process of a study holds all its notes."""
 _DEEPEST_NOTES = 12
 
 
@@ -64,7 +64,7 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def notes(given: object) -> Json:
-    """A copy, as it will come back from a database."""
+    """Check a trial's notes, and return a copy as it would come back from a database."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"notes must be a dict, not {given!r}.")
     noted: Json = plain(_noted(given or {}, _DEEPEST_NOTES))
@@ -77,7 +77,7 @@ def notes(given: object) -> Json:
 
 
 def _noted(value: object, depth: int) -> object:
-    """Paths, dates and other objects become their text, and arrays and tensors lists."""
+    """Turn arrays and tensors into lists, and paths, dates and other objects into text."""
     if depth < 0:
         raise InputError(f"notes can be nested {_DEEPEST_NOTES} deep at most.")
     value = value.tolist() if hasattr(value, "tolist") else value

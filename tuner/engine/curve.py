@@ -9,23 +9,23 @@ from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Score
 
 MOST_REPORTS = 100_000
-"""Of one trial."""
+"""The most steps that one trial may report."""
 LAST_STEP = 2**53
-"""JSON's numbers are exact up to here."""
+"""The highest step that may be reported. JSON's numbers are exact up to here."""
 
 
 @dataclass(frozen=True)
 class StepReport:
-    """An entry in the log of the open trials' curves."""
+    """One score that an open trial has reported, as it is stored."""
 
     number: int
     step: int | None
-    """None says that the trial was handed out again, so that its training may start over."""
+    """A step of None records that the trial was handed out again, and may start over."""
     score: Score = math.nan
 
 
-class Track:
-    """One objective's merits along a curve, without NaN and without step 0, which has no log."""
+class MeritSeries:
+    """One objective's merits along a curve. It omits NaN, and step 0, which has no logarithm."""
 
     def __init__(self) -> None:
         self.steps: list[int] = []
@@ -39,12 +39,14 @@ class Track:
             self._sums.append(self._sums[-1] + merit)
 
     def mean(self, first: float, last: float) -> float | None:
-        """Over those steps, if it has any. It takes no longer for many than for few."""
+        """Return the mean merit from step `first` to step `last`, or None if there is none."""
         start, end = bisect.bisect_left(self.steps, first), bisect.bisect_right(self.steps, last)
         return (self._sums[end] - self._sums[start]) / (end - start) if end > start else None
 
 
 class Curve:
+    """A trial's reported scores by step, and the same as a `MeritSeries` for each objective."""
+
     def __init__(self, objectives: Objectives, scores: Mapping[int, Score]) -> None:
         self._objectives = objectives
         self.may_start_over = False
@@ -55,7 +57,7 @@ class Curve:
         return next(reversed(self.scores), None)
 
     def add(self, report: StepReport) -> None:
-        """What it has from that step on is forgotten."""
+        """Add a report. Any scores from its step onwards are forgotten first."""
         step = report.step
         if step is not None:
             if self.last_step is not None and step <= self.last_step:
@@ -65,18 +67,18 @@ class Curve:
 
     def _fill(self, scores: Mapping[int, Score]) -> None:
         self.scores: dict[int, Score] = {}
-        self.tracks = [Track() for _ in range(len(self._objectives))]
+        self.merit_series = [MeritSeries() for _ in range(len(self._objectives))]
         for step, score in scores.items():
             self._append(step, score)
 
     def _append(self, step: int, score: Score) -> None:
         self.scores[step] = score
-        for track, merit in zip(self.tracks, self._objectives.merits(score), strict=True):
-            track.add(step, merit)
+        for series, merit in zip(self.merit_series, self._objectives.merits(score), strict=True):
+            series.add(step, merit)
 
 
 ScoreJson = float | dict[str, float | None] | None
-"""JSON has no NaN, so null stands for it."""
+"""A score as it is stored. JSON has no NaN, so null stands for it."""
 
 
 def score_to_json(score: Score) -> ScoreJson:

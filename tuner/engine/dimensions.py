@@ -31,11 +31,11 @@ class Dimension(ABC):
 
     @abstractmethod
     def value(self, unit: float) -> Any:
-        """The value at a coordinate."""
+        """Return the value at a coordinate."""
 
     @abstractmethod
     def unit(self, value: object) -> float | None:
-        """The coordinate of a value, or None for a value that this dimension cannot take."""
+        """Return the coordinate of a value, or None if this dimension cannot take the value."""
 
     @abstractmethod
     def snap(self, units: Array) -> Array:
@@ -43,7 +43,7 @@ class Dimension(ABC):
 
     @abstractmethod
     def grid(self) -> Iterator[float]:
-        """One snapped coordinate for each value. A continuum gives a single NaN."""
+        """Yield one snapped coordinate for each value. A continuous range yields a single NaN."""
 
     @abstractmethod
     def _describe(self) -> Json: ...
@@ -352,6 +352,7 @@ _TYPES: dict[str, type[Dimension]] = {"float": Float, "int": Int, "categorical":
 
 
 def dimension_from_json(described: object) -> Dimension:
+    """Build a dimension from its JSON form, or raise an error that says what is wrong."""
     if not isinstance(described, Mapping) or "type" not in described:
         raise InputError(
             'Expected Float, Int, Categorical or their JSON form, such as {"type": "float", '

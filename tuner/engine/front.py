@@ -8,16 +8,16 @@ from tuner.engine.trial import Trial
 
 
 class Front:
-    """With one objective, it is the best trial alone."""
+    """The non-dominated trials so far. With one objective, that is the best trial alone."""
 
     def __init__(self, objectives: Objectives) -> None:
         self._objectives = objectives
         self.trials: list[Trial] = []
         self.merits: Array = np.empty((0, len(objectives)))
-        """A row for each of the trials."""
+        """The merits of the `trials`, with a row for each trial and a column for each objective."""
 
     def add(self, trial: Trial) -> bool:
-        """Whether it moves the front. A tie joins the front, but does not move it."""
+        """Offer a trial, and return whether it moves the front. A tie joins without moving it."""
         if trial.result is None or trial.violation:
             return False
         merits = np.array(self._objectives.merits(trial.result))
@@ -34,6 +34,6 @@ class Front:
         return not is_as_good.any()
 
     def ranked(self) -> list[Trial]:
-        """From the best in the first objective to the worst."""
+        """Return the trials from the best in the first objective to the worst."""
         numbers = [trial.number for trial in self.trials]
         return [self.trials[index] for index in np.lexsort([numbers, *-self.merits.T[::-1]])]

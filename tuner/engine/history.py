@@ -18,12 +18,12 @@ class History:
         self.trials: dict[int, Trial] = {}
         self.points: dict[int, Array] = {}
         self.finished: list[Trial] = []
-        """In the order of finishing."""
+        """The trials that have ended, in the order in which they did."""
         self.open: dict[int, Trial] = {}
         self.curves: dict[int, Curve] = {}
-        """Those of the open trials. A trial has its own only once it is finished."""
+        """The curves of the open trials. A `Trial` holds its own curve only once it has ended."""
         self.front = Front(plan.objectives)
-        self._visitors: dict[Hashable, int] = {}
+        self._numbers_by_point: dict[Hashable, int] = {}
         self._all_points = plan.space.all_points()
         self._unvisited: Array | None = next(self._all_points)
 
@@ -38,7 +38,9 @@ class History:
             return
         if known is None or known.position != trial.position:
             self.points[trial.number] = self._plan.space.point(trial.position)
-            self._visitors.setdefault(self._plan.space.key(self.points[trial.number]), trial.number)
+            self._numbers_by_point.setdefault(
+                self._plan.space.key(self.points[trial.number]), trial.number
+            )
         self.trials[trial.number] = trial
         if trial.status == "running":
             self.open[trial.number] = trial
@@ -50,19 +52,19 @@ class History:
             self.front.add(trial)
 
     def with_curve(self, trial: Trial) -> Trial:
-        """An open trial with what it has reported so far."""
+        """Return the trial with the scores that it has reported so far."""
         curve = self.curves.get(trial.number)
         return replace(trial, curve=dict(curve.scores)) if curve and curve.scores else trial
 
-    def visitor(self, point: Array) -> Trial | None:
-        number = self._visitors.get(self._plan.space.key(point))
+    def trial_at(self, point: Array) -> Trial | None:
+        number = self._numbers_by_point.get(self._plan.space.key(point))
         return None if number is None else self.trials[number]
 
     def has_visited(self, point: Array) -> bool:
-        return self._plan.space.key(point) in self._visitors
+        return self._plan.space.key(point) in self._numbers_by_point
 
     def is_exhausted(self) -> bool:
-        """Whether every point has had its trial. The search for one resumes where it stopped."""
+        """Return whether every point has had a trial. Each call goes on where the last stopped."""
         while self._unvisited is not None and self.has_visited(self._unvisited):
             self._unvisited = next(self._all_points, None)
         return self._unvisited is None

@@ -9,7 +9,7 @@ from tuner.engine.trial import Trial
 
 
 class MemoryStorage:
-    """The run's own history has the trials, so this holds little but the budgets."""
+    """A `Storage` that holds little but the budgets, since the run's history has the trials."""
 
     job_id = None
 

@@ -1,4 +1,4 @@
-"""Which trial is better. No other code looks at a direction."""
+"""The comparison of scores. No other code looks at whether higher or lower is better."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -13,25 +13,25 @@ from tuner.errors import InputError, storable, unknown_name
 
 Direction = Literal["maximize", "minimize"]
 Directions = Direction | Mapping[str, Direction]
-"""That of the one score, or of each objective by its name."""
+"""The direction of a study's one score, or that of each objective by its name."""
 ScoreLike = SupportsFloat | Mapping[str, SupportsFloat]
 
 MOST_OBJECTIVES = 4
-"""With more, nearly every trial is on the front."""
+"""With more objectives than this, nearly every trial would be on the front."""
 _LONGEST_NAME = 100
 LONGEST_ERROR = 10_000
-"""The characters that are kept of a failed trial's message."""
+"""How many characters of a failed trial's message are kept."""
 
 Scores = TypeVar("Scores", float, Array)
 
 
 @dataclass(frozen=True)
 class Objectives:
-    """What a run aims at.
+    """The directions of a run's scores.
 
     The rest of the code compares *merits*: scores turned so that higher is better, with minus
-    infinity for a trial that cannot win. With several objectives no trial is the best, and
-    `merit` and `score` are those of the first.
+    infinity for a trial that cannot win. With several objectives no trial is the best, and the
+    methods `merit` and `score` use the first objective.
     """
 
     direction: Directions
@@ -56,7 +56,7 @@ class Objectives:
 
     @cached_property
     def names(self) -> list[str]:
-        """None for a study's one score, unless it was given a name."""
+        """The names of the objectives. The list is empty for a single score without a name."""
         return list(self.direction) if isinstance(self.direction, Mapping) else []
 
     @cached_property
@@ -75,17 +75,17 @@ class Objectives:
         return self.merit(merit)
 
     def merits(self, score: Score) -> list[float]:
-        """One for each objective."""
+        """Return a score as a list with one merit for each objective."""
         values = [score[name] for name in self.names] if isinstance(score, dict) else [score]
         pairs = zip(values, self._directions, strict=True)
         return [value if direction == "maximize" else -value for value, direction in pairs]
 
     def merit_of(self, trial: Trial) -> float:
-        """Only a complete trial that breaks no constraint can win."""
+        """Return a trial's merit, which is minus infinity unless it is complete and feasible."""
         return -math.inf if trial.score is None or trial.violation else self.merit(trial.score)
 
     def best(self, trials: Iterable[Trial]) -> Trial | None:
-        """A tie goes to the earlier trial. None if no trial can win."""
+        """Return the best trial, the earliest of any that tie, or None if no trial can win."""
         can_win = [trial for trial in trials if self.merit_of(trial) > -math.inf]
         return max(can_win, key=lambda trial: (self.merit_of(trial), -trial.number), default=None)
 
@@ -94,13 +94,13 @@ class Objectives:
         return sorted(known, key=lambda score: -self.merit(score))
 
     def only(self, name: str) -> "Objectives":
-        """As if this objective were the only one. `Trial.only` goes with it."""
+        """Return one of several objectives as if it were the only one. See also `Trial.only`."""
         if name not in self.names:
             raise unknown_name("objective", name, self.names)
         return Objectives({name: self._directions[self.names.index(name)]})
 
     def checked(self, given: object) -> Score:
-        """A user's score as one number or, for several objectives, as one for each."""
+        """Check a user's score, and return it as a number, or a dict for several objectives."""
         if not (self.names and isinstance(given, Mapping)):
             if len(self) > 1:
                 listed = ", ".join(self.names)
@@ -117,7 +117,7 @@ class Objectives:
     def outcome(
         self, score: object, error: object = None, pruned: bool = False, notes: object = None
     ) -> Outcome:
-        """From what a user has passed to `tell`."""
+        """Check what a user has passed to `tell`, and return it as an `Outcome`."""
         if (score is not None) + (error is not None) + checks.flag("pruned", pruned) != 1:
             raise InputError("Tell either a score or an error, or that the trial was pruned.")
         told = Outcome("pruned" if pruned else "failed", notes=checks.notes(notes))

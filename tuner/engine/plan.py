@@ -1,4 +1,4 @@
-"""Everything that decides a run's trials, and when it stops."""
+"""The plan of a run: everything that decides its trials, and when it stops."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -37,6 +37,8 @@ WINDOW = 4
 
 @dataclass
 class Plan:
+    """A run's space, settings and budgets, checked and with every default filled in."""
+
     space: Space
     direction: Directions
     seed: int
@@ -50,11 +52,12 @@ class Plan:
     repair: Repair | None = None
     penalty: Penalty | None = None
     portfolio: Sequence[Params] = ()
-    """Whole settings that are known to be good, to try after the warm start and never to prune.
-    With them, each space of a list is a niche, whose trials race only against each other."""
+    """Parameter sets that are known to be good. They are tried after the warm start, and are never
+    pruned. With a portfolio, each space of a list is a niche, whose trials race only against each
+    other."""
     fidelity: str | None = None
-    """With a portfolio, a parameter such as the number of rows: more is better, but takes longer.
-    It is not searched. It starts at the portfolio's value, and grows as the time allows."""
+    """The name of a parameter, such as the number of rows, of which more is better but takes
+    longer. It is not searched. It starts at the portfolio's value, and grows as the time allows."""
     max_steps: int | None = None
     """The step at which a trial that reports a learning curve is complete."""
 
@@ -85,15 +88,15 @@ class Plan:
         return Objectives(self.direction)
 
     def portfolio_key(self, params: Params) -> Hashable:
-        """Equal for the same settings, at whichever fidelity."""
+        """Return a key that is equal for the same parameters at any fidelity."""
         return identity({name: value for name, value in params.items() if name != self.fidelity})
 
     def progress(self, number: int) -> float:
-        """The share of the budget that is spent at a trial. Without a budget, all of it."""
+        """Return the share of the trials that is spent at trial `number`, or 1 without a limit."""
         return min(1.0, number / self.n_trials) if self.n_trials else 1.0
 
     def to_json(self) -> Json:
-        """Without the budgets, which may grow, and the constraints, which are code."""
+        """Return the plan without its budgets, which may grow, and constraints, which are code."""
         return {
             "space": self.space.to_json(),
             "direction": self.direction,

@@ -1,4 +1,4 @@
-"""The four seams of the search.
+"""The four interfaces that a search is built from.
 
     Sampler     proposes the next trial            tuner.swarm
     Evaluator   measures a trial, step by step     tuner.study.folds
@@ -20,13 +20,13 @@ from tuner.engine.values import Params
 
 
 class Sampler(Protocol):
-    """It is made for a plan and a history, and keeps no state that those cannot rebuild."""
+    """Proposes trials. It keeps no state that its plan and the history could not rebuild."""
 
     def propose(self, number: int) -> Trial | None:
-        """The trial of this number, or None if no new parameter set can be found."""
+        """Return the trial of this number, or None if no new parameter set can be found."""
 
     def stop_rule(self) -> RuleStop | None:
-        """The rule that says to stop now, if one does."""
+        """Return the name of the stop rule that is met now, if one is."""
 
 
 class Evaluator(Protocol):
@@ -40,12 +40,12 @@ class Evaluator(Protocol):
         """How many measurements make a trial complete."""
 
     def measure(self, params: Params, step: int) -> Measurement:
-        """What it raises fails the trial."""
+        """Measure one step. An exception fails the trial."""
 
     def outcome(
         self, status: TrialStatus, measured: Mapping[int, Measurement], error: str | None
     ) -> Outcome:
-        """A trial's result, from the steps that counted."""
+        """Return a trial's result, given the measurements of the steps that counted."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,16 @@ class Estimate:
 
     score: float
     uncertainty: float
-    """Its variance, from 0 for a complete trial to 1 after a single step."""
+    """The estimate's relative variance, from 0 for a complete trial to 1 after a single step."""
     cost: float = 1.0
     """For a training, the share of its steps that it took."""
 
 
 class Pruner(Protocol):
-    """Reads a trial's measurements as merits, where higher is better.
+    """Decides when to stop a trial, from its steps' merits, for which higher is better.
 
-    Its answers may depend only on the trials that it has learned, so that a resumed run prunes
-    the same ones.
+    Its answers may depend only on the trials that it has learned, so that a resumed run prunes the
+    same ones.
     """
 
     def __init__(self, n_steps: int) -> None: ...
@@ -80,10 +80,11 @@ class Pruner(Protocol):
         """Take note of a complete trial, with a merit for every step."""
 
     def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
-        """After how many steps to stop a trial with these merits on the first of its `order`.
+        """Return after how many steps a trial should stop, or None if it should go on.
 
-        Several steps may arrive at once, so it must be the earliest point at which to stop, or the
-        trials would depend on the workers. `merits` may be empty.
+        `merits` belong to the first steps of `order`, and may be empty. Several steps may arrive at
+        once, so the answer must be the earliest point at which to stop. Otherwise the trials would
+        depend on the workers.
         """
 
 
@@ -96,13 +97,13 @@ class Snapshot:
     seconds: float = 0.0
     is_cancelled: bool = False
     news: Sequence[Trial] = ()
-    """Trials that began or ended elsewhere, in that order, with their parameters as JSON."""
+    """The trials that began or ended elsewhere, in that order, with their parameters as JSON."""
     reports: Sequence[StepReport] = ()
     """What the open trials have reported elsewhere, in order."""
 
 
 class Transaction(Protocol):
-    """Its writes count together or not at all."""
+    """Access to a stored run, whose writes are committed together or not at all."""
 
     snapshot: Snapshot
 
@@ -110,7 +111,7 @@ class Transaction(Protocol):
         """Take over an open trial whose holder is gone, and give its number."""
 
     def is_taken_over(self, number: int) -> bool:
-        """Whether the caller once held this open trial, and another has taken it since."""
+        """Return whether the caller once held this open trial, and another has taken it since."""
 
     def add(self, trial: Trial) -> None:
         """Write a trial that has just been asked, or whose result comes from elsewhere."""
@@ -141,12 +142,13 @@ class Storage(Protocol):
 
     @property
     def job_id(self) -> int | None:
-        """None if nothing outlives this process."""
+        """The id of the stored job, or None if nothing outlives this process."""
 
     def transaction(
         self, *, write: bool, from_start: bool = False, is_durable: bool = True
     ) -> AbstractContextManager[Transaction]:
-        """Its news are the trials since the last transaction or, `from_start`, all of them.
+        """Begin a transaction, whose snapshot has the trials since the last one.
 
-        Unless it `is_durable`, a power cut may lose it, though a killed process does not.
+        With `from_start`, the snapshot has all trials. Unless the transaction `is_durable`, a power
+        cut may lose it, though a killed process does not.
         """

@@ -1,4 +1,4 @@
-"""What a user may set about the swarm."""
+"""The swarm's settings: as a user gives them, and with every default filled in."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ Boundary = Literal["clip", "reflect", "random"]
 Topology = Literal["global", "ring", "nearest", "random"]
 
 HIGH_INERTIA, LOW_INERTIA = 0.9, 0.4
-"""The ends of every schedule, as Shi and Eberhart proposed them."""
+"""The ends of every inertia schedule, as Shi and Eberhart proposed them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class SwarmSettings:
 
     @classmethod
     def of(cls, given: "SwarmLike") -> "SwarmSettings":
-        """Settings from themselves, their JSON form or nothing."""
+        """Return `SwarmSettings` for an instance, a dict of its fields, or None."""
         if given is None or isinstance(given, SwarmSettings):
             return given or cls()
         if not isinstance(given, Mapping):
@@ -109,7 +109,7 @@ class SwarmSettings:
         return cls(**cast(Json, given))
 
     def rules(self, **defaults: object) -> "SwarmRules":
-        """With what is unset taken from the caller's `defaults`, or else the usual ones."""
+        """Fill in each unset field from the caller's `defaults`, or else with its usual value."""
         given = self._given()
         is_guided = (defaults | given).get("guide", True)
         usual: Json = {} if is_guided else {"size": 20, "speed_limit": 0.5}
@@ -139,7 +139,7 @@ SwarmLike = SwarmSettings | Mapping[str, object] | None
 
 @dataclass(frozen=True)
 class SwarmRules:
-    """`SwarmSettings` with every default filled in. A run stores these, so it outlives defaults."""
+    """`SwarmSettings` with every default filled in. A run stores these, as defaults may change."""
 
     guide: bool = True
     size: int = 10
@@ -167,11 +167,11 @@ class SwarmRules:
 
     @property
     def allows_niches(self) -> bool:
-        """They replace the topology and need the guide, so a user who sets either gets none."""
+        """Whether niches may be used. They need the guide, and replace any other topology."""
         return self.guide and self.topology == "global"
 
     def instability(self) -> str | None:
-        """Why the particles' paths will not converge, if they will not."""
+        """Return a warning if the particles' paths will not converge, and otherwise None."""
         w = LOW_INERTIA if isinstance(self.inertia, str) else self.inertia  # where a schedule ends
         pull = self.cognitive + self.social
         limit = 24 * (1 - w * w) / (7 - 5 * w) if abs(w) < 1 else 0

@@ -20,8 +20,10 @@ INACTIVE = -1.0
 
 @dataclass
 class Axis:
+    """One coordinate of the unit cube, with the dimension that gives it a value."""
+
     name: str | None
-    """None for the axis that chooses between the alternatives of a list of spaces."""
+    """The parameter's name, or None for the axis that chooses among the spaces of a list."""
     dimension: Dimension
     needs: dict[int, list[float]] = field(default_factory=dict)
     """For each parent axis, the coordinates at which this one is active."""
@@ -62,17 +64,17 @@ class Space:
 
     @property
     def axes_by_alternative(self) -> list[Mask]:
-        """For each space of a list, or for the only one, which axes are its own."""
+        """A mask of its own axes for each space of a list, or for the only space."""
         sizes = [len(alternative) for alternative in self._alternatives]
         owners = np.r_[[-1] * self._has_alternatives, np.repeat(range(len(sizes)), sizes)]
         return [owners == index for index in range(len(sizes))]
 
     def alternative_at(self, position: Sequence[float] | Array) -> int:
-        """The index of the space that a position is in."""
+        """Return the index, in a list of spaces, of the one that a position is in."""
         return int(self.axes[0].dimension.value(position[0])) if self._has_alternatives else 0
 
     def points(self, positions: Array) -> Array:
-        """The point of each row of `positions`."""
+        """Return the point of each row of `positions`."""
         points = np.empty_like(positions)
         for index in self._parents_first:
             axis = self.axes[index]
@@ -86,7 +88,7 @@ class Space:
         return point
 
     def params(self, position: Sequence[float] | Array) -> Params:
-        """The active parameters at a position."""
+        """Return the active parameters at a position."""
         return {
             axis.name: axis.dimension.value(unit)
             for axis, unit in zip(self.axes, self.point(position).tolist(), strict=True)
@@ -94,7 +96,7 @@ class Space:
         }
 
     def key(self, point: Array) -> Hashable:
-        """Equal for points with equal parameters, also where the spaces of a list overlap."""
+        """Return a key that is equal for equal parameters, also where spaces of a list overlap."""
         return (
             identity(self.params(np.maximum(point, 0)))
             if self._has_alternatives
@@ -102,7 +104,7 @@ class Space:
         )
 
     def position(self, params: Any, near: Array | None = None) -> Array:
-        """A position with these parameters, and the others as at `near`, or else in the middle."""
+        """Return a position with these parameters. The others are as at `near`, or central."""
         if not isinstance(params, Mapping):
             raise InputError(f"Expected a dict of parameters, not {params!r}.")
         for name in params.keys() - self.names:
@@ -116,7 +118,7 @@ class Space:
         raise errors[0] if len(errors) == 1 else InputError(f"No space of the list holds {params}.")
 
     def restore(self, stored: Mapping[str, Any], position: Sequence[float] | Array) -> Params:
-        """Parameters from their JSON form: floats as stored, the rest as the objects they were."""
+        """Rebuild parameters from JSON: floats as stored, and the rest as their own objects."""
         params = self.params(position)
         for axis, unit in zip(self.axes, self.point(position), strict=True):
             if axis.name and unit != INACTIVE and isinstance(axis.dimension, Float):
@@ -124,7 +126,7 @@ class Space:
         return params
 
     def all_points(self) -> Iterator[Array]:
-        """Every point once, lazily. An active axis with endless values is NaN."""
+        """Yield every point once. The coordinate of an active continuous axis is NaN."""
         point = np.full(len(self), INACTIVE)
         # An odometer with one wheel for each axis; recursion would limit the number of axes.
         wheels = [self._options(self._parents_first[0], point)]

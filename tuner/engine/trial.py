@@ -18,9 +18,9 @@ class Measurement:
     seconds: float
     details: Json | None = None
     smooth: float | None = None
-    """Where the score is a coarse count, a finer one in the same direction to search by."""
+    """If the score is a coarse count, a finer score in the same direction to search by."""
     output: object = None
-    """For the loop's caller. It is not stored with the trial."""
+    """Anything that the loop's caller needs, such as predictions. It is not stored."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Trial:
         )
 
     def __setstate__(self, pickled: Json) -> None:
-        """One that an earlier release pickled gets the fields that it lacks."""
+        """Unpickle a trial, with defaults for any fields that an earlier release lacked."""
         Trial.__init__(self, **pickled)
 
     @property
@@ -119,18 +119,18 @@ class Trial:
 
     @property
     def result(self) -> Score | None:
-        """Its score or, if the study has several objectives, its scores."""
+        """The trial's score or, if the study has several objectives, its scores."""
         return self.scores if len(self.scores or {}) > 1 else self.score
 
     def only(self, objective: str) -> "Trial":
-        """As if one of several objectives were the only one."""
+        """Return the trial as if one of several objectives were the only one."""
         score, curve = self.scores[objective] if self.scores else None, self.curve
         if isinstance(next(iter(curve.values()), None), dict):
             curve = {step: cast(Json, scores)[objective] for step, scores in curve.items()}
         return replace(self, score=score, curve=curve)
 
     def smoothed(self) -> "Trial":
-        """With the scores that the search goes by, which are finer if the metric is a count."""
+        """Return the trial with the scores that guide the search, which are finer for a count."""
         if not (scores := (self.details or {}).get("smooth")):
             return self
         score = None if self.score is None else sum(scores) / len(scores)
@@ -138,5 +138,5 @@ class Trial:
 
     @property
     def state(self) -> str:
-        """The status as tables show it, where a score that cannot win must not look like others."""
+        """The status as tables show it, with "infeasible" for a complete trial that cannot win."""
         return "infeasible" if self.status == "complete" and self.violation else self.status

@@ -6,7 +6,7 @@ from tuner.engine.trial import Trial
 
 
 def trial_table(trials: Sequence[Trial]) -> tuple[list[str], list[dict[str, object]]]:
-    """The header, and for each trial the cells that it has."""
+    """Return the column names, and for each trial a dict of the cells that it has."""
     objectives = next((list(t.result) for t in trials if isinstance(t.result, dict)), [])
     header = ["number", "particle", "status"]
     header += [f"score_{name}" for name in objectives] or ["score"]

@@ -1,4 +1,4 @@
-"""Parameter values as keys, and as JSON."""
+"""The conversion of parameter values to hashable keys and to JSON."""
 
 import inspect
 import math
@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 def identity(choice: object) -> Hashable:
-    """A hashable stand-in that is equal for equal choices, but keeps True, 1 and 1.0 apart.
+    """Return a hashable key that is equal for equal choices, but keeps True, 1 and 1.0 apart.
 
     Estimators tell those apart too: ``max_features=1`` is one feature and ``1.0`` is all of them.
     """
@@ -34,7 +34,7 @@ def identity(choice: object) -> Hashable:
 
 
 def plain(value: object) -> Any:
-    """A value as strict JSON can hold it. Other objects become text that is the same every run."""
+    """Convert a value to strict JSON. Other objects become text that is the same in every run."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):

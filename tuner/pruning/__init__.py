@@ -14,7 +14,7 @@ from tuner.pruning import curves, racing
 def estimated(
     trial: Trial, best: Trial | None, objectives: Objectives, plan: Plan
 ) -> Estimate | None:
-    """What a trial would have scored, if it was pruned and its steps tell."""
+    """Estimate what a pruned trial would have scored. Return None if that cannot be done."""
     if trial.status != "pruned":
         return None
     if trial.folds:

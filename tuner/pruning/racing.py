@@ -15,11 +15,11 @@ from tuner.engine.protocols import Estimate
 from tuner.engine.trial import Trial
 
 _LEADERS = 6
-"""The best so many trials show how much a trial's lead varies from fold to fold."""
+"""This many of the best trials show how much a trial's lead varies from fold to fold."""
 _TWIN_FOLDS = 2
-"""A trial that ties with a leader on so many folds is the same model."""
+"""A trial that ties with a leader on this many folds is taken to be the same model."""
 _FINE_SCORES = 5
-"""Ties mean something only if two scores can differ by less than the noise over this."""
+"""Ties count only if two scores have differed by less than the noise divided by this."""
 _USUAL_FOLDS = 5
 
 
@@ -38,7 +38,7 @@ class NoPruning:
 
 
 class Racing:
-    """A `Pruner` for steps that are folds. First come those on which the leaders differ most."""
+    """A `Pruner` for folds. The folds on which the best trials differ most are run first."""
 
     def __init__(self, n_steps: int) -> None:
         self.step_order = list(range(n_steps))
@@ -46,11 +46,11 @@ class Racing:
         self._noise = np.zeros(n_steps)
         """For each fold, the variance of a difference from the best around its mean."""
         self._are_ties_rare = False
-        """Whether scores are so fine that equal ones show the same model, unlike a count's."""
+        """Whether the metric is so fine that equal scores mean the same model."""
 
     @property
     def best(self) -> dict[int, float]:
-        """The best trial's scores by fold, or none."""
+        """The best trial's merits by fold. It is empty until a trial has been learned."""
         return dict(enumerate(self._leaders[0])) if self._leaders else {}
 
     def learn(self, merits: list[float]) -> None:
@@ -70,7 +70,7 @@ class Racing:
         self._are_ties_rare = bool(finest < np.sqrt(squares.mean()) / _FINE_SCORES)
 
     def stops_after(self, order: list[int], merits: Sequence[float]) -> int | None:
-        """A trial stops when it is more than one standard error behind the best."""
+        """Stop a trial once it is more than one standard error behind the best."""
         n_folds = len(order)
         judged = order[: min(len(merits), n_folds - 1)]
         if not (self._leaders and judged):

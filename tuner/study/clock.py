@@ -4,12 +4,12 @@ import time
 
 
 class Clock:
-    """It runs from a run's first trial to its end, and goes on from there if the run does."""
+    """A stopwatch that runs from a run's first trial to its end, and goes on if it is resumed."""
 
     def __init__(self) -> None:
         self._spent = 0.0
         self._zero: float | None = None
-        """When it would have read zero, while it runs."""
+        """The monotonic time at which it would have read zero, or None while it is stopped."""
 
     @property
     def seconds(self) -> float:
@@ -17,12 +17,12 @@ class Clock:
         return max(running, self._spent)
 
     def start(self) -> None:
-        """It may be running already."""
+        """Start the clock, unless it is running already."""
         self._zero = self._zero or time.monotonic() - self._spent
 
     def stop(self) -> None:
         self._spent, self._zero = self.seconds, None
 
     def catch_up(self, seconds: float) -> None:
-        """With the time that is stored for the run, which other processes may have added to."""
+        """Advance to the run's stored time, which other processes may have added to."""
         self._spent = max(self._spent, seconds)

@@ -23,8 +23,8 @@ Data = Any
 """Whatever an estimator takes as X or y: an array, a frame, a sparse matrix or a list."""
 Scorer = Callable[..., float | dict[str, float | str]]
 
-_MOST_PREPARED_BYTES = 256 * 2**20
-"""Of preprocessed folds that each worker keeps."""
+_MOST_CACHED_BYTES = 256 * 2**20
+"""Each worker keeps up to this many bytes of preprocessed folds."""
 
 
 class MeanOverFolds:
@@ -52,19 +52,21 @@ class MeanOverFolds:
 
 
 @dataclass
-class _Prepared:
-    """A pipeline's leading steps fitted on one fold, and what they make of its training rows."""
+class _FittedHead:
+    """A pipeline's leading steps, fitted on one fold, with the rows that they have transformed."""
 
-    head: Pipeline
+    pipeline: Pipeline
     train: Data
     test: Data = None
 
 
 @dataclass
-class Fitted:
+class FoldModel:
+    """An estimator that has been fitted on the training rows of one fold."""
+
     model: BaseEstimator
     fold: int
-    prepared: _Prepared | None = None
+    head: _FittedHead | None = None
 
 
 @dataclass
@@ -85,11 +87,11 @@ class CrossValidation(MeanOverFolds):
     # Workers are other processes, so the caller's settings have to travel too.
     config: Json = field(default_factory=sklearn.get_config)
     warning_filters: list[object] = field(default_factory=lambda: list(warnings.filters))
-    _prepared: dict[int, _Prepared] = field(default_factory=dict)
-    _prepared_bytes: float = 0
+    _cached_heads: dict[int, _FittedHead] = field(default_factory=dict)
+    _cached_bytes: float = 0
 
     def configured(self, params: Params) -> BaseEstimator:
-        """A fresh estimator. Parameters are cloned too, because a choice may be an estimator."""
+        """Return a clone with these parameters, which are cloned too as they may be estimators."""
         return clone(self.estimator).set_params(**clone(dict(params), safe=False))
 
     @property
@@ -102,47 +104,48 @@ class CrossValidation(MeanOverFolds):
             score = float(cast(float, self.score(self.fit(params, step))))
             return Measurement(score, time.perf_counter() - start)
 
-    def fit(self, params: Params, fold: int) -> Fitted:
+    def fit(self, params: Params, fold: int) -> FoldModel:
         model, train = self.configured(params), self.splits[fold][0]
         if not self.fixed_steps:
             fit_params = self._take(self.fit_params, train)
             model.fit(self._rows(model, train, train), *self._labels(train), **fit_params)
-            return Fitted(model, fold)
-        prepared = self._prepare(model, fold, train)
+            return FoldModel(model, fold)
+        head = self._fitted_head(model, fold, train)
         tail = model[self.fixed_steps :]
-        tail.fit(copy.deepcopy(prepared.train), *self._labels(train))  # it may work in place
-        model.steps = [*prepared.head.steps, *tail.steps]
-        return Fitted(model, fold, prepared)
+        tail.fit(copy.deepcopy(head.train), *self._labels(train))  # it may work in place
+        model.steps = [*head.pipeline.steps, *tail.steps]
+        return FoldModel(model, fold, head)
 
     def score(
-        self, fitted: Fitted, *, on_training_rows: bool = False
+        self, fitted: FoldModel, *, on_training_rows: bool = False
     ) -> float | dict[str, float | str]:
-        model, prepared, (train, test) = fitted.model, fitted.prepared, self.splits[fitted.fold]
+        model, head, (train, test) = fitted.model, fitted.head, self.splits[fitted.fold]
         rows = train if on_training_rows else test
-        if prepared and self.scores_output_only and not on_training_rows:
-            if prepared.test is None:
-                prepared.test = _transform(prepared.head, self._rows(model, test, train))
-            model, X = model[self.fixed_steps :], copy.deepcopy(prepared.test)
+        if head and self.scores_output_only and not on_training_rows:
+            if head.test is None:
+                head.test = _transform(head.pipeline, self._rows(model, test, train))
+            model, X = model[self.fixed_steps :], copy.deepcopy(head.test)
         else:
             X = self._rows(model, rows, train)
         return self.scorer(model, X, *self._labels(rows), **self._take(self.score_params, rows))
 
     @contextmanager
     def callers_settings(self) -> Iterator[None]:
+        """Apply the scikit-learn configuration and the warning filters of the calling process."""
         with sklearn.config_context(**self.config), warnings.catch_warnings():
             warnings.filters[:] = self.warning_filters  # type: ignore[index]
             yield
 
-    def _prepare(self, model: Pipeline, fold: int, train: Indices) -> _Prepared:
-        if fold in self._prepared:
-            return self._prepared[fold]
-        head = model[: self.fixed_steps]
-        X = head.fit_transform(self._rows(model, train, train), *self._labels(train))
-        prepared, size = _Prepared(head, X), size_in_bytes(X)
-        if self._prepared_bytes + size <= _MOST_PREPARED_BYTES:
-            self._prepared[fold] = prepared
-            self._prepared_bytes += size
-        return prepared
+    def _fitted_head(self, model: Pipeline, fold: int, train: Indices) -> _FittedHead:
+        if fold in self._cached_heads:
+            return self._cached_heads[fold]
+        pipeline = model[: self.fixed_steps]
+        X = pipeline.fit_transform(self._rows(model, train, train), *self._labels(train))
+        head, size = _FittedHead(pipeline, X), size_in_bytes(X)
+        if self._cached_bytes + size <= _MOST_CACHED_BYTES:
+            self._cached_heads[fold] = head
+            self._cached_bytes += size
+        return head
 
     def _rows(self, model: BaseEstimator, rows: Indices, train: Indices) -> Data:
         if not get_tags(model).input_tags.pairwise:
@@ -155,7 +158,7 @@ class CrossValidation(MeanOverFolds):
         return () if self.y is None else (_safe_indexing(self.y, rows),)
 
     def _take(self, params: Params, rows: Indices) -> Params:
-        """Parameters with one entry for each row, such as weights, follow their rows."""
+        """Select these rows of each parameter that has one entry for each row, as weights do."""
         return {
             name: _safe_indexing(indexable(value)[0], rows)
             if _length(value) == _length(self.X)
@@ -173,7 +176,7 @@ def _transform(head: Pipeline, X: Data) -> Data:
 
 
 def size_in_bytes(X: Data) -> float:
-    """Roughly. What is not a table of some kind counts as too large to keep."""
+    """Estimate the memory that `X` takes. Anything without a shape counts as infinite."""
     if scipy.sparse.issparse(X):
         return 12.0 * int(X.nnz)
     if isinstance(X, np.ndarray):

@@ -8,7 +8,7 @@ from tuner.engine.values import Params
 
 
 class AskAndTell(Protocol):
-    """`StudyState` says what each method does."""
+    """The methods that `StudyState` and `RemoteState` share. `StudyState` describes them."""
 
     plan: Plan
 

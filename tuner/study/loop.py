@@ -1,4 +1,4 @@
-"""The one run loop: ask, measure steps, tell.
+"""The loop that runs a search over folds: ask for a trial, measure its steps, tell its result.
 
 Trials end in the order of their numbers, each judged against all before it. Trial n is proposed,
 and its steps are ordered, from the results up to n - window. So nothing depends on which worker
@@ -15,7 +15,7 @@ from tuner.engine.protocols import Evaluator, Pruner
 from tuner.engine.trial import Measurement, Outcome, Trial
 from tuner.engine.values import Params
 from tuner.pruning.racing import NoPruning, Racing
-from tuner.study.open_trials import OpenTrial, by_need
+from tuner.study.open_trials import OpenTrial, by_priority
 from tuner.study.state import StudyState
 from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 
@@ -25,9 +25,10 @@ _LARGEST_SCORE = 1e150
 
 @dataclass(frozen=True)
 class Hooks:
-    """Where the loop's caller takes part. Each may stop the run by raising."""
+    """The callbacks of the loop. Each may stop the run by raising an exception."""
 
     on_trial: Callable[[Trial], object] = lambda trial: None
+    """Called with each trial once it has ended."""
     on_complete: Callable[[Trial, Mapping[int, Measurement]], object] = lambda trial, steps: None
     """Called with a complete trial and its measurements, before it is told."""
     on_failure: Callable[[Failure], object] = lambda failure: None
@@ -35,7 +36,7 @@ class Hooks:
     on_tick: Callable[[], object] = lambda: None
     """Called several times a second."""
     pauses: Callable[[], bool] = lambda: False
-    """While it is true, no further trial is begun, so the run ends with those that are open."""
+    """While it returns True, no trial is begun, so the run ends with those that are open."""
 
 
 def run(
@@ -47,9 +48,10 @@ def run(
     step_timeout: float | None = None,
     hooks: Hooks | None = None,
 ) -> None:
-    """Run until the study stops. After an exception, its open trials are still open.
+    """Run trials until the study stops. After an exception, its open trials stay open.
 
-    The `workers` hold the `evaluator`, or copies of it.
+    The `workers` must hold the `evaluator`, or copies of it. Trials are raced unless `prunes` is
+    false, and a step that takes longer than `step_timeout` seconds fails its trial.
     """
     pruner = Racing if prunes else NoPruning
     _Loop(study, evaluator, pruner, workers, step_timeout, hooks or Hooks()).run()
@@ -68,12 +70,12 @@ class _Loop:
         self._objectives, self._window = self.study.plan.objectives, self.study.plan.window or 1
         self._open: list[OpenTrial] = []
         self.pruner = self.new_pruner(self.evaluator.n_steps)
-        """It learns every trial. Where there are niches, it only orders the steps."""
+        """The pruner that learns every trial. Where there are niches, it only orders the steps."""
         self._niche_pruners: dict[int, Pruner] = defaultdict(
             lambda: self.new_pruner(self.evaluator.n_steps)
         )
         self._orders = dict.fromkeys(range(self._window), self.pruner.step_order)
-        """For each coming trial, the order of its steps."""
+        """The order of the steps for each coming trial, by its number."""
         self._has_result = False
         self._portfolio = set(map(self.study.plan.portfolio_key, self.study.plan.portfolio))
 
@@ -139,7 +141,7 @@ class _Loop:
                 self.workers.abandon((open_trial.trial.number, step))
 
     def _outcome(self, open_trial: OpenTrial) -> Outcome | None:
-        """How the trial ends as things stand, or None if that takes more steps."""
+        """Return how the trial ends, or None if more steps are needed to tell."""
         measured, failure = open_trial.leading_results()
         if steps := open_trial.stops_after():
             return self.evaluator.outcome("pruned", dict(islice(measured.items(), steps)), None)
@@ -152,7 +154,7 @@ class _Loop:
         if self.workers.idle <= 0:
             return
         contenders = [t for t in self._open if not (t.has_failed or t.stops_after())]
-        for open_trial in islice(by_need(contenders, self.pruner.best), self.workers.idle):
+        for open_trial in islice(by_priority(contenders, self.pruner.best), self.workers.idle):
             trial, step = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1
             measure = replace(call(_measure, trial.params, step), timeout=self.step_timeout)
@@ -170,6 +172,7 @@ def _checked(result: Measurement | Failure) -> Measurement | Failure:
 
 
 def commonest_failure(trials: Iterable[Trial]) -> str:
+    """Return a sentence that names the commonest error of these trials. One must have failed."""
     errors = Counter(trial.error for trial in trials if trial.error)
     error, count = errors.most_common(1)[0]
     return f"The commonest cause, in {count} of {errors.total()}: {error}"

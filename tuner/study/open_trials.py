@@ -10,22 +10,24 @@ from tuner.engine.trial import Measurement, Trial
 from tuner.workers.calls import Failure
 
 Merits = Mapping[int, float]
-"""By step."""
+"""A trial's merits by step."""
 
 
 @dataclass
 class OpenTrial:
+    """A trial whose steps are being measured in the given `order`."""
+
     trial: Trial
     order: list[int]
     objectives: Objectives
     pruner: Pruner
     started: int = 0
-    """Steps start in that order, so this many have."""
+    """How many steps of the order have been started."""
     results: dict[int, Measurement | Failure] = field(default_factory=dict)
-    """By step."""
+    """The results that have come in, by step."""
 
     def leading_results(self) -> tuple[dict[int, Measurement], Failure | None]:
-        """The results in order up to the first that is missing or failed, and that failure."""
+        """Return the results in order up to the first missing or failed one, and that failure."""
         counted: dict[int, Measurement] = {}
         for step in self.order:
             result = self.results.get(step)
@@ -35,7 +37,7 @@ class OpenTrial:
         return counted, None
 
     def merits(self) -> dict[int, float]:
-        """Those of the leading results, by step. A smooth score goes before a coarse one."""
+        """Return the merits of the leading results, from their smooth scores if they have any."""
         measured = self.leading_results()[0]
         return {
             step: self.objectives.merit(each.score if each.smooth is None else each.smooth)
@@ -43,7 +45,7 @@ class OpenTrial:
         }
 
     def stops_after(self) -> int | None:
-        """After how many steps its pruner stops it, as things stand."""
+        """Return after how many steps the pruner stops this trial, or None if it does not yet."""
         return self.pruner.stops_after(self.order, list(self.merits().values()))
 
     @property
@@ -55,10 +57,10 @@ class OpenTrial:
         return self.started < len(self.order)
 
 
-def by_need(contenders: list[OpenTrial], best: Merits) -> Iterator[OpenTrial]:
-    """Again and again, the trial whose next step the pruner is least likely to drop.
+def by_priority(contenders: list[OpenTrial], best: Merits) -> Iterator[OpenTrial]:
+    """Repeatedly yield the trial whose next step the pruner is least likely to drop.
 
-    The caller starts that step before it asks for the next.
+    The caller must start that step before it takes the next trial.
     """
     standings = []
     favourite: Merits = {}  # of an earlier open trial that looks set to raise the bar
@@ -70,7 +72,7 @@ def by_need(contenders: list[OpenTrial], best: Merits) -> Iterator[OpenTrial]:
             favourite = merits
         standings.append((contender, is_leading, is_outdone))
 
-    def doubt(standing: tuple[OpenTrial, bool, bool]) -> int:
+    def risk_of_waste(standing: tuple[OpenTrial, bool, bool]) -> int:
         contender, is_leading, is_outdone = standing
         is_waiting = len(contender.results) == contender.started
         if is_waiting:
@@ -78,9 +80,9 @@ def by_need(contenders: list[OpenTrial], best: Merits) -> Iterator[OpenTrial]:
         return 1 if is_leading else 3
 
     while standings := [standing for standing in standings if standing[0].has_steps_left]:
-        yield min(standings, key=doubt)[0]
+        yield min(standings, key=risk_of_waste)[0]
 
 
 def _lead(merits: Merits, rival: Merits) -> float:
-    """On the steps that both have; zero if there are none."""
+    """Return the mean lead over a rival on the steps that both have, or zero without any."""
     return fmean([merits[step] - rival[step] for step in merits.keys() & rival.keys()] or [0])

@@ -1,4 +1,4 @@
-"""From a user's arguments to a `Plan`, or to the request for one."""
+"""The conversion of a user's arguments to a `Plan`, or to the request for one."""
 
 import secrets
 import warnings
@@ -13,6 +13,7 @@ from tuner.errors import blaming
 
 
 def chosen_seed(given: int | None) -> int:
+    """Return the given seed, or a random one if it is None."""
     return secrets.randbelow(2**31) if given is None else given
 
 
@@ -33,7 +34,7 @@ def make_plan(
     fidelity: str | None = None,
     max_steps: int | None = None,
 ) -> Plan:
-    """With all that was left open decided. Bad input raises here."""
+    """Check a user's arguments, and return a plan with its seed and swarm settings decided."""
     with blaming("swarm"):
         rules = SwarmSettings.of(swarm).rules(**swarm_defaults or {})
     return Plan(
@@ -54,7 +55,7 @@ def make_plan(
 
 
 def as_request(options: Json) -> Json:
-    """Python keywords as a job's fields: without the unset ones, and with objects described."""
+    """Convert Python keywords to a job's JSON fields, leaving out those that are None."""
     request = {name: value for name, value in options.items() if value is not None}
     if "space" in request:
         request["space"] = Space(request["space"]).to_json()
@@ -64,6 +65,6 @@ def as_request(options: Json) -> Json:
 
 
 def warn_if_unstable(plan: Plan, stacklevel: int) -> None:
-    """`stacklevel` counts from the caller, as for `warnings.warn`."""
+    """Warn if the swarm will not converge. `stacklevel` is counted from the caller."""
     if instability := plan.swarm.instability():
         warnings.warn(instability, stacklevel=stacklevel + 1)

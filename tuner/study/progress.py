@@ -20,15 +20,17 @@ from tuner.utils.rounding import counted, score_text
 from tuner.workers.calls import Workers
 
 _LOG_SECONDS = 10.0
-"""Between the lines of a log, which keeps them all."""
+"""The least time between two updates in a log, which keeps every line."""
 _NOTEBOOK_SECONDS = 0.2
-"""Between updates, because Jupyter drops the output of a cell that sends too many."""
+"""The least time between two updates in Jupyter, which drops a flood of output."""
 _TRAINING_SECONDS = 0.5
-"""Between updates of a study that may be on a service, where each takes requests."""
+"""The least time between two readings of a study, which on a service take requests."""
 
 
 @dataclass(frozen=True)
 class Standing:
+    """The numbers that a progress bar shows."""
+
     trials_done: int
     n_trials: int | None
     seconds: float
@@ -38,7 +40,7 @@ class Standing:
 
 
 class ProgressBar:
-    """Trials, the best score so far and the time left."""
+    """A bar on standard error with the trials done, the best score and the time left."""
 
     def __init__(self, metric: str, is_shown: bool = True) -> None:
         self._metric, self._is_shown = metric, is_shown
@@ -55,7 +57,7 @@ class ProgressBar:
         self._cell = None
         self._share = 0.0
         self._first: tuple[int, float] | None = None
-        """The trials done, and the time, at the first update."""
+        """The number of trials done, and the time, at the first update."""
         self._said_at, self._said_of = -math.inf, -1
 
     def __enter__(self) -> Self:
@@ -74,6 +76,7 @@ class ProgressBar:
             self._bar.stop()
 
     def say(self, text: str) -> None:
+        """Replace the text beside the bar."""
         if self._cell:
             self._cell.update(_as_html(self._share, text), raw=True)
         elif not self._bar.disable:
@@ -82,7 +85,7 @@ class ProgressBar:
             self._console.print(text, soft_wrap=True)
 
     def log(self, text: str) -> None:
-        """A line that stays."""
+        """Print a line that stays above the bar."""
         if self._is_shown:
             self._console.print(printable(text), soft_wrap=True)
 
@@ -124,7 +127,7 @@ def run_trainings(
     prunes: bool = True,
     is_shown: bool = True,
 ) -> str | None:
-    """Run them under a bar. If they all failed, the result says so."""
+    """Run a study's trainings under a progress bar. Return a message if they all failed."""
     updated_at = -math.inf
 
     def update() -> None:

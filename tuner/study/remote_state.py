@@ -34,7 +34,7 @@ class Service(Protocol):
 
 
 class RemoteState:
-    """An `AskAndTell` that renews the trials that it holds."""
+    """An `AskAndTell` over REST, which renews the leases of its trials in the background."""
 
     def __init__(self, client: Service, job: Json, space: Space) -> None:
         self.job_id: int = job["id"]
@@ -44,10 +44,10 @@ class RemoteState:
             Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
         )
         self._held: dict[int, list[float]] = {}
-        """With their positions, which tell them from another study's."""
+        """The positions of the trials that it holds, which tell them from another study's."""
         self._last_steps: dict[int, int] = {}
         self._to_prune: set[int] = set()
-        """By the answers to their latest reports."""
+        """The trials that the service advised to prune at their latest report."""
         self._is_renewing = False
 
     def ask(self) -> Trial | None:
@@ -80,7 +80,7 @@ class RemoteState:
         raise never_asked(number)
 
     def has_lost(self, number: int) -> bool:
-        """Go by the latest renewal, so that this takes no request."""
+        """Return whether the latest renewal found the trial gone. This takes no request."""
         return number not in self._held
 
     def release(self, trial: Trial | int) -> None:
@@ -139,7 +139,7 @@ class RemoteState:
 
     @property
     def _headers(self) -> dict[str, str]:
-        """They name this holder of leases. A forked copy is another holder."""
+        """The headers that name this holder of leases. A forked copy is another holder."""
         return {"Tuner-Client": f"{self._name}-{os.getpid()}"}
 
     def _job(self) -> Json:

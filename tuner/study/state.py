@@ -25,10 +25,10 @@ from tuner.utils.threads import one_blas_thread
 
 
 class StudyState:
-    """The one ask and tell, behind `Study`, the loop, the service and a guided `minimize`.
+    """The ask and tell behind `Study`, the loop, the service and a guided `minimize`.
 
     Each call is one transaction, which first takes in what other processes have written. Threads
-    may share it.
+    may share an instance.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class StudyState:
         self.plan, self.clock = plan, Clock()
         self.job_id = storage.job_id if storage else None
         self.reserved_seconds = 0.0
-        """Time of the budget that a job needs for other things than trials."""
+        """The part of the time budget that a job needs for other things than trials."""
         self._storage = storage or MemoryStorage(plan.n_trials, plan.time_budget)
         self._lock = fork_safe(threading.RLock())
         self._asked_at: dict[int, float] = {}
@@ -46,7 +46,7 @@ class StudyState:
         self._rebuild(map(self._restored, trials))
 
     def ask(self) -> Trial | None:
-        """The next trial, or None when there is nothing more to hand out. It never waits."""
+        """Return the next trial, or None when there is nothing to hand out. It never waits."""
         with self._transaction(write=True) as transaction:
             number = None if self._is_cancelled else transaction.reclaim()
             if number in self._history.curves and self._history.curves[number].scores:
@@ -58,7 +58,7 @@ class StudyState:
                     self._record(trial)
                     transaction.add(trial)
                     number = trial.number
-                self._is_cornered = trial is None
+                self._has_no_new_point = trial is None
             if number is None:
                 self._summarise(transaction)
                 return None
@@ -69,7 +69,7 @@ class StudyState:
             return replace(trial, params=dict(trial.params), curve=dict(trial.curve), notes={})
 
     def report(self, trial: Trial | int, score: Score, step: int | None) -> None:
-        """The latest report again is harmless. Without a step, it is the one after the last."""
+        """Record a score at `step`, or at the next one. Repeating the last report is harmless."""
         with self._transaction(write=True, is_durable=False) as transaction:
             known = self._find_own(trial, transaction)
             if known.status != "running":
@@ -91,7 +91,7 @@ class StudyState:
             self._report(transaction, StepReport(known.number, step, score_from_json(stored)))
 
     def should_prune(self, trial: Trial | int) -> bool:
-        """By what was known at its latest report, so that it takes no second transaction."""
+        """Return whether a trial should stop, as was known at its latest report."""
         is_open = (trial.number if isinstance(trial, Trial) else trial) in self._history.open
         with self._lock if is_open else self._transaction(write=False):
             known = self._find(trial)
@@ -100,7 +100,7 @@ class StudyState:
             return self._is_cancelled or self._curve_pruner.should_prune(known.number)
 
     def has_lost(self, number: int) -> bool:
-        """Whether a trial that was asked here has since been taken over or told elsewhere."""
+        """Return whether a trial that was asked here has been taken over or told elsewhere."""
         with self._transaction(write=False) as transaction:
             return number not in self._history.open or transaction.is_taken_over(number)
 
@@ -111,7 +111,7 @@ class StudyState:
                 transaction.release(known.number)
 
     def tell(self, trial: Trial | int, outcome: Outcome) -> Trial:
-        """The same outcome again is harmless, and another raises `ConflictError`."""
+        """Record an outcome. Repeating it is harmless, and another raises `ConflictError`."""
         with self._transaction(write=True) as transaction:
             known = self._find_own(trial, transaction)
             if known.status != "running":
@@ -135,7 +135,7 @@ class StudyState:
         with self._transaction(write=True) as transaction:
             if self._is_cancelled:
                 raise ConflictError("The study was cancelled. Resume it first.")
-            if known := self._history.visitor(plan.space.point(position)):
+            if known := self._history.trial_at(plan.space.point(position)):
                 if known.status == "running":
                     raise ConflictError(f"Trial {known.number} has these parameters. Tell it.")
                 return _told_again(known, outcome)
@@ -159,7 +159,7 @@ class StudyState:
             return trial
 
     def extend(self, n_trials: int) -> None:
-        """Allow so many trials more than have been asked. A time budget that is used up goes."""
+        """Allow `n_trials` more than have been asked, and drop a time budget that is used up."""
         with self._transaction(write=True) as transaction:
             asked = len(self._history.trials)
             more = checks.whole("n_trials", n_trials, least=1, most=MOST_TRIALS - asked)
@@ -180,7 +180,7 @@ class StudyState:
         self._is_interrupted = True
 
     def detach(self) -> None:
-        """Keep what is known, and have no more to do with the database or the clock."""
+        """Keep the trials in memory, let go of the database, and stop the clock."""
         self.clock.stop()
         self._storage = MemoryStorage(self.plan.n_trials, self.plan.time_budget)
         self._is_ahead_of_storage = False
@@ -197,7 +197,7 @@ class StudyState:
 
     @property
     def trials(self) -> list[Trial]:
-        """By number."""
+        """Every trial, open ones included, in the order of their numbers."""
         with self._transaction(write=False):
             history = self._history
             trials = [history.with_curve(trial) for _, trial in sorted(history.trials.items())]
@@ -207,7 +207,7 @@ class StudyState:
 
     @property
     def trials_to_replay(self) -> list[Trial]:
-        """In the order of finishing, which rebuilds the same sampler."""
+        """Every trial in the order of finishing, from which the same sampler can be rebuilt."""
         with self._transaction(write=False):
             history = self._history
             return [*history.finished, *map(history.with_curve, history.open.values())]
@@ -237,7 +237,7 @@ class StudyState:
         self._history = history
         self._sampler: Sampler = sampler_for(self.plan, history)
         self._curve_pruner = CurvePruner(self.plan, history)
-        self._is_cornered = False  # a repair has left no new point
+        self._has_no_new_point = False  # a repair has left no new point
 
     @contextmanager
     def _transaction(self, *, write: bool, is_durable: bool = True) -> Iterator[Transaction]:
@@ -293,7 +293,7 @@ class StudyState:
             return "cancelled"
         if rule := self._sampler.stop_rule():
             return rule
-        if self._is_cornered or self._history.is_exhausted():
+        if self._has_no_new_point or self._history.is_exhausted():
             return "exhausted"
         if asked >= (plan.n_trials or math.inf):
             return "n_trials"

@@ -144,15 +144,16 @@ class Study:
         trial : Trial or int
             The trial, or its number.
         score : float, or a dict with one for each objective
-            It may be NaN.
+            The score at this step, which may be NaN.
         step : int, default the one after the last
-            Such as the epoch. Steps must rise, but need not be evenly spaced. A trial that is
-            handed out again counts from 1 again, so give the step to go on from a checkpoint.
+            The point in training, such as the epoch. Steps must rise, but need not be evenly
+            spaced. A trial that is handed out again counts from 1 again, so give the step if you
+            go on from a checkpoint.
         """
         self._state.report(trial, self.plan.objectives.checked(score), step)
 
     def should_prune(self, trial: Trial | int) -> bool:
-        """Whether to stop a trial: its reports show that it will not win, or it was cancelled."""
+        """Return whether a trial should stop, because it will not win or was cancelled."""
         return self._state.should_prune(trial)
 
     def tell(
@@ -187,9 +188,10 @@ class Study:
     def add(
         self, params: Params, score: ScoreLike, *, notes: Mapping[str, object] | None = None
     ) -> Trial:
-        """Take in a result from elsewhere. It counts as a trial, and `n_trials` grows by it.
+        """Add a result from elsewhere. It counts as a trial, and `n_trials` grows by 1.
 
-        Adding the same again is harmless; another score for it raises `ConflictError`.
+        Adding the same result again is harmless. Another score for the same parameters raises
+        `ConflictError`.
         """
         return self._state.add(params, self.plan.objectives.outcome(score, notes=notes))
 
@@ -215,9 +217,9 @@ class Study:
             is closed if it is pruned. If it has an argument `trial`, it gets the `Trial` there,
             and what it puts in `trial.notes` is kept.
         n_trials : int, optional
-            Run at most so many in this call, within the study's own budget.
+            Run at most this many trials in this call, within the study's own budget.
         workers : int, optional
-            Run so many trials at once, each in a worker process, where a crash costs one trial.
+            Run this many trials at once, each in a worker process, where a crash costs one trial.
             Without this, a time limit or a cluster, they run in this process.
         trial_timeout : float, optional
             Seconds after which a trial is stopped, and fails.
@@ -240,8 +242,8 @@ class Study:
         if progress and not (n_trials or plan.n_trials or plan.time_budget):
             print("Without n_trials or time_budget, it runs until Ctrl-C.", file=sys.stderr)
         placed = place_training(training, size or (1 if timeout else None), cluster)
-        if complaint := run_trainings(self._state, placed, most, timeout, prune, progress):
-            warnings.warn(complaint, stacklevel=2)
+        if message := run_trainings(self._state, placed, most, timeout, prune, progress):
+            warnings.warn(message, stacklevel=2)
         elif n_trials and self.trials_done == before and self.stop_reason == "n_trials":
             warnings.warn("The study has no trial left. `extend` allows more.", stacklevel=2)
 

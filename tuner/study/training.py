@@ -18,12 +18,13 @@ from tuner.workers.placement import place
 from tuner.workers.worker_process import share_of_the_cores
 
 Train = Callable[[Trial], object]
-"""Gives a score, or an iterator with one for each step. It may write to the trial's notes."""
+"""A function that returns a trial's score, or an iterator with one score for each step. It may
+write to the trial's notes."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """The message with which a training checks in."""
+    """The score and notes that a training sends to its study after each step."""
 
     step: int
     score: Score
@@ -32,13 +33,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Training:
-    """The work that each worker holds."""
+    """A user's training function, as the work object that each worker holds."""
 
     train: Train
     objectives: Objectives
     max_steps: int | None
 
     def run(self, trial: Trial) -> Outcome:
+        """Train one trial, and return its outcome. An exception becomes a failed outcome."""
         try:
             given = self.train(trial)
             if isinstance(given, Iterator):
@@ -74,7 +76,7 @@ class Training:
 
 
 def _notes_that_fit(trial: Trial) -> Json:
-    """A note that cannot be kept must not cost a training its result."""
+    """Return the notes that can be stored, so that a bad note does not fail its trial."""
     with suppress(InputError):
         return checks.notes(trial.notes)
     kept: Json = {}
@@ -87,7 +89,7 @@ def _notes_that_fit(trial: Trial) -> Json:
 
 
 def by_keywords(function: Callable[..., object], space: Space) -> Train:
-    """Call it with a trial's parameters and, if it has an argument `trial`, with the trial."""
+    """Wrap a function that takes the parameters as keywords, and perhaps `trial` too."""
     if not callable(function):
         raise InputError(f"optimize needs a function, not {function!r}.")
     wants_trial = False
@@ -108,6 +110,7 @@ def by_keywords(function: Callable[..., object], space: Space) -> Train:
 
 
 def place_training(training: Training, processes: int | None, cluster: str | None) -> Workers:
+    """Return workers for a training: this process, unless processes or a cluster are given."""
     if not (processes or cluster):
         return InProcess(training)
     size = processes or 1

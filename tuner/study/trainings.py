@@ -18,16 +18,17 @@ from tuner.study.training import Step, Training
 from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 
 MOST_FIRST_FAILURES = 20
-"""If so many trials fail before any other ends, the function is broken and the budget is spared."""
-_LOOK_SECONDS = 1.0
-"""Between looks at whether the study was cancelled or a trial lost, which may take a request."""
+"""If this many trials fail before any ends otherwise, the run stops to spare the budget."""
+_STUDY_POLL_SECONDS = 1.0
+"""The time between checks for a cancel or a lost trial, each of which may take a request."""
 
 
 @dataclass
 class Trainings:
+    """The loop that runs a study's trials on `workers`, which must hold a `Training`."""
+
     study: AskAndTell
     workers: Workers
-    """They hold a `Training`."""
     n_trials: float = math.inf
     timeout: float | None = None
     prunes: bool = True
@@ -35,30 +36,30 @@ class Trainings:
 
     def __post_init__(self) -> None:
         self.first_failures: list[Trial] | None = []
-        """None once a trial has ended otherwise."""
+        """The failed trials while all have failed, and None once one has ended otherwise."""
         self._open: set[int] = set()
         self._latest_steps: dict[int, Step] = {}
         self._dropped: set[int] = set()
         """Open trials that were stopped through no fault of theirs, and so have no result."""
         self._asked, self._is_asking = 0, True
         self._is_cancelled = False
-        self._looked_at = time.monotonic()
-        self._trouble: TunerError | None = None
+        self._polled_at = time.monotonic()
+        self._study_error: TunerError | None = None
         self.workers.on_check_in = self._on_step
 
     def run(self) -> None:
-        """Until no trial is left. After Ctrl-C or a cancel, the open ones go back to the study."""
+        """Run until no trial is left. After Ctrl-C or a cancel, the open ones are released."""
         try:
             with self.workers:
                 self._ask()
                 while (self._open or self._is_asking) and not self._is_cancelled:
                     self.hooks.on_tick()
                     ended = self.workers.collect(POLL_SECONDS)
-                    if self._trouble:
-                        raise self._trouble
+                    if self._study_error:
+                        raise self._study_error
                     for number, result in ended:
                         self._tell(number, result)
-                    self._look_at_study()
+                    self._poll_study()
                     self._ask()
         finally:
             with suppress(TunerError):  # they also go back once this process has ended
@@ -96,7 +97,7 @@ class Trainings:
             self._dropped.add(number)
             return False
         except TunerError as error:  # raised inside the training, it would count against the trial
-            self._trouble = error
+            self._study_error = error
             return False
 
     def _tell(self, number: int, result: Outcome | Failure) -> None:
@@ -124,11 +125,11 @@ class Trainings:
             self.first_failures.append(trial)
             self._is_asking &= len(self.first_failures) < MOST_FIRST_FAILURES
 
-    def _look_at_study(self) -> None:
+    def _poll_study(self) -> None:
         """Notice a cancel or a lost trial, also while the trainings report nothing."""
-        if time.monotonic() < self._looked_at + _LOOK_SECONDS:
+        if time.monotonic() < self._polled_at + _STUDY_POLL_SECONDS:
             return
-        self._looked_at = time.monotonic()
+        self._polled_at = time.monotonic()
         self._is_cancelled = self.study.stop_reason == "cancelled"
         for number in list(filter(self.study.has_lost, self._open)):
             self._open.remove(number)

@@ -40,12 +40,12 @@ class Person:
 
 
 ANYONE = Person(None, "admin")
-"""Whoever opens the database itself, or reaches a service that has no key."""
+"""The caller who opens the database itself, or reaches a service that has no key."""
 TOKEN_HOLDER = Person("TUNER_TOKEN", "admin")
 
 
 def check_name(name: str) -> None:
-    """Of a key or a published model, which becomes part of an address."""
+    """Check the name of a key or a published model, which becomes part of a URL."""
     if not _NAME.fullmatch(name):
         raise InputError(
             "A name has up to 100 letters, digits and the marks . _ - @, and begins with a letter "

@@ -1,4 +1,4 @@
-"""Values as people like to read them."""
+"""The formatting of scores, settings and counts for people to read."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ _LEADERS = 5
 
 
 def score_text(score: float | None, digits: int = _USUAL_DIGITS) -> str:
-    """With more digits where it would read as 1, which for many metrics is perfect."""
+    """Format a score, with more digits where it would otherwise read as a perfect 1."""
     if score is None:
         return ""
     if 0 < (gap := abs(1 - score)) < 0.001:
@@ -18,14 +18,14 @@ def score_text(score: float | None, digits: int = _USUAL_DIGITS) -> str:
 
 
 def result_text(result: float | Mapping[str, float] | None, digits: int = _USUAL_DIGITS) -> str:
-    """A score, or those of several objectives."""
+    """Format a score, or the scores of several objectives with their names."""
     if isinstance(result, Mapping):
         return ", ".join(f"{name}={score_text(score)}" for name, score in result.items())
     return score_text(result, digits)
 
 
 def digits_to_tell_apart(best_first: Iterable[float]) -> int:
-    """The fewest with which the best few scores read differently, unless they are all but equal."""
+    """Return the fewest digits with which the best few distinct scores read differently."""
     distinct = dict.fromkeys(float(f"{score:.{_MOST_DIGITS - 2}g}") for score in best_first)
     best = list(distinct)[:_LEADERS]
     return next(
@@ -36,19 +36,19 @@ def digits_to_tell_apart(best_first: Iterable[float]) -> int:
 
 
 def rounded(value: object) -> str:
-    """None is an empty cell."""
+    """Format a value for a table's cell, with floats rounded and None as empty text."""
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 or abs(value) > 1e12 else f"{value:.0f}"
     return "" if value is None else str(value)
 
 
 def setting(value: object) -> str:
-    """A parameter's value, of which None is one like any other."""
+    """Format a parameter's value, with floats rounded and None as "None"."""
     return "None" if value is None else rounded(value)
 
 
 def exact_setting(value: object) -> str:
-    """With the digits that it takes to fit the same model again."""
+    """Format a parameter's value with enough digits to fit the same model again."""
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
@@ -57,4 +57,5 @@ def settings_line(params: Mapping[str, object]) -> str:
 
 
 def counted(count: int, thing: str) -> str:
+    """Return a count with its noun, such as "1 trial" or "2 trials"."""
     return f"{count} {thing}{'' if count == 1 else 's'}"

@@ -14,11 +14,13 @@ from tuner.errors import InputError
 
 _CHECKSUM = "\n# By this checksum, swarm-tuner will not overwrite the file once it is edited: "
 _ENOUGH_BYTES = 2**20
-"""To hold the header of a table with thousands of columns."""
+"""This much of a file is read to recognise it, which holds a header of thousands of columns."""
 
 
 @dataclass(frozen=True)
 class FileKind:
+    """A kind of output file, which `begins_so` recognises by its first bytes."""
+
     name: str
     begins_so: Callable[[bytes], bool]
     is_csv: bool = False
@@ -39,7 +41,7 @@ class FileKind:
                 )
 
     def save(self, path: Path, content: bytes | Iterable[bytes]) -> None:
-        """`content` may come in parts. If making one fails, the file stays as it was."""
+        """Write `content`, which may come in parts. After an error, the file is as it was."""
         self.check(path)
         parts = [content] if isinstance(content, bytes) else content
         if path.exists() and not path.is_file():  # a pipe or a device, which cannot be replaced
@@ -63,7 +65,7 @@ class FileKind:
 
 
 def _is_model(start: bytes) -> bool:
-    """By the class that the pickle names first. Loading it would run its code."""
+    """Recognise a saved model by the first class that it names, since loading runs code."""
     try:
         return b"tuner.models.delivered" in zlib.decompressobj().decompress(start, 200)
     except zlib.error:
@@ -71,6 +73,7 @@ def _is_model(start: bytes) -> bool:
 
 
 def signed(script: str) -> str:
+    """Return the script with a checksum appended, by which a later edit is noticed."""
     return f"{script}{_CHECKSUM}{zlib.crc32(script.encode()):08x}\n"
 
 

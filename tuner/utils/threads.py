@@ -20,14 +20,14 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The guide's matrices are small: more threads only slow it and make its rounding vary."""
+    """Limit BLAS to one thread. More would slow the guide down, and make its rounding vary."""
     # The limit is the whole process's, so overlapping callers would restore each other's value.
     with _blas_lock, _blas().limit(limits=1):
         yield
 
 
 def repeat(seconds: float, method: Callable[[], bool]) -> None:
-    """Call a bound method every so often, until it returns False or its object is collected."""
+    """Call a bound method every `seconds` until it returns False or its object is collected."""
     collected = threading.Event()
     reference = weakref.WeakMethod(method, lambda _: collected.set())
 

@@ -1,4 +1,4 @@
-"""What the run loop needs of the place where fits run, and the simplest such place."""
+"""The `Workers` interface, which runs calls, and its simplest form, which runs them in place."""
 
 import pickle
 import traceback
@@ -37,7 +37,7 @@ def call(
     *arguments: Arguments.args,
     **_: Arguments.kwargs,
 ) -> Call[Result]:
-    """`function` gets the work object first, so a method of its class will do."""
+    """Return a `Call` of `function`, which gets the work object before these arguments."""
     return Call(function, arguments)
 
 
@@ -61,11 +61,11 @@ class Failure:
 
 
 abandonment: ContextVar[Callable[[], bool]] = ContextVar("abandonment", default=lambda: False)
-"""A worker process sets how `is_abandoned` finds out."""
+"""The function by which `is_abandoned` finds out. Each worker process or thread sets it."""
 
 
 def is_abandoned() -> bool:
-    """Inside a call, whether its result is no longer wanted. It may then return anything."""
+    """Inside a call, return whether its result is no longer wanted, so that it may end early."""
     return abandonment.get()()
 
 
@@ -73,13 +73,14 @@ _listener: ContextVar[Callable[[object], bool]] = ContextVar("listener")
 
 
 def check_in(message: object) -> bool:
-    """Inside a call, send `Workers.on_check_in` a message, and hear whether to go on."""
+    """Inside a call, send a message to `Workers.on_check_in`, and return whether to go on."""
     return _listener.get()(message)
 
 
 def attempt(
     work: object, call: Call[Result], listener: Callable[[object], bool]
 ) -> Result | Failure:
+    """Run a call on the work object, and return its result, or a `Failure` if it raises."""
     before = _listener.set(listener)
     try:
         return call.function(work, *call.arguments)
@@ -90,18 +91,19 @@ def attempt(
 
 
 def out_of_time(seconds: float) -> str:
+    """Return the message for a call that was stopped at its time limit."""
     return f"It was stopped at its time limit of {seconds:g} s."
 
 
 Finished = list[tuple[Any, Any]]
-"""Keys with their calls' results, of types that only whoever started the calls knows."""
+"""The keys of finished calls with their results, whose types only the caller knows."""
 
 
 class Workers(ABC):
     """Runs calls on one work object. Leaving the `with` block stops whatever still runs."""
 
     on_check_in: Callable[[Any, Any], bool] = staticmethod(lambda key, message: True)
-    """Gets a call's key and the message of its `check_in`, and says whether it should go on."""
+    """Called with a call's key and its `check_in` message. It returns whether to go on."""
 
     @property
     @abstractmethod
@@ -114,18 +116,20 @@ class Workers(ABC):
         """How many calls could start now."""
 
     @abstractmethod
-    def start(self, key: Hashable, call: Call[object]) -> None: ...
+    def start(self, key: Hashable, call: Call[object]) -> None:
+        """Start a call, or queue it until a worker is free. Its result comes with this key."""
 
     @abstractmethod
     def collect(self, seconds: float) -> Finished:
-        """The keys and results of calls that have ended, waiting at most so long for news."""
+        """Return the keys and results of the calls that have ended, waiting up to `seconds`."""
 
     @abstractmethod
     def abandon(self, key: Hashable) -> None:
-        """The result of this call is no longer wanted."""
+        """Give up a call, whose result will not be collected."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop whatever still runs, and release the workers."""
 
     def run_all(
         self,
@@ -133,7 +137,7 @@ class Workers(ABC):
         timeout: float | None = None,
         on_tick: Callable[[], object] = lambda: None,
     ) -> dict[Key, Result | Failure]:
-        """Run some calls to their ends, such as the final fits."""
+        """Run these calls to their ends, and return their results by key."""
         for key, each in calls.items():
             self.start(key, replace(each, timeout=timeout))
         results: dict[Key, Result | Failure] = {}
@@ -150,7 +154,7 @@ class Workers(ABC):
 
 
 class InProcess(Workers):
-    """One call at a time in the caller's own process, where nothing can stop it."""
+    """Workers that run one call at a time in the caller's process, where nothing can stop it."""
 
     def __init__(self, work: object) -> None:
         self._work = work

@@ -22,12 +22,12 @@ from tuner.errors import TunerError
 from tuner.workers.calls import Call, Failure, Finished, Workers
 from tuner.workers.pool import Pool
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _ANSWER_SECONDS = 5
 
 
 class Cluster(Workers):
-    """The `memory_limit` and the `environment` are those of each `Pool`."""
+    """Workers on a Dask cluster. Each thread's `Pool` gets `memory_limit` and `environment`."""
 
     def __init__(
         self,
@@ -37,21 +37,21 @@ class Cluster(Workers):
         environment: dict[str, str] | None = None,
     ) -> None:
         topic = f"tuner-{uuid.uuid4().hex}"
-        self._shipment = _Shipment(cloudpickle.dumps(work), memory_limit, environment, topic)
+        self._shared = _ScatteredWork(cloudpickle.dumps(work), memory_limit, environment, topic)
         self._address = address
         self._scattered: distributed.Future | None = None
         self._calls: dict[Hashable, Call[object]] = {}
         self._futures: dict[Hashable, distributed.Future] = {}
-        self._news: queue.SimpleQueue[tuple[str, bytes] | None] = queue.SimpleQueue()
-        """A task's name and the message of its check-in, or None when one has ended."""
+        self._events: queue.SimpleQueue[tuple[str, bytes] | None] = queue.SimpleQueue()
+        """Each event is a task's name with its check-in message, or None when a task has ended."""
         self._threads, self._counted_at = 0, 0.0
         try:
             self._client = distributed.Client(
-                address, timeout=_PATIENCE_SECONDS, set_as_default=False
+                address, timeout=_TIMEOUT_SECONDS, set_as_default=False
             )
         except (OSError, ValueError) as error:
             raise TunerError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
-        self._client.subscribe_topic(topic, lambda event: self._news.put(event[1]))
+        self._client.subscribe_topic(topic, lambda event: self._events.put(event[1]))
 
     @property
     def size(self) -> int:
@@ -77,7 +77,7 @@ class Cluster(Workers):
             self._counted_at = time.monotonic()
         self._dispatch()
         with suppress(queue.Empty):
-            if check_in := self._news.get(timeout=seconds):
+            if check_in := self._events.get(timeout=seconds):
                 self._answer(*check_in)
         results = []
         for key, future in list(self._futures.items()):
@@ -85,7 +85,7 @@ class Cluster(Workers):
                 continue
             del self._futures[key]
             try:
-                results.append((key, future.result(timeout=_PATIENCE_SECONDS)))
+                results.append((key, future.result(timeout=_TIMEOUT_SECONDS)))
             except (distributed.CancelledError, TimeoutError):
                 continue  # its data went with a worker, so it is sent again
             except distributed.KilledWorker:
@@ -109,18 +109,18 @@ class Cluster(Workers):
                 return
             if self._scattered is None or self._scattered.status != "finished":
                 try:
-                    self._scattered = self._client.scatter(self._shipment, hash=False)
+                    self._scattered = self._client.scatter(self._shared, hash=False)
                 except (TimeoutError, OSError):
                     return  # the last worker has just left
             name = f"tuner-fit-{uuid.uuid4().hex}"
             future = self._client.submit(_run, self._scattered, self._calls[key], name, key=name)
-            future.add_done_callback(lambda _: self._news.put(None))
+            future.add_done_callback(lambda _: self._events.put(None))
             self._futures[key] = future
 
 
 @dataclass(eq=False)
-class _Shipment:
-    """The work as it travels and, on each Dask worker, the pools that hold it."""
+class _ScatteredWork:
+    """The pickled work object and, on each Dask worker, the pools that have loaded it."""
 
     work: bytes
     memory_limit: int | None
@@ -132,7 +132,7 @@ class _Shipment:
         weakref.finalize(self, _close, self.idle_pools)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Shipment, (self.work, self.memory_limit, self.environment, self.topic)
+        return _ScatteredWork, (self.work, self.memory_limit, self.environment, self.topic)
 
 
 def _close(pools: list[Pool]) -> None:
@@ -140,12 +140,12 @@ def _close(pools: list[Pool]) -> None:
         pool.close()
 
 
-def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
+def _run(shared: _ScatteredWork, call: Call[object], name: str) -> object:
     try:
-        pool = shipment.idle_pools.pop()
+        pool = shared.idle_pools.pop()
     except IndexError:
-        work = cloudpickle.loads(shipment.work)
-        pool = Pool(work, 1, shipment.memory_limit, shipment.environment)
+        work = cloudpickle.loads(shared.work)
+        pool = Pool(work, 1, shared.memory_limit, shared.environment)
     worker = distributed.get_worker()
 
     def is_wanted() -> bool:
@@ -153,7 +153,7 @@ def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
 
     def pass_on(_: Hashable, message: object) -> bool:
         with closing(distributed.Queue(name)) as answers:
-            worker.log_event(shipment.topic, (name, cloudpickle.dumps(message)))
+            worker.log_event(shared.topic, (name, cloudpickle.dumps(message)))
             while is_wanted():
                 with suppress(TimeoutError):
                     return bool(answers.get(timeout=_ANSWER_SECONDS))
@@ -169,5 +169,5 @@ def _run(shipment: _Shipment, call: Call[object], name: str) -> object:
     except BaseException:
         pool.close()
         raise
-    shipment.idle_pools.append(pool)
+    shared.idle_pools.append(pool)
     return results[0][1]

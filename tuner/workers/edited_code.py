@@ -27,7 +27,7 @@ def check_imports(since: float) -> None:
     """
     importlib.invalidate_caches()
     for name, file in _module_files().items():
-        if _has_changed(file, since) or (_is_users(name, file) and _is_shadowed(name, file)):
+        if _has_changed(file, since) or (_is_user_module(name, file) and _is_shadowed(name, file)):
             raise ImportError(f"The module {name} has changed since the worker imported it.")
 
 
@@ -37,7 +37,7 @@ def sending_edited_code(*sent: object) -> Iterator[None]:
 
     Otherwise, and if the objects to be `sent` cannot be pickled that way, it sends names as usual.
     """
-    files = {name: file for name, file in _module_files().items() if _is_users(name, file)}
+    files = {name: file for name, file in _module_files().items() if _is_user_module(name, file)}
     began, packages = psutil.Process().create_time(), set[str]()
     if any(_has_changed(file, began) for file in files.values()):
         compiled = {_package(name) for name, file in files.items() if not file.endswith(".py")}
@@ -85,7 +85,7 @@ def _package(module_name: str) -> str:
     return module_name.partition(".")[0]
 
 
-def _is_users(name: str, file: str) -> bool:
+def _is_user_module(name: str, file: str) -> bool:
     is_installed = file.startswith(_STANDARD_LIBRARY) or "-packages" + os.sep in file
     return not is_installed and _package(name) not in ("tuner", "__main__")
 

@@ -13,7 +13,7 @@ _MOST_WARMED = 8
 
 
 class _WithOneThread(InProcess):
-    """Fits in this process with one thread, so that they round as a worker process's do."""
+    """Workers in this process with one thread, so that fits round as in a worker process."""
 
     def __init__(self, work: object) -> None:
         super().__init__(work)
@@ -32,13 +32,16 @@ def _is_own_worker(size: int | None) -> bool:
 def prepare_place(
     size: int | None, cluster: str | None, module: str, is_fresh: bool = False
 ) -> None:
-    """Start a local pool's processes now. A command that has only just begun `is_fresh`."""
+    """Start a local pool's processes ahead of time, each importing `module`.
+
+    Pass `is_fresh` only if this process has computed nothing yet, so that it may be forked.
+    """
     if cluster is None and not _is_own_worker(size):
         warm_up(_to_warm(size), module, is_fresh)
 
 
 def wait_for_place(size: int | None, cluster: str | None, module: str) -> None:
-    """As `prepare_place`, and return once the processes are ready."""
+    """Start a local pool's processes ahead of time, and wait until they are ready."""
     if cluster is None:
         prepare_place(size, cluster, module)
         with Pool(None, _to_warm(size)) as pool:

@@ -57,7 +57,7 @@ def _start_process(environment: dict[str, str]) -> WorkerProcess:
 
 
 class _WarmProcesses:
-    """Those that no pool is using now."""
+    """The worker processes that no pool is using now, kept for the next one."""
 
     def __init__(self) -> None:
         self._spawner = ThreadPoolExecutor(1, "tuner-spawner")
@@ -106,7 +106,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def warm_up(size: int, module: str, is_fresh: bool) -> None:
-    """Have so many processes ready for the next pool, with a module imported.
+    """Have `size` processes ready for the next pool, with a module imported.
 
     A process that `is_fresh` has computed nothing yet, and so has started no pool of OpenMP threads
     that a fork would wait for in vain. It can import the module once for them all.
@@ -128,19 +128,21 @@ def warm_up(size: int, module: str, is_fresh: bool) -> None:
 
 @dataclass(eq=False)
 class _Slot:
+    """A process of a pool, with what it is doing."""
+
     process: WorkerProcess
     request: Load | Call[object] | None
-    """What it is working on."""
+    """The request that the process is working on, or None if it is idle."""
     key: Hashable = None
-    """None if nobody wants the result."""
+    """The key of its call, or None if nobody wants the result."""
     deadline: float = math.inf
 
 
 class Pool(Workers):
-    """`size` processes that each hold `work`. A fit that outgrows `memory_limit` bytes is ended.
+    """Workers in `size` processes. A call that outgrows `memory_limit` bytes is ended.
 
-    With an `environment`, the processes are this pool's alone. A user's own code needs that: a warm
-    one would keep its memory on the GPU afterwards.
+    With an `environment`, the processes are not kept for later pools. A user's own code needs that,
+    because a kept process would hold on to its memory on the GPU.
     """
 
     def __init__(
@@ -154,7 +156,8 @@ class Pool(Workers):
         self._slots: list[_Slot] = []
         self._waiting: dict[Hashable, Call[object]] = {}
         self._sent_again: set[Hashable] = {None}
-        """Once is enough, in case it is the call itself that no process can read."""
+        """The calls that were resent after their process died before reading them. That happens
+        only once, in case no process can read the call."""
         self._failed_loads = 0
         self._folder = shared_work.write(work)
         try:
@@ -193,10 +196,10 @@ class Pool(Workers):
         results = []
         for slot in busy:
             if isinstance(slot.request, Load):
-                if slot.process.has_news:
+                if slot.process.has_answered_or_died:
                     self._finish_loading(slot)
                 continue
-            if slot.process.has_news:
+            if slot.process.has_answered_or_died:
                 results += self._receive(slot)
             if slot.request and (failure := self._overrun(slot)):
                 results.append((slot.key, failure))
@@ -239,9 +242,11 @@ class Pool(Workers):
         if isinstance(answer, CheckIn):
             goes_on = slot.key is not None and self.on_check_in(slot.key, answer.message)
             slot.process.send(GoOn() if goes_on else Abandon())
-            slot.process.died_unasked = False  # it has read the call, whatever becomes of it now
+            slot.process.died_before_reading = (
+                False  # it has read the call, whatever becomes of it now
+            )
             return []
-        is_unread = slot.process.died_unasked and slot.key not in self._sent_again
+        is_unread = slot.process.died_before_reading and slot.key not in self._sent_again
         if is_unread:
             self._send_again(slot)
         slot.request, slot.deadline = None, math.inf

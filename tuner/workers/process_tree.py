@@ -27,12 +27,12 @@ _RLIMIT_LOCKS = 10
 _KILL_SECONDS = 3.0
 """The longest wait for killed processes, which may be stuck in a device or a network disk."""
 _GUARD = "trap '' TERM; read _; exec \"$@\""
-"""A shell waits, at little cost, for its input to end, which happens when its owner dies."""
+"""A shell script that waits cheaply for its input to end, as it does when its owner dies."""
 _marking = threading.Lock()
 
 
 class ProcessTree:
-    """A process, with all that it starts. It gets its `mark` from `marked` or `set_mark`."""
+    """A process with all its descendants, which inherit a `mark` from `marked` or `set_mark`."""
 
     def __init__(self, pid: int, mark: int) -> None:
         self._pid, self._mark = pid, mark

@@ -1,4 +1,4 @@
-"""The work object on disk: written once, and mapped by each worker, which share its arrays."""
+"""The work object on disk. It is written once and memory-mapped, so workers share its arrays."""
 
 import mmap
 import pickle
@@ -19,6 +19,7 @@ def start_cleaner() -> None:
 
 
 def write(work: object) -> Path:
+    """Write the work object to a new temporary folder, and return that folder."""
     folder = Path(tempfile.mkdtemp(prefix="swarm-tuner-"))
     resource_tracker.register(str(folder), "folder")  # removes the user's data even after kill -9
     try:
@@ -38,6 +39,7 @@ def write(work: object) -> Path:
 
 
 def read(folder: Path) -> object:
+    """Load the work object from a folder, with its arrays mapped and not copied."""
     skeleton, spans = pickle.loads((folder / "work").read_bytes())
     with (folder / "arrays").open("rb") as file:
         # Copy on write, because some compiled code refuses read-only arrays.

@@ -9,7 +9,7 @@ from tuner.workers.calls import Call, Finished, Workers, abandonment, attempt
 
 
 class ThreadPool(Workers):
-    """Nothing can stop a thread, so a call must keep its own time and ask `is_abandoned`."""
+    """Workers in threads. Nothing can stop one, so calls must time out and poll `is_abandoned`."""
 
     def __init__(self, work: object, size: int) -> None:
         self._work, self._size = work, size

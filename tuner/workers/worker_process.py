@@ -34,7 +34,7 @@ from tuner.workers.process_tree import ProcessTree, new_mark, set_mark
 WORKER_NAME = "tuner-worker"
 _PR_SET_PDEATHSIG = 1
 _LIBRARY_HELPER = re.compile(r"resource_tracker|multiprocessing\.forkserver|popen_loky")
-"""In the command lines of the processes that multiprocessing and joblib keep for their next use."""
+"""Matches the command lines of the helper processes that multiprocessing and joblib keep."""
 _THREAD_LIMITS = [
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -46,11 +46,11 @@ _THREAD_LIMITS = [
     "LOKY_MAX_CPU_COUNT",  # what an estimator's own n_jobs=-1 counts
 ]
 ONE_THREAD = dict.fromkeys(_THREAD_LIMITS, "1")
-"""For fits, however many workers there are: the number of threads changes rounding."""
+"""The environment for fits with any number of workers, because threads change rounding."""
 
 
 def share_of_the_cores(workers: int) -> dict[str, str]:
-    """The environment for a user's own code, in which any limit that the user has set holds."""
+    """Return the thread limits that share the cores among workers, unless the user set any."""
     if workers == 1 or os.environ.keys() & _THREAD_LIMITS:
         return {}
     return dict.fromkeys(_THREAD_LIMITS, str(max(1, cpu_count() // workers)))
@@ -76,13 +76,13 @@ class Abandon:
 
 @dataclass(frozen=True)
 class CheckIn:
-    """From a worker in mid-call, which waits for `GoOn` or `Abandon`."""
+    """A message from a worker in the middle of a call. It waits for `GoOn` or `Abandon`."""
 
     message: object
 
 
 class GoOn:
-    pass
+    """Tells a worker that has checked in to go on with its call."""
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,13 @@ class Import:
 
 
 class WorkerProcess:
-    """Linux ends it when the thread that made it ends, so make it on a lasting one.
+    """The parent's handle on one worker process.
 
-    One that `is_forked` begins with all that this process has imported. See `can_fork`.
+    Linux ends the process when the thread that made it ends, so make it on a lasting thread. A
+    process that `is_forked` begins with all that this one has imported. See `can_fork`.
 
-    One with an `environment` of its own runs a user's trainings. If a training leaves processes
-    behind, the worker is ended with them, because its modules may still count on those processes.
+    A process with an `environment` of its own runs a user's trainings. If a training leaves
+    processes behind, the worker is ended with them, because its modules may still count on them.
     """
 
     def __init__(self, environment: dict[str, str] = ONE_THREAD, is_forked: bool = False) -> None:
@@ -127,8 +128,8 @@ class WorkerProcess:
         if self._runs_trainings:
             self._tree.guard()
         self._is_in_mid_message = False
-        """Ctrl-C can strike there, and leave half a message in the pipe."""
-        self.died_unasked = False
+        """Whether a message is being passed. Ctrl-C may then leave half of it in the pipe."""
+        self.died_before_reading = False
         """Whether it died before it had read the last request, which is then not to blame."""
 
     @property
@@ -136,8 +137,7 @@ class WorkerProcess:
         return bool(self._process.is_alive())
 
     @property
-    def has_news(self) -> bool:
-        """Whether it has answered, or died."""
+    def has_answered_or_died(self) -> bool:
         return self.connection.poll() or not self.is_alive
 
     def answers_within(self, seconds: float) -> bool:
@@ -148,17 +148,17 @@ class WorkerProcess:
         try:
             self.connection.send_bytes(message)
         except OSError:  # `receive` says how
-            self.died_unasked = True
+            self.died_before_reading = True
         self._is_in_mid_message = False
 
     def receive(self) -> object:
-        """Its answer, once it `has_news`, or a `Failure` that says how it died."""
+        """Return its answer, or a `Failure` if it died. Check `has_answered_or_died` first."""
         message, self._is_in_mid_message = None, True
         try:
             message = self.connection.recv_bytes() if self.connection.poll() else None
         except (EOFError, OSError) as error:
             # A socket that closes with unread data is reset.
-            self.died_unasked |= isinstance(error, ConnectionResetError)
+            self.died_before_reading |= isinstance(error, ConnectionResetError)
         self._is_in_mid_message = False
         if message is not None:
             answer = pickle.loads(message)
@@ -169,7 +169,7 @@ class WorkerProcess:
         return Failure(f"The worker process died of {cause_of_exit(self._process.exitcode or 0)}.")
 
     def memory(self) -> int:
-        """Bytes of its own, without the data that all workers share."""
+        """Return the bytes that it uses, without the data that all workers share."""
         with suppress(psutil.Error):
             usage = psutil.Process(self._process.pid).memory_info()
             return int(usage.rss - getattr(usage, "shared", 0))
@@ -198,7 +198,7 @@ class WorkerProcess:
 
 
 def can_fork() -> bool:
-    """A fork gets the other threads' locks as they are, and macOS's libraries survive none."""
+    """Return whether a fork is safe: it is not on macOS, or while other threads may hold locks."""
     return sys.platform == "linux" and threading.active_count() == 1
 
 
@@ -216,6 +216,7 @@ def _ctrl_c_held_back() -> Iterator[None]:
 
 
 def cause_of_exit(code: int) -> str:
+    """Describe an exit code, such as "exit code 2" or "SIGSEGV"."""
     cause = signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
     return cause + ", which usually means that memory ran out" * (cause == "SIGKILL")
 

@@ -18,9 +18,10 @@ _NEGATIVE_WITH_EXPONENT = re.compile(r"-[\d.]+[eE][-+]?\d+")
 
 
 class Template:
-    """Arguments in which `{name}` stands for a parameter, and `{{name}}` for that text itself.
+    """A command's arguments, in which `{name}` stands for a parameter's value.
 
-    Other braces stay as they are, since JSON, awk and the shell have their own uses for them.
+    `{{name}}` stands for the text `{name}`. Other braces stay as they are, since JSON, awk and the
+    shell have their own uses for them.
     """
 
     def __init__(self, arguments: Sequence[str], space: Space) -> None:
@@ -75,7 +76,7 @@ class Template:
 
 
 def _are_flags(choices: Sequence[object]) -> bool:
-    """Whether each choice is an option such as "--amp", a list that starts with one, or empty."""
+    """Return whether each choice is empty, an option like "--amp", or a list led by one."""
     firsts = [each[0] if each and isinstance(each, list | tuple) else each for each in choices]
     given = [first for first in firsts if first not in ("", None, [], ())]
     return bool(given) and all(isinstance(first, str) and _FLAG.match(first) for first in given)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from tuner.errors import printable
 
 OUTPUT_KEPT = 8192
-"""Characters from the end of a trial's output."""
+"""How many characters are kept from the end of a trial's output."""
 _MOST_JSON_CHARACTERS = 60_000
 """The kept output must fit in a trial's notes, however many of its characters JSON escapes."""
 _LONGEST_ERROR = 300
@@ -17,9 +17,11 @@ _ESCAPE = re.compile(
 )
 
 _SHORTEST_HIDDEN = 4
-"""Hiding an argument such as 10 would protect nothing, and would spoil every "epoch 10"."""
+"""Shorter arguments are not hidden. Hiding 10 would protect nothing, and would spoil every "epoch
+10"."""
 _FRAGMENT = 8
-"""So many characters in a row are hidden anywhere, since output may wrap, cut or escape a value."""
+"""Any run of this many characters of an argument is hidden, since output may wrap, cut or escape a
+value."""
 _OPTION = re.compile(r"--[a-z][a-z_.-]*(?:=|$)|-[a-zA-Z](?:=|$)")
 _WORD = re.compile(r"""[^\s=:@,;&?"'`()\[\]{}<>|]+""")
 _BEFORE_A_VALUE = re.compile(r"""(?:[=:]|["']: |(?<!\S)--?\w[\w.-]*\s+|Bearer |Basic )["']?$""")

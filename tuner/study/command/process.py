@@ -17,7 +17,7 @@ from tuner.workers.process_tree import ProcessTree, marked, new_mark
 
 _BYTES_IN_A_READ = 2**16
 _GRACE_SECONDS = 3.0
-"""Between asking a command to end and killing it."""
+"""The time between asking a command to end and killing it."""
 
 
 class CommandProcess:
@@ -74,14 +74,14 @@ class CommandProcess:
         self._cleanup.close()
 
     def _read_for(self, seconds: float) -> list[str]:
-        """Read until the streams end, or for so long."""
+        """Read until the streams end, or for at most this many seconds."""
         deadline, pieces = time.monotonic() + seconds, []
         while self._selector.get_map() and time.monotonic() < deadline:
             pieces.append(self._read(POLL_SECONDS))
         return pieces
 
     def _read(self, seconds: float) -> str:
-        """Wait at most so long for output, and return what came on the standard output."""
+        """Wait at most `seconds` for output, and return what came on the standard output."""
         printed = ""
         for stream, _ in self._selector.select(seconds):
             if not (data := _read_some(stream.fd)):

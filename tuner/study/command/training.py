@@ -24,11 +24,14 @@ Scores = dict[str, float]
 
 _SPARE_LINES = 3
 """Beside its steps, a program may print a score before it trains, and its result. Only more than
-so many further lines show that it trains on past its last step."""
+this many further lines show that it trains on past its last step."""
 
 
 class Command:
-    """It checks its arguments before any study is stored. Threads may share it."""
+    """Runs a user's command once for each trial. Threads may share an instance.
+
+    The arguments are checked when it is made, so that no study is stored for a bad command.
+    """
 
     def __init__(
         self, arguments: Sequence[str], space: Space, workers: int, timeout: float | None

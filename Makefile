@@ -5,7 +5,7 @@ NEWEST = .venv/newest
 QUICK_TESTS = tests/engine tests/swarm tests/optimize/test_hybrid.py tests/pruning tests/tables tests/models tests/search \
 	tests/plots tests/released tests/tuning/test_prepare.py tests/cli/test_deprecations.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
-	tests/evaluation/test_pool.py tests/store/test_database.py
+	tests/workers/test_pool.py tests/store/test_database.py
 # The tests' own fork server has a thread of Arrow's, of which Python warns at each fork.
 DEPRECATIONS_AS_ERRORS = error::DeprecationWarning,error::FutureWarning,ignore:This process
 

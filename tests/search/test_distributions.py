@@ -84,10 +84,19 @@ def test_overlapping_dicts_repeat_nothing():
 
 
 @pytest.mark.parametrize(
-    "given", [{"x": "abc"}, {"x": 3}, {"x": []}, {"x": stats.uniform(0, -1)}, [3], "x", []]
+    ("given", "message"),
+    [
+        ({"x": "abc"}, "'x': Expected a list or a distribution, not 'abc'"),
+        ({"x": 3}, "'x': Expected a list or a distribution, not 3"),
+        ({"x": []}, "'x': choices is empty"),
+        ({"x": stats.uniform(0, -1)}, "'x': The distribution's parameters are not valid"),
+        ([3], "must be a dict or a list of dicts"),
+        ("x", "must be a dict or a list of dicts"),
+        ([], "A space maps parameter names to dimensions"),
+    ],
 )
-def test_what_cannot_be_searched_is_refused(given):
-    with pytest.raises(InputError):
+def test_what_cannot_be_searched_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
         space_of(given, 0)
 
 

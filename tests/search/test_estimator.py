@@ -235,7 +235,7 @@ def test_racing_marks_pruned_trials_and_the_best_score_is_cross_val_scores():
 
 def test_one_seed_gives_one_search_in_process_in_the_pool_refitted_cloned_or_pickled():
     search = PSOSearchCV(SVC(), WIDE, n_iter=15, random_state=0)
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="PSOSearchCV instance is not fitted"):
         search.predict(X)
     trials = search.fit(X, y).study_.trials
     assert clone(search).set_params(n_jobs=2).fit(X, y).study_.trials == trials

@@ -11,7 +11,6 @@ from tests.support import wait_for
 from tests.support.processes import tuner
 from tuner import PSOSearchCV
 from tuner.search.fingerprint import fingerprint
-from tuner.study.folds import CrossValidation
 
 X, y = load_iris(return_X_y=True)
 SPACE = {"C": stats.loguniform(1e-3, 1e3), "kernel": ["rbf", "poly"]}
@@ -21,14 +20,14 @@ SPACE = {"C": stats.loguniform(1e-3, 1e3), "kernel": ["rbf", "poly"]}
 def fits(monkeypatch):
     """Counts fits, and presses Ctrl-C at the one that `fits.interrupt_at` names."""
 
-    def counted(self, params, fold):
+    def counted(self, X, y):
         counted.count += 1
         if counted.count == counted.interrupt_at:
-            raise KeyboardInterrupt
-        return fit(self, params, fold)
+            raise KeyboardInterrupt("Ctrl-C")
+        return fit(self, X, y)
 
-    fit, counted.count, counted.interrupt_at = CrossValidation.fit, 0, 30
-    monkeypatch.setattr(CrossValidation, "fit", counted)
+    fit, counted.count, counted.interrupt_at = SVC.fit, 0, 30
+    monkeypatch.setattr(SVC, "fit", counted)
     return counted
 
 
@@ -67,7 +66,7 @@ def test_ctrl_c_keeps_the_best_and_the_same_search_then_resumes(db, fits):
 
 def test_ctrl_c_before_any_result_is_passed_on(fits):
     fits.interrupt_at = 2
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="Ctrl-C"):
         search().fit(X, y)
 
 

@@ -84,7 +84,7 @@ def test_a_run_that_is_taken_over_ends_as_an_unbroken_one(db, stop_at):
         return StudyState(plan(), leases[-1].storage())
 
     job_id = Submission(None, "").add_study(database, NewJob("table", "test", plan()))
-    with pytest.raises(TakenOverError):
+    with pytest.raises(TakenOverError, match="taken over by another process"):
         run(
             InProcess(Bowl()),
             take_over(),

@@ -93,11 +93,17 @@ def test_a_pickled_study_goes_on_as_the_original_does(new_study):
 
 
 @pytest.mark.parametrize(
-    "result", [{}, {"score": 1, "error": "x"}, {"score": "1"}, {"score": np.ones(2)}]
+    ("result", "message"),
+    [
+        ({}, "either a score or an error"),
+        ({"score": 1, "error": "x"}, "either a score or an error"),
+        ({"score": "1"}, "must be one number"),
+        ({"score": np.ones(2)}, "must be one number"),
+    ],
 )
-def test_a_result_that_makes_no_sense_leaves_the_trial_open(result):
+def test_a_result_that_makes_no_sense_leaves_the_trial_open(result, message):
     study = Study(LINE)
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match=message):
         study.tell(study.ask(), **result)
     assert study.trials[0].status == "running"
 

@@ -79,7 +79,7 @@ def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():
         assert call(pool, Bowl.threads)[0] != pid
 
 
-def test_nor_is_one_that_dies_with_the_next_fit_unread():
+def test_a_fit_is_sent_again_if_its_worker_dies_before_reading_it():
     with Pool(Bowl(), 1) as pool:
         process = psutil.Process(call(pool, Bowl.threads)[0])
         process.suspend()

@@ -25,7 +25,7 @@ SPACE = Space(
         (["--n", "{n.b}", "--n={n.b}", "model.n={n.b}", "--go", "echo {n.b};"], ["--go", "echo ;"]),
     ],
 )
-def test_filling_in(arguments, filled):
+def test_parameters_are_filled_into_the_arguments(arguments, filled):
     assert Template(arguments, SPACE).filled({"lr": 0.25, "kind": True}) == filled
 
 

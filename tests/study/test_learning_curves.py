@@ -103,7 +103,7 @@ def test_bad_reports_lose_nothing(new_study):
         partial(study.should_prune, 5),
         partial(study.tell, foreign, 1),
     ):
-        with pytest.raises(NotFoundError):
+        with pytest.raises(NotFoundError, match="never asked"):
             unknown()
     study.report(trial, 0.75)
     assert study.trials[0].curve == {0: 0.5, 3: math.nan, 4: 0.75}
@@ -117,7 +117,7 @@ def test_bad_reports_lose_nothing(new_study):
             late()
 
 
-def test_notes(new_study):
+def test_notes_are_kept_as_json_and_bad_ones_are_refused(new_study):
     study = new_study(SPACE)
     trial = study.ask()
     endless = {}
@@ -133,11 +133,11 @@ def test_notes(new_study):
     study.tell(trial, 1, notes=notes)
     kept = {"path": "a/b.pt", "sizes": [0, 1], "odd": ["nan", "é\\x00"], "3": None}
     assert study.best.notes == kept
-    with pytest.raises(ConflictError):
+    with pytest.raises(ConflictError, match="already told"):
         study.tell(trial, 1, notes={"path": "other"})
 
 
-def test_several_objectives(new_study):
+def test_several_objectives_need_every_score_and_give_a_front(new_study):
     study = new_study(SPACE, direction=BOTH, n_trials=8, seed=0)
     trial = study.ask()
     for score, message in [
@@ -199,11 +199,11 @@ def test_ctrl_c_keeps_what_is_done_and_the_open_trial_runs_again(new_study):
         calls.append(x)
         for step, score in enumerate(train(x, kind)):
             if len(calls) == 3 and step == 2:
-                raise KeyboardInterrupt
+                raise KeyboardInterrupt("Ctrl-C")
             yield score
 
     study = new_study(SPACE, **options)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="Ctrl-C"):
         study.optimize(interrupted, progress=False)
     assert (study.trials_done, len(study.trials[2].curve)) == (2, 2)
     study.optimize(train, progress=False)

@@ -66,7 +66,7 @@ def test_every_family_learns_and_its_ranges_end_on_legal_values(penguins, model,
 def test_no_family_uses_anything_deprecated(penguins, target):
     """A job silences the warnings of its fits, so these are made outside one."""
     job = prepared(penguins[::3], target=target, verdict=False)
-    recipe, X, y = job.recipe, job.rows.X, job.target.y
+    recipe, X, y = job.recipe, job.rows.X, job.rows.y
     firsts = {params["model"]: params for params in reversed(job.plan.portfolio)}
     assert firsts.keys() == {*FAMILY_NAMES}
     for params in firsts.values():
@@ -107,7 +107,7 @@ def test_labels_come_back_as_pandas_reads_them(labels):
     predicted = model.predict(table[::39])
     assert repr(predicted.tolist()) == repr(list(labels))
     assert (model.classes_[model.predict_proba(table[::39]).argmax(axis=1)] == predicted).all()
-    assert prepare(table, target="y")[0].target.labels[1] == labels[1]  # the positive class
+    assert prepare(table, target="y")[0].task.labels[1] == labels[1]  # the positive class
 
 
 @pytest.mark.parametrize(

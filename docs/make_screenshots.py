@@ -35,7 +35,7 @@ def shoot(page: Page, name: str, height: int) -> None:
 def take_all(url: str) -> None:
     client = Client(url)
     dataset = client.upload(PENGUINS)["id"]
-    job = client.wait(client.tune(dataset, "sex", n_trials=30, seed=0)["id"])
+    job = client.wait(client.tune(dataset, "sex", n_trials=20, seed=0)["id"])
     space = {"rate": Float(1e-4, 1, log=True), "decay": Float(1e-7, 0.1, log=True)}
     study = client.study(space, n_trials=40, max_steps=30, seed=0, name="network")
     study.optimize(train, progress=False)
@@ -43,9 +43,9 @@ def take_all(url: str) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(base_url=url)
         page.goto(f"/jobs/{job['id']}")
-        shoot(page, "dashboard", 1320)
+        shoot(page, "dashboard", 1652)
         page.goto(f"/jobs/{study.id}")
-        shoot(page, "study", 960)
+        shoot(page, "study", 915)
         page.goto(f"/new/{dataset}")
         page.locator("[name=target]").select_option("sex")
         page.get_by_text("This is classification").wait_for()

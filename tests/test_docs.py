@@ -35,13 +35,13 @@ def matches(shown, printed):
     """Tell whether a line of the manual stands for a line that was printed.
 
     In the manual, "..." stands for any text. Other library versions may change the last digits, so
-    a decimal may be off by 0.01 and a percentage by 2.
+    a decimal may be off by 0.005 and a percentage by 2.
     """
     shown, printed = " ".join(shown.split()), " ".join(printed.split())
     pieces = [map(re.escape, re.split(DECIMAL, part)) for part in shown.split("...")]
     found = re.fullmatch(".*".join(f"({DECIMAL})".join(each) for each in pieces), printed)
     return bool(found) and all(
-        float(actual) == pytest.approx(float(expected), abs=0.01 if "." in expected else 2)
+        float(actual) == pytest.approx(float(expected), abs=0.005 if "." in expected else 2)
         for expected, actual in zip(re.findall(DECIMAL, shown), found.groups(), strict=True)
     )
 

@@ -134,7 +134,7 @@ class Transaction(Protocol):
     def summarise(
         self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
     ) -> None:
-        """Write where the run stands."""
+        """Write the run's progress: its trials done, best trial, time and reason to stop."""
 
 
 class Storage(Protocol):

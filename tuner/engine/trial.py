@@ -25,7 +25,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a trial ended."""
+    """The result with which a trial ended. Its fields are copied into the `Trial`."""
 
     status: TrialStatus
     score: float | None = None
@@ -114,7 +114,7 @@ class Trial:
 
     @property
     def is_open(self) -> bool:
-        """Whether it has no result yet, because it is running or its study was cancelled."""
+        """Whether the trial has no result yet, because it is running or was cancelled."""
         return self.status in ("running", "cancelled")
 
     @property

@@ -49,6 +49,8 @@ def hybrid_search(function: BudgetedFunction, plan: Plan) -> None:
 
 
 class _HybridSearch:
+    """The state of one hybrid search, whose schedule is in `run`."""
+
     def __init__(self, function: BudgetedFunction, plan: Plan) -> None:
         self._function, self._plan, self._dim = function, plan, len(plan.space)
         self._rng = np.random.default_rng(plan.seed)

@@ -59,6 +59,8 @@ def run(
 
 @dataclass
 class _Loop:
+    """The state of one call of `run`: the open trials, and the pruners that judge them."""
+
     study: StudyState
     evaluator: Evaluator
     new_pruner: type[Pruner]

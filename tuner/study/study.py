@@ -301,7 +301,7 @@ class Study:
 
     @property
     def seconds(self) -> float:
-        """Time since the first ask. A resumed study goes on from where its clock stood."""
+        """The time since the first ask. A resumed study goes on from where its clock stood."""
         return self._state.seconds
 
     @property
@@ -316,7 +316,7 @@ class Study:
 
     @property
     def plan(self) -> Plan:
-        """Its space, direction, seed, swarm settings and budgets."""
+        """The study's space, direction, seed, swarm settings and budgets."""
         return self._state.plan
 
     def __repr__(self) -> str:
@@ -325,7 +325,7 @@ class Study:
         return f"Study(trials_done={self.trials_done}, {found})"
 
     def __getstate__(self) -> _Pickled:
-        """A copy has the trials so far and no tie to the database."""
+        """Pickle the plan and the trials so far. The copy has no tie to the database."""
         trials = self._state.trials_to_replay
         # Constraints are often lambdas, which only cloudpickle can save.
         return {"plan": cloudpickle.dumps(self.plan), "trials": trials, "seconds": self.seconds}
@@ -338,7 +338,7 @@ class Study:
 
 
 def study_of(state: AskAndTell) -> Study:
-    """The public face of a run that the loop has made, or that is on a service."""
+    """Wrap the state of a run, in this process or on a service, in a `Study`."""
     study = Study.__new__(Study)
     study._state = state
     return study

@@ -24,6 +24,8 @@ _FASTEST_START = 0.5
 
 @dataclass
 class _PersonalBests:
+    """Each particle's best position so far, with its merit and its violation."""
+
     positions: Array
     merits: Array
     violations: Array

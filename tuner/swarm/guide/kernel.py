@@ -31,14 +31,13 @@ class KernelInputs:
         self.axes = len(is_ordered)
         self.categories = points[:, ~is_ordered]
         numbers = points[:, is_ordered]
-        """The ordered coordinates, scaled to run from -1 to 1, with 0 for an inactive one."""
         is_active = numbers != INACTIVE
         self.numbers = np.where(is_active, 2 * numbers - 1, 0)
-        """From -1 to 1, and in the middle if inactive."""
+        """The ordered coordinates, scaled to run from -1 to 1, with 0 for an inactive one."""
         squares = self.numbers**2
         active = np.maximum(is_active.sum(axis=1), 3)
         edginess = (squares * np.abs(self.numbers) - is_active / 4).sum(axis=1)
-        # People put a range around where they expect the best value, while doubt alone is
+        # People put a range around where they expect the best value, while uncertainty alone is
         # greatest at its ends. The more axes there are, the likelier that some end is right.
         self.expected: Array = -_BOWL_DEPTH * edginess / active**2
         self.terms = np.column_stack(

@@ -128,7 +128,7 @@ def test_a_model_and_its_verdict_stay_until_better_founded_ones_replace_them(db)
             http.post("/jobs/1/cancel")
 
     lease = take_over(Database(db), 1, Budget(n_trials=500))
-    with pytest.raises(TakenOverError):
+    with pytest.raises(TakenOverError, match="was cancelled"):
         run_job(lease, Resources(1), Listener(cancel_after_a_better_trial))
     cancelled = http.get("/jobs/1").json()
     assert (cancelled["status"], cancelled["verdict"]) == ("cancelled", first["verdict"])

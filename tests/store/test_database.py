@@ -60,7 +60,7 @@ def test_a_failed_transaction_leaves_nothing(db):
             files.keep_for_jobs(connection, NewDataset("t", b"x", {}, {}))
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match=r"^$"):
         add_and_fail()
     assert files.list_datasets(database, DatasetFilter(), 10) == []
 
@@ -137,7 +137,7 @@ def test_ctrl_c_in_mid_statement_stays_ctrl_c_and_spoils_no_connection(
         return execute(cursor, *arguments, **options)
 
     monkeypatch.setattr(psycopg.Cursor, "execute", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match=r"^$"):
         db.check()
     with db.write() as connection:
         assert connection.scalar(sa.select(7)) == 7

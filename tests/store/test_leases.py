@@ -52,7 +52,7 @@ def test_a_worker_whose_lease_ran_out_can_write_nothing_more(db, monkeypatch):
         lambda: study.tell(trial, 1),
         lambda: frozen.release("succeeded", JobResult({}, b"")),
     ):
-        with pytest.raises(TakenOverError):
+        with pytest.raises(TakenOverError, match="taken over by another process"):
             write()
     assert (job_view(database, successor.job.id).status, job_view(database, 1).best) == (
         "running",

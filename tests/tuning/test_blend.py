@@ -135,11 +135,11 @@ def test_the_same_few_predictions_are_kept_on_any_workers_and_after_a_kill(monke
 
     def kill_at_five(study):
         if study.trials_done == 5:
-            raise Killed
+            raise Killed("at the fifth trial")
 
     whole, broken = InMemory(), InMemory()
     trials, chances = finish(whole)
-    with pytest.raises(Killed):
+    with pytest.raises(Killed, match="fifth trial"):
         finish(broken, on_trial=kill_at_five)
     # The fifth trial's predictions were stored, but not yet the trial.
     assert finish(broken, trials[:4], size=3) == (trials, chances)

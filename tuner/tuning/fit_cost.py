@@ -13,7 +13,9 @@ class FitCost:
     """What a fit with a complete trial's settings costs, as that trial's folds measured it."""
 
     def __init__(self, prepared: Prepared, trial: Trial) -> None:
-        self._params, self._growth = trial.params, prepared.recipe.family(trial.params).growth
+        family = prepared.recipe.family(trial.params)
+        self._params = family.without_aliases(trial.params, prepared.task.name)
+        self._growth = family.growth
         self._folds: list[FoldDetails] = (trial.details or {}).get("folds") or [
             FoldDetails(  # version 0.1 stored only the total
                 rows=round(fmean(len(train) for train, _ in prepared.folds)),

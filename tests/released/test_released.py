@@ -84,7 +84,14 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
             # Its further trials have today's preprocessing, and so other scores.
             stored = found["jobs"][name]["trials"]
             ended = [trial for trial in stored if trial["status"] != "running"]
-            assert now["trials"][: len(ended)] == ended
+            by_number = {trial["number"]: trial for trial in now["trials"]}
+            for old in ended:
+                new = by_number[old["number"]]
+                is_rescored = "earlier_score" in new["notes"]
+                assert new["params"] == old["params"]
+                assert new["notes"]["earlier_score"] == old["score"] if is_rescored else new == old
+            if (best := now["job"]["best"]) and best["number"] < len(ended):
+                assert "earlier_score" in best["notes"], name
             assert now["job"]["model_trial"] == (now["job"]["best"] or {}).get("number")
             assert len(now.get("predictions", [])) == len(then.get("predictions", []))
             continue

@@ -36,7 +36,7 @@ _THIS_JOB = sa.bindparam("job", type_=sa.Integer())
 _THIS_TRIAL = sa.bindparam("trial", type_=sa.Integer())
 _READ_JOB = sa.select(
     *jobs.c["kind", "status", "owner", "revision", "n_trials", "time_budget", "seconds"],
-    *jobs.c["best_number", "records"],
+    *jobs.c["best_number", "best_score", "records"],
     Now().label("now"),
 ).where(jobs.c.id == _THIS_JOB)
 _LOCK_JOB = _READ_JOB.with_for_update()
@@ -68,6 +68,7 @@ class _JobNow(NamedTuple):
     time_budget: float | None
     seconds: float
     best_number: int | None
+    best_score: float | None
     records: list[tuple[int, float]]
     now: float
 
@@ -304,7 +305,7 @@ class _SqlTransaction:
         self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
     ) -> None:
         self.changes["trials_done"] = trials_done
-        if best and best.number != self.job.best_number:
+        if best and (best.number, best.score) != (self.job.best_number, self.job.best_score):
             records = [*self.job.records, [trials_done, best.score]][-_RECORDS_KEPT:]
             self.changes |= {
                 "best_number": best.number,

@@ -158,6 +158,19 @@ class StudyState:
             self._summarise(transaction)
             return trial
 
+    def rescore(self, number: int, outcome: Outcome) -> Trial:
+        """Replace a finished trial's outcome with a new one, and keep its old score as a note."""
+        with self._transaction(write=True) as transaction:
+            known = self._find(number)
+            rescored = replace(
+                known, **vars(replace(outcome, notes={"earlier_score": known.score}))
+            )
+            self._is_ahead_of_storage = self._storage.job_id is not None
+            transaction.finish(rescored)
+            self._rebuild([*(t for t in self._history.finished if t.number != number), rescored])
+            self._summarise(transaction)
+            return rescored
+
     def extend(self, n_trials: int) -> None:
         """Allow `n_trials` more than have been asked, and drop a time budget that is used up."""
         with self._transaction(write=True) as transaction:

@@ -104,8 +104,9 @@ class OutOfFoldPredictions:
             self._storage.keep_predictions(trial.number, content, dropped)
 
     def replace(self, trial: Trial, measured: Mapping[int, Measurement]) -> None:
-        """Take new measurements of a trial that has ended already, without storing them."""
-        self._enter(trial, self._packed(measured))
+        """Take new measurements of a trial that has ended already."""
+        self._enter(trial, content := self._packed(measured))
+        self._storage.keep_predictions(trial.number, content, None)
 
     def _packed(self, measured: Mapping[int, Measurement]) -> bytes:
         outputs = [cast(Output, measured[fold].output) for fold in sorted(measured)]

@@ -41,7 +41,7 @@ def search(
     """
     budget = study.plan.time_budget or math.inf
     predictions = OutOfFoldPredictions(prepared, study.trials, storage)
-    _measure_old_best(predictions, workers, listener)
+    _score_old_best_again(study, predictions, workers, listener)
     reserved_at, is_reserve_stale = -math.inf, True
 
     def on_trial(trial: Trial) -> None:
@@ -78,30 +78,36 @@ def search(
     return predictions
 
 
-def _measure_old_best(
-    predictions: OutOfFoldPredictions, workers: Workers, listener: Listener
+def _score_old_best_again(
+    study: StudyState, predictions: OutOfFoldPredictions, workers: Workers, listener: Listener
 ) -> None:
-    """Fit the best trial's folds again if an earlier release made it with another estimator.
+    """Fit the best trial's folds again while it is one that an earlier release fitted otherwise.
 
-    Such a trial lacks the rounds or the predictions that a model needs. Its stored row stays.
+    Such a trial lacks the rounds or the predictions that a model needs, and its score does not
+    compare with those of new trials. If no trials follow, its stored score stays as it is.
     """
-    prepared, trial = predictions.prepared, predictions.best_trial
-    if trial is None:
-        return
+    prepared = predictions.prepared
+    while predictions.best_trial and _is_old(prepared, trial := predictions.best.trial):
+        folds = range(len(prepared.folds))
+        calls = {fold: call(TableEvaluator.measure, trial.params, fold) for fold in folds}
+        measured = {}
+        for fold, result in workers.run_all(calls, on_tick=listener.on_tick).items():
+            if isinstance(result, Failure):
+                raise TunerError(
+                    f"Trial {trial.number}, which an earlier release made, cannot be fitted now. "
+                    f"{result.reason} Start a new job with --from."
+                )
+            measured[fold] = result
+        outcome = TableEvaluator(prepared).outcome("complete", measured, None)
+        predictions.replace(replace(trial, details=outcome.details), measured)
+        if study.stop_reason is None:
+            predictions.candidates[trial.number].trial = study.rescore(trial.number, outcome)
+            predictions.best_trial = study.best
+
+
+def _is_old(prepared: Prepared, trial: Trial) -> bool:
     folds, family = (trial.details or {}).get("folds"), prepared.recipe.family(trial.params)
-    if folds and (folds[0]["rounds"] or not family.stops_early(prepared.task.name)):
-        return
-    calls = {k: call(TableEvaluator.measure, trial.params, k) for k in range(len(prepared.folds))}
-    measured = {}
-    for fold, result in workers.run_all(calls, on_tick=listener.on_tick).items():
-        if isinstance(result, Failure):
-            raise TunerError(
-                f"Trial {trial.number}, which an earlier release made, cannot be fitted now. "
-                f"{result.reason} Start a new job."
-            )
-        measured[fold] = result
-    details = TableEvaluator(prepared).outcome("complete", measured, None).details
-    predictions.replace(replace(trial, details=details), measured)
+    return not folds or (not folds[0]["rounds"] and family.stops_early(prepared.task.name))
 
 
 def family_bests(study: StudyState) -> list[FamilyBest]:

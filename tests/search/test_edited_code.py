@@ -7,7 +7,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from tuner import PSOSearchCV
+from tests.support.tables import shop
+from tuner import Family, Int, PSOSearchCV, Study, tune
 
 ESTIMATOR = """
     from sklearn.base import BaseEstimator
@@ -23,6 +24,9 @@ ESTIMATOR = """
 
         def score(self, X, y=None):
             return helper.score()
+
+        def predict(self, X):
+            return [helper.score()] * len(X)
 """
 LOCKED = "import threading\nLOCK = threading.Lock()\ndef score():\n    with LOCK: return {}\n"
 """A lock cannot be pickled, so a worker has to import this module for itself."""
@@ -61,3 +65,17 @@ def test_a_warm_worker_that_has_imported_an_older_version_is_replaced(modules):
     write_helper(LOCKED.format(22))
     importlib.reload(sys.modules[helper])
     assert scored(name) == 22
+
+
+def test_a_training_and_an_own_family_run_the_callers_code_after_an_edit(modules):
+    name, helper, write_helper = modules
+    write_helper("def score(**params): return 1")
+    family = Family(regressor=importlib.import_module(name).Constant, space={"unused": Int(0, 1)})
+    write_helper("def score(**params): return 22")
+    study = Study({"unused": Int(0, 1)}, n_trials=1)
+    study.optimize(sys.modules[helper].score, workers=1, progress=False)
+    assert study.best.score == 1
+    table, options = shop(100), {"metric": "neg_mean_absolute_error", "verdict": False}
+    result = tune(table, "y", model=family, n_trials=1, workers=1, progress=False, **options)
+    assert result.best.score == pytest.approx(-(table["y"] - 1).abs().mean())
+    assert type(result.model.pipeline_[-1]) is family.regressor

@@ -14,6 +14,7 @@ from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Json
 from tuner.errors import InputError, describe
 from tuner.workers.calls import InProcess, Workers, check_in
+from tuner.workers.edited_code import sending_edited_code
 from tuner.workers.placement import place
 from tuner.workers.worker_process import share_of_the_cores
 
@@ -115,7 +116,8 @@ def place_training(training: Training, processes: int | None, cluster: str | Non
         return InProcess(training)
     size = processes or 1
     try:
-        return place(training, size, size, cluster, environment=share_of_the_cores(size))
+        with sending_edited_code(training):
+            return place(training, size, size, cluster, environment=share_of_the_cores(size))
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"The function cannot be sent to a worker: {error}. Make that object inside it."

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from joblib import cpu_count
@@ -25,6 +26,7 @@ from tuner.tuning.scores import Verdict
 from tuner.tuning.search import family_bests, search
 from tuner.tuning.select import MOST_MEMBERS, select
 from tuner.workers.calls import Workers
+from tuner.workers.edited_code import sending_edited_code
 from tuner.workers.placement import place
 
 
@@ -58,7 +60,11 @@ def tune_prepared(
     start_up = time.monotonic() - began
 
     def run(began: float) -> Result | None:
-        with _workers(prepared, resources) as workers:
+        own = prepared.recipe.own
+        with (
+            sending_edited_code(own) if own else nullcontext(),
+            _workers(prepared, resources) as workers,
+        ):
             return run_steps(prepared, study, workers, storage, earlier, resources, listener, began)
 
     try:

@@ -188,7 +188,7 @@ def _stored(
 
 
 def _own_family(options: dict[str, object]) -> Family | None:
-    """It is taken out of the options, which then have its name."""
+    """Take the user's own `Family` out of the options, and leave its name there."""
     if not isinstance(family := options.get("model"), Family):
         if hasattr(family, "fit"):
             raise InputError("To tune your own estimator, wrap it in a tuner.Family with a space.")
@@ -200,7 +200,7 @@ def _own_family(options: dict[str, object]) -> Family | None:
 
 
 def _digest(db: str | os.PathLike[str] | None) -> str | None:
-    """Tells databases apart, and does not keep a password."""
+    """Return a value that tells databases apart, and does not keep a password."""
     return None if db is None else hashlib.sha256(os.fsencode(db)).hexdigest()
 
 

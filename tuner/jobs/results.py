@@ -15,7 +15,7 @@ from tuner.tuning.report import Summary
 
 
 def finished_job(db: Database, job: int | str) -> FinishedJob:
-    """By its id or its name."""
+    """Load the job with this id or name, with its table, its model and its trials."""
     job_id = job_id_of(db, job)
     model, stored = load_model(db, job_id), get_job(db, job_id)
     assert stored.dataset_id is not None
@@ -37,6 +37,7 @@ def stored_errors(db: Database, job_id: int) -> Errors | None:
 
 
 def job_errors(db: Database, job_id: int) -> Errors:
+    """Return how a job's model errs, or raise `ConflictError` if it has no verdict."""
     if not (errors := stored_errors(db, job_id)):
         raise ConflictError(
             f"Job {job_id} has no verdict that shows how its model errs. Tune it with one."

@@ -24,7 +24,7 @@ from tuner.tuning.scores import Verdict
 
 @dataclass(frozen=True)
 class Ending:
-    """What came of a run. It is apart from the storing, which can then be tried again."""
+    """How a job's run ended. It is stored in a step of its own, which can be tried again."""
 
     lease: Lease
     study: StudyState

@@ -18,7 +18,7 @@ from tuner.models.preprocessing import stacked
 
 
 class _Blend(BaseEstimator):
-    """Each member is a pipeline of its own, with the steps `prepare` and `model`.
+    """A weighted mean of pipelines, each of which has the steps `prepare` and `model`.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class RegressorBlend(RegressorMixin, _Blend):
 
 
 class ClassifierBlend(ClassifierMixin, _Blend):
-    """The mean of its members' calibrated probabilities gets a `Decision` of its own."""
+    """A blend of classifiers, whose mean probabilities get a `Decision` of their own."""
 
     def __init__(self, members: list[Pipeline], weights: list[float], decision: Decision) -> None:
         super().__init__(members, weights)

@@ -20,7 +20,7 @@ _SLOPE_DEVIATION, _BIAS_DEVIATION = 2.0, 3.0
 
 
 def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
-    """A column for every class, also for those that the model never saw."""
+    """Return a classifier's logits for every class, also for those that it never saw."""
     logits = np.tile(np.log(_DOUBT * rates), (X.shape[0], 1))
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(X)
@@ -33,13 +33,13 @@ def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
 
 
 def class_totals(y: Indices, classes: int, weights: Array | None = None) -> Array:
-    """Each class's rows, or their weight. One that has none counts as 1, since it does exist."""
+    """Add up each class's rows or weights. A class with none counts as 1, since it exists."""
     totals = np.bincount(y, weights, classes)
     return np.where(totals > 0, totals, 1.0)
 
 
 def weights_for(y: Indices, rates: Array, own: Array | None = None) -> Array:
-    """The rows' `own` weights, if any, changed to undo a subsample's extra rows of rare classes."""
+    """Return row weights that give the classes these `rates`, whatever a subsample did to them."""
     weights = (rates / class_totals(y, len(rates), own))[y] * (1 if own is None else own)
     return np.asarray(weights / weights.mean())
 
@@ -63,7 +63,7 @@ class Spread:
 
     @classmethod
     def none(cls, classes: int) -> Self:
-        """It leaves logits as they are."""
+        """Return the spread that leaves logits as they are."""
         return cls(np.zeros(classes), 1.0)
 
     def standardised(self, logits: Array) -> Array:
@@ -79,14 +79,14 @@ class Calibration:
 
     @classmethod
     def none(cls, spread: Spread) -> Self:
-        """The model's own probabilities."""
+        """Return the calibration that gives a model's own probabilities."""
         return cls(spread.scale, spread.centre)
 
     def probabilities(self, standardised: Array) -> Array:
         return np.asarray(softmax(self.slope * standardised + self.bias, axis=1))
 
     def fitted(self, standardised: Array, y: Indices, weights: Array) -> "Calibration":
-        """Moved from here to what suits these rows, which their model must not have seen.
+        """Return the calibration near this one that suits rows which the model never saw.
 
         The biases move only if Akaike's criterion allows: each costs half a nat in noise.
         """

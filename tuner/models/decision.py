@@ -28,7 +28,7 @@ _MOST_CELLS = 500_000
 
 
 def _shown(values: Array) -> Array:
-    """Rounded, so that the figure that a user sees is the one that is used."""
+    """Round to three digits, so that the figure that a user sees is the one that is used."""
     return np.array([float(f"{value:.3g}") for value in values])
 
 
@@ -40,6 +40,8 @@ _POWERS = np.linspace(0, 1, 11)
 
 @dataclass(frozen=True)
 class Decision:
+    """How a classifier's logits become probabilities, and those become labels."""
+
     calibration: Calibration
     threshold: float | None = None
     """For two classes: from this probability on, a row is of the `positive` one."""
@@ -49,7 +51,7 @@ class Decision:
 
     @classmethod
     def plain(cls, calibration: Calibration) -> "Decision":
-        """The likeliest class."""
+        """Return the decision that gives each row its likeliest class."""
         return cls(calibration, threshold=0.5 if len(calibration.bias) == 2 else None)
 
     def predictions(self, standardised: Array) -> Predictions:
@@ -64,11 +66,11 @@ class Decision:
         return np.where(is_positive, self.positive, 1 - self.positive)
 
     def at(self, threshold: float | None) -> "Decision":
-        """With a user's threshold, if there is one."""
+        """Return this decision with the user's threshold, if there is one."""
         return self if threshold is None else replace(self, threshold=threshold)
 
     def swapped(self) -> "Decision":
-        """For a model that numbers the two classes the other way round."""
+        """Return this decision for a model that numbers the two classes the other way round."""
         calibration = replace(self.calibration, bias=self.calibration.bias[::-1])
         return replace(self, calibration=calibration, positive=1 - self.positive)
 
@@ -108,7 +110,7 @@ def decide(
 
 
 def _some_of_each_class(y: Indices, most: int) -> Indices:
-    """Evenly spaced, and no fewer than it takes to calibrate a class."""
+    """Pick evenly spaced rows of each class, and no fewer than it takes to calibrate one."""
     steps = np.ceil(np.bincount(y) / max(most, 50)).clip(1).astype(int)
     return np.concatenate([np.flatnonzero(y == code)[::step] for code, step in enumerate(steps)])
 

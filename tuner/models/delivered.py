@@ -35,7 +35,7 @@ _LIBRARIES = ("swarm-tuner", "scikit-learn", "lightgbm", "numpy", "scipy", "pand
 
 
 class ModelPipeline(Pipeline):
-    """Its feature names are those that its model gets. scikit-learn's would ask the model too."""
+    """A pipeline whose feature names are those that its last step gets."""
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Values:
         return np.asarray(self[0].get_feature_names_out(input_features), dtype=object)
@@ -73,7 +73,7 @@ class _TableModel(BaseEstimator):
         return self
 
     def typed(self, X: Frame) -> pd.DataFrame:
-        """The columns as the pipeline takes them. It warns of what it had to guess or never saw."""
+        """Return the columns as the pipeline takes them, and warn of what was guessed or is new."""
         notice_unannounced_fork()
         table = self.layout.conform(grid_of(X))
         for note in table.notes:
@@ -96,7 +96,7 @@ class _TableModel(BaseEstimator):
 
 
 class TableRegressor(RegressorMixin, _TableModel):
-    """It predicts numbers, and none below zero if the target had none."""
+    """The model of a regression. It predicts nothing below zero if the target never was."""
 
     floor_ = -math.inf
     intervals_: Intervals | None = None
@@ -113,12 +113,12 @@ class TableRegressor(RegressorMixin, _TableModel):
         return np.asarray(np.maximum(super().predict_typed(X), self.floor_))
 
     def predict_interval(self, X: Frame, level: float = 0.9) -> Array:
-        """For each row a low and a high end, between which lie that share of the true values."""
+        """Return a low and a high end for each row, which hold that share of the true values."""
         intervals, typed = self.intervals_for(level), self.typed(X)
         return intervals.around(self.predict_typed(typed), typed, level)
 
     def intervals_for(self, level: float) -> Intervals:
-        """The model's intervals, or an `InputError` if it has none that hold this share of rows."""
+        """Return the model's intervals, or raise `InputError` if none hold this share of rows."""
         if not 0 < checks.finite("interval", level) < 1:
             raise InputError(f"interval must lie between 0 and 1, such as 0.9, not at {level!r}.")
         if self.intervals_ is None:
@@ -131,13 +131,13 @@ class TableRegressor(RegressorMixin, _TableModel):
         return self.intervals_
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
-        """R², on the rows that have a target."""
+        """Return R² on the rows that have a target."""
         weights, known = _weights(y, sample_weight), np.where(pd.isna(np.ravel(y)), 0, np.ravel(y))
         return float(r2_score(known, self.predict(X), sample_weight=weights))
 
 
 class TableClassifier(ClassifierMixin, _TableModel):
-    """Its pipeline sees each class as its index in `classes_`.
+    """The model of a classification. Its pipeline sees each class as its index in `classes_`.
 
     Attributes
     ----------
@@ -168,17 +168,17 @@ class TableClassifier(ClassifierMixin, _TableModel):
         return super().adopt(fitted)
 
     def predict(self, X: Frame, threshold: float | None = None) -> Values:
-        """For two classes, a `threshold` replaces the model's own."""
+        """Predict labels. For two classes, a `threshold` replaces the model's own."""
         if threshold is None:
             return self.predict_typed(self.typed(X))
         return self.labelled(self.typed(X), threshold)[0]
 
     def codes_of(self, labels: ArrayLike) -> Indices:
-        """Each label's index among the classes, or -1."""
+        """Return each label's index among the classes, or -1."""
         return _codes(labels, self.classes_)
 
     def labelled(self, X: pd.DataFrame, threshold: float | None = None) -> tuple[Values, Array]:
-        """The labels and the probabilities of typed rows."""
+        """Return the labels and the probabilities of typed rows."""
         decision = getattr(self.pipeline_[-1], "decision", None)
         if threshold is not None:
             check_threshold(threshold, len(self.classes_))
@@ -196,7 +196,7 @@ class TableClassifier(ClassifierMixin, _TableModel):
         return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
-        """The accuracy, on the rows that have a target.
+        """Return the accuracy on the rows that have a target.
 
         Labels count however pandas has read them: `02` as 2, or yes as True.
         """
@@ -211,12 +211,12 @@ class TableClassifier(ClassifierMixin, _TableModel):
 
 
 def floor_of(y: Values) -> float:
-    """The least that a regression may predict: an amount that was never negative stays so."""
+    """Return the least that a regression may predict: zero, if the target is never negative."""
     return 0.0 if np.nanmin(y) >= 0 else -math.inf
 
 
 def check_threshold(threshold: float, classes: int) -> None:
-    """A regression has no `classes`."""
+    """Refuse a threshold unless it lies between 0 and 1 and there are two `classes`."""
     if classes != 2:
         this = f"there are {classes}" if classes else "this is a regression"
         raise InputError(f"A threshold is for two classes, and {this}.")
@@ -224,12 +224,12 @@ def check_threshold(threshold: float, classes: int) -> None:
 
 
 def _weights(y: ArrayLike, given: Array | None) -> Array:
-    """Zero for a row without a target, which tuning left out too."""
+    """Give no weight to a row without a target, which tuning left out too."""
     return np.where(pd.isna(np.ravel(y)), 0.0, 1.0 if given is None else given)
 
 
 def _codes(labels: ArrayLike, classes: Values) -> Indices:
-    """Each label's index among the classes, or -1."""
+    """Return each label's index among the classes, or -1."""
     codes, distinct = pd.factorize(np.ravel(labels), use_na_sentinel=False)
     known = KnownCategories(list(map(str, classes.tolist())))
     spelled = (known.spelling(str(label)) for label in distinct.tolist())
@@ -259,7 +259,7 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         sampled_from: Array | None = None,
         **options: object,
     ) -> Self:
-        """If these rows are a sample, `sampled_from` counts each class's rows in the whole."""
+        """Fit on rows. If they are a sample, `sampled_from` counts each class in the whole."""
         self.classes_ = np.arange(len(self.rates))
         options |= {} if sample_weight is None else {"sample_weight": sample_weight}
         self.estimator_ = clone(self.estimator).fit(X, y, **options)

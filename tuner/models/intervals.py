@@ -15,7 +15,7 @@ from tuner.engine.arrays import Array, Mask
 
 
 def numbers_of(values: pd.Series, part: str | None = None) -> Array:
-    """A column of numbers or dates as numbers. A date gives its `part`, or else its day count."""
+    """Return a column as numbers. A date gives its `part`, or else its days since 1970."""
     if part:
         return np.asarray(getattr(values.dt, part), dtype=float)
     if values.dtype.kind == "M":
@@ -24,7 +24,7 @@ def numbers_of(values: pd.Series, part: str | None = None) -> Array:
 
 
 def words_of(values: pd.Series) -> list[str]:
-    """Each cell as text. A missing one is empty."""
+    """Return each cell as text, which is empty for a missing one."""
     return list(map(str, values.to_numpy(dtype=object, na_value="")))
 
 
@@ -83,7 +83,7 @@ class Widths:
         return np.asarray(np.prod(factors, axis=0))
 
     def around(self, predictions: Array, X: pd.DataFrame, level: float) -> Array:
-        """A low and a high end for each row."""
+        """Return a low and a high end for each row."""
         scales, place = self.scales(predictions, X), np.searchsorted(self.levels, level - 1e-9)
         return predictions[:, None] + np.outer(scales, [-self.below[place], self.above[place]])
 
@@ -131,7 +131,7 @@ class Intervals:
     """What each of the `unusual` needs to know of the rows that the model was fitted on."""
 
     def knowing(self, X: pd.DataFrame) -> "Intervals":
-        """These intervals for a model that was fitted on these rows."""
+        """Return these intervals for a model that was fitted on these rows."""
         return replace(self, memories=tuple(rows.memory(X) for rows, _ in self.unusual))
 
     @property
@@ -139,7 +139,7 @@ class Intervals:
         return min(each.levels[-1] for each in [self.usual, *(w for _, w in self.unusual)])
 
     def around(self, predictions: Array, X: pd.DataFrame, level: float) -> Array:
-        """For each row a low and a high end, between which lie that share of the true values."""
+        """Return a low and a high end for each row, which hold that share of the true values."""
         ends = self.usual.around(predictions, X, level)
         for (rows, widths), memory in zip(self.unusual, self.memories, strict=True):
             if (is_unusual := rows.of(X, memory)).any():

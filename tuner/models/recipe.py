@@ -21,7 +21,7 @@ _USUAL_FAMILY = "boosting"
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a job's models have in common."""
+    """Makes the unfitted steps of a job's pipelines from a trial's settings."""
 
     model: str
     task: TaskName
@@ -43,7 +43,7 @@ class Recipe:
         return family_or_own(self.family_name(params), self.own)
 
     def untuned(self, best: Params, rows: int) -> Params:
-        """What a sensible user would fit on so many rows without a search."""
+        """Return the settings that a sensible user would fit on so many rows without a search."""
         named = {FAMILY: _USUAL_FAMILY if self.is_judged_by_boosting else self.family_name(best)}
         return named | self.family(named).untuned(self.task, rows)
 
@@ -52,7 +52,7 @@ class Recipe:
         return blocks(self.kinds, needs, params.get(KNOTS, 0), self.classes, self.seed)
 
     def estimator(self, params: Params, copy: int = 0) -> BaseEstimator:
-        """It takes the output of the `blocks`. Each `copy` has another seed."""
+        """Make the estimator that follows the `blocks`. Each `copy` has another seed."""
         family = self.family(params)
         estimator = family.estimator(self.task)
         if "random_state" in estimator.get_params():

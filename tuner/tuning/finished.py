@@ -23,6 +23,8 @@ _BEST_INHERITED = 3
 
 @dataclass(frozen=True)
 class FinishedJob:
+    """All that it takes to export a job's model, or to start another job from it."""
+
     id: int | None
     file: TableFile
     settings: Json

@@ -65,7 +65,7 @@ class Setup(BaseModel):
     doubts: dict[str, list[str]]
     """The columns of each warning that the split flatters the model, by the warning's code."""
     is_legacy: bool = False
-    """Whether version 0.1 began the job, whose table is then read as that version read it."""
+    """Whether version 0.1 began the job, whose stored table must keep the rows that it had then."""
     blends: bool = False
     scored_folds: int | None = None
     """If not all folds are scored, then this many of the last are."""

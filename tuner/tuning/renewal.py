@@ -106,7 +106,7 @@ def rows_to_hold_out(
     groups: Indices | None,
     seed: int,
 ) -> Mask | None:
-    """Rows for a verdict, on which the settings that are taken over were not chosen.
+    """Choose rows for the verdict on which the inherited settings were not chosen.
 
     They are the earlier verdict's and a fifth of the new ones. None if that is not about a fifth.
     """
@@ -198,7 +198,7 @@ def _is_among(
     typed: pd.DataFrame,
     group: str | None,
 ) -> Mask:
-    """Whether each row is one of the earlier job's `old` rows, by its values or by its group."""
+    """Tell for each row whether it is among the `old` rows, by its values or its group."""
     kinds = earlier.setup.kinds
     now = {name: match_column(name, table.kinds) for name in kinds}
     shared = {n: m for n, m in now.items() if m and _form(kinds[n]) == _form(table.kinds[m])}

@@ -59,6 +59,8 @@ STOPS = {
 
 
 class TrialView(BaseModel):
+    """A trial, as the REST API returns it."""
+
     number: int
     particle: int
     status: TrialStatus
@@ -95,6 +97,8 @@ class TrialView(BaseModel):
 
 
 class FamilyBest(BaseModel):
+    """How one family of models did in the search."""
+
     model: str
     trials: int
     trial: int = Field(description="The number of its best trial.")
@@ -103,6 +107,8 @@ class FamilyBest(BaseModel):
 
 
 class BlendMember(Upgradable):
+    """One of the trials whose predictions the model averages."""
+
     trial: int = Field(description="The number of the trial.")
     model: str
     weight: float
@@ -114,7 +120,7 @@ class BlendMember(Upgradable):
 
 
 class Summary(Upgradable):
-    """What is stored beside a job's model."""
+    """What a job stores beside its model, to describe it."""
 
     model_trial: int | None = Field(
         default=None,
@@ -164,7 +170,7 @@ class Paragraph:
 
 
 class Report(Summary):
-    """A run of any kind. Only a table's has a target, a model and a verdict."""
+    """What came of a run of any kind. Only a table's has a target, a model and a verdict."""
 
     target: str | None = None
     task: str | None = None
@@ -199,6 +205,7 @@ class Report(Summary):
 
     @property
     def setup(self) -> str:
+        """What the job predicts, and how that is scored."""
         why = f" (because {self.task_reason})" if self.task_reason else ""
         weighted = f", weighted by {self.weight!r}," if self.weight else ""
         return (

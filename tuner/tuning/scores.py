@@ -122,6 +122,8 @@ class RareClass(BaseModel):
 
 
 class ColumnImportance(BaseModel):
+    """How much the model relies on one column."""
+
     column: str
     loss: float = Field(description="How much of the score is lost when the column is shuffled.")
     low: float = Field(description="The lower end of its 95% interval.")

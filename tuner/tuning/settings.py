@@ -28,6 +28,8 @@ MaxSteps = Annotated[
 
 
 class Request(BaseModel):
+    """The base of all that a user may send. It refuses unknown fields and unsound JSON."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
     @field_validator("*", mode="before")
@@ -54,6 +56,8 @@ def _check_json(value: object, depth: int) -> None:
 
 
 class Budget(Request):
+    """How long a search may go on."""
+
     n_trials: int | None = Field(
         default=None,
         ge=1,
@@ -64,6 +68,8 @@ class Budget(Request):
 
 
 class JobSettings(Budget):
+    """The settings that tables and studies have in common."""
+
     name: Name | None = Field(default=None, description="A name for the job.")
     seed: int | None = Field(
         default=None, ge=0, le=LARGEST_SEED, description="The same seed gives the same trials."

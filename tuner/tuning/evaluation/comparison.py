@@ -65,6 +65,7 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
 
 
 def not_compared(previous: PreviousModel, reason: str) -> Comparison:
+    """Say that the two models cannot be compared, and why."""
     sentence = f"This model cannot be compared with {_name(previous)}: {reason}."
     return Comparison(
         job=previous.job, rows=previous.unseen, conclusion="unknown", sentence=sentence

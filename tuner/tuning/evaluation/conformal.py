@@ -52,7 +52,7 @@ class Misses:
 
 
 def learn_widths(misses: Misses, floor: float, is_latest: Mask | None = None) -> Widths:
-    """The widths that hold on rows like these, for a target that is never below `floor`.
+    """Learn the widths that hold on rows like these, for a target that is never below `floor`.
 
     In time order, `is_latest` marks the latest period, whose misses say most about the next one's.
     """
@@ -81,7 +81,7 @@ def learn_widths(misses: Misses, floor: float, is_latest: Mask | None = None) ->
 
 
 def symmetric_widths(misses: Misses, like: Widths) -> Widths:
-    """Widths that follow the rows as others do, and reach equally far on both sides.
+    """Learn widths that follow the rows as others do, and reach equally far on both sides.
 
     They are for misses that are few or of one period, whose side and pattern may be luck.
     """
@@ -92,7 +92,7 @@ def symmetric_widths(misses: Misses, like: Widths) -> Widths:
 
 
 def _levels_for(rows: int) -> Array:
-    """Those that so many misses can vouch for."""
+    """Return the levels that so many misses can vouch for."""
     return np.unique(_LEVELS.clip(max=np.floor(1e4 * (rows - 1) / (rows + 1)) / 1e4))
 
 
@@ -137,7 +137,7 @@ def _evened(
 
 
 def _sides(errors: Array, weights: Array, levels: Array, share_below: float) -> Array:
-    """For each level, how far an interval must reach below the prediction, and how far above.
+    """Return how far the interval of each level reaches below the prediction, and above it.
 
     Of the new rows that it misses, `share_below` lie below it, unless that would leave the
     prediction itself outside.
@@ -155,7 +155,7 @@ def _sides(errors: Array, weights: Array, levels: Array, share_below: float) -> 
 
 
 def _best_share_below(errors: Array, room: Array, weights: Array) -> float:
-    """The one that gives the narrowest intervals. A side costs only the `room` above the floor."""
+    """Choose the share of misses below the interval that makes it narrowest above the floor."""
     widths = []
     for share in _SHARES_BELOW:
         below, above = _sides(errors, weights, np.array([_USUAL_LEVEL]), share)[:, 0]
@@ -167,7 +167,7 @@ def _best_share_below(errors: Array, room: Array, weights: Array) -> float:
 def _size_model(
     sizes: Array, predictions: Array, X: pd.DataFrame, rows_alike: float
 ) -> tuple[Curve, list[Effect]]:
-    """The usual size of a miss: a curve over the prediction, times a factor for a few columns."""
+    """Model the size of a miss as a curve over the prediction, times a few columns' factors."""
     by_prediction = _Bins.of_numbers(predictions, has_fine_ends=True)
     candidates = dict(_binned_columns(X))
     effects: dict[tuple[str, str | None], Effect] = {}
@@ -230,7 +230,7 @@ class _Bins:
         return np.bincount(self.codes, minlength=len(self.centres) + len(self.words) + 1)
 
     def evidence(self, ratios: Array, chance: float, rows_alike: float) -> float:
-        """Above zero if the bins' means differ more than luck would make them, by this `chance`."""
+        """Return a value above zero if the bins' means differ more than by this `chance`."""
         counts, sums = self._counts(), np.bincount(self.codes, ratios - 1)
         if (freedom := np.count_nonzero(counts) - 1) < 1 or not ratios.var():
             return 0.0
@@ -238,7 +238,7 @@ class _Bins:
         return float(chi_squared / rows_alike - chdtri(freedom, chance))
 
     def means(self, values: Array, rows_alike: float) -> Array:
-        """Each bin's mean, drawn towards the overall one as far as luck could explain it."""
+        """Return each bin's mean, drawn towards the overall one as far as luck could explain it."""
         counts = self._counts()
         is_filled = counts > 0
         means = np.bincount(self.codes, values, len(counts)) / counts.clip(1)
@@ -261,5 +261,5 @@ class _Bins:
 
 
 def _short(values: Array) -> list[float]:
-    """With four digits, so that a script that holds them stays readable."""
+    """Round to four digits, so that a script that holds the values stays readable."""
     return [float(f"{value:.4g}") for value in values]

@@ -37,7 +37,7 @@ class Shuffles:
 
     @classmethod
     def within(cls, seconds: float, prepared: Prepared, row_seconds: float) -> "Shuffles":
-        """Fit into so many seconds: with fewer rows first, and then only the likeliest columns."""
+        """Plan shuffles for so many seconds, with fewer rows or else only the likeliest columns."""
         width, names = (
             max(len(prepared.setup.features), prepared.task.n_classes),
             prepared.setup.features,
@@ -57,7 +57,7 @@ class Shuffles:
         return (len(self.columns) + 1) * _SCORING_SECONDS
 
     def size(self, held: int) -> int:
-        """About how many rows a model must answer, of so many that are held out."""
+        """Estimate how many rows a model must predict, if so many are held out."""
         return (len(self.columns) + 1) * min(self.most_rows, held * _MOST_REPEATS)
 
     def rows(self, held: Indices, classes: Indices | None) -> Indices:
@@ -65,14 +65,14 @@ class Shuffles:
         return np.tile(at_most(held, classes, self.most_rows, self.seed), repeats)
 
     def orders(self, rows: int) -> Iterator[tuple[str | None, Indices]]:
-        """The rows as they are, and then each column's shuffle."""
+        """Yield the rows as they are, and then each column's shuffle."""
         yield None, np.arange(rows)
         rng = np.random.default_rng([self.seed, rows])
         yield from ((column, rng.permutation(rows)) for column in self.columns)
 
 
 def shuffled(X: pd.DataFrame, orders: Sequence[tuple[str | None, Indices]]) -> pd.DataFrame:
-    """A copy of the rows for each order, with that one column in it."""
+    """Return a copy of the rows for each order, with that order's column shuffled."""
     copies = X.iloc[np.tile(np.arange(len(X)), len(orders))].reset_index(drop=True)
     for column in filter(None, dict(orders)):
         copies[column] = X[column].array.take(rows_of(column, orders))
@@ -80,7 +80,7 @@ def shuffled(X: pd.DataFrame, orders: Sequence[tuple[str | None, Indices]]) -> p
 
 
 def rows_of(column: str, orders: Sequence[tuple[str | None, Indices]]) -> Indices:
-    """Whose value of this column each row of `shuffled` has."""
+    """Return the row from which each row of `shuffled` has its value in this column."""
     return np.concatenate([order if name == column else np.sort(order) for name, order in orders])
 
 

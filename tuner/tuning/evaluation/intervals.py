@@ -59,7 +59,7 @@ def learn_intervals(
 
 
 def _misses(prepared: Prepared, parts: list[Scored], of_new_entities: bool) -> tuple[Misses, Mask]:
-    """The misses on rows of known entities, or of new ones, and which are from the first part."""
+    """Gather the misses on known entities, or on new ones, and mark those of the first part."""
     rows = np.concatenate([part.rows for part in parts])
     predictions = np.concatenate([part.predictions for part in parts])
     chosen, entities, kinds = np.arange(len(rows)), prepared.rows.entities, prepared.recipe.kinds

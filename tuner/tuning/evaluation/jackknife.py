@@ -57,7 +57,7 @@ def interval(
 def gain_interval(
     metric: Metric, better: Array, base: Array, one_row: float, method: Method = "held_out"
 ) -> tuple[float, float]:
-    """The `interval` of one model's gain over a `base` model, within what the metric allows."""
+    """Return the `interval` of the gain over a `base` model, within what the metric allows."""
     worst, best = metric.worst, metric.best
     low, high = np.clip(interval(better - base, one_row, method), worst - base[0], best - base[0])
     return float(low), float(high)

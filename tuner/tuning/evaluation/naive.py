@@ -17,7 +17,7 @@ _MOST_KEY_COLUMNS, _MOST_CANDIDATE_COLUMNS, _SAMPLED_ROWS = 3, 100, 20_000
 
 
 def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
-    """The rule that scores best on these rows, which the model gave the score `tuned`.
+    """Find the rule that scores best on these rows, on which the model scores `tuned`.
 
     A rule may use every true value from before the row that it forecasts, as a person could.
     """
@@ -43,7 +43,7 @@ def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveFore
 def _series(
     prepared: Prepared, dated: Rows, moments: Indices
 ) -> Iterator[tuple[list[str], Indices]]:
-    """Ways to tell apart the rows of one moment: by nothing, by the entity, and by more columns."""
+    """Yield ways to tell one moment's rows apart: by nothing, the entity, and more columns."""
     columns, codes = list[str](), np.zeros(len(dated), np.intp)
     yield [], codes
     if dated.entities is not None:
@@ -58,7 +58,7 @@ def _series(
     }
 
     def cells(keys: Indices) -> int:
-        """How many pairs of a moment and a key occur, if most keys occur at most moments."""
+        """Count the pairs of a moment and a key, if most keys occur at most moments."""
         count = len(pd.unique(_paired(moments[latest], keys)))
         return count if 2 * count >= len(pd.unique(keys)) * len(pd.unique(moments[latest])) else 0
 
@@ -78,7 +78,7 @@ def _paired(first: Indices, second: Indices) -> Indices:
 def _lagged(
     y: Values, steps: Indices, series: Indices, rows: Indices
 ) -> Iterator[tuple[int, Values]]:
-    """For each lag in steps, the rows' earlier values in their own series, or NaN."""
+    """Yield each lag in steps, with the rows' earlier values in their own series or NaN."""
     keys, width = _paired(series, steps), steps.max() + 1
     by_key = pd.Series(y).groupby(keys)
     known = by_key.mean() if y.dtype.kind == "f" else by_key.last()

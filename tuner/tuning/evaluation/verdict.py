@@ -36,7 +36,7 @@ def judge(
     baseline: str = DEFAULT_SETTINGS,
     naive: NaiveForecast | None = None,
 ) -> Verdict | None:
-    """The verdict from three models' `jackknife` scores, or None if the metric is undefined."""
+    """Make the verdict from three models' `jackknife` scores, unless the metric is undefined."""
     low, high = gain_interval(metric, tuned, default, one_row, method)
     if not np.isfinite([low, high, dummy[0]]).all():
         return None
@@ -65,7 +65,7 @@ def judge(
 
 
 def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
-    """The estimated gain in plain terms, and how sure it is."""
+    """Give the estimated gain in plain terms, and say how sure it is."""
     size, baseline = _size_of_gain(metric, verdict.tuned, verdict.default), verdict.baseline
     if verdict.conclusion == "worse":
         return f"The tuned model is worse than {baseline}, with {size or 'slightly more error'}."
@@ -85,9 +85,9 @@ def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
 
 
 def _size_of_gain(metric: Metric, tuned: float, default: float) -> str | None:
-    """Such as "33% less error", where the error is what a score lacks to be perfect.
+    """Say how much less or more error there is, where error is what a score lacks to be perfect.
 
-    None if it is under half a percent.
+    It returns words such as "33% less error", or None for under half a percent.
     """
     best, error = metric.best, metric.error_name
     if tuned == default:

@@ -54,7 +54,7 @@ def most_scored_rows(classes: int) -> int:
 
 
 def _row_worth(strata: Indices | None) -> float:
-    """How much a scored row tells, where 1 is for a regression or even classes."""
+    """Return how much a scored row tells, where 1 is for a regression or even classes."""
     if strata is None:
         return 1.0
     counts = np.bincount(strata)
@@ -62,7 +62,7 @@ def _row_worth(strata: Indices | None) -> float:
 
 
 def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
-    """When a search's fit on so many rows stops adding rounds.
+    """Return the time after which a search's fit on so many rows stops adding rounds.
 
     It follows the rows, so that whatever is found can be fitted on all of them in the end.
     """
@@ -116,7 +116,7 @@ class Sizes:
         return int(min(most_scored_rows(self.shape.classes), max(3 * wanted, _FEWEST_SEARCHED)))
 
     def suits(self, family: Family) -> bool:
-        """Whether `auto` should try it. One that can stop early needs no more than it is given."""
+        """Tell whether `auto` should try a family. One that stops early is never too slow."""
         if self.shape.all_rows * (1 + self.shape.classes / 20) > 1.1 * family.most_rows:
             return False
         rows = self.first_rows()

@@ -48,6 +48,7 @@ class Partition:
     """In a panel, the rows that are never scored, so that some groups are left to learn from."""
 
     def splits(self) -> list[Split]:
+        """Return the folds of the search."""
         roles, blocks = self.roles, range(int(self.is_ordered), int(self.roles.max()) + 1)
         return [
             self._apart((roles >= 0) & (roles < k if self.is_ordered else roles != k), roles == k)
@@ -63,7 +64,7 @@ class Partition:
         return self._apart(~is_held & (self.roles != UNUSED), is_held) if is_held.any() else None
 
     def nested(self, classes: Indices | None, seed: int) -> list["Partition"]:
-        """For each fold, a partition that holds it out and has folds of its own in the rest."""
+        """Return for each fold a partition that holds it out, and has folds of its own."""
         partitions = []
         # In time order, the first fold has a single period before it, which cannot be searched.
         for train, test in self.splits()[int(self.is_ordered) :]:
@@ -121,7 +122,7 @@ class OtherSplit:
 def splits_to_the_unknown(
     rows: int, times: Array | None, entities: Indices | None, seed: int
 ) -> list[Split]:
-    """Splits that score the latest fifth of the rows, or entities that the fit never saw, or both.
+    """Make splits that score the latest fifth of the rows, or unseen entities, or both.
 
     A row whose time is NaN is on neither side.
     """
@@ -160,6 +161,7 @@ def second_largest(classes: Indices) -> int:
 def why_no_verdict(
     rows: int, classes: Indices | None, groups: Indices | None, folds: int
 ) -> str | None:
+    """Say why the table is too small for a verdict, or return None if it is not."""
     is_nested = rows < FEWEST_ROWS_TO_HOLD_OUT
     if rows < _FEWEST_ROWS_TO_NEST:
         return f"{rows} rows are too few to set some aside"
@@ -212,7 +214,7 @@ def partition(
 
 
 def _is_panel(parts: Partition) -> bool:
-    """Whether groups last so long that keeping them apart costs a split most of its past."""
+    """Tell whether groups last so long that keeping them apart costs a split most of its past."""
     apart, together = (
         [*each.splits(), *filter(None, [each.verdict_split()])]
         for each in (parts, replace(parts, groups=parts.groups[:0]))
@@ -223,14 +225,14 @@ def _is_panel(parts: Partition) -> bool:
 
 
 def batches_in_time(times: Values, seed: int) -> Indices:
-    """Periods for a jackknife, or random batches if the rows have too few different times."""
+    """Cut rows into periods for a jackknife, or at random if they have too few different times."""
     periods = in_order(times, _TIME_BATCHES)
     has_periods = len(np.unique(periods)) >= _TIME_BATCHES // 2
     return periods if has_periods else batches_at_random(np.arange(len(times)), seed)
 
 
 def batches_at_random(units: Indices, seed: int) -> Indices:
-    """Batches for a jackknife, which keep together the rows that have the same unit."""
+    """Deal rows into batches for a jackknife, and keep those of one unit together."""
     units = np.unique(units, return_inverse=True)[1]
     order = np.random.default_rng(seed).permutation(units.max(initial=0) + 1)
     return np.asarray(order[units] % _BATCHES)
@@ -239,7 +241,7 @@ def batches_at_random(units: Indices, seed: int) -> Indices:
 def random_fifths(
     rows: Indices, classes: Indices | None, groups: Indices | None, seed: int
 ) -> Indices:
-    """A number from 0 to 4 for each of these rows. The `classes` and `groups` are the table's."""
+    """Give each of these rows a number from 0 to 4. The `classes` and `groups` are the table's."""
     labels, units = (None if each is None else each[rows] for each in (classes, groups))
     if labels is not None and np.bincount(labels).max() < _HELD_OUT_SHARE:
         labels = None
@@ -257,7 +259,7 @@ def _deal(
     piles: int,
     seed: int,
 ) -> Indices:
-    """A pile for each row: in time order, or else at random with groups whole and classes even."""
+    """Give each row a pile: in time order, or else at random with groups whole and classes even."""
     if times is not None:
         dealt = in_order(times, piles)
         if len(np.unique(dealt)) < piles:
@@ -285,5 +287,5 @@ def _deal(
 
 
 def in_order(times: Values, piles: int) -> Indices:
-    """Each row's period, of so many about equal ones. Equal times share a period."""
+    """Give each row one of so many about equal periods. Equal times share a period."""
     return np.searchsorted(np.sort(times), times) * piles // max(len(times), 1)

@@ -167,6 +167,7 @@ def read_target(
 
 
 def check_weights(values: pd.Series, kind: Kind) -> None:
+    """Refuse weights that are not numbers, or are missing, negative or all zero."""
     name = values.name
     if kind != "number":
         raise InputError(f"Weights must be numbers, and {name!r} is of the kind {kind}.")

@@ -28,6 +28,7 @@ def create_app(
     limits: Limits | None = None,
     lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
+    """Build the REST API and the dashboard over a database. `token` is TUNER_TOKEN's value."""
     limits = limits or Limits()
     app = FastAPI(
         title="swarm-tuner",

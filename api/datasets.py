@@ -20,7 +20,10 @@ def list_datasets(
     limit: Limit,
     after: After = None,
 ) -> Page[DatasetView]:
-    """Newest first. `name` matches any part, whatever its case, accents and spaces."""
+    """List the tables, newest first.
+
+    `name` matches any part of a name, whatever its case, accents and spaces.
+    """
     found = service.datasets(**vars(wanted), after=after, limit=limit + 1)
     return page_of(found, limit, lambda dataset: dataset.id)
 
@@ -32,5 +35,5 @@ def get_dataset(service: CallersService, dataset: int) -> DatasetView:
 
 @router.delete("/{dataset}", status_code=204)
 def remove_dataset(service: CallersService, dataset: int) -> None:
-    """Refused while a job uses it. The refusal says whose job that is."""
+    """Delete a table. While a job uses it, the refusal says whose job that is."""
     service.delete_dataset(dataset)

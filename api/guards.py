@@ -16,6 +16,7 @@ from .security import changes_something
 
 
 async def guard(request: Request) -> None:
+    """Refuse an unknown query parameter, or a change to another person's job or table."""
     if request.scope["query_string"]:
         _check_query(request)
     person: Person = request.state.person
@@ -25,7 +26,7 @@ async def guard(request: Request) -> None:
 
 
 def _check_query(request: Request) -> None:
-    """A misspelt filter would otherwise list everything, and a repeated one count but once."""
+    """Refuse unknown and repeated parameters, since a misspelt filter would list everything."""
     known = list(_query_names(request.scope["route"].dependant))
     for name in request.query_params:
         with blaming(name):
@@ -53,7 +54,7 @@ def _check_owner(db: Database, person: Person, path: dict[str, str]) -> None:
 
 
 def _id(text: str) -> int:
-    """The route may be more lenient, so what is not plainly an id stops here."""
+    """Parse an id strictly, so that no spelling that the route accepts can pass by the guard."""
     if not (text.isascii() and text.isdecimal() and len(text) < 20):
         raise NotFoundError(f"There is nothing with the id {text[:50]!r}.")
     return int(text)

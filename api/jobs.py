@@ -48,7 +48,10 @@ def list_jobs(
     limit: Limit,
     after: After = None,
 ) -> Page[JobView]:
-    """Newest first. `name` matches any part, whatever its case, accents and spaces."""
+    """List the jobs, newest first.
+
+    `name` matches any part of a name, whatever its case, accents and spaces.
+    """
     found = service.jobs(**vars(wanted), after=after, limit=limit + 1)
     return page_of(found, limit, lambda job: job.id)
 
@@ -60,7 +63,10 @@ def get_job(service: CallersService, job: int) -> JobView:
 
 @router.delete("/{job}", status_code=204)
 def remove_job(service: CallersService, job: int) -> None:
-    """Delete a job with its trials and its model, stopping it if it runs. Refused if published."""
+    """Delete a job with its trials and its model, stopping it if it runs.
+
+    A job cannot be deleted while its model is published.
+    """
     service.delete(job)
 
 
@@ -84,7 +90,7 @@ def finish(service: RetrySafeService, job: int) -> JobView:
 
 @router.get("/{job}/diagnosis")
 def get_diagnosis(service: CallersService, job: int) -> Diagnosis:
-    """Spread, speed and best score round by round, and what they say about the settings."""
+    """Get the swarm's spread, speed and best score in each round, with advice on its settings."""
     return service.diagnosis(job)
 
 
@@ -97,7 +103,10 @@ def list_trials(
     particle: Annotated[int | None, Query(ge=0, le=LARGEST_ID)] = None,
     status: TrialStatus | None = None,
 ) -> Page[TrialView]:
-    """In the order of their last change: a trial that was listed as running comes again."""
+    """List the trials in the order of their last change.
+
+    A trial that was listed as running comes again when it ends.
+    """
     found = service.trials(job, particle=particle, status=status, after=after, limit=limit + 1)
     return page_of(found, limit, lambda trial: trial.cursor)
 
@@ -109,7 +118,7 @@ def get_trial(service: CallersService, job: int, number: int) -> TrialView:
 
 @router.get("/{job}/front")
 def list_front(service: CallersService, job: int) -> Page[TrialView]:
-    """The trials that no other beats in one objective without losing in another, on one page."""
+    """List the trials that no other beats in one objective without losing in another."""
     return Page(items=service.front(job))
 
 
@@ -117,22 +126,23 @@ def list_front(service: CallersService, job: int) -> Page[TrialView]:
 def list_particles(
     service: CallersService, job: int, limit: Limit, after: After = None
 ) -> Page[ParticleView]:
-    """Where each particle is, and the best that it has found."""
+    """List where each particle is, and the best trial that it has found."""
     found = service.particles(job, after=after, limit=limit + 1)
     return page_of(found, limit, lambda view: view.particle)
 
 
 @router.get("/{job}/errors")
 def get_errors(service: CallersService, job: int) -> Errors:
-    """How the model errs on the verdict's rows."""
+    """Get the model's errors on the verdict's rows."""
     return service.errors(job)
 
 
 @router.get("/{job}/code", response_class=Response, responses={200: {"content": {_PYTHON: {}}}})
 def download_code(service: CallersService, job: int) -> Response:
-    """A script that trains the model again, without swarm-tuner.
+    """Download a script that trains the model again, without swarm-tuner.
 
-    Where pandas alone would misread the job's file, its `TABLE` is the file of `code/table`.
+    Where pandas alone would misread the job's file, the script's `TABLE` names the file that
+    `code/table` returns.
     """
     return download(service.script(job).text, f"train-{job}.py", _PYTHON)
 
@@ -141,7 +151,7 @@ def download_code(service: CallersService, job: int) -> Response:
     "/{job}/code/table", response_class=Response, responses={200: {"content": {_BINARY: {}}}}
 )
 def download_training_table(service: CallersService, job: int) -> Response:
-    """The model's rows and columns as they were read, as Parquet."""
+    """Download the model's rows and columns, as they were read, in a Parquet file."""
     name, content = service.training_table(job)
     return download(content, name, _BINARY)
 
@@ -150,7 +160,7 @@ def download_training_table(service: CallersService, job: int) -> Response:
 def download_model(
     service: CallersService, job: int, format: Literal["joblib", "mlflow"] = "joblib"
 ) -> Response:
-    """The best model, fitted on all rows: a joblib file, or an MLflow folder in a zip file."""
+    """Download the best model, fitted on all rows, as a joblib file or a zipped MLflow folder."""
     name = f"model-{job}.{'zip' if format == 'mlflow' else 'joblib'}"
     return download(service.model_file(job, format), name, _BINARY)
 
@@ -166,5 +176,5 @@ def download_trials(service: CallersService, job: int) -> Response:
     "/{job}/report", response_class=Response, responses={200: {"content": {"text/html": {}}}}
 )
 def download_report(service: CallersService, job: int) -> Response:
-    """The result and the figures as one file that opens offline."""
+    """Download the result and the figures as one HTML file that opens offline."""
     return download(service.report(job), f"report-{job}.html", "text/html")

@@ -27,7 +27,7 @@ class KeyRequest(Request):
 
 @router.get("/me")
 def whose_key(service: CallersService) -> Person:
-    """The name and the role of the caller's key."""
+    """Get the name and the role of the caller's key."""
     return service.me()
 
 
@@ -38,11 +38,11 @@ def list_keys(service: CallersService) -> Page[KeyView]:
 
 @router.post("/keys", status_code=201, dependencies=FOR_ADMINS)
 def add_key(service: RetrySafeService, request: KeyRequest) -> NewKeyView:
-    """From the first key on, every call needs one."""
+    """Make a key. From the first key on, every call needs one."""
     return service.add_key(request.name, request.role)
 
 
 @router.delete("/keys/{name}", status_code=204, dependencies=FOR_ADMINS)
 def revoke(service: RetrySafeService, name: str) -> None:
-    """Its token and its sessions stop working at once."""
+    """Revoke a key. Its token and its sessions stop working at once."""
     service.revoke_key(name)

@@ -30,7 +30,7 @@ class Rollback(Request):
 
 @router.get("")
 def list_models(service: CallersService) -> Page[ModelView]:
-    """By name, on one page."""
+    """List the published models in the order of their names, on one page."""
     return Page(items=service.models())
 
 

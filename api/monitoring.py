@@ -21,7 +21,7 @@ _REQUESTS = Histogram("tuner_request_seconds", "Time to answer a request.", ["ro
 
 @router.get("/healthz")
 def health(db: Db) -> dict[str, str]:
-    """Whether the service can reach its database. It needs no key."""
+    """Check that the service can reach its database. This call needs no key."""
     db.check()
     return {"status": "ok"}
 
@@ -36,6 +36,8 @@ def metrics(db: Db) -> Response:
 
 
 class Stopwatch:
+    """Middleware that records how long each request takes, for Prometheus."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

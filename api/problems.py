@@ -34,13 +34,14 @@ DOCUMENTED: dict[int | str, Json] = {
 def problem(
     status: int, detail: str, headers: Mapping[str, str] | None = None, field: str | None = None
 ) -> Response:
+    """Return a refusal as JSON."""
     # As ASCII, because the message may quote a lone surrogate.
     body = json.dumps({"detail": detail[:_LONGEST_DETAIL], "field": field})
     return Response(body, status, headers, media_type="application/json")
 
 
 def is_browsing(request: Request) -> bool:
-    """Whether a person is following a link, and would see the reply."""
+    """Return whether a person is following a link, and so will see the reply."""
     return request.method == "GET" and "text/html" in request.headers.get("accept", "")
 
 
@@ -56,13 +57,14 @@ def refuse(
     headers: Mapping[str, str] | None = None,
     field: str | None = None,
 ) -> Response:
+    """Return a refusal as a page to a person who is browsing, and as JSON to anyone else."""
     if is_browsing(request):
         return page(request, "problem.html", status, detail=detail)
     return problem(status, detail, {"Retry-After": "2"} if status == 503 else headers, field)
 
 
 class BodyLimit:
-    """Starlette's limit on a request's size, with a refusal that names the limit."""
+    """Middleware that limits a request's size, with a refusal that names the limit."""
 
     def __init__(self, app: ASGIApp, upload_mb: int) -> None:
         self._app = RequestBodyLimitMiddleware(app, 2**20)  # the routes for files raise it
@@ -84,6 +86,8 @@ class BodyLimit:
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Make the application answer each kind of error with a refusal of the one form."""
+
     @app.exception_handler(TunerError)
     async def ours(request: Request, error: TunerError) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)

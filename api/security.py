@@ -1,4 +1,4 @@
-"""Who gets in: whoever has a key or, until there is one, only programs on this machine."""
+"""Authentication: a caller needs a key or, until one exists, must be on this machine."""
 
 import ipaddress
 import re
@@ -34,22 +34,28 @@ def is_loopback(host: str) -> bool:
 
 
 def changes_something(request: Request) -> bool:
+    """Return whether a request may write. Predicting is a POST, but only reads."""
     is_prediction = request.method == "POST" and _PREDICT.fullmatch(request.scope["path"])
     return request.method not in READS and not is_prediction
 
 
 class Access:
-    """It asks the database at every request, so that a new or revoked key counts at once."""
+    """Finds out who sent a request.
+
+    It asks the database each time, so that a new or revoked key counts at once.
+    """
 
     def __init__(self, db: Database, token: str | None) -> None:
         self._db, self.sessions = db, Sessions(db, token)
         self._is_locked = token is not None
 
     def is_locked(self) -> bool:
+        """Return whether callers need a key, as they do for good once one has been made."""
         self._is_locked = self._is_locked or has_had_keys(self._db)
         return self._is_locked
 
     def person(self, request: Request) -> Person | None:
+        """Return the sender of a request, or None if a valid key is needed and missing."""
         if not self.is_locked():
             return ANYONE
         token, cookie = _bearer(request), request.cookies.get(COOKIE)
@@ -59,7 +65,7 @@ class Access:
 
 
 class Gate:
-    """Middleware, so that it answers before any body is read and no route can forget it."""
+    """Middleware that refuses unknown callers before any body is read or any route runs."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -123,7 +129,10 @@ def _bearer(request: Request) -> str | None:
 
 
 def _is_from_this_machine(request: Request) -> bool:
-    """A web page can give its own name this machine's address, but cannot change `Host`."""
+    """Check the `Host` header and any proxy's callers for loopback addresses.
+
+    A web page can give its own name this machine's address, but it cannot change `Host`.
+    """
     try:
         host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
     except ValueError:

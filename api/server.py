@@ -24,6 +24,7 @@ _GRACE_SECONDS = 10
 
 
 def serve(target: str, host: str, port: int, worker: QueueWorker | None) -> None:
+    """Serve the database at `target` until a signal comes, with any `worker` in a thread."""
     token = os.environ.get("TUNER_TOKEN", "").strip() or None
     limits, db = Limits.from_environment(), Database(target)
     if not (is_loopback(host) or Access(db, token).is_locked()):

@@ -57,7 +57,7 @@ class Advice(BaseModel):
 
 
 class Result(Request):
-    """A score, an error, or that the trial was pruned."""
+    """The result of a trial: a score, an error, or that it was pruned."""
 
     score: float | dict[str, float] | None = None
     error: str | None = Field(default=None, min_length=1)
@@ -73,20 +73,24 @@ class KnownResult(Request):
 
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
 def ask(state: State, job: int, client: Client, retry_key: RetryKey) -> AskedTrial | Response:
-    """The next trial. It never waits."""
+    """Get the next trial to evaluate. The call never waits for one."""
     trial, seconds = state.studies.ask(job, client, retry_key)
     return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)
 
 
 @router.post("/trials/{number}/report")
 def report(state: State, job: int, client: Client, number: int, so_far: StepScore) -> Advice:
-    """A point of the trial's learning curve. Steps must rise; the last again is accepted."""
+    """Add a point to a trial's learning curve. Steps must rise, but the last may be repeated."""
     return Advice(prune=state.studies.report(job, client, number, so_far.score, so_far.step))
 
 
 @router.post("/trials/{number}/tell")
 def tell(state: State, job: int, client: Client, number: int, result: Result) -> TrialView:
-    """The first result wins. Another is 409, as is one for a trial that was taken from you."""
+    """Give a trial its result.
+
+    The first result stays. A different one gets 409, as does one for a trial that was taken from
+    you.
+    """
     return TrialView.of(state.studies.tell(job, client, number, **dict(result)))
 
 
@@ -103,5 +107,5 @@ def release(state: State, job: int, client: Client, number: int) -> None:
 
 @router.post("/trials", status_code=201)
 def add(state: State, job: int, known: KnownResult) -> TrialView:
-    """A result from elsewhere. The same again is accepted, and another score for it is 409."""
+    """Add a result from elsewhere. It may be repeated, but another score for it gets 409."""
     return TrialView.of(state.studies.add(job, known.params, known.score, known.notes))

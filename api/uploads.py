@@ -28,7 +28,7 @@ router = APIRouter()
 
 _LONGEST_HEADER = 3000  # nginx allows 4 kB for all of them
 _LARGEST_WHOLE_REPLY = 100_000
-"""In numbers. A larger one is sent in parts."""
+"""A JSON reply with more numbers than this is sent in parts."""
 _BYTES_PER_VALUE = 45  # of JSON, once it is parsed
 
 
@@ -80,7 +80,7 @@ def _parsed_rows(body: bytes, limits: Limits) -> Rows:
 
 
 async def _rows_to_predict(state: State, request: Request) -> Upload | Rows:
-    """FastAPI gives a route one kind of body, and this one takes two."""
+    """Parse the body as JSON rows or as a file, since FastAPI allows a route only one kind."""
     try:
         if request.headers.get("content-type", "").startswith("application/json"):
             return await run_in_threadpool(_parsed_rows, await request.body(), state.limits)
@@ -95,6 +95,8 @@ async def _rows_to_predict(state: State, request: Request) -> Upload | Rows:
 
 @dataclass
 class PredictionRequest:
+    """The body and the query parameters that both routes for predicting take."""
+
     request: Request
     body: Annotated[Upload | Rows, Depends(_rows_to_predict)]
     format: Literal["json", "csv"] = "json"
@@ -127,7 +129,7 @@ def predict(
 def predict_published(
     service: CallersService, name: str, asked: Annotated[PredictionRequest, Depends()]
 ) -> Predictions | Response:
-    """As a job's `predict`, with the model that the name stands for."""
+    """Predict as a job's `predict` does, with the model that the name stands for."""
     return _predict(service, name, asked, "predictions.csv")
 
 
@@ -155,7 +157,7 @@ def _predict(
 
 
 def _as_header(notes: list[str]) -> str:
-    """JSON in ASCII, so that users' text cannot break out of it."""
+    """Return as many notes as fit in a header, as ASCII JSON that users' text cannot break."""
     lengths = itertools.accumulate(len(json.dumps(note)) + 2 for note in notes)
     shown = notes[: sum(length <= _LONGEST_HEADER for length in lengths)]
     more = [f"Further notes, which the JSON format lists: {len(notes) - len(shown)}."]

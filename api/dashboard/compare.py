@@ -1,4 +1,4 @@
-"""Several runs side by side."""
+"""The page that shows several runs side by side."""
 
 from typing import Annotated
 

@@ -83,7 +83,7 @@ def news(
     best: int,
     rest: str = "",
 ) -> Json:
-    """The parts of the page that differ from what the caller has seen."""
+    """Return the parts of the page that differ from what the caller has seen."""
     found, run, parts = service.job(job), app.runs.get(job), macros("job_parts.html")
     now, changed = _seen(found, run), {}
     if now != {"done": done, "state": state, "best": best, "rest": rest}:
@@ -119,7 +119,7 @@ def figure(
     x: int | None = None,
     y: int | None = None,
 ) -> Response:
-    """`x` and `y` are parameters by their place in the page's list."""
+    """Return one figure. `x` and `y` name parameters by their place in the page's list."""
     run = app.runs.get(job)
     names = list(run.scales)
     pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
@@ -160,7 +160,7 @@ def trial_page(request: Request, service: CallersService, job: int, number: int)
 
 @router.get("/script")
 def download_script(service: CallersService, job: int) -> Response:
-    """Zipped with the table that it reads, if pandas would misread the job's own file."""
+    """Download the script, zipped with its table if pandas would misread the job's own file."""
     script, name = service.script(job), f"train-{job}"
     if script.table is None:
         return download(script.text, f"{name}.py", "text/x-python")
@@ -171,6 +171,7 @@ def download_script(service: CallersService, job: int) -> Response:
 
 
 def _seen(job: JobView, run: Run) -> Json:
+    """Summarise what the page shows, so that its next request can say what it has."""
     rest = [each for each in (job.place, job.error, job.published_as) if each]
     return {
         "done": len(run.trials),
@@ -190,7 +191,7 @@ def _of_the_model(service: Service, job: JobView) -> Json:
 
 
 def _effects(errors: Errors) -> Json | None:
-    """What the threshold's slider needs to say what each of its places would do."""
+    """Return the precision and recall at each place of the threshold's slider."""
     if not (errors.cuts and errors.confusion):
         return None
     rows = sum(map(sum, errors.confusion.rows))

@@ -1,4 +1,4 @@
-"""Trading a key's token for a session."""
+"""Logging in, which trades a key's token for a session, and logging out."""
 
 from typing import Annotated
 

@@ -65,7 +65,7 @@ def settings_page(
 
 @router.post("/checks")
 def checks(db: Db, request: TuneRequest) -> Json:
-    """What a job would find, without starting it. A refusal is an answer here like any other."""
+    """Return what a job's checks would find, or its refusal, without starting it."""
     try:
         checked, earlier = check_request(db, request)
     except (InputError, NotFoundError, ConflictError) as error:
@@ -94,7 +94,7 @@ def _earlier(service: Service, job_id: int | None) -> tuple[JobView | None, Data
 
 
 def _findings(prepared: Prepared) -> list[tuple[str, str]]:
-    """Pairs of a column and a few words. The whole message is among the warnings."""
+    """Pair each column that a warning names with a few words to show beside it."""
     return [
         (column, _FINDINGS.get(warning.code, warning.message.partition(":")[0]))
         for warning in prepared.warnings

@@ -1,4 +1,4 @@
-"""Templates and scripts."""
+"""Rendering the dashboard's templates, and serving its scripts."""
 
 import gzip
 from functools import cache
@@ -38,11 +38,12 @@ _templates.globals["READING_OPTIONS"] = ReadingOptions.model_json_schema()["prop
 
 
 def root_of(request: Request) -> str:
-    """The service's top, as seen from this page. With no absolute link, any prefix works."""
+    """Return the relative path from this page to the service's top, so that any prefix works."""
     return "../" * (request.scope["raw_path"].partition(b"?")[0].count(b"/") - 1) or "./"
 
 
 def page(request: Request, name: str, status: int = 200, **values: object) -> Response:
+    """Render a template as a reply, with the headers that forbid scripts from elsewhere."""
     me = getattr(request.state, "person", None)
     html = _templates.get_template(name).render(
         plotly=_PLOTLY_NAME, me=me, root=root_of(request), path=request.scope["path"], **values
@@ -51,11 +52,12 @@ def page(request: Request, name: str, status: int = 200, **values: object) -> Re
 
 
 def macros(name: str) -> Any:
+    """Return an object whose methods are a template's macros."""
     return _templates.get_template(name).module
 
 
 def warm_up() -> None:
-    """Do now what the first visitor would wait for."""
+    """Compress Plotly and compile the templates, so that the first visitor need not wait."""
     _packed_plotly()
     for name in _templates.list_templates(["html"]):
         _templates.get_template(name)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tuner.jobs import views
 from tuner.store.files import get_dataset
-from tuner.store.jobs import SORT_KEYS, list_jobs, starters
+from tuner.store.jobs import SORT_KEYS, list_jobs, people_with_jobs
 from tuner.store.records import JobFilter, JobStatus
 
 from ..parameters import Db
@@ -49,12 +49,12 @@ def runs_page(
         table=table,
         most_compared=MOST_COMPARED,
         statuses=get_args(JobStatus),
-        people=starters(db),
+        people=people_with_jobs(db),
     )
 
 
 def _curve(job: views.JobView) -> str:
-    """An SVG path of the best score so far."""
+    """Return an SVG path of the best score against the number of trials."""
     if not job.records:
         return ""
     first, last = job.records[0][1] / 2, job.records[-1][1] / 2  # halved, lest they overflow

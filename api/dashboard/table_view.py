@@ -9,6 +9,8 @@ from fastapi import Depends
 
 @dataclass(frozen=True)
 class TableView:
+    """The order, the filters and the page number of a table on a dashboard page."""
+
     sort: str
     descending: bool
     page: int
@@ -16,7 +18,7 @@ class TableView:
     filters: dict[str, str] = field(default_factory=dict)
 
     def of(self, path: str, sort_keys: tuple[str, ...], **filters: str) -> Self:
-        """For the page at `path`. The first of the `sort_keys` is the default."""
+        """Fit the view to the page at `path`, whose default order is the first of `sort_keys`."""
         sort = self.sort if self.sort in sort_keys else sort_keys[0]
         given = {name: value for name, value in filters.items() if value}
         return replace(self, sort=sort, path=path, filters=given)
@@ -26,6 +28,7 @@ class TableView:
         return (self.sort, self.descending, self.page) == ("number", True, 1)
 
     def sorted_by(self, key: str) -> str:
+        """Return the address of the first page in this order, reversed if it is the present one."""
         descending = not self.descending if key == self.sort else key not in ("name", "status")
         return replace(self, sort=key, descending=descending).on_page(1)
 

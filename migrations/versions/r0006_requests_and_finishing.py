@@ -6,7 +6,7 @@ The keys that were kept beside jobs, tables and releases move into the new table
 import sqlalchemy as sa
 from alembic import op
 
-from tuner.store.rows import key_of
+from tuner.store.rows import lookup_key
 from tuner.store.schema import Now
 
 revision = "0006"
@@ -32,7 +32,7 @@ def upgrade() -> None:
     )
     connection = op.get_bind()
     old_keys = [
-        {"subject": key_of("subject", subject), "key": key, "result": result}
+        {"subject": lookup_key("subject", subject), "key": key, "result": result}
         for subject, key, result in connection.execute(_OLD_KEYS)
     ]
     if old_keys:

@@ -138,3 +138,10 @@ def test_what_a_role_cannot_do_is_not_offered(sqlite):
     assert offers("owner") == ["Cancel", "Delete", "New run", "Tune"] == offers("root")[:-1]
     assert http.get("/keys", headers=keys["owner"]).status_code == 403
     assert http.get("/new", headers=keys["guest"]).status_code == 403
+
+
+def test_a_refusal_names_the_pages_fields_only_to_the_dashboard(api):
+    file = {"file": ("numbers.csv", b"1,2\n3,4\n5,6\n")}
+    assert "with --header-line." in api.post("/datasets", files=file).json()["detail"]
+    from_a_page = api.post("/datasets", files=file, headers={"Tuner-Dashboard": "1"})
+    assert "with “Header line”." in from_a_page.json()["detail"]

@@ -7,32 +7,27 @@ import pytest
 
 from tests.support import PENGUINS, wait_for
 from tests.support.service import JOB, assert_unbroken
-from tuner.jobs.create import new_dataset
-from tuner.jobs.limits import Limits
 from tuner.jobs.queue import QueueWorker
 from tuner.jobs.requests import TuneRequest
-from tuner.jobs.submit import submit
+from tuner.jobs.service import Service
 from tuner.jobs.views import job_view
 from tuner.store.database import Database
-from tuner.store.files import upload_dataset
 from tuner.store.jobs import cancel_job
-from tuner.tables.file import TableFile
-from tuner.tables.options import ReadingOptions
-from tuner.tables.reading.grid import Source
 from tuner.tuning.resources import Resources
 from tuner.utils.access import Person
 
 
 @pytest.fixture
-def queue(sqlite, monkeypatch):
-    monkeypatch.setattr("tuner.jobs.queue.TURN_SECONDS", 0.3)
-    database, worker = Database(sqlite), QueueWorker(sqlite, Resources(workers=1))
-    file = TableFile.read("penguins.csv", Source(PENGUINS.read_bytes(), ReadingOptions()))
-    dataset = upload_dataset(database, new_dataset(file))
+def queue(sqlite, most_at_once):
+    database, worker = (
+        Database(sqlite),
+        QueueWorker(sqlite, Resources(workers=1), 0.3, most_at_once),
+    )
+    dataset = Service(database).upload(("penguins.csv", PENGUINS.read_bytes())).id
 
     def start(person, **settings):
         request = TuneRequest(dataset=dataset, **JOB | settings)
-        return submit(database, request, Limits(), Person(person, "member"))
+        return Service(database, caller=Person(person, "member")).submit(request).id
 
     (thread := threading.Thread(target=worker.work)).start()
     yield database, start
@@ -40,8 +35,8 @@ def queue(sqlite, monkeypatch):
     thread.join()
 
 
-def test_jobs_that_take_turns_have_the_trials_of_unbroken_runs(queue, sqlite, caplog, monkeypatch):
-    monkeypatch.setattr("tuner.jobs.queue._MOST_AT_ONCE", 1)
+@pytest.mark.parametrize("most_at_once", [1])
+def test_jobs_that_take_turns_have_the_trials_of_unbroken_runs(queue, sqlite, caplog):
     caplog.set_level(logging.INFO, "tuner")
     database, start = queue
     jobs = [start("a"), start("b")]
@@ -53,6 +48,7 @@ def test_jobs_that_take_turns_have_the_trials_of_unbroken_runs(queue, sqlite, ca
         assert_unbroken(sqlite, at_least=8, job=job)
 
 
+@pytest.mark.parametrize("most_at_once", [2])
 def test_jobs_in_long_fits_hold_nobody_up_and_the_first_keeps_its_fit(queue, caplog):
     caplog.set_level(logging.INFO, "tuner")
     database, start = queue

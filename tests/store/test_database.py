@@ -57,7 +57,7 @@ def test_a_failed_transaction_leaves_nothing(db):
 
     def add_and_fail():
         with database.write() as connection:
-            files.keep_for_jobs(connection, NewDataset("t", b"x", {}, {}))
+            files.add_temporary_dataset(connection, NewDataset("t", b"x", {}, {}))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt, match=r"^$"):
@@ -96,7 +96,7 @@ def test_a_path_may_hold_what_a_url_may_not(tmp_path):
     ],
 )
 def test_errors_never_show_the_password(url):
-    with pytest.raises((StoreError, InputError)) as raised:
+    with pytest.raises((StoreError, InputError), match="database") as raised:
         Database(url.format(port=free_port()))
     assert "secret" not in str(raised.value)
 

@@ -37,10 +37,10 @@ def test_each_submitted_job_is_leased_once_and_no_other_is(db):
     assert sorted(lease.job.id for lease in leases if lease) == [2, 3, 4, 5, 6]
 
 
-def test_a_worker_whose_lease_ran_out_can_write_nothing_more(db, monkeypatch):
-    monkeypatch.setattr("tuner.store.leases._HEARTBEAT_SECONDS", 600)
+def test_a_worker_whose_lease_ran_out_can_write_nothing_more(db):
     database = queue(db)
     frozen = lease_next(database)
+    frozen.abandon()  # its heartbeats stop
     study = study_of(StudyState(PLAN, frozen.storage()))
     trial = study.ask()
     assert lease_next(database) is None

@@ -1,6 +1,8 @@
 import re
 import signal
 import textwrap
+import threading
+from contextlib import contextmanager
 
 import psycopg
 import pytest
@@ -98,6 +100,22 @@ def test_a_constrained_study_is_not_continued_without_its_constraint(db):
         reopened.ask()
 
 
+@contextmanager
+def listening(event, listener):
+    """Call `listener` at this event of any SQLAlchemy engine, in this thread alone."""
+    thread = threading.get_ident()
+
+    def call(*arguments):
+        if threading.get_ident() == thread:
+            listener(*arguments)
+
+    sa.event.listen(sa.Engine, event, call)
+    try:
+        yield
+    finally:
+        sa.event.remove(sa.Engine, event, call)
+
+
 def test_a_tell_that_could_not_be_committed_can_be_repeated(db):
     study = Study(SPACE, db=db, name="s")
     trial = study.ask()
@@ -105,9 +123,7 @@ def test_a_tell_that_could_not_be_committed_can_be_repeated(db):
     def fail(*_):
         raise sa.exc.OperationalError("COMMIT", None, Exception("disk full"))
 
-    engine = study._state._storage.db.engine
-    sa.event.listen(engine, "commit", fail, once=True)
-    with pytest.raises(StoreError, match="disk full"):
+    with listening("commit", fail), pytest.raises(StoreError, match="disk full"):
         study.tell(trial, 1)
     assert study.best is None
     study.tell(trial, 2)
@@ -154,10 +170,8 @@ def test_a_step_reads_no_history_again(db):
     study, rows = Study(SPACE, db=db, name="s"), []
     for _ in range(20):
         study.tell(study.ask(), 0)
-    sa.event.listen(
-        study._state._storage.db.engine, "before_cursor_execute", lambda *a: rows.append(a[2])
-    )
-    study.tell(study.ask(), 0)
+    with listening("before_cursor_execute", lambda *a: rows.append(a[2])):
+        study.tell(study.ask(), 0)
     assert 0 < len(rows) <= 9
     assert not [statement for statement in rows if "tuner_trials.position" in statement]
 

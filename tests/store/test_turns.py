@@ -10,7 +10,14 @@ from tuner.store.database import Database
 from tuner.store.leases import lease_next
 from tuner.store.records import NewJob
 from tuner.store.rows import add_job
-from tuner.store.turns import Entry, charge, in_turn, join_queue, read_queue, should_give_way
+from tuner.store.turns import (
+    QueueEntry,
+    fair_order,
+    join_queue,
+    read_queue,
+    record_usage,
+    should_give_way,
+)
 from tuner.study.planning import make_plan
 
 PLAN = make_plan({"x": Float(0, 1)}, seed=0)
@@ -26,7 +33,7 @@ def submit(database, person, priority=0):
 def take_turn(database, seconds):
     lease = lease_next(database)
     lease.release("queued")
-    charge(database, lease.job.started_by, seconds)
+    record_usage(database, lease.job.started_by, seconds)
     return lease.job.id
 
 
@@ -35,10 +42,10 @@ def test_people_get_equal_time_whatever_their_jobs_and_their_turns_lengths(jobs)
     served, ended = Counter(dict.fromkeys((person for person, _ in jobs), 0.0)), {}
     for now in range(1, 200):
         entries = [
-            Entry(job, "queued", 0, ended.get(job), None, None, person, served[person], now)
+            QueueEntry(job, "queued", 0, ended.get(job), None, None, person, served[person], now)
             for job, (person, _) in enumerate(jobs)
         ]
-        first = in_turn(entries)[0]
+        first = fair_order(entries)[0]
         served[first.person] += jobs[first.id][1]
         ended[first.id] = now
     assert max(served.values()) - min(served.values()) <= 30 + 1e-6
@@ -64,7 +71,7 @@ def test_a_newcomer_goes_next_but_earns_nothing_for_having_been_away(db, newcome
     assert (job_view(database, long).place, job_view(database, short).place) == (None, 1)
     assert should_give_way(read_queue(database), long)
     running.release("queued")
-    charge(database, "a", 8)
+    record_usage(database, "a", 8)
     assert [take_turn(database, 9) for _ in range(4)] == [short, long, short, long]
 
 

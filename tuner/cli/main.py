@@ -26,7 +26,7 @@ _COMMANDS = {
 
 
 def app_for(command: str = "") -> typer.Typer:
-    """With every command, unless this names one."""
+    """Build the application with one command's module, or with all if the name is unknown."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -39,6 +39,7 @@ def app_for(command: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and print an expected error as one line."""
     # Left alone, the collector spends a quarter of a short command on the libraries' own objects.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

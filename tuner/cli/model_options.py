@@ -16,13 +16,13 @@ from tuner.errors import InputError
 Command = Callable[..., None]
 
 _FLAGS = {"n_trials": "trials", "time_budget": "time", "from_job": "from"}
-"""Where an option is shorter than its field."""
+"""The options whose names differ from their fields'."""
 
 
 def options_from(
     model: type[BaseModel], argument: str, panel: str | None = None, without: Collection[str] = ()
 ) -> Callable[[Command], Command]:
-    """Give a command an option for each field. It gets them as one model, in `argument`."""
+    """Give a command an option for each field, and pass their values as one model `argument`."""
     fields = {name: field for name, field in model.model_fields.items() if name not in without}
 
     def decorate(command: Command) -> Command:
@@ -76,7 +76,7 @@ def _parameter(name: str, field: FieldInfo, panel: str | None) -> inspect.Parame
 
 
 def _plain_type(annotation: object) -> tuple[object, str]:
-    """The type that Typer should parse, and a hint for the help. The model checks the rest."""
+    """Return the type that Typer should parse, and a hint for the help."""
     if get_origin(annotation) is Literal:
         return str, f"One of {', '.join(get_args(annotation))}."
     if get_origin(annotation) is list:

@@ -28,4 +28,4 @@ ModelOutput = Annotated[Path | None, typer.Option(help="Write the model to this 
 
 
 READING = "Reading the file"
-"""The heading of those options in the help."""
+"""The heading in the help for the options that say how to read a file."""

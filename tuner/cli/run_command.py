@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _LEASE_SECONDS = 60
-"""On a service, the trials of a machine that has died are handed out again after so long."""
+"""On a service, the trials of a machine that has died are handed out again after this time."""
 _CREDENTIAL = re.compile(
     r"((?:(?:api|access|secret|private|-)[-_]?key|token|secret|passw(?:or)?d)[=\0])[^\s\0]+",
     re.IGNORECASE,
@@ -42,6 +42,8 @@ _HASH_ROUNDS = 200_000
 
 
 class RunSettings(JobSettings):
+    """The options of `tuner run`."""
+
     n_trials: int | None = Field(default=None, description="Trials in all, failed ones too.")
     space: SpaceJson = Field(description="The parameters.")
     maximize: list[str] = Field(default=[], description="The name of a score to raise.")
@@ -147,7 +149,7 @@ def run(
 def _wait_for_others(
     view: Callable[[], "JobView"], take_turn: Callable[[bool], str | None]
 ) -> str | None:
-    """For as long as it takes to learn whether the open trials' machines are still there."""
+    """Wait out the leases of other machines' open trials, and run any that are handed out again."""
     if view().status == "running":
         stderr(
             f"Other runs hold the last trials. Waiting up to {_LEASE_SECONDS} s, in case they died."
@@ -189,7 +191,7 @@ def _open_study(settings: Json, connection: Connection) -> "Study":
 
 
 def _stop_on_signals() -> None:
-    """The commands are in sessions of their own, so only this process can stop them."""
+    """Turn signals into Ctrl-C, since the trials' processes are in sessions of their own."""
     endings = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         endings.append(signal.SIGHUP)

@@ -1,4 +1,4 @@
-"""The commands that keep running."""
+"""The commands that run a web server or a queue worker until they are stopped."""
 
 import logging
 import signal

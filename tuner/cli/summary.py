@@ -1,4 +1,4 @@
-"""A job in words."""
+"""Printing a job, a trial or a Pareto front for a person to read."""
 
 from collections.abc import Container
 
@@ -17,6 +17,7 @@ _STYLES = {"heading": "bold", "warning": "yellow", "error": "red"}
 
 
 def print_warnings(job: JobView, but: Container[str] = ()) -> None:
+    """Print the job's warnings, except those whose code is in `but`."""
     for warning in job.warnings:
         if warning.code not in but:
             stderr(f"Warning: {warning.message}", "yellow")
@@ -63,6 +64,7 @@ def print_trial(trial: Trial) -> None:
 
 
 def print_job(connection: Connection, job: JobView) -> None:
+    """Print a job's result, front and diagnosis, and the commands that would continue it."""
     print_paragraphs(job)
     if len(job.objectives) > 1:
         front = map(TrialView.model_validate, connection.service.front(job.id))

@@ -16,8 +16,8 @@ from tuner.tuning.settings import Budget, TuneSettings
 from tuner.utils import saving
 
 if TYPE_CHECKING:
-    from tuner.cli.running_here import RunningHere
-    from tuner.cli.running_there import RunningThere
+    from tuner.cli.local_runner import LocalRunner
+    from tuner.cli.remote_runner import RemoteRunner
 
 app = typer.Typer()
 
@@ -63,7 +63,7 @@ def resume(
     connection = Connection(db, server)
     connection.check_output(output, saving.MODEL)
     runner = _runner(connection, workers, cluster, wait, output, as_json)
-    _report(connection, runner.go_on(connection.service.job_id(job), budget), output, as_json)
+    _report(connection, runner.resume(connection.service.job_id(job), budget), output, as_json)
 
 
 @app.command()
@@ -81,7 +81,7 @@ def finish(
     connection = Connection(db, server)
     connection.check_output(output, saving.MODEL)
     runner = _runner(connection, workers, cluster, wait, output, as_json)
-    _report(connection, runner.go_on(connection.service.job_id(job), None), output, as_json)
+    _report(connection, runner.resume(connection.service.job_id(job), None), output, as_json)
 
 
 def _runner(
@@ -91,20 +91,20 @@ def _runner(
     wait: bool,
     output: Path | None,
     as_json: bool,
-) -> "RunningHere | RunningThere":
+) -> "LocalRunner | RemoteRunner":
     if connection.client is None:
-        from tuner.cli.running_here import RunningHere
+        from tuner.cli.local_runner import LocalRunner
 
         if not wait:
             raise InputError("--no-wait needs a --server to run the job.")
-        return RunningHere(connection, workers, cluster, as_json)
-    from tuner.cli.running_there import RunningThere
+        return LocalRunner(connection, workers, cluster, as_json)
+    from tuner.cli.remote_runner import RemoteRunner
 
     if workers or cluster:
         raise InputError("A service has its own workers, so leave out --workers and --cluster.")
     if output and not wait:
         raise InputError("With --no-wait, there is no model yet for --output.")
-    return RunningThere(connection, connection.client, wait)
+    return RemoteRunner(connection, connection.client, wait)
 
 
 def _report(connection: Connection, job_id: int, output: Path | None, as_json: bool) -> None:

@@ -41,14 +41,14 @@ _WATCH_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class _Caps:
-    """What one reading may take."""
+    """The memory and the time that reading one file may take."""
 
     memory: int
-    """In bytes, beyond what the idle process has."""
+    """The bytes that it may take beyond what the idle process has."""
     cpu_seconds: int
-    """For splitting the file into cells. A small file gets few, so that it is refused soon."""
+    """The processor time for splitting the file into cells, which is short for a small file."""
     seconds: int
-    """By the clock, for all of the reading."""
+    """The time by the clock for all of the reading."""
 
     @classmethod
     def for_file(cls, size: int, limits: Limits) -> "_Caps":
@@ -213,7 +213,7 @@ def _answer(read: Callable[[Source], object], source: Source, caps: _Caps) -> ob
 
 @contextmanager
 def _capped(kind: Literal["RLIMIT_DATA", "RLIMIT_CPU"], room: int) -> Iterator[None]:
-    """Have Linux allow this process so many more bytes of memory, or seconds of work."""
+    """Have Linux allow this process `room` more bytes of memory or seconds of processor time."""
     if sys.platform != "linux":
         yield
         return

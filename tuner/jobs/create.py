@@ -1,4 +1,4 @@
-"""From a table's file and a prepared job to what the store keeps, and back."""
+"""Converting tables and prepared jobs to the store's records, and reading a table back."""
 
 from pathlib import PurePath
 

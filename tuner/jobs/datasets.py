@@ -14,6 +14,8 @@ from tuner.tables.reading.grid import Source
 
 
 class DatasetView(TableDescription):
+    """A stored table, and how its columns were read."""
+
     id: int
     created_at: datetime
     uploaded_by: str | None = Field(description="The name of the key.")

@@ -2,7 +2,7 @@
 
 from tuner.engine.trial import Trial
 from tuner.store.database import Database
-from tuner.store.jobs import get_job, succeeded_on
+from tuner.store.jobs import get_job, succeeded_jobs
 from tuner.store.records import StoredJob
 from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Diagnosis, diagnose
@@ -11,7 +11,7 @@ _MOST_REPEATS = 50
 
 
 def job_diagnosis(db: Database, job_id: int, trials: list[Trial] | None = None) -> Diagnosis:
-    """A caller that has the job's trials already can pass them."""
+    """Diagnose a stored job's search. A caller that has its trials already can pass them."""
     job = get_job(db, job_id)
     if trials is None:
         trials = [stored.trial for stored in list_trials(db, job_id)]
@@ -24,16 +24,18 @@ def job_diagnosis(db: Database, job_id: int, trials: list[Trial] | None = None) 
 
 
 def _repeats(db: Database, job: StoredJob) -> list[float]:
-    """The best scores of the same job under other seeds. Of a study, the objective is unknown."""
+    """Return the best scores of the jobs on the same table that differ only in their seed."""
 
-    def essence(each: StoredJob) -> object:
+    def without_seed(each: StoredJob) -> object:
         # Jobs from earlier releases have a digest of their request among their settings.
         apart = {"seed": None, "name": None, "digest": None, "priority": None}
         return each.plan | apart, each.settings | apart, each.n_trials, each.finish_reason
 
-    others = succeeded_on(db, job.dataset_id, _MOST_REPEATS) if job.dataset_id else []
+    others = succeeded_jobs(db, job.dataset_id, _MOST_REPEATS) if job.dataset_id else []
     by_seed = {
-        each.plan["seed"]: each.best_score for each in others if essence(each) == essence(job)
+        each.plan["seed"]: each.best_score
+        for each in others
+        if without_seed(each) == without_seed(job)
     }
     return [
         score for seed, score in by_seed.items() if seed != job.plan["seed"] and score is not None

@@ -31,6 +31,8 @@ class PastLimitError(InputError):
 
 
 class Limits(BaseSettings):
+    """The service's limits on sizes, counts and times."""
+
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     upload_mb: PositiveInt = 1024
@@ -61,6 +63,7 @@ class Limits(BaseSettings):
             ) from None
 
     def check(self, name: Checked, amount: float | None) -> None:
+        """Raise `PastLimitError` if the amount is over the limit of this name."""
         if amount is not None and amount > (limit := getattr(self, name)):
             what, variable = (
                 name.replace("_mb", " MB").replace("_", " "),
@@ -76,10 +79,11 @@ class Limits(BaseSettings):
         self.check("cells", rows * columns)
 
     def check_unpacked(self, size: int) -> None:
-        """`size` is in bytes."""
+        """Check the bytes that a table or a reply takes in memory."""
         self.check("unpacked_mb", math.ceil(size / 2**20))
 
     def check_room(self, queued: int) -> None:
+        """Check the number of jobs that would wait in the queue."""
         self.check("queued_jobs", queued)
 
     def check_plan(self, plan: Plan) -> None:

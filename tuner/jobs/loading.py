@@ -1,4 +1,4 @@
-"""Loading stored models, and keeping the latest at hand."""
+"""Loading stored models, with a cache for the server."""
 
 import io
 import threading
@@ -24,11 +24,15 @@ _BYTES_FOR_A_PICKLED_BYTE = 3
 
 
 def load_model(db: Database, job_id: int) -> Model:
+    """Load a job's model, or raise `ConflictError` if it has none that loads."""
     return _of_job(db, job_id)[0].model
 
 
 class LoadedModels:
-    """Each call asks the database which model is meant, so that none is ever stale."""
+    """A cache of the models that were used last, which takes about `most_bytes` at most.
+
+    Each call asks the database which model is meant, so that none is ever stale.
+    """
 
     def __init__(self, db: Database, most_bytes: int) -> None:
         self._db = db
@@ -64,7 +68,7 @@ def _of_job(db: Database, job_id: int) -> tuple[LoadedModel, int]:
 
 
 def _loaded(content: bytes, notes: list[str], advice: str) -> tuple[LoadedModel, int]:
-    """With an estimate of the memory that it takes."""
+    """Unpickle a model, and return it with an estimate of the bytes that it takes in memory."""
     try:
         pickled = zlib.decompress(content)
         model: Model = joblib.load(io.BytesIO(pickled))  # only our own workers write these

@@ -30,6 +30,7 @@ _MOST_REPORTED_PARAMETERS = 24
 
 
 def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
+    """Return a Jinja environment with the shared templates and filters, and `more` loaders."""
     loader = jinja2.ChoiceLoader([*more, jinja2.PackageLoader("tuner.plots", "assets")])
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -47,19 +48,19 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
 
 
 def training_figures(run: Run) -> list[str]:
-    """Those of `_TRAINING_FIGURES` that this run has something for."""
+    """Name the figures of fronts and learning curves that this run has data for."""
     has_curves = bool(run.plan.max_steps) or any(trial.curve for trial in run.trials)
     return ["front"] * (len(run.all_objectives) > 1) + ["curves"] * has_curves
 
 
 def model_figures(job: JobView, errors: Errors | None) -> dict[str, Json]:
-    """What drives a table's model and how it errs, by their titles."""
+    """Return the figures of a model's importances and errors, by their titles."""
     drivers = {"What drives it": model.columns(job.importance)} if job.importance else {}
     return drivers | (model.figures_of(errors) if errors else {})
 
 
 def report(db: Database, job_id: int) -> str:
-    """One HTML file that opens offline."""
+    """Render a job's result and figures as one HTML file that opens offline."""
     run = StoredRuns(db).get(job_id)
     names = list(run.scales)[:_MOST_REPORTED_PARAMETERS]
     drawn: Json = {

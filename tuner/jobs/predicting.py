@@ -81,7 +81,7 @@ class Prediction:
         if limits:
             longest_label = max(map(len, self._added))  # or a little more
             limits.check_unpacked(count * (8 * len(self._added) + longest_label))
-        # It is the same in memory and on disk, since a model's last digits can depend on it.
+        # A batch is as long in memory as on disk, since a model's last digits can depend on it.
         fitting = _BATCH_CELLS // (columns + len(self._added))
         self._batch_rows = min(_MOST_BATCH_ROWS, max(_FEWEST_BATCH_ROWS, fitting))
         self._conformer = Conformer(layout, options)

@@ -1,4 +1,4 @@
-"""What the service can be asked to start."""
+"""The bodies of the requests that start a job or a study."""
 
 from pydantic import Field
 
@@ -24,6 +24,6 @@ class StudySettings(JobSettings):
 
 
 class TuneRequest(TuneSettings):
-    """Tuning a model on an uploaded table. Without a budget it runs 60 trials."""
+    """A job that tunes a model on an uploaded table. Without a budget it runs 60 trials."""
 
     dataset: int = Field(strict=False)

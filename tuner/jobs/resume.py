@@ -19,12 +19,12 @@ _FINAL_STOPS = ("exhausted", *get_args(RuleStop))
 
 
 def take_over(db: Database, job_id: int, budget: Budget | None) -> Lease | None:
-    """Take a table's job at once, whoever has it. None if this process has nothing to run.
+    """Lease a job from whoever has it, or return None if this process has nothing to run.
 
     Without a budget, the job is finished where it stands.
     """
     with locked_job(db, job_id) as locked:
-        if not _redirect(locked, budget) and locked.job.status == "succeeded":
+        if not _set_goal(locked, budget) and locked.job.status == "succeeded":
             return None
         if locked.job.kind == "study":
             locked.reopen_study()
@@ -43,7 +43,7 @@ def requeue(
             retry_key, f"resume {budget.model_dump_json()}" if budget else "finish"
         ):
             return
-        is_changed = _redirect(locked, budget)
+        is_changed = _set_goal(locked, budget)
         if not is_changed and job.status == "succeeded":
             if budget:
                 raise ConflictError(f"Job {job_id} has succeeded. To go on, raise its budget.")
@@ -54,7 +54,7 @@ def requeue(
             locked.enqueue(limits.check_room)
 
 
-def _redirect(locked: LockedJob, budget: Budget | None) -> bool:
+def _set_goal(locked: LockedJob, budget: Budget | None) -> bool:
     """Set the job to resume or, without a budget, to finish. Return whether that is new work."""
     job = locked.job
     if budget is None:
@@ -62,7 +62,7 @@ def _redirect(locked: LockedJob, budget: Budget | None) -> bool:
             return False
         locked.set_finish_reason(job.finish_reason or _why_the_search_ended(job))
         return True
-    if budgets := _raised(job, budget):
+    if budgets := _new_budgets(job, budget):
         locked.set_budgets(budgets)
     elif job.finish_reason != "finished_early":  # only that leaves some budget to go on with
         return False
@@ -82,7 +82,10 @@ def _needs_finishing(job: StoredJob) -> bool:
 
 
 def _why_the_search_ended(job: StoredJob) -> StopReason:
-    """A search may have ended by itself before the job was cancelled, or was asked to finish."""
+    """Return the stop reason for a job that is being finished.
+
+    Its search may have ended by itself before it was cancelled or asked to finish.
+    """
     if job.stop_reason not in (None, "cancelled"):
         return job.stop_reason
     if job.trials_done >= (job.n_trials or math.inf):
@@ -90,8 +93,8 @@ def _why_the_search_ended(job: StoredJob) -> StopReason:
     return "time_budget" if job.seconds >= (job.time_budget or math.inf) else "finished_early"
 
 
-def _raised(job: StoredJob, asked: Budget) -> Budgets | None:
-    """The job's new budgets, or None if they stay."""
+def _new_budgets(job: StoredJob, asked: Budget) -> Budgets | None:
+    """Return the job's new budgets, or None if they stay as they are."""
     if job.kind == "search":
         raise ConflictError(f"Job {job.id} is a PSOSearchCV. Run its program again to resume it.")
     if asked.n_trials in (None, job.n_trials) and asked.time_budget in (None, job.time_budget):

@@ -1,4 +1,4 @@
-"""Ask and tell for callers of the service. Any number of servers may share one study."""
+"""Ask and tell for the callers of a server. Any number of servers may share one study."""
 
 import threading
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class _OpenStudy:
 
 
 class OpenStudies:
-    """Keeps the latest studies in memory, so that a call reads only what is new.
+    """The studies that a server has used last, kept in memory so that a call reads only news.
 
     `client` is any text that tells one caller from another, so that a caller whose lease has ended
     cannot write to a trial that another has taken.
@@ -40,7 +40,7 @@ class OpenStudies:
         self._open = lru_cache(_MOST_IN_MEMORY)(self._load)
 
     def ask(self, job_id: int, client: str, retry_key: str | None) -> tuple[Trial | None, float]:
-        """A trial, and the seconds for which it is the caller's."""
+        """Return the next trial, if there is one, and the seconds for which it is the caller's."""
         with self._using(job_id, client) as study:
             if study.state.plan.n_trials is None:
                 self._limits.check("trials", study.state.trials_done + 1)
@@ -50,7 +50,7 @@ class OpenStudies:
     def report(
         self, job_id: int, client: str, number: int, score: ScoreJson, step: int | None
     ) -> bool:
-        """Whether to prune the trial. Null stands for NaN."""
+        """Record a step's score, where None stands for NaN, and return whether to prune."""
         with self._using(job_id, client) as study:
             state, number = study.state, _in_range(number)
             state.report(number, state.plan.objectives.checked(score_from_json(score)), step)
@@ -81,6 +81,7 @@ class OpenStudies:
             study.state.release(_in_range(number))
 
     def renew(self, job_id: int, client: str, number: int) -> float:
+        """Renew the caller's lease on a trial, and return its length in seconds."""
         with self._using(job_id, client) as study:
             study.storage.renew(number)
             return study.storage.lease_seconds

@@ -26,7 +26,10 @@ def submit(
     person: Person,
     retry_key: str | None = None,
 ) -> int:
-    """A request that comes again with the same `retry_key` gets the job that it got before."""
+    """Store a job or a study, and return its id.
+
+    A request that comes again with the same `retry_key` gets the job that it got before.
+    """
     submission = Submission(retry_key, json.dumps(request.model_dump(), sort_keys=True))
     if job_id := submission.earlier_job(db):
         return job_id

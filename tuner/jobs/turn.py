@@ -10,7 +10,7 @@ from typing import TypeVar
 from tuner.errors import StoreError, TakenOverError, TunerError
 from tuner.jobs.run import Ending, run_job
 from tuner.store.leases import Lease
-from tuner.store.turns import charge
+from tuner.store.turns import record_usage
 from tuner.tuning.resources import Listener, Resources
 from tuner.utils.rounding import counted
 from tuner.workers.placement import wait_for_place
@@ -29,6 +29,8 @@ class _BackToTheQueue(BaseException):
 
 
 class Turn(threading.Thread):
+    """A thread that runs one leased job until it ends or gives way to another."""
+
     def __init__(self, lease: Lease, resources: Resources) -> None:
         super().__init__(name="tuner-turn", daemon=True)
         self._lease, self._resources = lease, resources
@@ -47,19 +49,21 @@ class Turn(threading.Thread):
 
     @property
     def seconds_overdue(self) -> float:
-        """Since it was asked to give way."""
+        """The time since the job was asked to give way, or 0 if it was not."""
         return 0.0 if self._due_at is None else time.monotonic() - self._due_at
 
     def give_way(self, is_due: bool) -> None:
+        """Ask the job to pause after its open trials, or withdraw that request."""
         self._due_at = (self._due_at or time.monotonic()) if is_due else None
 
     def step_aside(self) -> None:
+        """Let the worker start the next job while this one's fits run on."""
         with suppress(TakenOverError):
             self._lease.step_aside()
         self.is_aside = True
 
     def cut_off(self) -> None:
-        """Drop its running fits. Its next turn runs them again."""
+        """End the turn at once and drop its running fits, which the next turn runs again."""
         self._is_cut_off = True
 
     def stop(self) -> None:
@@ -86,7 +90,7 @@ class Turn(threading.Thread):
             log.info("Job %d %s after %s. %s", job.id, fate, trials, ending.error or "")
         finally:
             with suppress(StoreError):
-                charge(lease.db, job.started_by, self.seconds)
+                record_usage(lease.db, job.started_by, self.seconds)
             lease.abandon()
 
     def _run(self) -> Ending:
@@ -99,7 +103,7 @@ class Turn(threading.Thread):
     def _persist(
         self, step: Callable[[], Result], before_again: Callable[[], object] = lambda: None
     ) -> Result:
-        """Keep the lease, since the database may be back, or have room, in time."""
+        """Repeat a step until the database takes it, and keep the lease meanwhile."""
         pause = 0.0
         while True:
             try:
@@ -120,7 +124,10 @@ class Turn(threading.Thread):
             raise _BackToTheQueue
 
     def _pauses(self) -> bool:
-        """Once true it stays so, because the search may have closed its last trial on it."""
+        """Return whether the search should pause.
+
+        Once that is true it stays so, because the search may have closed its last trial on it.
+        """
         is_worth_it = self.seconds > (1 + _SEARCH_FOR_A_START) * (self._start_up or 0)
         self._is_pausing |= self._due_at is not None and is_worth_it
         return self._is_pausing

@@ -14,7 +14,7 @@ from tuner.store.jobs import get_job
 from tuner.store.records import LARGEST_ID, NO_RESULT, JobKind, JobStatus, StoredJob
 from tuner.store.releases import Release, published_names
 from tuner.store.trials import get_trials, particle_steps
-from tuner.store.turns import places
+from tuner.store.turns import queue_places
 from tuner.tuning.report import FINAL_CODES, Paragraph, Report, TrialView
 from tuner.tuning.scores import Label
 from tuner.utils.access import Role
@@ -70,6 +70,7 @@ class JobView(Report):
 
     @property
     def can_extend(self) -> bool:
+        """Whether the job has used its budget, and could go on with a larger one."""
         is_spent = self.status == "succeeded" and self.stop_reason in ("n_trials", "time_budget")
         return is_spent and self.kind != "search"
 
@@ -79,6 +80,7 @@ class JobView(Report):
 
     @property
     def model_notes(self) -> list[str]:
+        """A note if the stored model is not from the best trial."""
         if self.best is None or self.model_trial in (None, self.best.number):
             return []
         note = (
@@ -116,7 +118,7 @@ class JobView(Report):
 
 
 class Predictions(BaseModel):
-    """In the order of the rows."""
+    """A model's predictions, in the order of the rows."""
 
     predictions: list[Label]
     low: list[float] | None = Field(default=None, description="With `interval`, its lower ends.")
@@ -166,7 +168,7 @@ class ModelView(BaseModel):
 
     @property
     def standing(self) -> list[ReleaseView]:
-        """The current release, and those that the name can go back to."""
+        """The current release, followed by those that the name can go back to."""
         return [release for release in self.history if release.withdrawn_at is None]
 
 
@@ -181,13 +183,14 @@ class NewKeyView(KeyView):
 
 
 def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
+    """Describe jobs with a fixed number of queries, however many they are."""
     keys = [(job.id, job.best_number) for job in jobs if job.best_number is not None]
     bests = {
         job_id: TrialView.of(best.trial, best.revision)
         for (job_id, _), best in get_trials(db, keys).items()
     }
     blends = _blends(db, jobs)
-    waiting = places(db) if any(job.status == "queued" for job in jobs) else {}
+    waiting = queue_places(db) if any(job.status == "queued" for job in jobs) else {}
     names = published_names(db) if any(job.kind == "table" for job in jobs) else {}
     return [
         JobView.model_validate(
@@ -211,7 +214,7 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
 
 
 def _blends(db: Database, jobs: list[StoredJob]) -> dict[int, list[Json]]:
-    """Each job's members. Release d25412d stored them without their settings."""
+    """Return each job's blend, filling in the settings that earlier releases did not store."""
     blends = {job.id: (job.summary or {}).get("blend", []) for job in jobs}
     lacking = {(job, m["trial"]): m for job in blends for m in blends[job] if "params" not in m}
     for key, stored in get_trials(db, list(lacking)).items():
@@ -249,6 +252,7 @@ def particle_views(
 
 
 def model_file(db: Database, job_id: int) -> bytes:
+    """Return a job's model as the bytes of a joblib file, or raise `ConflictError`."""
     job = job_view(db, job_id)
     if job.kind != "table":
         raise ConflictError(f"Job {job_id} is a {job.kind}, and only a table's job has a model.")

@@ -42,7 +42,7 @@ class StoredKey:
 def add_key(
     db: Database, name: str, role: Role, retry_key: str | None = None
 ) -> tuple[StoredKey, str]:
-    """With its token, which cannot be had again."""
+    """Make a key, and return it with its token, which cannot be had again."""
     check_name(name)
     if name == TOKEN_HOLDER.name:
         raise InputError(f"The name {name} is that of the service's own token.")
@@ -67,7 +67,7 @@ def list_keys(db: Database) -> list[StoredKey]:
 
 
 def revoke_key(db: Database, name: str, retry_key: str | None = None) -> None:
-    """Its sessions end with it."""
+    """Revoke a key, and with it the sessions that it began."""
     revoke = keys.update().filter_by(name=name).where(_IS_LIVE).values(revoked_at=Now())
     with db.exclusive() as connection:
         if KeyedRequest(retry_key, f"key {name}", "revoke").is_repeat(connection):
@@ -77,11 +77,13 @@ def revoke_key(db: Database, name: str, retry_key: str | None = None) -> None:
 
 
 def has_had_keys(db: Database) -> bool:
+    """Return whether a key was ever made, even if all have been revoked."""
     with db.read() as connection:
         return connection.scalar(_ANY_KEY) is not None
 
 
 def holder_of(db: Database, token: str) -> Person | None:
+    """Return the person whose key has this token, or None if no valid key has it."""
     with db.read() as connection:
         key = connection.execute(_KEY, {"digest": _digest(token)}).first()
     return Person(key.name, key.role) if key else None
@@ -89,7 +91,11 @@ def holder_of(db: Database, token: str) -> Person | None:
 
 @dataclass(frozen=True)
 class Sessions:
-    """The digest of one that TUNER_TOKEN began depends on that token, so a new one ends them."""
+    """The dashboard's sessions, each known by a cookie.
+
+    The digest of a session that TUNER_TOKEN began depends on that token, so changing the token ends
+    the session.
+    """
 
     db: Database
     service_token: str | None
@@ -99,7 +105,7 @@ class Sessions:
         return own is not None and hmac.compare_digest(_digest(token), _digest(own))
 
     def begin(self, token: str) -> str | None:
-        """The cookie's value, or None if the token is wrong."""
+        """Start a session and return its cookie, or return None if the token is wrong."""
         cookie = secrets.token_urlsafe(32)
         digests = self._digests(cookie)
         if self.is_service_token(token):

@@ -27,7 +27,7 @@ _backends: "weakref.WeakSet[Sqlite | Postgres]" = weakref.WeakSet()
 
 
 def database_url(target: str | os.PathLike[str]) -> sa.URL:
-    """The URL for a path, or for a URL as people and hosting services write it."""
+    """Return the SQLAlchemy URL for a path, or for a URL as people and hosts write it."""
     text = os.fspath(target)
     if "://" not in text and _NOT_A_PATH.search(text):  # or its password would name a new file
         raise InputError("Write a Postgres database as postgresql://USER:PASSWORD@HOST/NAME.")
@@ -46,8 +46,11 @@ def database_url(target: str | os.PathLike[str]) -> sa.URL:
 
 
 def _parse_url(text: str) -> sa.URL:
-    """SQLAlchemy ends a password at its first `@` and shows the rest as the host. People mean the
-    last before the query."""
+    """Parse a URL whose password may hold `@`.
+
+    SQLAlchemy ends a password at its first `@` and shows the rest as the host, but people mean the
+    last `@` before the query.
+    """
     if text.startswith("sqlite"):
         return sa.make_url(text)
     scheme, _, rest = text.partition("://")
@@ -58,6 +61,7 @@ def _parse_url(text: str) -> sa.URL:
 
 
 def sqlite_file(target: str | os.PathLike[str]) -> Path | None:
+    """Return the path of an SQLite database, or None for Postgres."""
     url = database_url(target)
     return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
 
@@ -73,24 +77,24 @@ class Database:
         self._migrate()
 
     def check(self) -> None:
-        """Raise `StoreError` unless it answers."""
+        """Raise `StoreError` unless the database answers."""
         with self.read() as connection:
             connection.execute(sa.select(1))
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """A transaction that sees one moment, and neither waits for writers nor holds them up."""
+        """Begin a transaction that sees one moment, and neither waits for writers nor blocks."""
         return self._transaction(write=False)
 
     def write(self, is_durable: bool = True) -> AbstractContextManager[sa.Connection]:
-        """A transaction that may write. On Postgres, lock the rows that it reads first.
+        """Begin a transaction that may write. On Postgres, lock the rows that it reads first.
 
-        Unless it `is_durable`, SQLite does not wait for the disk until the next that is.
+        Unless it `is_durable`, SQLite does not wait for the disk until the next one that is.
         """
         return self._transaction(write=True, is_durable=is_durable)
 
     @contextmanager
     def exclusive(self) -> Iterator[sa.Connection]:
-        """A write that no other exclusive one overlaps, for "find it or else create it"."""
+        """Begin a write that no other exclusive one overlaps, to find a row or else add it."""
         with self.write() as connection:
             self._backend.exclude_others(connection)
             yield connection
@@ -131,6 +135,7 @@ class Database:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    """Run the migrations that bring an older database to the newest schema."""
     from alembic import command
     from alembic.config import Config
 
@@ -140,7 +145,7 @@ def upgrade(connection: sa.Connection) -> None:
 
 
 def existing_database(target: str | os.PathLike[str]) -> Database:
-    """For those who only look, and should leave no new file behind."""
+    """Open a database, or raise `NoDatabaseError` where that would create an SQLite file."""
     if (path := sqlite_file(target)) and not path.exists():
         raise NoDatabaseError(f"There is no database at {path}.")
     return Database(target)
@@ -155,7 +160,7 @@ def _backend(url: sa.URL) -> "Sqlite | Postgres":
 
 
 def _is_from_ctrl_c(error: BaseException | None) -> bool:
-    """Tidying up after Ctrl-C can fail in the driver, whose error then hides it."""
+    """Return whether Ctrl-C caused this error, as it can while the driver tidies up."""
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None

@@ -9,14 +9,14 @@ from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.records import LARGEST_ID, DatasetFilter, NewDataset, StoredDataset
-from tuner.store.rows import ids_by_name, in_range, read_parts, write_parts
+from tuner.store.rows import ids_by_name, read_parts, storable_id, write_parts
 from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
 
 _JOBS_NAMED = 5
 
 
 def read_model(db: Database, job_id: int) -> bytes:
-    """Empty if the job has none."""
+    """Return a job's model as bytes, which are empty if it has none."""
     return _read_parts(db, model_parts, job_id)
 
 
@@ -41,7 +41,7 @@ def upload_dataset(
         if earlier := request.earlier_result(connection):
             return earlier
         if is_temporary:
-            return request.remember(connection, keep_for_jobs(connection, dataset))
+            return request.remember(connection, add_temporary_dataset(connection, dataset))
         return request.remember(connection, _add_dataset(connection, dataset, identity))
 
 
@@ -53,7 +53,7 @@ def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
 def list_datasets(
     db: Database, wanted: DatasetFilter, limit: int | None, after: int | None = None, skip: int = 0
 ) -> list[StoredDataset]:
-    """Newest first."""
+    """List tables, newest first. `after` leaves out that id and all newer ones."""
     rows = sa.select(datasets.c.id, datasets.c.name).order_by(datasets.c.id.desc())
     if after is not None:
         rows = rows.where(datasets.c.id < min(after, LARGEST_ID))
@@ -107,15 +107,15 @@ def _in_use(dataset_id: int, ids_by_person: dict[str | None, list[int]]) -> str:
 def find_dataset(
     connection: sa.Connection, dataset_id: int, *, lock: bool = False
 ) -> StoredDataset:
-    query = sa.select(datasets).filter_by(id=in_range(dataset_id))
+    query = sa.select(datasets).filter_by(id=storable_id(dataset_id))
     row = connection.execute(query.with_for_update() if lock else query).first()
     if row is None:
         raise NotFoundError(f"There is no dataset {dataset_id}.")
     return StoredDataset(**row._asdict())
 
 
-def keep_for_jobs(connection: sa.Connection, dataset: NewDataset) -> int:
-    """Tuning one file again and again stores it once."""
+def add_temporary_dataset(connection: sa.Connection, dataset: NewDataset) -> int:
+    """Store a temporary table and return its id, or return that of an identical one."""
     identity = _identity(dataset, is_uploaded=False)
     twin = sa.select(datasets.c.id).filter_by(**identity).with_for_update()
     return connection.scalar(twin) or _add_dataset(connection, dataset, identity)

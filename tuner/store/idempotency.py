@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tuner.errors import ConflictError
-from tuner.store.rows import key_of
+from tuner.store.rows import lookup_key
 from tuner.store.schema import Now, requests
 
 REMEMBERED_SECONDS = 30 * 24 * 3600
@@ -32,7 +32,7 @@ class KeyedRequest:
         query = sa.select(requests).filter_by(**self._identity(self.key)).where(~_IS_FORGOTTEN)
         if (earlier := connection.execute(query).first()) is None:
             return None
-        if earlier.digest not in (None, key_of("body", self.content)):
+        if earlier.digest not in (None, lookup_key("body", self.content)):
             raise ConflictError("This Idempotency-Key was used for a different request.")
         return int(earlier.result)
 
@@ -47,13 +47,17 @@ class KeyedRequest:
         """Store and return the `result`, which is the id of what the request made."""
         if self.key:
             connection.execute(requests.delete().where(_IS_FORGOTTEN))
-            done = {"digest": key_of("body", self.content), "result": result, "created_at": Now()}
+            done = {
+                "digest": lookup_key("body", self.content),
+                "result": result,
+                "created_at": Now(),
+            }
             connection.execute(requests.insert().values(**self._identity(self.key), **done))
         return result
 
     def _identity(self, key: str) -> dict[str, str]:
         # Digests, because both may hold a caller's text of any length.
-        return {"subject": key_of("subject", self.subject), "key": key_of("request", key)}
+        return {"subject": lookup_key("subject", self.subject), "key": lookup_key("request", key)}
 
 
 # In a subquery the clock is read once, and so Postgres can use the index.

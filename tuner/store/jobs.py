@@ -21,7 +21,7 @@ from tuner.store.rows import (
     find_jobs,
     hand_over,
     ids_by_name,
-    in_range,
+    storable_id,
     update_job,
 )
 from tuner.store.schema import jobs
@@ -30,7 +30,7 @@ from tuner.store.turns import join_queue
 from tuner.utils.job_names import meant_job
 
 CheckRoom = Callable[[int], None]
-"""Raises if so many jobs may not wait in the queue."""
+"""A function that raises if this number of jobs may not wait in the queue."""
 
 _IDS_IN_A_QUERY = 10_000
 _ORDERS = {
@@ -52,9 +52,9 @@ def get_job(db: Database, job_id: int) -> StoredJob:
 
 
 def model_state(db: Database, job_id: int) -> tuple[object, ...]:
-    """It changes whenever the job's model does, or what is noted of it."""
+    """Return a value that changes whenever the job's model or the notes on it do."""
     with db.read() as connection:
-        return tuple(connection.execute(_MODEL_STATE, {"job": in_range(job_id)}).first() or ())
+        return tuple(connection.execute(_MODEL_STATE, {"job": storable_id(job_id)}).first() or ())
 
 
 def list_jobs(
@@ -67,8 +67,8 @@ def list_jobs(
     descending: bool = True,
     skip: int = 0,
 ) -> list[StoredJob]:
-    """Newest first, where the order leaves a tie. `after` leaves out that id and all later."""
-    dataset_id = wanted.dataset and in_range(wanted.dataset)
+    """List jobs in an order, with ties newest first. `after` leaves out that id and newer ones."""
+    dataset_id = wanted.dataset and storable_id(wanted.dataset)
     given = {"status": wanted.status, "started_by": wanted.started_by, "dataset_id": dataset_id}
     rows = (
         sa.select(jobs.c.id, jobs.c.name)
@@ -84,8 +84,9 @@ def list_jobs(
 
 
 def existing_jobs(db: Database, ids: list[int]) -> list[StoredJob]:
+    """Return the jobs with these ids, in their order, and leave out those that do not exist."""
     with db.read() as connection:
-        return _in_order(connection, list(map(in_range, ids)))
+        return _in_order(connection, list(map(storable_id, ids)))
 
 
 def _in_order(connection: sa.Connection, ids: list[int]) -> list[StoredJob]:
@@ -97,14 +98,15 @@ def _in_order(connection: sa.Connection, ids: list[int]) -> list[StoredJob]:
     return [found[job_id] for job_id in ids if job_id in found]
 
 
-def starters(db: Database) -> list[str]:
+def people_with_jobs(db: Database) -> list[str]:
+    """Return the names of the keys that have started a job."""
     query = sa.select(jobs.c.started_by).distinct().where(jobs.c.started_by.is_not(None))
     with db.read() as connection:
         return sorted(connection.scalars(query))
 
 
 def job_id_of(db: Database, job: int | str) -> int:
-    """From its id, perhaps as text, or from a name that it alone has."""
+    """Return a job's id, given that id, perhaps as text, or a name that no other job has."""
 
     def ids_named(name: str) -> list[int]:
         with db.read() as connection:
@@ -113,14 +115,15 @@ def job_id_of(db: Database, job: int | str) -> int:
     return get_job(db, meant_job(job, ids_named)).id
 
 
-def succeeded_on(db: Database, dataset_id: int, limit: int) -> list[StoredJob]:
+def succeeded_jobs(db: Database, dataset_id: int, limit: int) -> list[StoredJob]:
+    """Return the latest jobs that have succeeded on a table."""
     conditions = jobs.c.dataset_id == dataset_id, jobs.c.status == "succeeded"
     with db.read() as connection:
         return find_jobs(connection, *conditions, limit=limit)
 
 
 def count_jobs(db: Database) -> tuple[dict[JobStatus, int], int]:
-    """The jobs of each status, and the finished trials of them all."""
+    """Count the jobs of each status, and the finished trials of them all."""
     query = sa.select(jobs.c.status, sa.func.count(), sa.func.sum(jobs.c.trials_done))
     with db.read() as connection:
         rows = connection.execute(query.group_by(jobs.c.status)).all()
@@ -139,6 +142,7 @@ class Submission:
         return KeyedRequest(self.retry_key, "jobs", self.body)
 
     def earlier_job(self, db: Database) -> int | None:
+        """Return the id of the job that this request got before, if it is a repeat."""
         with db.read() as connection:
             return self._request.earlier_result(connection)
 
@@ -181,7 +185,7 @@ class LockedJob:
         return KeyedRequest(retry_key, f"job {self.job.id}", content).is_repeat(self._connection)
 
     def set_finish_reason(self, reason: StopReason | None) -> None:
-        """With a reason, the job runs no more trials, and ends with it. None lets it go on."""
+        """Have the job run no more trials and end with this reason, or go on if it is None."""
         update_job(self._connection, self.job.id, finish_reason=reason)
         self.job = replace(self.job, finish_reason=reason)
 
@@ -198,7 +202,7 @@ class LockedJob:
         hand_over(self._connection, self.job, "queued", is_submitted=True, crashes=0)
 
     def lease(self) -> Lease:
-        """Take it from whoever has it."""
+        """Lease the job to this process, taking it from whoever has it."""
         return Lease(self._db, self._connection, self.job, crashes=0, turn_at=None)
 
     def cancel(self) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tuner.engine.plan import Plan
 from tuner.errors import NotFoundError, StoreError, TakenOverError
 from tuner.store.database import Database
-from tuner.store.files import keep_for_jobs
+from tuner.store.files import add_temporary_dataset
 from tuner.store.owners import Owner
 from tuner.store.records import JobResult, JobStatus, NewDataset, NewJob, StoredJob
 from tuner.store.rows import (
@@ -17,7 +17,7 @@ from tuner.store.rows import (
     find_job,
     find_jobs,
     hand_over,
-    key_of,
+    lookup_key,
     update_job,
     write_parts,
 )
@@ -27,10 +27,10 @@ from tuner.store.turns import read_queue
 from tuner.utils.threads import repeat
 
 LEASE_SECONDS = 30.0
-"""Long enough to outlast a pause of the process or a restart of the database."""
+"""A lease is long enough to outlast a pause of the process or a restart of the database."""
 MOST_CRASHES = 3
 _HEARTBEAT_SECONDS = 1.0
-"""It also brings the news of a cancel, so it is much shorter than the lease needs."""
+"""A heartbeat also brings the news of a cancel, so it is much shorter than the lease needs."""
 
 
 class Lease:
@@ -54,7 +54,10 @@ class Lease:
             return {row.number: row.content for row in connection.execute(query)}
 
     def keep_predictions(self, number: int, content: bytes, dropped: int | None) -> None:
-        """A trial that was cut off before it was told may have left some under its number."""
+        """Store a trial's out-of-fold predictions, and delete those of the `dropped` trial.
+
+        They replace any that an interrupted trial has left under the same number.
+        """
         gone = predictions.c.number.in_([number, *([] if dropped is None else [dropped])])
         with self._locked() as (connection, job):
             connection.execute(predictions.delete().filter_by(job_id=job.id).where(gone))
@@ -69,6 +72,7 @@ class Lease:
     def release(
         self, status: JobStatus, result: JobResult | None = None, *, error: str | None = None
     ) -> None:
+        """Store the job's new status and any result, and give up the lease."""
         with self._locked() as (connection, job):
             if result:
                 update_job(connection, job.id, summary=result.summary)
@@ -86,7 +90,7 @@ class Lease:
         self._is_released = True
 
     def abandon(self) -> None:
-        """Renew it no more. Unless it was released, it lapses."""
+        """Stop renewing the lease, so that it lapses unless it was released."""
         self._is_released = True
 
     def restart(self) -> None:
@@ -95,12 +99,12 @@ class Lease:
             hand_over(connection, job, "running", error=job.error, **self._held())
 
     def step_aside(self) -> None:
-        """End its turn, although it has to run on for now."""
+        """End the job's turn in the queue, although it keeps running for now."""
         with self._locked() as (connection, job):
             update_job(connection, job.id, turn_at=None)
 
     def explain_wait(self, reason: str) -> None:
-        """It is the job's error until a trial is stored, or the job ends."""
+        """Show a reason as the job's error, until a trial is stored or the job ends."""
         with self._locked() as (connection, job):
             update_job(connection, job.id, error=reason)
 
@@ -132,13 +136,13 @@ class Lease:
 def lease_new(db: Database, job: NewJob, dataset: NewDataset) -> Lease:
     """Store a table's job that this process will run."""
     with db.write() as connection:
-        job_id = add_job(connection, job, dataset_id=keep_for_jobs(connection, dataset))
+        job_id = add_job(connection, job, dataset_id=add_temporary_dataset(connection, dataset))
         return Lease(db, connection, find_job(connection, job_id))
 
 
 def lease_search(db: Database, search: NewJob, digest: str) -> tuple[Plan, Lease]:
-    """The unfinished run of the search with this digest, with its seed, or else a new one."""
-    key, plan = key_of("search", digest), search.plan
+    """Lease the unfinished search with this digest, or else a new one, and return its plan."""
+    key, plan = lookup_key("search", digest), search.plan
     with db.exclusive() as connection:
         # One that is running right now belongs to another fit, and is left to it.
         unfinished = (

@@ -1,6 +1,7 @@
-"""Tokens that say who holds a job or a trial.
+"""Tokens that say which process holds a job or a trial.
 
-A lease tells in the end that a holder is gone. On the same machine, its token tells at once.
+A lease shows that its holder is gone only when it runs out. On the holder's own machine, the token
+shows it at once.
 """
 
 import hashlib
@@ -16,13 +17,15 @@ _alive: weakref.WeakValueDictionary[str, "Owner"] = weakref.WeakValueDictionary(
 
 
 class Owner:
+    """A holder of leases, whose token names its machine and its process."""
+
     def __init__(self) -> None:
         self.token = f"{_machine()} {os.getpid()} {secrets.token_hex(8)}"
         _alive[self.token] = self
 
 
 def is_gone(token: str) -> bool:
-    """Whether the owner is known to have ended. Of another machine's, nothing is known."""
+    """Return whether the owner is known to have ended, which only its own machine can know."""
     machine, pid, _ = token.rsplit(" ", 2)
     if machine != _machine():
         return False
@@ -38,11 +41,11 @@ def is_gone(token: str) -> bool:
 
 @cache
 def _machine() -> str:
-    """The same for two processes only if each can look up the other's process id.
+    """Return a name that two processes share only if each can look up the other's id.
 
     Host names repeat, and so does the number of a machine's first process namespace. Machines
-    cloned from one image share their id but not their boot, and elsewhere than on Linux the
-    network card tells them apart.
+    cloned from one image share their id but not their boot, and elsewhere than on Linux the network
+    card tells them apart.
     """
     files = [Path("/proc/sys/kernel/random/boot_id"), Path("/etc/machine-id")]
     marks = [file.read_text() for file in files if os.access(file, os.R_OK)]

@@ -17,7 +17,10 @@ _BEGIN_WRITE = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class Postgres:
-    """It keeps no state in a session, because PgBouncer lends one for a transaction only."""
+    """The engine and the transactions of a Postgres database.
+
+    It keeps no state in a session, because PgBouncer lends one for a transaction only.
+    """
 
     def __init__(self, url: sa.URL) -> None:
         # Built from parts, because a URL's query may hold a password too.
@@ -35,7 +38,10 @@ class Postgres:
 
     @contextmanager
     def begin(self, *, write: bool, is_durable: bool) -> Iterator[sa.Connection]:
-        """A write is always durable: clients would outlive a crash and remember what was lost."""
+        """Begin a transaction.
+
+        A write is always durable, since clients would outlive a crash and remember what was lost.
+        """
         try:
             statement = _BEGIN_WRITE if write else _BEGIN_READ
             with (
@@ -53,7 +59,7 @@ class Postgres:
             ) from None
 
     def _begun(self, statement: str, may_retry: bool = True) -> sa.Connection:
-        """The BEGIN also finds a connection that has died in the pool, which saves a ping."""
+        """Connect and send BEGIN, once more if the pool's connection turns out to be dead."""
         connection = self.engine.connect()
         try:
             connection.exec_driver_sql(statement)

@@ -11,9 +11,9 @@ JobKind = Literal["table", "study", "search"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 LARGEST_ID = 2**31 - 1
-"""Of a job, a dataset or a trial, because Postgres holds them in 32 bits."""
+"""The largest id of a job or dataset, or number of a trial. Postgres holds them in 32 bits."""
 NO_RESULT = {"all_failed": "Every trial failed.", "infeasible": "No trial met the constraints."}
-"""The stops that fail a job, with its error."""
+"""The stop reasons that fail a job, each with the job's error."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ class NewJob:
 
 @dataclass(frozen=True)
 class JobFilter:
-    """What is None matches every job."""
+    """The conditions on a list of jobs. One that is None matches every job."""
 
     status: JobStatus | None = None
     started_by: str | None = None
     dataset: int | None = None
     name: str | None = None
-    """A part of it, whatever its case, accents and spaces."""
+    """A part of the name, whatever its case, accents and spaces."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Budgets:
 
 @dataclass(frozen=True)
 class JobResult:
-    """What a table's job ends with. Without a model, its earlier one and that verdict stay."""
+    """The results that a table's job stores. Without a model, its last model and verdict stay."""
 
     summary: Json
     model: bytes | None = None
@@ -130,4 +130,5 @@ class StoredJob:
 
 
 def is_lapsed(owner: str | None, lease_until: float | None, now: float) -> bool:
+    """Return whether a lease has run out, or its owner is known to have ended."""
     return owner is not None and ((lease_until or 0) < now or is_gone(owner))

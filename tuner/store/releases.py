@@ -18,6 +18,8 @@ from tuner.utils.access import Person, check_name
 
 @dataclass(frozen=True)
 class Release:
+    """One job's model, as it was when it was published under a name."""
+
     id: int
     name: str
     job_id: int
@@ -124,7 +126,7 @@ def unpublish(
 
 
 def histories(db: Database, name: str | None = None) -> dict[str, list[Release]]:
-    """Of one name or of all, each oldest first."""
+    """Return the releases of one name or of all, by name and oldest first."""
     with db.read() as connection:
         found = _find(connection) if name is None else _history(connection, name)
     by_name: dict[str, list[Release]] = {}
@@ -134,7 +136,7 @@ def histories(db: Database, name: str | None = None) -> dict[str, list[Release]]
 
 
 def current_release(db: Database, name: str) -> int:
-    """Its id, which is never that of another model."""
+    """Return the id of the release that a name stands for. No id is ever used again."""
     with db.read() as connection:
         release_id: int | None = connection.scalar(_CURRENT_OF_NAME, {"name": name})
     if release_id is None:
@@ -143,13 +145,13 @@ def current_release(db: Database, name: str) -> int:
 
 
 def read_release(db: Database, release_id: int) -> bytes:
-    """Empty if it has been withdrawn."""
+    """Return a release's model as bytes, which are empty if it has been withdrawn."""
     with db.read() as connection:
         return read_parts(connection, release_parts, release_id)
 
 
 def published_names(db: Database) -> dict[int, list[str]]:
-    """For each job, the names that now stand for a model of its."""
+    """Return, for each job, the names that now stand for one of its models."""
     names: dict[int, list[str]] = {}
     with db.read() as connection:
         for release in _find(connection, releases.c.id.in_(_CURRENT)):
@@ -158,7 +160,7 @@ def published_names(db: Database) -> dict[int, list[str]]:
 
 
 def withdraw_releases_of(connection: sa.Connection, job_id: int) -> None:
-    """Before the job is deleted, which it may not be while a name stands for it."""
+    """Withdraw the releases of a job that is being deleted, or refuse if one is current."""
     of_the_job = releases.c.job_id == job_id
     for release in _find(connection, of_the_job, releases.c.id.in_(_CURRENT)):
         raise ConflictError(
@@ -191,7 +193,7 @@ def _standing(history: list[Release]) -> list[Release]:
 
 
 def _check_may_change(history: list[Release], person: Person) -> None:
-    """A name belongs to whoever first used it."""
+    """Check the person against the name's owner, who is whoever first used it."""
     person.check_may_change(f"The name {history[0].name!r}", history[0].published_by)
 
 

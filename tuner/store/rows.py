@@ -18,18 +18,18 @@ _PART_BYTES = 4 * 2**20
 _WITH_CLOCK = sa.select(jobs, Now().label("now"))
 
 
-def key_of(purpose: str, text: str) -> str:
-    """A lookup key of fixed length: an index cannot hold text of any length."""
+def lookup_key(purpose: str, text: str) -> str:
+    """Return a digest of text to look it up by, since an index cannot hold text of any length."""
     return f"{purpose}:{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
 
 
-def in_range(number: int) -> int:
-    """An id or a trial's number that the database can compare. Past its range, none has it."""
+def storable_id(number: int) -> int:
+    """Return an id or a trial's number, or -1, which no row has, if the database cannot hold it."""
     return number if 0 <= number <= LARGEST_ID else -1
 
 
-def of_job(job_id: int | sa.BindParameter[int]) -> Condition:
-    """For finding a few of a job's trials by an index.
+def trials_of_job(job_id: int | sa.BindParameter[int]) -> Condition:
+    """Return the condition that selects a job's trials, for finding a few of them by an index.
 
     The subquery hides the id from Postgres. For a job that is newer than its statistics it would
     expect no rows, find every index as good as the right one, and walk all the job's trials.
@@ -38,6 +38,7 @@ def of_job(job_id: int | sa.BindParameter[int]) -> Condition:
 
 
 def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
+    """Store a file in rows of a few megabytes, in place of any earlier one with its id."""
     connection.execute(parts.delete().where(parts.c.whole_id == whole_id))
     for part, start in enumerate(range(0, len(content), _PART_BYTES)):
         piece = content[start : start + _PART_BYTES]
@@ -52,9 +53,9 @@ def read_parts(connection: sa.Connection, parts: sa.Table, whole_id: int) -> byt
 def ids_by_name(
     connection: sa.Connection, rows: Query, in_name: str | None, skip: int, limit: int | None
 ) -> list[int]:
-    """A page of those `rows`, each an id and a name, whose name holds some text.
+    """Return a page of the ids of those `rows`, each an id and a name, whose name holds a text.
 
-    They are compared here, because the two databases do not fold case and accents alike.
+    The names are compared here, because the two databases do not fold case and accents alike.
     """
     if not (wanted := _folded(in_name or "")):
         return list(connection.scalars(rows.offset(skip).limit(limit)))
@@ -103,7 +104,7 @@ def add_job(
 
 
 def find_job(connection: sa.Connection, job_id: int, *, lock: bool = False) -> StoredJob:
-    query = _WITH_CLOCK.where(jobs.c.id == in_range(job_id))
+    query = _WITH_CLOCK.where(jobs.c.id == storable_id(job_id))
     row = connection.execute(query.with_for_update() if lock else query).first()
     if row is None:
         raise NotFoundError(f"There is no job {job_id}.")
@@ -115,7 +116,7 @@ def find_jobs(
     *conditions: Condition,
     limit: int | None = None,
 ) -> list[StoredJob]:
-    """Newest first."""
+    """Return the jobs that meet the conditions, newest first."""
     query = _WITH_CLOCK.where(*conditions).order_by(jobs.c.id.desc()).limit(limit)
     return [StoredJob(**row._asdict()) for row in connection.execute(query)]
 

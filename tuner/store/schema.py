@@ -15,7 +15,7 @@ REVISION = "0006"
 
 
 class Json(sa.TypeDecorator[object]):
-    """JSON as ASCII text. JSONB would reorder keys and refuse NUL."""
+    """A column of JSON as ASCII text. JSONB would reorder keys and refuse NUL."""
 
     impl = sa.Text
     cache_ok = True
@@ -28,7 +28,7 @@ class Json(sa.TypeDecorator[object]):
 
 
 class Notes(sa.TypeDecorator[dict[str, object]]):
-    """NULL where there are none."""
+    """A column of a trial's notes, which is NULL where there are none."""
 
     impl = Json
     cache_ok = True
@@ -43,7 +43,7 @@ class Notes(sa.TypeDecorator[dict[str, object]]):
 
 
 class Curve(sa.TypeDecorator[dict[int, Score]]):
-    """Pairs of a step and its score, or NULL."""
+    """A column of pairs of a step and its score, which is NULL where there are none."""
 
     impl = Json
     cache_ok = True
@@ -58,6 +58,8 @@ class Curve(sa.TypeDecorator[dict[int, Score]]):
 
 
 class Text(sa.TypeDecorator[str]):
+    """A column of users' text, with escapes for the characters that a database cannot hold."""
+
     impl = sa.Text
     cache_ok = True
 
@@ -249,7 +251,7 @@ requests = sa.Table(
 
 
 def _parts(name: str, whole: sa.Table) -> sa.Table:
-    """A file in parts, because neither database takes a value above a gigabyte."""
+    """Define a table of files in parts, because neither database takes a value above a gigabyte."""
     return sa.Table(
         name,
         metadata,

@@ -17,6 +17,8 @@ _creation_lock = fork_safe(threading.Lock())
 
 
 class Sqlite:
+    """The engine and the transactions of an SQLite database."""
+
     def __init__(self, url: sa.URL) -> None:
         self.label = url.database
         # It will hold users' tables, and SQLite gives its journals the same permissions. Where it
@@ -43,7 +45,7 @@ class Sqlite:
             yield connection
 
     def exclude_others(self, connection: sa.Connection) -> None:
-        """Every write does."""
+        """Do nothing, since every write to SQLite excludes all others already."""
 
     def after_fork(self) -> None:
         self.engine.dispose(close=False)

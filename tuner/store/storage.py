@@ -17,16 +17,16 @@ from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.owners import Owner, is_gone
 from tuner.store.records import NO_RESULT, JobKind, JobStatus
-from tuner.store.rows import in_range, key_of, of_job
+from tuner.store.rows import lookup_key, storable_id, trials_of_job
 from tuner.store.schema import Now, jobs, reports, trials
 from tuner.store.trials import changed_trials, new_reports
 from tuner.utils.threads import repeat
 
 TRIAL_LEASE_SECONDS = 300.0
-"""After so long without a renewal, another machine's open trial is handed out again."""
+"""After this long without a renewal, another machine's open trial is handed out again."""
 _FORMER_HOLDERS_KEPT = 20
 _RECORDS_KEPT = 40
-"""Enough for the small curve in the list of runs."""
+"""The number of best scores so far that are kept for the small curve in the list of runs."""
 
 _RESULT = [*(column.name for column in fields(Outcome)), "elapsed"]
 _RUNNING = {"status": "running", "stop_reason": None, "error": None}
@@ -42,18 +42,22 @@ _READ_JOB = sa.select(
 _LOCK_JOB = _READ_JOB.with_for_update()
 _UPDATE_JOB = jobs.update().where(jobs.c.id == _THIS_JOB)
 _INSERT_TRIAL = trials.insert()
-_UPDATE_TRIAL = trials.update().where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
+_UPDATE_TRIAL = trials.update().where(trials_of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
 _INSERT_REPORT = reports.insert()
 _DELETE_REPORTS = reports.delete().where(
     reports.c.job_id == _THIS_JOB, reports.c.number == _THIS_TRIAL
 )
 _ASKED_WITH_KEY = sa.select(trials.c.number).where(
-    of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
+    trials_of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
 )
-_READ_ASK_KEY = sa.select(trials.c.ask_key).where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
-_READ_HOLDERS = sa.select(trials.c.holder).where(of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL)
+_READ_ASK_KEY = sa.select(trials.c.ask_key).where(
+    trials_of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL
+)
+_READ_HOLDERS = sa.select(trials.c.holder).where(
+    trials_of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL
+)
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
-    of_job(_THIS_JOB), trials.c.status == "running"
+    trials_of_job(_THIS_JOB), trials.c.status == "running"
 )  # With an ORDER BY, SQLite would walk all the job's trials by number.
 
 
@@ -80,7 +84,7 @@ class _Holders(NamedTuple):
     """
 
     current: str
-    """It is empty while nobody holds the trial."""
+    """The holder's token, which is empty while nobody holds the trial."""
     former: list[str]
 
     @classmethod
@@ -94,7 +98,7 @@ class _Holders(NamedTuple):
         return "\n".join([holder, *former[:_FORMER_HOLDERS_KEPT]])
 
     def refuses(self, caller: str | None) -> bool:
-        """Whether the trial has gone to another since `caller` last held it."""
+        """Return whether the trial has gone to another since `caller` last held it."""
         return caller in (self.former if self.current else self.former[1:])
 
 
@@ -145,7 +149,7 @@ class SqlStorage:
         return self._holder.token if self._holder else None
 
     def hold(self, now: float) -> dict[str, object]:
-        """The columns that mark a trial as ours."""
+        """Return the column values that mark a trial as held by the caller."""
         if self._owner:
             return {}
         if self._holder is None:
@@ -154,11 +158,11 @@ class SqlStorage:
         return {"holder": self._holder.token, "lease_until": now + TRIAL_LEASE_SECONDS}
 
     def hold_longer(self, now: float) -> dict[str, object]:
-        """The columns that a report renews. Here a heartbeat does that."""
+        """Return the column values that a report renews: none, since a heartbeat does that here."""
         return {}
 
     def already_asked(self, connection: sa.Connection) -> int | None:
-        """The trial that an earlier attempt at this very ask was given."""
+        """Return the number of the trial that an earlier attempt at this ask was given, if any."""
         return None
 
     def _renew_own(self) -> bool:
@@ -175,23 +179,23 @@ class SqlStorage:
 
 
 class RemoteStorage(SqlStorage):
-    """For the service, whose callers hold their trials by a lease alone."""
+    """A server's view of a stored study, whose callers hold their trials by a lease alone."""
 
     def __init__(self, db: Database, job_id: int, lease_seconds: float) -> None:
         super().__init__(db, job_id)
         self.lease_seconds, self.has_rivals = lease_seconds, True
         self.retry_key: str | None = None
-        """That of the ask under way."""
+        """The Idempotency-Key of the ask under way."""
         self.client = ""
         """Any text that tells the client of the call under way from other clients."""
 
     @property
     def caller(self) -> str:
         # In the form of an owner's token, for a machine on which no process can be looked up.
-        return f"remote 0 {key_of('client', self.client)}"
+        return f"remote 0 {lookup_key('client', self.client)}"
 
     def hold(self, now: float) -> dict[str, object]:
-        key = self.retry_key and key_of("ask", self.retry_key)
+        key = self.retry_key and lookup_key("ask", self.retry_key)
         return {"holder": self.caller, "ask_key": key} | self.hold_longer(now)
 
     def hold_longer(self, now: float) -> dict[str, object]:
@@ -200,9 +204,9 @@ class RemoteStorage(SqlStorage):
     def already_asked(self, connection: sa.Connection) -> int | None:
         if not self.retry_key:
             return None
-        this_ask = {"job": self.job_id, "key": key_of("ask", self.retry_key)}
+        this_ask = {"job": self.job_id, "key": lookup_key("ask", self.retry_key)}
         number: int | None = connection.scalar(_ASKED_WITH_KEY, this_ask)
-        lost = _ask(self.job_id, key_of("ask", self.retry_key)).earlier_result(connection)
+        lost = _ask(self.job_id, lookup_key("ask", self.retry_key)).earlier_result(connection)
         if lost is not None:
             raise ConflictError(
                 f"This Idempotency-Key was given trial {lost}, which has been released or handed "
@@ -211,7 +215,7 @@ class RemoteStorage(SqlStorage):
         return number
 
     def renew(self, number: int) -> None:
-        this = of_job(self.job_id) & (trials.c.number == in_range(number))
+        this = trials_of_job(self.job_id) & (trials.c.number == storable_id(number))
         with self.db.write() as connection:
             query = sa.select(*trials.c["status", "holder"]).where(this).with_for_update()
             if (trial := connection.execute(query).first()) is None:
@@ -229,19 +233,21 @@ def _ask(job_id: int, ask_key: str | None) -> KeyedRequest:
 
 
 def taken_over(job_id: int, status: JobStatus | None) -> TakenOverError:
-    """`status` is None for a job that is gone."""
+    """Return the error for a process that has lost its job. `status` is None if it is deleted."""
     fates = {None: "deleted", "cancelled": "cancelled"}
     return TakenOverError(f"Job {job_id} was {fates.get(status, 'taken over by another process')}.")
 
 
 @dataclass
 class _SqlTransaction:
+    """The `Transaction` of a stored run, which writes the job's row once, at its end."""
+
     snapshot: Snapshot
     storage: SqlStorage
     connection: sa.Connection
     job: _JobNow
     changes: dict[str, object] = field(default_factory=dict)
-    """To the job's row, which are written together at the end."""
+    """The changes to the job's row, which are written together at the end."""
 
     def reclaim(self) -> int | None:
         if self.storage.refusal:

@@ -17,7 +17,7 @@ from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.records import NewJob, StoredJob
-from tuner.store.rows import add_job, find_job, find_jobs, hand_over, in_range, key_of
+from tuner.store.rows import add_job, find_job, find_jobs, hand_over, lookup_key, storable_id
 from tuner.store.schema import jobs, trials
 from tuner.store.storage import SqlStorage
 from tuner.utils.access import Person
@@ -29,7 +29,7 @@ _MOST_LISTED = 12
 def open_study(
     target: str | os.PathLike[str], name: str | None, plan: Plan, unset: set[str]
 ) -> tuple[Plan, SqlStorage]:
-    """For a `Study`. One without a name is always new."""
+    """Find or start the stored study behind a `Study`. One without a name is always new."""
     if name is not None and not (isinstance(name, str) and name):
         raise InputError(f"name must be text, not {name!r}.")
     db = Database(target)
@@ -47,10 +47,10 @@ def open_study(
 def load_study(
     db: Database, name: str | int, repair: Repair | None, penalty: Penalty | None
 ) -> tuple[Plan, SqlStorage]:
-    """A study as it is stored, by its name or its id."""
+    """Open a study with its stored plan, by its name or its id."""
     with db.read() as connection:
         is_study = jobs.c.kind == "study"
-        is_meant = jobs.c.id == in_range(name) if isinstance(name, int) else jobs.c.name == name
+        is_meant = jobs.c.id == storable_id(name) if isinstance(name, int) else jobs.c.name == name
         found = find_jobs(connection, is_study, is_meant, limit=_MOST_LISTED)
         if not found:
             latest = find_jobs(connection, is_study, limit=_MOST_LISTED)
@@ -76,9 +76,9 @@ def load_study(
 
 
 def join_study(db: Database, study: NewJob, unset: set[str], person: Person) -> int:
-    """For the service: the id of the study with this name, which is started if there is none."""
+    """Return the id of a server's study with this name, and start it if there is none."""
     with db.exclusive() as connection:
-        for job in find_jobs(connection, jobs.c.key == key_of("study", study.name)):
+        for job in find_jobs(connection, jobs.c.key == lookup_key("study", study.name)):
             person.check_may_change(f"The study {study.name!r}", job.started_by)
         return _find_or_add(connection, study, unset)[1]
 
@@ -91,7 +91,10 @@ def _storage(db: Database, job: StoredJob, plan: Plan) -> SqlStorage:
 
 
 def _python_choices(space: Space) -> Json:
-    """For each axis whose choices JSON would change, as it does tuples, their literal if any."""
+    """Record the choices that JSON would change, such as tuples, as Python literals.
+
+    An axis whose choices have no literal gets None.
+    """
     literals: dict[str, str | None] = {}
     for index, axis in enumerate(space.axes):
         choices = axis.dimension.choices if isinstance(axis.dimension, Categorical) else []
@@ -104,8 +107,11 @@ def _python_choices(space: Space) -> Json:
 
 
 def _find_or_add(connection: sa.Connection, study: NewJob, unset: set[str]) -> tuple[Plan, int]:
-    """The parts of the plan that are named in `unset` follow the stored study, if there is one."""
-    name, plan, key = study.name, study.plan, key_of("study", study.name)
+    """Return the plan and the id of the study with this name, and add it if there is none.
+
+    The parts of the plan that are named in `unset` follow the stored study.
+    """
+    name, plan, key = study.name, study.plan, lookup_key("study", study.name)
     if not (found := find_jobs(connection, jobs.c.key == key)):
         return plan, add_job(connection, study, key=key)
     job, given = find_job(connection, found[0].id, lock=True), plan.to_json()
@@ -134,6 +140,6 @@ def _find_or_add(connection: sa.Connection, study: NewJob, unset: set[str]) -> t
 
 
 def _added(connection: sa.Connection, job_id: int) -> int:
-    """How many results came from elsewhere. They were never handed out, so have no lease."""
+    """Count the results that came from elsewhere, which have no lease since nobody asked."""
     counted = sa.select(sa.func.count()).select_from(trials)
     return connection.scalar(counted.filter_by(job_id=job_id, lease_until=None)) or 0

@@ -10,7 +10,7 @@ from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial, TrialStatus
 from tuner.store.database import Database
 from tuner.store.records import StoredJob
-from tuner.store.rows import Condition, find_job, in_range, of_job, update_job
+from tuner.store.rows import Condition, find_job, storable_id, trials_of_job, update_job
 from tuner.store.schema import reports, trials
 
 _TRIAL = [trials.c[column.name] for column in fields(Trial)]
@@ -27,7 +27,7 @@ _KEYS_IN_A_QUERY = 200
 class StoredTrial:
     trial: Trial
     revision: int
-    """The job's, at this trial's last change."""
+    """The job's revision at this trial's last change."""
 
 
 def list_trials(
@@ -40,7 +40,7 @@ def list_trials(
     status: TrialStatus | None = None,
     finished_only: bool = False,
 ) -> list[StoredTrial]:
-    """Those that began or ended after a revision, in the order of that."""
+    """List the trials that began or ended after a revision, in the order of those changes."""
     conditions = [] if particle is None else [trials.c.particle == particle]
     conditions += [trials.c.status != "running"] if finished_only else []
     with db.read() as connection:
@@ -55,12 +55,12 @@ def list_trials(
 
 
 def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int], StoredTrial]:
-    """By job and number. Those that do not exist are left out."""
+    """Return trials by their job's id and their number, leaving out those that do not exist."""
     query, found = sa.select(trials.c.job_id, trials.c.revision, *_TRIAL), {}
     with db.read() as connection:
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             wanted = [
-                of_job(in_range(job_id)) & (trials.c.number == in_range(number))
+                trials_of_job(storable_id(job_id)) & (trials.c.number == storable_id(number))
                 for job_id, number in keys[start : start + _KEYS_IN_A_QUERY]
             ]
             for job_id, revision, *values in connection.execute(query.where(sa.or_(*wanted))):
@@ -70,7 +70,7 @@ def get_trials(db: Database, keys: list[tuple[int, int]]) -> dict[tuple[int, int
 
 
 def particle_steps(db: Database, job_id: int, first: int, last: int) -> dict[int, list[Trial]]:
-    """For each particle in a range, its trials in order, with only their scores filled in."""
+    """Return the trials of each particle in a range, in order, with only their scores."""
     query = (
         sa.select(*trials.c["number", "particle", "violation", "score"])
         .where(trials.c.job_id == job_id, trials.c.particle.between(first, last))
@@ -91,10 +91,10 @@ def changed_trials(
     *conditions: Condition,
     limit: int | None = None,
 ) -> list[StoredTrial]:
-    """`list_trials`, inside a transaction of the store's."""
+    """List the trials that changed after a revision, inside a transaction of the store's."""
     query = (
         sa.select(trials.c.revision, *_TRIAL)
-        .where(of_job(job_id), trials.c.revision > after, *conditions)
+        .where(trials_of_job(job_id), trials.c.revision > after, *conditions)
         .order_by(trials.c.revision)
         .limit(limit)
     )
@@ -104,17 +104,17 @@ def changed_trials(
 
 
 def new_reports(connection: sa.Connection, job_id: int, after: int) -> list[StepReport]:
-    """What the open trials have reported after a revision, in order."""
+    """Return the steps that the open trials have reported after a revision, in order."""
     rows = connection.execute(_NEW_REPORTS, {"job": job_id, "after": after})
     return [StepReport(number, step, score_from_json(score)) for number, step, score in rows]
 
 
 def announce_open_trials(connection: sa.Connection, job: StoredJob) -> None:
     """Give a locked job's open trials new revisions, so that its followers list them again."""
-    is_open = of_job(job.id) & (trials.c.status == "running")
+    is_open = trials_of_job(job.id) & (trials.c.status == "running")
     numbers = sorted(connection.scalars(sa.select(trials.c.number).where(is_open)))
     for revision, number in enumerate(numbers, job.revision + 1):
-        this = trials.update().where(of_job(job.id), trials.c.number == number)
+        this = trials.update().where(trials_of_job(job.id), trials.c.number == number)
         connection.execute(this.values(revision=revision))
     update_job(connection, job.id, revision=job.revision + len(numbers))
 

@@ -31,7 +31,7 @@ _IN_QUEUE = (
 )
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     """A job in the queue, waiting or running."""
 
     id: int
@@ -51,8 +51,8 @@ class Entry(NamedTuple):
         return self.status == "queued" or is_lapsed(self.owner, self.lease_until, self.now)
 
 
-def in_turn(entries: list[Entry]) -> list[Entry]:
-    """In the order in which they deserve a worker, if each takes one turn."""
+def fair_order(entries: list[QueueEntry]) -> list[QueueEntry]:
+    """Sort jobs into the order in which they deserve a worker, if each takes one turn."""
     served, ahead, keyed = _served(entries), Counter[str](), []
     for entry in sorted(entries, key=lambda each: (-each.priority, each.turn_at or 0, each.id)):
         due = served[entry.person] + TURN_SECONDS * ahead[entry.person]
@@ -61,31 +61,36 @@ def in_turn(entries: list[Entry]) -> list[Entry]:
     return [entry for _, entry in sorted(keyed)]
 
 
-def read_queue(db: Database) -> list[Entry]:
+def read_queue(db: Database) -> list[QueueEntry]:
+    """Return the waiting and running jobs in the order in which they deserve a worker."""
     with db.read() as connection:
-        return in_turn(_entries(connection))
+        return fair_order(_entries(connection))
 
 
-def places(db: Database) -> dict[int, int]:
-    """For each waiting job, its place from 1."""
+def queue_places(db: Database) -> dict[int, int]:
+    """Return each waiting job's place in the queue, counted from 1."""
     waiting = (entry.id for entry in read_queue(db) if entry.status == "queued")
     return {job_id: place for place, job_id in enumerate(waiting, 1)}
 
 
-def should_give_way(queue: list[Entry], job_id: int) -> bool:
-    """Whether a running job is not among those that most deserve the busy workers."""
+def should_give_way(queue: list[QueueEntry], job_id: int) -> bool:
+    """Return whether a running job is not among those that most deserve the busy workers."""
     ids = [entry.id for entry in queue]
     return job_id in ids[sum(not entry.is_free for entry in queue) :]
 
 
-def charge(db: Database, person: str | None, seconds: float) -> None:
+def record_usage(db: Database, person: str | None, seconds: float) -> None:
+    """Add the seconds of a turn to the time that a person's jobs have had."""
     charged = shares.update().filter_by(person=person or "")
     with db.write() as connection:
         connection.execute(charged.values(seconds=shares.c.seconds + seconds))
 
 
 def join_queue(connection: sa.Connection, person: str | None) -> None:
-    """Call it in an exclusive transaction, before the person's job is queued."""
+    """Start a person who has no job in the queue level with whoever has had least time.
+
+    Call it in an exclusive transaction, before the person's job is queued.
+    """
     served, person = _served(_entries(connection)), person or ""
     if person not in served:
         connection.execute(shares.delete().filter_by(person=person))
@@ -93,14 +98,14 @@ def join_queue(connection: sa.Connection, person: str | None) -> None:
         connection.execute(shares.insert().values(person=person, seconds=level))
 
 
-def _entries(connection: sa.Connection) -> list[Entry]:
-    """Without those that run out of turn, and so will not give way."""
-    entries = map(Entry._make, connection.execute(_IN_QUEUE))
+def _entries(connection: sa.Connection) -> list[QueueEntry]:
+    """Read the queue, without the jobs that run out of turn and so will not give way."""
+    entries = map(QueueEntry._make, connection.execute(_IN_QUEUE))
     return [entry for entry in entries if entry.turn_at is not None or entry.is_free]
 
 
-def _served(entries: Iterable[Entry]) -> dict[str, float]:
-    """For each person, with the turns that are under way."""
+def _served(entries: Iterable[QueueEntry]) -> dict[str, float]:
+    """Return the seconds that each person's jobs have had, with the turns that are under way."""
     served: dict[str, float] = {}
     for entry in entries:
         under_way = 0.0 if entry.is_free else entry.now - (entry.turn_at or entry.now)

@@ -20,7 +20,9 @@ _POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
-class RunningThere:
+class RemoteRunner:
+    """Submits jobs to a server and, if it `waits`, shows their progress until they end."""
+
     connection: Connection
     client: Client
     waits: bool
@@ -28,6 +30,7 @@ class RunningThere:
     def tune(
         self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
     ) -> int:
+        """Upload the file, submit a job on it, and return the job's id."""
         connection, client = self.connection, self.client
         connection.outlast_restarts()
         given = settings.model_dump(exclude_unset=True)
@@ -46,8 +49,8 @@ class RunningThere:
             raise
         return self._follow(job["id"])
 
-    def go_on(self, job_id: int, budget: Budget | None) -> int:
-        """Without a budget, the job is finished where it stands."""
+    def resume(self, job_id: int, budget: Budget | None) -> int:
+        """Resume a job with this budget or, without one, finish it where it stands."""
         connection = self.connection
         connection.outlast_restarts()
         if budget is None:

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class RunningHere:
+class LocalRunner:
+    """Runs jobs in this process, on a database that the command has opened."""
+
     connection: Connection
     workers: int | None
     cluster: str | None
@@ -34,6 +36,7 @@ class RunningHere:
     def tune(
         self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
     ) -> int:
+        """Store a new job, run it to its end, and return its id."""
         from tuner.jobs.create import start_here
         from tuner.jobs.results import finished_job
         from tuner.tables.reading.grid import Source
@@ -48,8 +51,8 @@ class RunningHere:
         self._run(lease, request.prepared, began)
         return lease.job.id
 
-    def go_on(self, job_id: int, budget: Budget | None) -> int:
-        """Without a budget, the job is finished where it stands."""
+    def resume(self, job_id: int, budget: Budget | None) -> int:
+        """Resume a job with this budget or, without one, finish it where it stands."""
         from tuner.jobs.resume import take_over
 
         if lease := take_over(self.connection.db, job_id, budget):

@@ -14,8 +14,8 @@ from tuner.jobs.studies import OpenStudies
 from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 
-from . import datasets, jobs, keys, models, monitoring, studies, uploads
-from .dashboard import compare, job, lists, login, new_run, rendering, runs
+from . import datasets, jobs, keys, models, monitoring, rendering, studies, uploads
+from .dashboard import compare, job, lists, login, new_run, runs
 from .guards import guard
 from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors

@@ -14,7 +14,7 @@ from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, NotFoundError, StoreError, TunerError
 from tuner.utils.option_names import in_page_terms
 
-from .dashboard.rendering import page
+from .rendering import page
 
 _LONGEST_DETAIL = 2000
 _STATUSES = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, StoreError: 503}

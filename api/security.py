@@ -15,8 +15,8 @@ from tuner.store.credentials import Sessions, has_had_keys, holder_of
 from tuner.store.database import Database
 from tuner.utils.access import ANYONE, TOKEN_HOLDER, Person
 
-from .dashboard.rendering import root_of
 from .problems import is_browsing, problem, refuse
+from .rendering import root_of
 
 COOKIE = "tuner_session"
 READS = ("GET", "HEAD", "OPTIONS")

@@ -17,7 +17,7 @@ from tuner.jobs.queue import QueueWorker
 from tuner.store.database import Database
 
 from .app import create_app
-from .dashboard.rendering import warm_up
+from .rendering import warm_up
 from .security import Access, is_loopback
 
 _GRACE_SECONDS = 10

@@ -12,7 +12,7 @@ from tuner.store.jobs import existing_jobs
 from tuner.utils.rounding import digits_to_tell_apart, rounded, score_text, setting
 
 from ..parameters import Db, State
-from .rendering import page
+from ..rendering import page
 
 router = APIRouter()
 

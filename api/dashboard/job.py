@@ -26,7 +26,7 @@ from tuner.tuning.mistakes import Errors
 
 from ..downloads import download
 from ..parameters import CallersService, State
-from .rendering import macros, page
+from ..rendering import macros, page
 from .table_view import TableView, View
 
 router = APIRouter(prefix="/jobs/{job}")

@@ -12,7 +12,7 @@ from tuner.utils.access import Role
 
 from ..keys import FOR_ADMINS
 from ..parameters import CallersService, Db
-from .rendering import page
+from ..rendering import page
 from .table_view import View
 
 router = APIRouter()

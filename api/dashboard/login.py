@@ -8,8 +8,8 @@ from fastapi.responses import RedirectResponse
 from tuner.store.credentials import SESSION_SECONDS
 
 from ..parameters import State
+from ..rendering import page
 from ..security import COOKIE
-from .rendering import page
 
 router = APIRouter()
 

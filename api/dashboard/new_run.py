@@ -17,7 +17,7 @@ from tuner.tuning.prepared import Prepared
 from tuner.utils.option_names import in_page_terms
 
 from ..parameters import Caller, CallersService, Db, page_of
-from .rendering import macros, page
+from ..rendering import macros, page
 
 _TABLES_OFFERED = 10
 

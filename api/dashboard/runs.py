@@ -10,8 +10,8 @@ from tuner.store.jobs import SORT_KEYS, list_jobs, people_with_jobs
 from tuner.store.records import JobFilter, JobStatus
 
 from ..parameters import Db
+from ..rendering import page
 from .compare import MOST_COMPARED
-from .rendering import page
 from .table_view import View
 
 router = APIRouter()

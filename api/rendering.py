@@ -17,14 +17,14 @@ from tuner.tables.options import ReadingOptions
 
 router = APIRouter()
 
-_HERE = Path(__file__).parent
+_DASHBOARD = Path(__file__).parent / "dashboard"
 _PLOTLY_NAME = f"plotly-{version('plotly')}.js"
 _SWAGGER = files("fastapi_offline") / "static"
 _STATIC = {
     _PLOTLY_NAME: pages.PLOTLY,
     "figures.js": pages.ASSETS / "figures.js",
     **{name: _SWAGGER / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")},
-    **{path.name: path for path in _HERE.glob("static/*.js")},
+    **{path.name: path for path in _DASHBOARD.glob("static/*.js")},
 }
 # Plotly writes its own style sheet. Nothing else is inline, and nothing comes from another host.
 _POLICY = (
@@ -33,7 +33,7 @@ _POLICY = (
 )
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
 
-_templates = pages.templates(jinja2.FileSystemLoader(_HERE / "templates"))
+_templates = pages.templates(jinja2.FileSystemLoader(_DASHBOARD / "templates"))
 _templates.globals["READING_OPTIONS"] = ReadingOptions.model_json_schema()["properties"]
 
 

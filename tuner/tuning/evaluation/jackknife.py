@@ -36,7 +36,7 @@ def interval(
 ) -> tuple[float, float]:
     """Return the 95% interval from two models' differences in `jackknife` scores, or NaN.
 
-    Few rows show less than there is to see, so the interval allows for a little more. For a metric
+    A small sample may lack the worst errors, so the interval is made a little wider. For a metric
     that counts, that is one more changed prediction, which is worth `one_row`. Other metrics have
     no largest error, so the side with the longer tail gets one more batch like its farthest.
     """

@@ -134,7 +134,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
             penguins.assign(id=range(344), answer=penguins["sex"]).to_csv(index=False).encode(),
         )
         press(page, "Upload")
-        expect(page.locator("#checks")).to_contain_text("the earlier job was")
+        expect(page.locator("#checks")).to_contain_text("the earlier job had that task")
         for name in ("year", "answer"):
             expect(page.get_by_label(f"Use {name}")).not_to_be_checked()
         page.locator("[name=n_trials]").fill("1")

@@ -45,8 +45,8 @@ def test_rows_that_lack_a_class_are_scored_over_all_classes():
 
 
 def test_a_further_metric_takes_one_value(monkeypatch):
-    kappa = Metric("kappa", cohen_kappa_score, reads="labels", worst=-1)
-    rmse = Metric("rmse", root_mean_squared_error, "amounts", False, worst=-np.inf, best=0)
+    kappa = Metric("kappa", cohen_kappa_score, reads="labels", worst=-1, best=1)
+    rmse = Metric("rmse", root_mean_squared_error, "amounts", False, best=0)
     monkeypatch.setattr(metrics, "METRICS", [*metrics.METRICS, kappa, rmse])
     verdict = tune(as_classes(shop()), metric="kappa").verdict
     assert verdict.dummy == 0 < 0.5 < verdict.tuned

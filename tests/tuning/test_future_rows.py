@@ -1,5 +1,7 @@
 """What a job reports, held against fresh rows from the generator that made its table."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,3 +250,59 @@ def test_the_interval_of_the_gain_stays_inside_the_metrics_range():
     table = buyers(600, 0).assign(y=lambda rows: (rows["a"] + rows["b"] / 2).rank() > 588)
     verdict = tuned(table, model="tree").verdict
     assert 0 <= verdict.default + verdict.gain_low < verdict.default + verdict.gain_high <= 1
+
+
+def test_a_later_time_is_no_sign_that_the_rows_have_moved():
+    model = tuned(panel(range(20), PAST), model="linear", time_column="year").model
+    with warnings.catch_warnings(action="error"):
+        model.predict(panel(range(20), FUTURE))
+
+
+def test_a_small_panel_gets_its_nested_verdict():
+    verdict = tuned(
+        panel(range(12), range(24)), model="linear", time_column="year", group="shop"
+    ).verdict
+    assert (verdict.method, verdict.naive.rule.count("shop")) == ("nested", 0)
+
+
+def test_a_time_that_cannot_be_split_costs_no_model():
+    rng, days = np.random.default_rng(0), np.minimum(np.arange(600), 100)
+    table = pd.DataFrame(
+        {"day": pd.Timestamp("2020") + pd.to_timedelta(days, "D"), "w": 1 + days % 2}
+    )
+    table = table.assign(x=rng.normal(size=600), y=days + rng.normal(size=600))
+    result = tuned(table, model="linear", weight="w")
+    assert [each.code for each in result.warnings] == ["time_order"]
+    assert result.verdict.tuned > 0.9
+
+
+def test_rows_of_few_different_values_are_compared_whatever_their_labels():
+    def month(seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.choice(list("pqrs"), (1000, 3)), columns=list("abc"))
+        return table.assign(y=(table["a"] < "r") ^ (rng.random(1000) < 0.1))
+
+    old = tuned(month(0), model="linear")
+    for table in (pd.concat([month(0), month(1)]), month(1)):
+        comparison = tuned(table, model="linear", from_job=old).comparison
+        assert comparison.old == pytest.approx(0.9, abs=0.06)
+    assert tuned(month(0), model="linear", from_job=old).comparison.conclusion == "unknown"
+
+
+def test_a_table_of_only_later_rows_is_not_judged_with_a_part_of_them():
+    def days(start):
+        rng = np.random.default_rng(start)
+        table = pd.DataFrame(rng.normal(size=(400, 80))).add_prefix("x")
+        y = table.sum(axis=1) + 3 * rng.normal(size=400)
+        return table.assign(day=pd.date_range("2020", periods=800)[start : start + 400], y=y)
+
+    old = tuned(days(0), model="linear", time_column="day")
+    assert tuned(days(400), model="linear", from_job=old).comparison.conclusion == "either"
+
+
+def test_a_rare_class_of_many_light_rows_is_found():
+    table = buyers(3000, 0)
+    table["y"] = np.select([table["a"] > 1.6, table["b"] > 0], ["yes", "maybe"], "no")
+    table["w"] = np.where(table["y"] == "yes", 1, 60)
+    [rare] = tuned(table, model="linear", weight="w", metric="balanced_accuracy").rare_classes
+    assert (rare.label, rare.recall > 0.3) == ("yes", True)

@@ -75,10 +75,13 @@ class Decision:
         return replace(self, calibration=calibration, positive=1 - self.positive)
 
 
-def rare_classes(counts: Array | Indices) -> Indices:
-    """Find the classes that a model would hardly ever find the likeliest, from each one's rows."""
-    # A few stray rows should not decide how all the others are treated.
-    is_sizeable = counts >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(counts)[-2])
+def rare_classes(counts: Array | Indices, y: Indices) -> Indices:
+    """Find the classes that a model would hardly ever find the likeliest, by their total weights.
+
+    A few stray rows make no class, but the rows `y` may show that a light class has many.
+    """
+    sizes = np.maximum(counts, np.bincount(y, minlength=len(counts)))
+    is_sizeable = sizes >= min(FEWEST_ROWS_OF_A_CLASS, np.sort(sizes)[-2])
     return np.flatnonzero(is_sizeable & (counts < _RARE_SHARE * counts[is_sizeable].mean()))
 
 
@@ -106,7 +109,7 @@ def decide(
     truth *= weights[:, None]
     if len(counts) == 2:
         return replace(plain, threshold=_best_threshold(goal, chances[:, 1], truth))
-    return replace(plain, weights=_best_weights(goal, chances, truth, counts))
+    return replace(plain, weights=_best_weights(goal, chances, truth, counts, y))
 
 
 def _some_of_each_class(y: Indices, most: int) -> Indices:
@@ -124,9 +127,12 @@ def _best_threshold(goal: LabelGoal, chances: Array, truth: Array) -> float:
     return float(_THRESHOLDS[_first_best(goal(hits, predicted, actual))])
 
 
-def _best_weights(goal: LabelGoal, chances: Array, truth: Array, counts: Array) -> Array:
+def _best_weights(
+    goal: LabelGoal, chances: Array, truth: Array, counts: Array, y: Indices
+) -> Array:
     # Too little is known of a class of a few rows to favour it.
-    rarity = np.where(counts < FEWEST_ROWS_OF_A_CLASS, 1, counts.max() / counts.clip(1))
+    sizes = np.maximum(counts, np.bincount(y, minlength=len(counts)))
+    rarity = np.where(sizes < FEWEST_ROWS_OF_A_CLASS, 1, counts.max() / counts.clip(1e-6))
     candidates = [_shown(rarity**power) for power in _POWERS]
     labels, rows = [(chances * each).argmax(axis=1) for each in candidates], np.arange(len(truth))
     hits: Array = np.array([np.bincount(k, truth[rows, k], len(counts)) for k in labels], float)

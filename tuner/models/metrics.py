@@ -25,7 +25,7 @@ from tuner.models.rows import Rows
 class Metric:
     """A way to score predictions, with all that a job needs to know about it.
 
-    For example, `Metric("kappa", cohen_kappa_score, reads="labels", worst=-1)`.
+    For example, `Metric("kappa", cohen_kappa_score, reads="labels", worst=-1, best=1)`.
     """
 
     name: str
@@ -35,9 +35,9 @@ class Metric:
     """What it needs of a prediction. With ranks, only the order of the probabilities matters."""
     greater_is_better: bool = True
     """If not, the score is minus the function's value, as in scikit-learn's `neg_` scorers."""
-    worst: float = 0
-    best: float = 1
-    """The worst and the best score that it can give."""
+    worst: float = -math.inf
+    best: float = math.inf
+    """The worst and the best score that it can give. The verdict's "less error" needs the best."""
     loss: Literal["squared_error", "absolute_error"] = "squared_error"
     """For amounts, what the blend and the dummy minimise. Boosting may try it too."""
     needs_positive: bool = False
@@ -122,6 +122,7 @@ def _score_by(scorer: str, y: Values, predicted: Values, **options: object) -> f
 def _scorers(names: str, **properties: Any) -> list[Metric]:
     """Make a metric of each of these scorers that the installed scikit-learn has."""
     known = [name for name in names.split() if name in get_scorer_names()]
+    properties = {"worst": 0, "best": 1} | properties
     return [Metric(name, partial(_score_by, name), **properties) for name in known]
 
 

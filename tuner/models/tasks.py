@@ -201,7 +201,9 @@ class Classification(Task):
             names += ["f1_macro", "roc_auc_ovr"]
         else:
             names += ["roc_auc", "average_precision", "f1", "precision", "recall"]
-        if len(rare_classes(np.bincount(rows.y))):  # which accuracy would reward for ignoring
+        if len(
+            rare_classes(np.bincount(rows.y), rows.y)
+        ):  # which accuracy would reward for ignoring
             names.insert(0, "roc_auc" if self.n_classes == 2 else "balanced_accuracy")
         return list(dict.fromkeys(names))
 
@@ -255,7 +257,7 @@ class Classification(Task):
         """
         goal: LabelGoal | None = metric.label_goal
         if metric.reads != "labels":
-            rare = rare_classes(totals).tolist()
+            rare = rare_classes(totals, rows.y).tolist()
             goal = partial(f_score, classes=rare) if rare else None
         return decide(goal, output, rows, totals).at(self.threshold)
 

@@ -1,18 +1,18 @@
 """The last step of a job: what the fits show on rows that they never saw."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.utils import gen_batches
 
 from tuner.engine.arrays import Array, Indices, Split
-from tuner.errors import TunerError
+from tuner.errors import TunerError, describe
 from tuner.models.intervals import Intervals
 from tuner.models.predictions import Output, Predictions
-from tuner.models.tasks import Classification
+from tuner.models.tasks import Classification, Regression
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.evaluation.comparison import compare, not_compared
 from tuner.tuning.evaluation.importance import importances
@@ -26,8 +26,17 @@ from tuner.tuning.plan_fits import FitKey, OuterFold
 from tuner.tuning.preparation.splits import OtherSplit
 from tuner.tuning.prepared import PREVIOUS, Prepared
 from tuner.tuning.run_fits import FailedFitError, Fitted
-from tuner.tuning.scores import ColumnImportance, Comparison, OtherScore, RareClass, Verdict
+from tuner.tuning.scores import (
+    ColumnImportance,
+    Comparison,
+    NaiveForecast,
+    OtherScore,
+    RareClass,
+    Verdict,
+)
 from tuner.workers.calls import Failure, Workers, call
+
+_NUMERICAL_ERRORS = ArithmeticError, LookupError, ValueError
 
 
 class _NoVerdictError(TunerError):
@@ -69,14 +78,28 @@ def evaluate(
     found.importance, shortfall = _importance(fitted, shuffled, workers, on_tick)
     found.warnings += shortfall
     held_out = prepared.rows.take(prepared.verdict_rows)
-    found.errors = Errors.of(prepared.task, prepared.rows, held_out, tuned)
-    if isinstance(prepared.task, Classification):
-        found.rare_classes = rare_class_scores(prepared.task, held_out, tuned.values)
-    else:
-        found.intervals = _intervals(fitted, tuned, further)
+    with _optional("the errors", found.warnings):
+        found.errors = Errors.of(prepared.task, prepared.rows, held_out, tuned)
+        if isinstance(prepared.task, Classification):
+            found.rare_classes = rare_class_scores(prepared.task, held_out, tuned.values)
+    if isinstance(prepared.task, Regression):
+        with _optional("the intervals", found.warnings):
+            found.intervals = _intervals(fitted, tuned, further)
     if prepared.previous:
-        found.comparison = compare(prepared, prepared.previous, further.get(PREVIOUS))
+        found.comparison = None
+        with _optional("the comparison", found.warnings):
+            found.comparison = compare(prepared, prepared.previous, further.get(PREVIOUS))
     return found
+
+
+@contextmanager
+def _optional(what: str, warnings: list[JobWarning]) -> Iterator[None]:
+    """A table on which some finding cannot be worked out must not cost the job its model."""
+    try:
+        yield
+    except _NUMERICAL_ERRORS as error:
+        message = f"The model is sound, but {what} could not be worked out. {describe(error)}"
+        warnings.append(JobWarning(code="finding_failed", message=message))
 
 
 def _as_delivered(
@@ -146,7 +169,6 @@ def _verdict(
         if isinstance(scored, Failure):
             raise _NoVerdictError(f"scoring failed ({scored.reason})")
         scores[name] = scored
-    is_in_time = bool(prepared.setup.time_column)
     verdict = judge(
         prepared.metric,
         scores["tuned"],
@@ -160,7 +182,7 @@ def _verdict(
             _other_score(prepared, each, further.get(each.code)) for each in prepared.other_splits
         ],
         baseline=baseline,
-        naive=naive_forecast(prepared, rows, scores["tuned"][0]) if is_in_time else None,
+        naive=_naive(prepared, rows, scores["tuned"][0]) if prepared.setup.time_column else None,
     )
     if verdict is None:
         raise _NoVerdictError("the metric is undefined on the held-out rows")
@@ -189,6 +211,12 @@ def _dummy(prepared: Prepared, splits: list[Split]) -> Predictions:
     return prepared.task.dummy(prepared.metric, prepared.rows, train, sizes)
 
 
+def _naive(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
+    with suppress(*_NUMERICAL_ERRORS):  # the verdict stands without it
+        return naive_forecast(prepared, rows, tuned)
+    return None
+
+
 def _jackknife(evaluator: TableEvaluator, predictions: Predictions) -> Array:
     prepared, rows = evaluator.prepared, evaluator.prepared.verdict_rows
     batches = prepared.partition.batches_of(rows)
@@ -207,7 +235,7 @@ def _other_score(prepared: Prepared, other: OtherSplit, tuned: Predictions | Non
 
     tuned_score, naive = score(tuned), None
     if other.code == "time_order" and tuned_score is not None:
-        naive = naive_forecast(prepared, other.rows, tuned_score)
+        naive = _naive(prepared, other.rows, tuned_score)
     return OtherScore(
         code=other.code,
         column=other.column,

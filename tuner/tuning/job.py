@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 from joblib import cpu_count
 
@@ -95,32 +96,32 @@ def run_steps(
     It returns None as soon as it is clear that a new model would be less well founded than the
     `earlier` one: fitted on fewer rows or rounds, or judged by a shorter search or not at all.
     """
-    budget = (prepared.plan.time_budget or math.inf) - (time.monotonic() - began)
-    on_tick, judged = listener.on_tick, earlier.verdict
+    seconds = (prepared.plan.time_budget or math.inf) - (time.monotonic() - began)
+    on_tick, earlier_verdict = listener.on_tick, earlier.verdict
     earlier_rows = earlier.summary.model_rows or 0
 
-    def best_plan(predictions: OutOfFoldPredictions, seconds: float) -> FitPlan:
+    def best_plan(predictions: OutOfFoldPredictions, within: float) -> FitPlan:
         """Select the best blend that can be fitted in so many seconds, and plan its fits."""
         blend = select(
-            predictions, lambda blend: plan_fits(predictions, blend, workers.size).fits_in(seconds)
+            predictions, lambda blend: plan_fits(predictions, blend, workers.size).fits_in(within)
         )
         return plan_fits(predictions, blend, workers.size)
 
     def reserve(predictions: OutOfFoldPredictions) -> float:
-        left = budget - study.clock.seconds
-        return seconds_to_reserve(lambda seconds: best_plan(predictions, seconds), budget, left)
+        left = seconds - study.clock.seconds
+        return seconds_to_reserve(partial(best_plan, predictions), seconds, left)
 
-    predictions = search(prepared, study, workers, storage, resources, listener, budget, reserve)
+    predictions = search(prepared, study, workers, storage, resources, listener, seconds, reserve)
 
     listener.on_stage("Fitting the final models")
-    seconds_left = budget - study.clock.seconds
+    seconds_left = seconds - study.clock.seconds
     deadline = time.monotonic() + seconds_left
     plan = best_plan(predictions, seconds_left)
     if not can_fit(plan, earlier_rows, deadline):
         return None
 
     plan = search_outer_folds(plan, study.trials_done, seconds_left, workers, resources, on_tick)
-    if judged and plan.nested_trials < judged.nested_trials:
+    if earlier_verdict and plan.nested_trials < earlier_verdict.nested_trials:
         return None
 
     fitted = run_fits(plan, workers, deadline, earlier_rows, resources.fit_seconds, on_tick)
@@ -130,8 +131,10 @@ def run_steps(
 
     model = assemble(fitted)
 
-    evaluation = evaluate(fitted, workers, judged.uses + 1 if judged else 1, on_tick)
-    if judged and not evaluation.verdict:
+    evaluation = evaluate(
+        fitted, workers, earlier_verdict.uses + 1 if earlier_verdict else 1, on_tick
+    )
+    if earlier_verdict and not evaluation.verdict:
         return None
     if isinstance(model, TableRegressor):
         model.intervals_ = evaluation.intervals

@@ -69,7 +69,7 @@ def rare_class_scores(task: Classification, rows: Rows, labels: Indices) -> list
     """The precision and the recall of each rare class that these rows have, the rarest first."""
     y, counts, found = rows.y, task.totals, []
     weights = rows.weights_or_ones
-    for code in sorted(np.intersect1d(rare_classes(counts), y), key=counts.__getitem__):
+    for code in sorted(np.intersect1d(rare_classes(counts, y), y), key=counts.__getitem__):
         is_true, is_called = y == code, labels == code
         hits = weights[is_true & is_called].sum()
         scores = RareClass(

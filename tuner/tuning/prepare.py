@@ -118,7 +118,7 @@ def prepare(
     setup = Setup(
         **columns,
         task=task.name,
-        task_reason="the earlier job was" if earlier else reason,
+        task_reason="the earlier job had that task" if earlier else reason,
         model=settings.model,
         metric=metric.name,
         kinds=kinds,
@@ -231,7 +231,7 @@ def _groups(
     groups = None if settings.time_column else copy_groups(frame[features])
     if groups is not None:
         copies = int((np.bincount(groups)[groups] > 1).sum())
-        message = f"{copies} rows are copies of others. No split comes between copies."
+        message = f"{copies} rows are copies of others. A row and its copies stay in the same fold."
         warnings.append(JobWarning(code="copies", message=message))
     return groups
 

@@ -99,6 +99,8 @@ class PreviousModel:
     """Whether each split scores a later period than it learns from."""
     unseen: int = 0
     """How many of the table's rows are new to the earlier model."""
+    is_one_period: bool = False
+    """Whether the new rows are later, but have too few different times to split by."""
     is_gone: bool = False
 
 
@@ -225,6 +227,9 @@ def restore(
     kinds = {column: table.kinds[column] for column in setup.features}
     recipe = Recipe(setup.model, setup.task, kinds, task.n_classes, plan.seed, own)
     metric, layout = metric_named(setup.metric), Layout.of(table, setup.features)
+    if setup.time_column:  # later rows are what the model is for, so they have not "moved"
+        ranges = tuple(each for each in layout.ranges if each[0] not in time_columns)
+        layout = replace(layout, ranges=ranges)
     return Prepared(setup, plan, rows, task, metric, recipe, partition, layout, time_columns)
 
 

@@ -29,7 +29,7 @@ FEWEST_UNSEEN_ROWS = 10
 _ROWS_TO_COMPARE_ON = 300
 """Once the comparison has so many, further fits are not worth their time."""
 _MOST_ROWS_FOR_FIVE_FITS = 20_000
-_PERIODS = 3
+_PERIODS, _SHORTER_PERIODS = 3, 10
 _HELD_OUT_SHARES = 0.1, 0.3
 _MOSTLY_REPEATS = 0.5
 _LEAST_CHANCE = 1e-6
@@ -136,7 +136,10 @@ def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> Pr
     is_new = ~_is_among(earlier.frame, earlier, table, frame, typed, group)
     if is_new.sum() < FEWEST_UNSEEN_ROWS:
         return PreviousModel(earlier.id, unseen=int(is_new.sum()))
-    in_time = _splits_in_time(prepared, is_new)
+    later = _later_rows(prepared, is_new)
+    in_time = _splits_in_time(
+        prepared, later, has_old_rows=(~is_new).sum() >= len(earlier.frame) / 2
+    )
     splits = [
         prepared.to_judge_by(split) for split in in_time or _shuffled_splits(prepared, is_new)
     ]
@@ -145,22 +148,34 @@ def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> Pr
         predictions = _classified(model, scored, prepared)
     else:
         predictions = Predictions(model.predict_typed(scored))
-    return PreviousModel(earlier.id, splits, predictions, bool(in_time), int(is_new.sum()))
+    return PreviousModel(
+        earlier.id,
+        splits,
+        predictions,
+        bool(in_time),
+        int(is_new.sum()),
+        is_one_period=len(later) > 0 and not in_time,
+    )
 
 
-def _splits_in_time(prepared: Prepared, is_new: Mask) -> list[Split]:
-    """Cut the rows after the earlier model's into three periods, and score the last two.
+def _later_rows(prepared: Prepared, is_new: Mask) -> Indices:
+    """Return the new rows that are later than all the old ones, unless most are not."""
+    if (times := prepared.rows.times) is None:
+        return np.empty(0, np.intp)
+    later = np.flatnonzero(is_new & (times > np.nanmax(times[~is_new], initial=-1)))
+    return later if 2 * len(later) >= is_new.sum() else later[:0]
 
-    So the new model has all that the old one had, and something of the new rows, as the delivered
-    model does. There are no such splits if the new rows are not mostly later, or of one moment.
+
+def _splits_in_time(prepared: Prepared, later: Indices, has_old_rows: bool) -> list[Split]:
+    """Cut the later rows into periods, and score each of the last two with a fit on all before it.
+
+    So the new model has what the old one had, and something of the new rows, as the delivered model
+    does. A table without the old rows gets shorter periods, so that the fits have most of its rows.
     """
     if (times := prepared.rows.times) is None:
         return []
-    later = np.flatnonzero(is_new & (times > np.nanmax(times[~is_new], initial=-1)))
-    if 2 * len(later) < is_new.sum():
-        return []
-    periods = in_order(times[later], _PERIODS)
-    tests = [later[periods == period] for period in np.unique(periods)[1:]]
+    periods = in_order(times[later], _PERIODS if has_old_rows else _SHORTER_PERIODS)
+    tests = [later[periods == period] for period in np.unique(periods)[1:][-2:]]
     if sum(map(len, tests)) < FEWEST_UNSEEN_ROWS:
         return []
     return [(np.flatnonzero(times < times[test].min()), test) for test in tests]
@@ -208,10 +223,26 @@ def _is_among(
     names = list(typed.columns)
     if earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS:
         names = list(shared)
-    is_seen = is_in(new[names], old[names])
+    if earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS:
+        is_seen = _is_among_repeats(new[names], old[names])
+    else:
+        is_seen = is_in(new[names], old[names])
     if group and (name := match_column(group, shared)):
         is_seen |= is_in(new[[name]], old[[name]])
     return is_seen
+
+
+def _is_among_repeats(new: pd.DataFrame, old: pd.DataFrame) -> Mask:
+    """Match rows of few different values by how often each occurs, since equal ones prove nothing.
+
+    Unless the new table has every old row, none of its rows is taken for an old one.
+    """
+    both = pd.concat([new, old], ignore_index=True)
+    kinds = both.groupby(list(both), dropna=False, observed=True).ngroup().to_numpy()
+    ours, theirs = kinds[: len(new)], kinds[len(new) :]
+    now, before = (np.bincount(each, minlength=kinds.max() + 1) for each in (ours, theirs))
+    occurrence = pd.Series(ours).groupby(ours).cumcount().to_numpy()
+    return np.asarray((occurrence < before[ours]) & (now >= before).all())
 
 
 def _classified(model: TableClassifier, typed: pd.DataFrame, prepared: Prepared) -> Predictions:

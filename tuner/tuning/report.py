@@ -32,7 +32,7 @@ from tuner.utils.rounding import (
 FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")
 """Warnings that a delivery fell short, which finishing the job would mend."""
 
-DELIVERY_CODES = (*FINAL_CODES, "short_importance")
+DELIVERY_CODES = (*FINAL_CODES, "short_importance", "finding_failed")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
 _DRIVERS_SHOWN = 5
 
@@ -294,7 +294,7 @@ class Report(Summary):
     def blend_heading(self) -> str:
         if len(self.blend) == 1:
             is_best = self.best is None or self.blend[0].trial == self.best.number
-            return f"The model is that of one trial{'' if is_best else ', chosen by its loss'}:"
+            return f"The model is a single trial{'' if is_best else ', chosen by its loss'}:"
         return f"The model is a blend of {len(self.blend)} trials:"
 
     @property

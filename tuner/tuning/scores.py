@@ -117,7 +117,7 @@ class RareClass(BaseModel):
             f"finds {self.recall:.0%} (recall)"
         )
         if self.precision is not None:
-            found += f", and {self.precision:.0%} of the rows given that label have it (precision)"
+            found += f", and {self.precision:.0%} of the rows that it flags are right (precision)"
         return f"{found}."
 
 

@@ -52,6 +52,11 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
         f"{score_text(new[0], digits)} against {score_text(old[0], digits)} (95% interval of the "
         f"gain {low:+.3g} to {high:+.3g})."
     )
+    if previous.is_one_period and conclusion == "switch":
+        sentence += (
+            " The new rows are all of one period, which this model has also learned from. If that "
+            "period was a one-off, the gain will not last."
+        )
     return Comparison(
         job=previous.job,
         rows=len(rows),

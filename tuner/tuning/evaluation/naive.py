@@ -46,6 +46,8 @@ def _series(
     """Yield ways to tell one moment's rows apart: by nothing, the entity, and more columns."""
     columns, codes = list[str](), np.zeros(len(dated), np.intp)
     yield [], codes
+    if prepared.setup.group:  # the model is for new groups, which have no past
+        return
     if dated.entities is not None:
         columns, codes = [str(prepared.setup.entity_column)], dated.entities
         yield columns, codes

@@ -69,6 +69,11 @@ def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
     size, baseline = _size_of_gain(metric, verdict.tuned, verdict.default), verdict.baseline
     if verdict.conclusion == "worse":
         return f"The tuned model is worse than {baseline}, with {size or 'slightly more error'}."
+    if not has_learned and size and verdict.gain_low > 0:
+        return (
+            f"The tuned model has {size} than {baseline}, but it is not clearly better than "
+            "ignoring every column."
+        )
     if not has_learned:
         return (
             "These rows can show no gain from tuning, and the model is not clearly better than "
@@ -108,7 +113,7 @@ def _reservations(verdict: Verdict) -> Iterator[str]:
     yield from naive_wins(verdict.naive, "It")
     for place, other in enumerate(verdict.other_splits):
         found = "cannot be scored" if other.tuned is None else f"scores {score_text(other.tuned)}"
-        start = "And" if place else f"It scores {score_text(verdict.tuned)} on these rows;"
+        start = "And" if place else f"The model scores {score_text(verdict.tuned)} on these rows;"
         yield f"{start} {other.where} it {found}."
         yield from naive_wins(other.naive, "There it")
     if (uses := verdict.uses) > 1 and verdict.method == "held_out":

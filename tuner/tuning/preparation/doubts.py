@@ -67,6 +67,9 @@ def doubts_about_the_split(
             f"well the model will do on a {name!r} that it has not seen."
         )
         if can_split(groups_of(frame[name]), times):
-            message += " To tune it for those, name the column with --group."
+            message += (
+                " If you will predict for new ones, name the column with --group. If you will "
+                "predict for those in this table, change nothing."
+            )
         doubts.append(JobWarning(code="repeated_entities", message=message, columns=[name]))
     return doubts

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -76,7 +77,11 @@ class Partition:
                 roles[train] = _deal(
                     len(train), labels, groups, None, piles=_NESTED_FOLDS, seed=seed
                 )
-            partitions.append(replace(self, roles=roles))
+            inner = replace(self, roles=roles)
+            periods = range(1, roles.max() + 1)
+            partitions.append(
+                _scoring_a_third(inner, periods, seed) if len(self.unscored) else inner
+            )
         return partitions
 
     def batches_of(self, rows: Indices) -> NDArray[np.int8]:
@@ -133,7 +138,7 @@ def splits_to_the_unknown(
         is_scored = periods == periods.max()
         is_past = (periods >= 0) & ~is_scored
     if entities is None:
-        return [(np.flatnonzero(is_past), np.flatnonzero(is_scored))]
+        return [(np.flatnonzero(is_past), np.flatnonzero(is_scored))] if is_past.any() else []
     count, piles, scored = len(np.unique(entities)), _HELD_OUT_SHARE, _HELD_OUT_SHARE
     if len(entities) > _MOST_ROWS_TO_SCORE_ALL:
         piles, scored = (piles, 1) if count >= _FEWEST_ENTITIES_TO_SAMPLE else (3, 3)
@@ -208,9 +213,19 @@ def partition(
     )
     if groups is None or times is None or not _is_panel(parts):
         return parts
-    # Each period scores another third of the groups, with a model of the rest in earlier periods.
-    piles = _deal(rows, None, groups, None, piles=_PANEL_PILES, seed=seed)
-    return replace(parts, unscored=np.flatnonzero(piles != roles % _PANEL_PILES))
+    return _scoring_a_third(parts, [HELD_OUT, *range(1, folds + 1)], seed)
+
+
+def _scoring_a_third(panel: Partition, periods: Iterable[int], seed: int) -> Partition:
+    """Let each of these periods score another third of its groups, and learn from the others."""
+    shuffled = np.random.default_rng(seed).permutation(panel.groups.max() + 1)[panel.groups]
+    unscored = []
+    for turn, period in enumerate(periods):
+        rows = np.flatnonzero(panel.roles == period)
+        groups, places = np.unique(shuffled[rows], return_inverse=True)
+        piles = int(np.clip(len(groups), 1, _PANEL_PILES))
+        unscored.append(rows[places % piles != turn % piles])
+    return replace(panel, unscored=np.concatenate(unscored))
 
 
 def _is_panel(parts: Partition) -> bool:

@@ -154,6 +154,12 @@ class _Reader:
         # Libraries in C and C++ abort or crash when they are refused memory.
         return PastLimitError(caps.out_of_memory())
 
+    def is_alive(self) -> bool:
+        """A killed process is a zombie before its last thread ends, which `poll` waits for."""
+        with suppress(psutil.Error):
+            return self.process.poll() is None and self.process.status() != psutil.STATUS_ZOMBIE
+        return False
+
     def memory(self) -> int:
         with suppress(psutil.Error):
             return int(self.process.memory_info().rss)
@@ -173,7 +179,7 @@ if hasattr(os, "register_at_fork"):  # a child must not talk to its parent's rea
 
 def _take_reader() -> _Reader:
     with suppress(Empty):
-        while (reader := _idle.get_nowait()).process.poll() is not None:
+        while not (reader := _idle.get_nowait()).is_alive():
             reader.end()
         return reader
     return _Reader()

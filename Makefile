@@ -17,8 +17,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/tuner tune examples/penguins.csv --target species --seed 0
 
+# Many tests wait for a server or a process, so three at a time keep two cores busy.
 test: .venv/installed-for-development
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest --numprocesses 2 $(QUICK_TESTS)

@@ -43,7 +43,8 @@ def test_an_installed_family_is_a_model_and_a_broken_one_stops_nothing(site, mon
     result = tuner.tune(
         as_classes(shop()), "y", model="ridge", n_trials=2, workers=1, progress=False
     )
-    assert result.verdict.tuned > 0.8
+    fresh = as_classes(shop(4000, seed=1))  # the verdict's 80 rows vary too much with the seed
+    assert result.model.score(fresh, fresh["y"]) > 0.8 > result.verdict.dummy
     auto = prepared(shop())
     assert {"ridge", "tree"} <= {params["model"] for params in auto.plan.portfolio}
     assert [each.code for each in auto.warnings] == ["family_left_out"] * 2

@@ -3,7 +3,7 @@ BIN = .venv/bin
 LOWEST = .venv/lowest
 NEWEST = .venv/newest
 QUICK_TESTS = tests/engine tests/swarm tests/optimize/test_hybrid.py tests/pruning tests/tables tests/models tests/search \
-	tests/plots tests/released tests/tuning/test_prepare.py tests/cli/test_deprecations.py \
+	tests/plots tests/released tests/tuning/test_prepare.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
 	tests/workers/test_pool.py tests/store/test_database.py
 # The tests' own fork server has a thread of Arrow's, of which Python warns at each fork.
@@ -27,7 +27,8 @@ test-lowest: $(LOWEST)/installed
 # The released commits, which tests/released would run again, were not written for these versions.
 test-newest: $(NEWEST)/installed
 	PYTHONWARNINGS='$(DEPRECATIONS_AS_ERRORS)' \
-		$(NEWEST)/bin/pytest --numprocesses 2 $(filter-out tests/released,$(QUICK_TESTS))
+		$(NEWEST)/bin/pytest --numprocesses 2 tests/cli/test_deprecations.py \
+		$(filter-out tests/released,$(QUICK_TESTS))
 
 lint: .venv/installed-for-development
 	$(BIN)/ruff check

@@ -26,25 +26,38 @@ if sys.platform == "linux":
 _RLIMIT_LOCKS = 10
 _KILL_SECONDS = 3.0
 """The longest wait for killed processes, which may be stuck in a device or a network disk."""
-_GUARD = "trap '' TERM; read _; exec \"$@\""
-"""A shell script that waits cheaply for its input to end, as it does when its owner dies."""
+_GUARD = "trap '' TERM; read pid; read _; exec \"$@\" $pid"
+"""A shell script that reads a process's id, and then waits cheaply for its owner to die."""
 _marking = threading.Lock()
 
 
 class ProcessTree:
     """A process with all its descendants, which inherit a `mark` from `marked` or `set_mark`."""
 
-    def __init__(self, pid: int, mark: int) -> None:
-        self._pid, self._mark = pid, mark
+    def __init__(self, mark: int, pid: int | None = None) -> None:
+        self._mark = mark
+        self._pid: int | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._known: set[psutil.Process] = set()
+        if pid is not None:
+            self.adopt(pid)
+
+    def adopt(self, pid: int) -> None:
+        """Name the tree's first process, once it has started."""
+        self._pid = pid
         with suppress(psutil.Error):
             self._known.add(psutil.Process(pid))
+        if self._guard and self._guard.stdin:
+            with suppress(OSError):
+                os.write(self._guard.stdin.fileno(), b"%d\n" % pid)
 
     def guard(self) -> None:
-        """Have the tree killed even if this process is killed first."""
+        """Have the tree killed even if this process is killed first.
+
+        Call it before the first process starts, or a kill in between would leave that running.
+        """
         if os.name == "posix":
-            script = [sys.executable, "-P", __file__, str(self._pid), str(self._mark)]
+            script = [sys.executable, "-P", __file__, str(self._mark)]
             self._guard = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, "guard", *script],
                 stdin=subprocess.PIPE,
@@ -52,6 +65,8 @@ class ProcessTree:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+            if self._pid is not None:
+                self.adopt(self._pid)
 
     def members(self) -> set[psutil.Process]:
         """Find those of its processes that are still running."""

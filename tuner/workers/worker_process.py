@@ -121,7 +121,7 @@ class WorkerProcess:
         with _ctrl_c_held_back():
             self._process.start()
         theirs.close()
-        self._tree = ProcessTree(self._process.pid or 0, mark)
+        self._tree = ProcessTree(mark, self._process.pid)
         self._runs_trainings = environment is not ONE_THREAD
         self._before_trainings: set[psutil.Process] | None = None
         """The worker, and any processes that loading the user's modules has started."""

@@ -36,14 +36,20 @@ class CommandProcess:
                 theirs.callback(os.close, writing)
                 decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
                 self._selector.register(reading, selectors.EVENT_READ, decoder)
-            with marked(mark := new_mark()):
-                self._process = _start(arguments, {**environment, "TERM": "dumb"}, stdout, stderr)
-            self._tree = ProcessTree(self._process.pid, mark)
-            ours.callback(self._process.poll)
-            # Reading goes on, or the command might wait for room to write its last words.
-            ours.callback(self._tree.end, _GRACE_SECONDS, self._read)
+            self._tree = ProcessTree(mark := new_mark())
             with marked(new_mark()):  # or it might inherit that of another thread's command
                 self._tree.guard()
+            try:
+                with marked(mark):
+                    process = _start(arguments, {**environment, "TERM": "dumb"}, stdout, stderr)
+            except BaseException:
+                self._tree.end()
+                raise
+            self._process = process
+            self._tree.adopt(process.pid)
+            ours.callback(process.poll)
+            # Reading goes on, or the command might wait for room to write its last words.
+            ours.callback(self._tree.end, _GRACE_SECONDS, self._read)
             self._cleanup = ours.pop_all()
 
     @property

@@ -12,14 +12,17 @@ DEPRECATIONS_AS_ERRORS = error::DeprecationWarning,error::FutureWarning,ignore:T
 # Without cached bytecode, each of the tests' many processes would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest test-newest lint
+.PHONY: demo test test-benchmarks test-lowest test-newest lint
 
 demo: .venv/installed
 	$(BIN)/tuner tune examples/penguins.csv --target species --seed 0
 
-# Many tests wait for a server or a process, so three at a time keep two cores busy.
 test: .venv/installed-for-development
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 2 --ignore tests/benchmarks
+
+# These check that each benchmark script still runs, and not the product.
+test-benchmarks: .venv/installed-for-development
+	$(BIN)/pytest --numprocesses 2 tests/benchmarks
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest --numprocesses 2 $(QUICK_TESTS)

@@ -174,3 +174,13 @@ def test_a_far_worse_model_does_not_stand_in_for_a_best_trial_that_is_too_slow()
 
     (member,) = select(predictions, only_linear).picks
     assert member.trial.params["model"] == "boosting"
+
+
+@pytest.mark.parametrize("model", ["auto", "linear"])
+def test_the_summary_opens_with_the_model_that_the_user_gets(model):
+    options = {"n_trials": 2, "folds": 2, "seed": 0, "workers": 1, "progress": False}
+    result = tuner.tune(TRAIN, "y", model=model, **options)
+    opening = repr(result).partition(result.verdict.sentence)[0]
+    assert "The model is" in opening
+    for params in [member.settings for member in result.blend] or [result.best.params]:
+        assert all(name in opening for name in params)

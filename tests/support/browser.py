@@ -2,10 +2,11 @@
 
 import shutil
 from contextlib import contextmanager
+from functools import partial
 
 from playwright.sync_api import sync_playwright
 
-from tests.support import missing
+from tests.support import missing, wait_for
 
 
 @contextmanager
@@ -31,6 +32,11 @@ def open_page(origin, *, keeps_pages=False, **options):
 
 def draw_all(page):
     """Scroll each figure into view, and wait until it is drawn."""
+
+    def is_drawn(plot):
+        # Scroll each time, since a run that ends puts its model above and moves the figure.
+        plot.evaluate("plot => plot.scrollIntoView({block: 'nearest'})")
+        return plot.locator(".main-svg").first.is_visible()
+
     for plot in page.locator(".plot").all():
-        plot.scroll_into_view_if_needed()
-        plot.locator(".main-svg").first.wait_for()
+        wait_for(partial(is_drawn, plot))

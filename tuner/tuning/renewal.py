@@ -221,12 +221,12 @@ def _is_among(
     new[list(typed.columns)] = typed.reset_index(drop=True)
     # Other columns, such as row numbers, may change. They count only if nothing else is left.
     names = list(typed.columns)
-    if earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS:
-        names = list(shared)
-    if earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS:
-        is_seen = _is_among_repeats(new[names], old[names])
-    else:
+    if earlier.frame[names].duplicated().mean() <= _MOSTLY_REPEATS:
         is_seen = is_in(new[names], old[names])
+    else:
+        names = list(shared)
+        still_repeat = earlier.frame[names].duplicated().mean() > _MOSTLY_REPEATS
+        is_seen = (_is_among_repeats if still_repeat else is_in)(new[names], old[names])
     if group and (name := match_column(group, shared)):
         is_seen |= is_in(new[[name]], old[[name]])
     return is_seen

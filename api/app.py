@@ -8,18 +8,17 @@ from fastapi.security import HTTPBearer
 from starlette.types import Lifespan
 
 from tuner.jobs.limits import Limits
-from tuner.jobs.loading import LoadedModels
+from tuner.jobs.pages import StoredRuns
+from tuner.jobs.results import LoadedModels
 from tuner.jobs.service import Service
 from tuner.jobs.studies import OpenStudies
-from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 
 from . import datasets, jobs, keys, models, monitoring, rendering, studies, uploads
-from .dashboard import compare, job, lists, login, new_run, runs
-from .guards import guard
+from .dashboard import compare, job, lists, login, new_run
 from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
-from .security import Access, Gate
+from .security import Access, Gate, guard
 
 
 def create_app(
@@ -41,7 +40,7 @@ def create_app(
     )
     access = Access(db, token)
     service = Service(db, limits, LoadedModels(db, limits.loaded_mb * 2**20))
-    app.state.tuner = AppState(service, limits, access, OpenStudies(db, limits), StoredRuns(db))
+    app.state.tuner = AppState(service, limits, access, OpenStudies(db), StoredRuns(db))
     app.add_middleware(GZipMiddleware, minimum_size=1500, compresslevel=1)
     app.add_middleware(BodyLimit, upload_mb=limits.upload_mb)
     app.add_middleware(Gate, access=access)
@@ -55,6 +54,6 @@ def create_app(
             routes.router, prefix="/api/v1", dependencies=checks, max_body_size=largest
         )
     app.include_router(monitoring.router)
-    for pages in (runs, compare, new_run, job, lists, login, rendering):
+    for pages in (lists, compare, new_run, job, login, rendering):
         app.include_router(pages.router, include_in_schema=False)
     return app

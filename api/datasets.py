@@ -1,12 +1,9 @@
 """Routes for tables."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 
 from tuner.jobs.datasets import DatasetView
 from tuner.jobs.views import Page
-from tuner.store.records import DatasetFilter
 
 from .parameters import After, CallersService, Limit, page_of
 
@@ -16,15 +13,16 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 @router.get("")
 def list_datasets(
     service: CallersService,
-    wanted: Annotated[DatasetFilter, Depends()],
     limit: Limit,
     after: After = None,
+    uploaded_by: str | None = None,
+    name: str | None = None,
 ) -> Page[DatasetView]:
     """List the tables, newest first.
 
     `name` matches any part of a name, whatever its case, accents and spaces.
     """
-    found = service.datasets(**vars(wanted), after=after, limit=limit + 1)
+    found = service.datasets(uploaded_by=uploaded_by, name=name, after=after, limit=limit + 1)
     return page_of(found, limit, lambda dataset: dataset.id)
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import Discriminator, Tag
 
 from tuner.engine.trial import TrialStatus
-from tuner.jobs.requests import StudySettings, TuneRequest
+from tuner.jobs.submit import StudySettings, TuneRequest
 from tuner.jobs.views import JobView, Page, ParticleView
 from tuner.store.records import LARGEST_ID, JobFilter
 from tuner.swarm.diagnosis import Diagnosis
@@ -14,8 +14,8 @@ from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Budget
 
-from .downloads import download
 from .parameters import After, CallersService, Limit, RetrySafeService, page_of
+from .rendering import download
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 

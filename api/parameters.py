@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import Depends, Header, Query, Request
 
 from tuner.jobs.limits import Limits
+from tuner.jobs.pages import StoredRuns
 from tuner.jobs.service import Service
 from tuner.jobs.studies import OpenStudies
 from tuner.jobs.views import Item, Page
-from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
 from tuner.store.records import LARGEST_ID
 from tuner.utils.access import Person

@@ -1,6 +1,7 @@
-"""Rendering the dashboard's templates, and serving its scripts."""
+"""Replies for a browser: the dashboard's pages, its scripts, and files to save."""
 
 import gzip
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -9,7 +10,7 @@ from typing import Any
 
 import jinja2
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 
 from tuner.errors import NotFoundError
 from tuner.jobs import pages
@@ -82,3 +83,11 @@ def static(request: Request, name: str) -> Response:
 @cache
 def _packed_plotly() -> bytes:
     return gzip.compress(pages.PLOTLY.read_bytes(), compresslevel=5)
+
+
+def download(content: str | bytes | Iterator[str], name: str, media_type: str) -> Response:
+    """Return a reply that a browser saves as `name`, which must never be a user's text."""
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    if isinstance(content, Iterator):
+        return StreamingResponse(content, media_type=media_type, headers=headers)
+    return Response(content, media_type=media_type, headers=headers)

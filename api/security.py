@@ -1,18 +1,26 @@
-"""Authentication: a caller needs a key or, until one exists, must be on this machine."""
+"""What is checked before every route, so that none can forget it.
+
+The `Gate` finds the caller, who needs a key or, until one exists, must be on this machine. The
+`guard` then checks the query, and the owner of any job or table in the path.
+"""
 
 import ipaddress
 import re
+from collections.abc import Iterator
 from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi.concurrency import run_in_threadpool
+from fastapi.dependencies.models import Dependant
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuner.errors import StoreError
+from tuner.errors import InputError, NotFoundError, StoreError, blaming, unknown_name
 from tuner.store.credentials import Sessions, has_had_keys, holder_of
 from tuner.store.database import Database
+from tuner.store.files import get_dataset
+from tuner.store.jobs import get_job
 from tuner.utils.access import ANYONE, TOKEN_HOLDER, Person
 
 from .problems import is_browsing, problem, refuse
@@ -146,3 +154,48 @@ def _is_cross_site(request: Request) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+async def guard(request: Request) -> None:
+    """Refuse an unknown query parameter, or a change to another person's job or table."""
+    if request.scope["query_string"]:
+        _check_query(request)
+    person: Person = request.state.person
+    if not person.is_admin and changes_something(request):
+        db = request.app.state.tuner.service.db
+        await run_in_threadpool(_check_owner, db, person, request.path_params)
+
+
+def _check_query(request: Request) -> None:
+    """Refuse unknown and repeated parameters, since a misspelt filter would list everything."""
+    known = list(_query_names(request.scope["route"].dependant))
+    for name in request.query_params:
+        with blaming(name):
+            if not known:
+                raise InputError(f"Unknown query parameter {name!r}. This call takes none.")
+            if name not in known:
+                raise unknown_name("query parameter", name, known, list_all=True)
+            if len(request.query_params.getlist(name)) > 1:
+                raise InputError(f"Give the query parameter {name!r} only once.")
+
+
+def _query_names(dependant: Dependant) -> Iterator[str]:
+    yield from (parameter.alias for parameter in dependant.query_params)
+    for each in dependant.dependencies:
+        yield from _query_names(each)
+
+
+def _check_owner(db: Database, person: Person, path: dict[str, str]) -> None:
+    if "job" in path:
+        job = get_job(db, _id(path["job"]))
+        person.check_may_change(f"Job {job.id}", job.started_by)
+    if "dataset" in path:
+        dataset = get_dataset(db, _id(path["dataset"]))
+        person.check_may_change(f"Dataset {dataset.id}", dataset.uploaded_by)
+
+
+def _id(text: str) -> int:
+    """Parse an id strictly, so that no spelling that the route accepts can pass by the guard."""
+    if not (text.isascii() and text.isdecimal() and len(text) < 20):
+        raise NotFoundError(f"There is nothing with the id {text[:50]!r}.")
+    return int(text)

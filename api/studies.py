@@ -4,10 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Response
 from fastapi.requests import HTTPConnection
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from tuner.engine.curve import ScoreJson
+from tuner.engine.curve import ScoreJson, score_from_json
 from tuner.engine.values import Json
+from tuner.store.records import LARGEST_ID
 from tuner.tuning.report import TrialView
 from tuner.tuning.settings import Request
 
@@ -16,6 +17,7 @@ from .parameters import Caller, RetryKey, State
 router = APIRouter(prefix="/jobs/{job}", tags=["ask and tell"])
 
 Notes = Annotated[Json, Field(description="Anything to keep with the trial, up to 64 KiB.")]
+Number = Annotated[int, AfterValidator(lambda number: min(max(number, -1), LARGEST_ID))]
 
 
 async def _client(
@@ -74,38 +76,52 @@ class KnownResult(Request):
 @router.post("/ask", response_model=AskedTrial, responses={204: {"description": "None is left."}})
 def ask(state: State, job: int, client: Client, retry_key: RetryKey) -> AskedTrial | Response:
     """Get the next trial to evaluate. The call never waits for one."""
-    trial, seconds = state.studies.ask(job, client, retry_key)
+    with state.studies.using(job, client) as (study, storage):
+        if study.plan.n_trials is None:
+            state.limits.check("trials", study.trials_done + 1)
+        storage.retry_key = retry_key
+        trial, seconds = study.ask(), storage.lease_seconds
     return AskedTrial.of(trial, lease_seconds=seconds) if trial else Response(status_code=204)
 
 
 @router.post("/trials/{number}/report")
-def report(state: State, job: int, client: Client, number: int, so_far: StepScore) -> Advice:
+def report(state: State, job: int, client: Client, number: Number, so_far: StepScore) -> Advice:
     """Add a point to a trial's learning curve. Steps must rise, but the last may be repeated."""
-    return Advice(prune=state.studies.report(job, client, number, so_far.score, so_far.step))
+    with state.studies.using(job, client) as (study, _):
+        score = study.plan.objectives.checked(score_from_json(so_far.score))
+        study.report(number, score, so_far.step)
+        return Advice(prune=study.should_prune(number))
 
 
 @router.post("/trials/{number}/tell")
-def tell(state: State, job: int, client: Client, number: int, result: Result) -> TrialView:
+def tell(state: State, job: int, client: Client, number: Number, result: Result) -> TrialView:
     """Give a trial its result.
 
     The first result stays. A different one gets 409, as does one for a trial that was taken from
     you.
     """
-    return TrialView.of(state.studies.tell(job, client, number, **dict(result)))
+    with state.studies.using(job, client) as (study, _):
+        return TrialView.of(study.tell(number, study.plan.objectives.outcome(**dict(result))))
 
 
 @router.post("/trials/{number}/renew")
 def renew(state: State, job: int, client: Client, number: int) -> Lease:
-    return Lease(lease_seconds=state.studies.renew(job, client, number))
+    with state.studies.using(job, client) as (_, storage):
+        storage.renew(number)
+        return Lease(lease_seconds=storage.lease_seconds)
 
 
 @router.post("/trials/{number}/release", status_code=204)
-def release(state: State, job: int, client: Client, number: int) -> None:
+def release(state: State, job: int, client: Client, number: Number) -> None:
     """Give an open trial back, so that the next to ask gets it."""
-    state.studies.release(job, client, number)
+    with state.studies.using(job, client) as (study, _):
+        study.release(number)
 
 
 @router.post("/trials", status_code=201)
 def add(state: State, job: int, known: KnownResult) -> TrialView:
     """Add a result from elsewhere. It may be repeated, but another score for it gets 409."""
-    return TrialView.of(state.studies.add(job, known.params, known.score, known.notes))
+    with state.studies.using(job) as (study, _):
+        state.limits.check("trials", study.trials_done + 1)
+        outcome = study.plan.objectives.outcome(score_from_json(known.score), notes=known.notes)
+        return TrialView.of(study.add(known.params, outcome))

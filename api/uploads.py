@@ -20,9 +20,9 @@ from tuner.jobs.views import Predictions
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Request as JsonRequest
 
-from .downloads import download
 from .parameters import CallersService, RetrySafeService, State
 from .problems import worded_for
+from .rendering import download
 
 router = APIRouter()
 

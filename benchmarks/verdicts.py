@@ -15,7 +15,7 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 from tuner.tuning.fitting import TableEvaluator
-from tuner.tuning.job import Result, run_steps
+from tuner.tuning.job import run_steps
 from tuner.tuning.out_of_fold import InMemory
 from tuner.tuning.preparation.splits import HELD_OUT, UNUSED, Partition
 from tuner.tuning.prepare import prepare
@@ -73,7 +73,7 @@ def search(table: pd.DataFrame, **settings: Any) -> tuple[Prepared, StudyState, 
 
 def verdict_of(prepared: Prepared, study: StudyState, storage: InMemory) -> Verdict:
     workers, began = InProcess(TableEvaluator(prepared)), time.monotonic()
-    result = run_steps(prepared, study, workers, storage, Result(), Resources(), Listener(), began)
+    result = run_steps(prepared, study, workers, storage, None, Resources(), Listener(), began)
     assert result
     assert result.verdict
     return result.verdict

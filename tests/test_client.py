@@ -102,7 +102,7 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
             lost.add(key)
             if request.url.path.endswith(("/jobs", "/resume")) and (lease := lease_next(database)):
                 # The job ends before the retry comes.
-                run_job(lease, Resources(1), Listener()).store()
+                run_job(lease, Resources(1), Listener())
             return httpx.Response(504)
         return httpx.Response(reply.status_code, content=reply.content)
 

@@ -18,7 +18,7 @@ from tests.support.processes import tuner
 from tests.support.service import stored_trials, trials_of
 from tuner import Float, InputError, Int, plots, tune
 from tuner.api.app import create_app
-from tuner.jobs.loading import load_model
+from tuner.jobs.results import load_model
 from tuner.jobs.run import run_job
 from tuner.store.database import Database
 from tuner.store.leases import lease_next
@@ -42,7 +42,7 @@ def test_every_interface_gives_the_same_trials_verdict_and_model(result, sqlite,
     dataset = api.post("/datasets", files={"file": ("p.csv", PENGUINS.read_bytes())}).json()["id"]
     job = {"dataset": dataset, "target": "species", "model": "tree", "n_trials": 4, "seed": 0}
     api.post("/jobs", json=job).raise_for_status()
-    run_job(lease_next(db), Resources(1), Listener()).store()
+    run_job(lease_next(db), Resources(1), Listener())
     stored = tune(FRAME, "species", db=sqlite, **QUICK)
 
     assert (result.study.id, stored.study.id, stored.verdict) == (None, 3, result.verdict)

@@ -134,7 +134,7 @@ def _in_memory(
 ) -> TuneResult:
     study = StudyState(prepared.plan)
     result = tune_prepared(prepared, study, resources, listener, began)
-    assert result.model  # there is no earlier model that could stay
+    assert result  # there is no earlier one that could stay
     assert study.best
     study.detach()
     report = Report(
@@ -166,17 +166,15 @@ def _stored(
     began: float,
 ) -> TuneResult:
     # Here, so that SQLAlchemy loads only for those who ask for a database.
-    from tuner.jobs.create import start_here
-    from tuner.jobs.loading import load_model
-    from tuner.jobs.results import stored_errors
+    from tuner.jobs.results import load_model, stored_errors
     from tuner.jobs.run import run_job
+    from tuner.jobs.submit import start_here
     from tuner.jobs.views import job_view
     from tuner.store.database import Database
 
     lease = start_here(Database(db), file, settings, prepared)
     try:
-        ending = run_job(lease, resources, listener, prepared, began)
-        ending.store()
+        study = run_job(lease, resources, listener, prepared, began)
     except KeyboardInterrupt:
         lease.release("cancelled")
         raise
@@ -184,7 +182,7 @@ def _stored(
     if job.status == "failed":
         raise TunerError(job.error)
     errors = stored_errors(lease.db, job.id)
-    return TuneResult(load_model(lease.db, job.id), study_of(ending.study), errors, job, origin)
+    return TuneResult(load_model(lease.db, job.id), study_of(study), errors, job, origin)
 
 
 def _own_family(options: dict[str, object]) -> Family | None:

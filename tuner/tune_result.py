@@ -142,9 +142,14 @@ class TuneResult:
     def _finished(self) -> FinishedJob:
         origin = self._origin
         file = TableFile.read(origin.name, origin.source, kinds=origin.settings["kinds"])
-        trials, held_out = self.study.trials, np.array(origin.held_out, dtype=np.intp)
         return FinishedJob(
-            self.study.id, file, origin.settings, self._report, self.model, trials, held_out
+            self.model,
+            self._report,
+            id=self.study.id,
+            file=file,
+            settings=origin.settings,
+            trials=self.study.trials,
+            held_out=np.array(origin.held_out, dtype=np.intp),
         )
 
     def _paragraphs(self) -> list[Paragraph]:

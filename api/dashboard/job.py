@@ -13,20 +13,18 @@ from markupsafe import Markup
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
-from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.pages import model_figures, training_figures
 from tuner.jobs.results import stored_errors
 from tuner.jobs.service import Service
-from tuner.jobs.views import JobView
+from tuner.jobs.views import JobView, job_diagnosis
 from tuner.plots import figures, particles, trainings
 from tuner.plots.plotted_run import Run
 from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Finding
 from tuner.tuning.mistakes import Errors
 
-from ..downloads import download
 from ..parameters import CallersService, State
-from ..rendering import macros, page
+from ..rendering import download, macros, page
 from .table_view import TableView, View
 
 router = APIRouter(prefix="/jobs/{job}")

@@ -6,9 +6,8 @@ from markupsafe import Markup
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from tuner.jobs.datasets import DatasetView
-from tuner.jobs.requests import TuneRequest
 from tuner.jobs.service import Service
-from tuner.jobs.submit import check_request
+from tuner.jobs.submit import TuneRequest, check_request
 from tuner.jobs.views import JobView
 from tuner.models.families import AUTO, installed_names
 from tuner.tables.options import ReadingOptions

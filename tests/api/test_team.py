@@ -2,13 +2,13 @@
 
 import re
 
+import joblib
 import pytest
 from fastapi.testclient import TestClient
 
 from tests.support import PENGUINS
 from tests.support.processes import tuner
 from tuner.api.app import create_app
-from tuner.jobs import loading
 from tuner.store.database import Database
 from tuner.store.rows import update_job
 
@@ -155,8 +155,8 @@ def test_a_name_survives_retraining_and_can_go_back(team, db, monkeypatch):
         tuned(db, "island", "one"),
         tuned(db, "sex", "two"),
     )
-    loads, load = [], loading.joblib.load
-    monkeypatch.setattr(loading.joblib, "load", lambda file: loads.append(1) or load(file))
+    loads, load = [], joblib.load
+    monkeypatch.setattr(joblib, "load", lambda file: loads.append(1) or load(file))
 
     def answer(path="/models/live"):
         return guest.post(f"{path}/predict", json=ROW).json()

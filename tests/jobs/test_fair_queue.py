@@ -8,8 +8,8 @@ import pytest
 from tests.support import PENGUINS, wait_for
 from tests.support.service import JOB, assert_unbroken
 from tuner.jobs.queue import QueueWorker
-from tuner.jobs.requests import TuneRequest
 from tuner.jobs.service import Service
+from tuner.jobs.submit import TuneRequest
 from tuner.jobs.views import job_view
 from tuner.store.database import Database
 from tuner.store.jobs import cancel_job

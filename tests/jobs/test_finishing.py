@@ -30,7 +30,7 @@ def submit(api, **budgets):
 def work(db, **listening):
     """Be the queue's worker for one job."""
     with suppress(TakenOverError):
-        run_job(lease_next(Database(db)), Resources(1), Listener(**listening)).store()
+        run_job(lease_next(Database(db)), Resources(1), Listener(**listening))
 
 
 def at_the_third_trial(api, action):

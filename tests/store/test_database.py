@@ -11,7 +11,7 @@ from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
 from tuner.store.database import Database, database_url, upgrade
-from tuner.store.records import DatasetFilter, NewDataset
+from tuner.store.records import NewDataset
 
 
 def test_the_migrations_make_the_tables_that_a_new_database_has(db):
@@ -62,7 +62,7 @@ def test_a_failed_transaction_leaves_nothing(db):
 
     with pytest.raises(KeyboardInterrupt, match=r"^$"):
         add_and_fail()
-    assert files.list_datasets(database, DatasetFilter(), 10) == []
+    assert files.list_datasets(database, None, None, 10) == []
 
 
 def test_a_file_of_several_parts_comes_back_whole(db):

@@ -12,7 +12,7 @@ from tuner.store import owners
 from tuner.store.database import Database
 from tuner.store.jobs import cancel_job
 from tuner.store.leases import MOST_CRASHES, lease_next
-from tuner.store.records import JobResult, NewJob
+from tuner.store.records import NewJob
 from tuner.store.rows import add_job, update_job
 from tuner.study.planning import make_plan
 from tuner.study.state import StudyState
@@ -50,7 +50,7 @@ def test_a_worker_whose_lease_ran_out_can_write_nothing_more(db):
     for write in (
         study.ask,
         lambda: study.tell(trial, 1),
-        lambda: frozen.release("succeeded", JobResult({}, b"")),
+        lambda: frozen.release("succeeded", b"", summary={}),
     ):
         with pytest.raises(TakenOverError, match="taken over by another process"):
             write()

@@ -1,11 +1,14 @@
 """Where a command finds the jobs: in a database that it opens itself, or on a server."""
 
+import inspect
 import os
 import shlex
-from functools import cached_property
+import time
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tuner.cli import options as opt
 from tuner.errors import InputError
 from tuner.utils.saving import FileKind
 
@@ -33,6 +36,8 @@ class Connection:
     """
 
     def __init__(self, db: str | None, server: str | None) -> None:
+        self.began = time.monotonic()
+        """When the command began, from which a time budget counts."""
         if db is not None and server is not None:
             raise InputError("Give either --db or --server.")
         self._option, self._typed = ("--db", db) if server is None else ("--server", server)
@@ -98,3 +103,17 @@ class Connection:
             if output.resolve() == precious.resolve():
                 raise InputError(f"--output would overwrite {precious}.")
         kind.check(output)
+
+
+def connected(command: opt.Command) -> opt.Command:
+    """Give a command the options --db and --server in place of its `connection`, if it has one."""
+    own = dict(inspect.signature(command).parameters)
+    if not own.pop("connection", None):
+        return command
+
+    def connect(db: opt.Db = None, server: opt.Server = None, **arguments: object) -> None:
+        command(connection=Connection(db, server), **arguments)
+
+    *added, _ = inspect.signature(connect).parameters.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*own.values(), *added]]
+    return opt.with_parameters(wraps(command)(connect), parameters)

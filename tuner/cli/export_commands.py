@@ -16,24 +16,19 @@ from tuner.errors import InputError
 from tuner.export.files import save_mlflow_folder
 from tuner.utils import saving
 
-app = typer.Typer()
-
 
 class ModelFormat(StrEnum):
     JOBLIB = "joblib"
     MLFLOW = "mlflow"
 
 
-@app.command()
 def model(
+    connection: Connection,
     job: opt.Job,
     output: Annotated[Path, typer.Option(help="The joblib file, or MLflow's folder, to write.")],
     format: ModelFormat = ModelFormat.JOBLIB,
-    db: opt.Db = None,
-    server: opt.Server = None,
 ) -> None:
     """Save a job's model."""
-    connection = Connection(db, server)
     if format == ModelFormat.JOBLIB:
         connection.check_output(output, saving.MODEL)
     job_id = connection.service.job_id(job)
@@ -50,15 +45,12 @@ def _unzip_mlflow(connection: Connection, job_id: int, scratch: Path) -> Path:
     return scratch / "model"
 
 
-@app.command()
 def code(
+    connection: Connection,
     job: opt.Job,
     output: Annotated[Path | None, typer.Option(help="The Python file to write.")] = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
 ) -> None:
     """Write a script that trains a job's model again, without swarm-tuner."""
-    connection = Connection(db, server)
     connection.check_output(output, saving.SCRIPT)
     script = connection.service.script(connection.service.job_id(job))
     if output:

@@ -16,25 +16,21 @@ from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
 from tuner.utils import saving
 from tuner.utils.rounding import digits_to_tell_apart, result_text, score_text, settings_line
 
-app = typer.Typer()
 
-
-@app.command()
 def jobs(
+    connection: Connection,
     status: Annotated[JobStatus | None, typer.Option(help="Only those of this status.")] = None,
     started_by: Annotated[str | None, typer.Option(help="Only those of this key.")] = None,
     dataset: Annotated[
         int | None, typer.Option(help="Only those on this table, by its id.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="Only those whose name holds this.")] = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """List the jobs, newest first."""
     wanted = JobFilter(status, started_by, dataset, name)
     try:
-        found = Connection(db, server).service.jobs(**vars(wanted))
+        found = connection.service.jobs(**vars(wanted))
     except NoDatabaseError as error:
         stderr(str(error))
         found = []
@@ -60,18 +56,15 @@ def jobs(
         print_table(["Job", "Name", "Status", "Trials", "Metric", "Best", "Started"], rows)
 
 
-@app.command()
 def show(
+    connection: Connection,
     job: opt.Job,
     trial: Annotated[
         int | None, typer.Option(help="Show this trial instead, with its curve, notes and output.")
     ] = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
-    connection = Connection(db, server)
     job_id = connection.service.job_id(job)
     view: JobView | TrialView
     if trial is None:
@@ -87,16 +80,10 @@ def show(
         print_job(connection, view)
 
 
-@app.command()
 def trials(
-    job: opt.Job,
-    output: opt.CsvOutput = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
-    as_json: opt.Json = False,
+    connection: Connection, job: opt.Job, output: opt.CsvOutput = None, as_json: opt.Json = False
 ) -> None:
     """List a job's trials."""
-    connection = Connection(db, server)
     connection.check_output(output, saving.TRIALS)
     job_id = connection.service.job_id(job)
     if output:
@@ -125,15 +112,12 @@ def trials(
     print_table(["Trial", "Particle", "Status", "Score", steps, "Settings"], rows)
 
 
-@app.command()
 def report(
+    connection: Connection,
     job: opt.Job,
     output: Annotated[Path | None, typer.Option(show_default="report-JOB.html")] = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
 ) -> None:
     """Write a job's result and figures as one HTML file that opens offline."""
-    connection = Connection(db, server)
     job_id = connection.service.job_id(job)
     output = output or Path(f"report-{job_id}.html")
     connection.check_output(output, saving.REPORT)
@@ -141,12 +125,8 @@ def report(
     stdout(str(output))
 
 
-@app.command()
-def cancel(
-    job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
-) -> None:
+def cancel(connection: Connection, job: opt.Job, as_json: opt.Json = False) -> None:
     """Stop a job wherever it runs, and keep its finished trials."""
-    connection = Connection(db, server)
     job_id = connection.service.job_id(job)
     cancelled = connection.service.cancel(job_id)
     stderr(f"Job {job_id} is cancelled.")
@@ -154,12 +134,8 @@ def cancel(
         print_json(JobView.model_validate(cancelled))
 
 
-@app.command()
-def delete(
-    job: opt.Job, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
-) -> None:
+def delete(connection: Connection, job: opt.Job, as_json: opt.Json = False) -> None:
     """Delete a job with its trials and its model, stopping it if it runs."""
-    connection = Connection(db, server)
     job_id = connection.service.job_id(job)
     connection.service.delete(job_id)
     stderr(f"Job {job_id} is deleted.")

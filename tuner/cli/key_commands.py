@@ -5,20 +5,16 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options as opt
-from tuner.cli.connection import Connection
+from tuner.cli.connection import Connection, connected
 from tuner.cli.output import local_time, print_json, print_table, stderr
 from tuner.jobs.views import KeyView, NewKeyView, Page
 from tuner.utils.access import Role
 
-keys = typer.Typer(help="Make, list and revoke the keys to a service.", no_args_is_help=True)
-app = typer.Typer()
-app.add_typer(keys, name="keys")
-
 Name = Annotated[str, typer.Argument(help="The person or the program that holds it.")]
 
 
-@keys.command()
 def add(
+    connection: Connection,
     name: Name,
     role: Annotated[
         Role,
@@ -27,12 +23,9 @@ def add(
             "An admin changes anyone's."
         ),
     ] = "member",
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Make a key and print its token. From the first key on, the service asks everyone for one."""
-    connection = Connection(db, server)
     connection.create_database()
     key = NewKeyView.model_validate(connection.service.add_key(name, role))
     stderr(f"The token of {name} ({role}) is shown only this once. They put it in TUNER_TOKEN.")
@@ -42,10 +35,9 @@ def add(
         print(key.token)
 
 
-@keys.command("list")
-def list_keys(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False) -> None:
+def list_keys(connection: Connection, as_json: opt.Json = False) -> None:
     """List the keys that are not revoked."""
-    found = list(map(KeyView.model_validate, Connection(db, server).service.keys()))
+    found = list(map(KeyView.model_validate, connection.service.keys()))
     if as_json:
         print_json(Page(items=found))
     elif found:
@@ -55,10 +47,13 @@ def list_keys(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = 
         stderr("There are no keys. To make one: tuner keys add NAME")
 
 
-@keys.command()
-def revoke(
-    name: Name, db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False
-) -> None:
+def revoke(connection: Connection, name: Name, as_json: opt.Json = False) -> None:
     """End a key, and its sessions in the dashboard. Its jobs stay."""
-    Connection(db, server).service.revoke_key(name)
+    connection.service.revoke_key(name)
     stderr(f"The key of {name} is revoked.")
+
+
+keys = typer.Typer(help="Make, list and revoke the keys to a service.", no_args_is_help=True)
+keys.command()(connected(add))
+keys.command("list")(connected(list_keys))
+keys.command()(connected(revoke))

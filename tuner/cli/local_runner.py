@@ -33,12 +33,10 @@ class LocalRunner:
     def __post_init__(self) -> None:
         prepare_place(self.workers, self.cluster, "tuner.tuning.preload", is_fresh=True)
 
-    def tune(
-        self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
-    ) -> int:
+    def tune(self, file: Path, settings: TuneSettings, reading: ReadingOptions) -> int:
         """Store a new job, run it to its end, and return its id."""
-        from tuner.jobs.create import start_here
         from tuner.jobs.results import finished_job
+        from tuner.jobs.submit import start_here
         from tuner.tables.reading.grid import Source
         from tuner.tuning.request import UnreadFile, prepare_request
 
@@ -48,13 +46,14 @@ class LocalRunner:
         request = prepare_request(unread, settings, earlier)
         self.connection.create_database()
         lease = start_here(self.connection.db, request.file, request.settings, request.prepared)
-        self._run(lease, request.prepared, began)
+        self._run(lease, request.prepared, self.connection.began)
         return lease.job.id
 
-    def resume(self, job_id: int, budget: Budget | None) -> int:
+    def resume(self, job: str, budget: Budget | None) -> int:
         """Resume a job with this budget or, without one, finish it where it stands."""
         from tuner.jobs.resume import take_over
 
+        job_id = self.connection.service.job_id(job)
         if lease := take_over(self.connection.db, job_id, budget):
             self._run(lease)
         return job_id
@@ -78,7 +77,7 @@ class LocalRunner:
             stderr(f"Job {job.id}. {job.setup}")
             print_warnings(job)
             with ProgressBar(job.metric or "score") as bar:
-                run_job(lease, resources, Listener(bar.update, bar.say), prepared, began).store()
+                run_job(lease, resources, Listener(bar.update, bar.say), prepared, began)
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
             lease.release("cancelled")

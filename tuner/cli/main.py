@@ -9,6 +9,7 @@ from importlib import import_module
 
 import typer
 
+from tuner.cli.connection import connected
 from tuner.errors import TunerError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -22,7 +23,7 @@ _COMMANDS = {
     "key_commands": ("keys",),
     "server_commands": ("serve", "worker"),
 }
-"""The commands of each module, so that one starts without loading what only others need."""
+"""The functions that are commands, by their modules. A command loads only its own module."""
 
 
 def app_for(command: str = "") -> typer.Typer:
@@ -34,7 +35,13 @@ def app_for(command: str = "") -> typer.Typer:
         """Tune models on tables, or any training script, with a guided particle swarm."""
 
     for module in [name for name, own in _COMMANDS.items() if command in own] or _COMMANDS:
-        app.add_typer(import_module(f"tuner.cli.{module}").app)
+        for name in _COMMANDS[module]:
+            found = getattr(import_module(f"tuner.cli.{module}"), name)
+            if isinstance(found, typer.Typer):
+                app.add_typer(found, name=name)
+            else:  # In `run`, what follows the program's name is its own, also without a `--`.
+                settings = {"allow_interspersed_args": name != "run"}
+                app.command(context_settings=settings)(connected(found))
     return app
 
 

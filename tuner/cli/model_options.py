@@ -11,9 +11,8 @@ import typer
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from tuner.cli.options import Command, with_parameters
 from tuner.errors import InputError
-
-Command = Callable[..., None]
 
 _FLAGS = {"n_trials": "trials", "time_budget": "time", "from_job": "from"}
 """The options whose names differ from their fields'."""
@@ -45,10 +44,7 @@ def options_from(
                 parameters += [_parameter(name, fields[name], panel) for name in required_first]
             else:
                 parameters.append(own.replace(kind=own.KEYWORD_ONLY))
-        # Typer reads both.
-        with_model.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_model.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_model
+        return with_parameters(with_model, parameters)
 
     return decorate
 

@@ -1,10 +1,13 @@
 """Options and arguments that several commands share."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+Command = Callable[..., None]
 Db = Annotated[
     str | None,
     typer.Option(help="A path or an SQLAlchemy URL.", show_default="TUNER_DB, or tuner.db"),
@@ -29,3 +32,10 @@ ModelOutput = Annotated[Path | None, typer.Option(help="Write the model to this 
 
 READING = "Reading the file"
 """The heading in the help for the options that say how to read a file."""
+
+
+def with_parameters(command: Command, parameters: list[Parameter]) -> Command:
+    """Give a command other parameters, in both of the places where Typer reads them."""
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command

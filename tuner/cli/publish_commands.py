@@ -10,8 +10,6 @@ from tuner.cli.connection import Connection
 from tuner.cli.output import local_time, print_json, print_table, stderr
 from tuner.jobs.views import ModelView, Page
 
-app = typer.Typer()
-
 Name = Annotated[str, typer.Argument(help="The name in /api/v1/models/NAME/predict.")]
 Expected = Annotated[
     int | None,
@@ -23,56 +21,48 @@ Expected = Annotated[
 ]
 
 
-@app.command()
 def publish(
+    connection: Connection,
     job: opt.Job,
     name: Name,
     expected_release: Expected = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for a job's model, so that the programs that call it get that model."""
-    service = Connection(db, server).service
-    model = service.publish(service.job_id(job), name, expected_release=expected_release)
+    model = connection.service.publish(
+        connection.service.job_id(job), name, expected_release=expected_release
+    )
     _print_release(ModelView.model_validate(model), as_json)
 
 
-@app.command()
 def rollback(
+    connection: Connection,
     name: Name,
     expected_release: Expected = None,
     to_release: Annotated[
         int | None,
         typer.Option(min=1, help="Refuse unless the name would go back to this release."),
     ] = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Let a name stand for the model that it stood for before."""
-    service = Connection(db, server).service
-    model = service.rollback(name, expected_release=expected_release, to_release=to_release)
+    model = connection.service.rollback(
+        name, expected_release=expected_release, to_release=to_release
+    )
     _print_release(ModelView.model_validate(model), as_json)
 
 
-@app.command()
 def unpublish(
-    name: Name,
-    expected_release: Expected = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
-    as_json: opt.Json = False,
+    connection: Connection, name: Name, expected_release: Expected = None, as_json: opt.Json = False
 ) -> None:
     """Remove a name and its history. Its jobs stay."""
-    Connection(db, server).service.unpublish(name, expected_release=expected_release)
+    connection.service.unpublish(name, expected_release=expected_release)
     stderr(f"Nothing is published as {name} any more.")
 
 
-@app.command()
-def models(db: opt.Db = None, server: opt.Server = None, as_json: opt.Json = False) -> None:
+def models(connection: Connection, as_json: opt.Json = False) -> None:
     """List the published names, each with its history."""
-    found = list(map(ModelView.model_validate, Connection(db, server).service.models()))
+    found = list(map(ModelView.model_validate, connection.service.models()))
     if as_json:
         print_json(Page(items=found))
     elif not found:

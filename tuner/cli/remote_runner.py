@@ -27,9 +27,7 @@ class RemoteRunner:
     client: Client
     waits: bool
 
-    def tune(
-        self, file: Path, settings: TuneSettings, reading: ReadingOptions, began: float
-    ) -> int:
+    def tune(self, file: Path, settings: TuneSettings, reading: ReadingOptions) -> int:
         """Upload the file, submit a job on it, and return the job's id."""
         connection, client = self.connection, self.client
         connection.outlast_restarts()
@@ -49,9 +47,9 @@ class RemoteRunner:
             raise
         return self._follow(job["id"])
 
-    def resume(self, job_id: int, budget: Budget | None) -> int:
+    def resume(self, name: str, budget: Budget | None) -> int:
         """Resume a job with this budget or, without one, finish it where it stands."""
-        connection = self.connection
+        connection, job_id = self.connection, self.client.job_id(name)
         connection.outlast_restarts()
         if budget is None:
             self.client.finish(job_id)

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from tuner.jobs.views import JobView
     from tuner.study.study import Study
 
-app = typer.Typer()
 
 _LEASE_SECONDS = 60
 """On a service, the trials of a machine that has died are handed out again after this time."""
@@ -71,18 +70,15 @@ class RunSettings(JobSettings):
         return given | {"direction": self.direction}
 
 
-# What follows the program's name is its own, also without a `--`.
-@app.command(context_settings={"allow_interspersed_args": False})
 @options_from(RunSettings, "settings")
 def run(
+    connection: Connection,
     arguments: Annotated[
         list[str],
         typer.Argument(metavar="-- COMMAND...", help="In it, {name} stands for a parameter."),
     ],
     settings: RunSettings,
     workers: Annotated[int, typer.Option(min=1, max=1024, help="Trials to run at once.")] = 1,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Tune any program that prints its score in lines such as accuracy=0.93."""
@@ -98,7 +94,6 @@ def run(
         stderr(
             f"Warning: The command has no {{{unused}}}, so gets it only in TUNER_PARAMS.", "yellow"
         )
-    connection = Connection(db, server)
     is_shared = connection.client is not None
     name = settings.name or _name(arguments, settings, is_shared)
     study = _open_study(settings.study_settings | {"name": name}, connection)

@@ -12,10 +12,7 @@ from tuner.cli.connection import database_target
 if TYPE_CHECKING:
     from tuner.jobs.queue import QueueWorker
 
-app = typer.Typer()
 
-
-@app.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
@@ -36,7 +33,6 @@ def serve(
     )
 
 
-@app.command()
 def worker(workers: opt.Workers = None, cluster: opt.Cluster = None, db: opt.Db = None) -> None:
     """Run the jobs that are submitted to a service on the same database."""
     _start_logging()

@@ -15,10 +15,7 @@ from tuner.errors import NotFoundError
 from tuner.tables.options import ReadingOptions
 from tuner.utils import saving
 
-app = typer.Typer()
 
-
-@app.command()
 @options_from(ReadingOptions, "reading", opt.READING)
 def inspect(
     file: opt.TableFile,
@@ -43,9 +40,9 @@ def inspect(
     print_table(["Column", "Kind", "Missing", "Distinct", "Values"], rows)
 
 
-@app.command()
 @options_from(ReadingOptions, "reading", opt.READING, without=["category", "number"])
 def predict(
+    connection: Connection,
     job: opt.Job,
     file: opt.TableFile,
     reading: ReadingOptions,
@@ -60,14 +57,11 @@ def predict(
         bool, typer.Option("--published", help="JOB is the name of a published model.")
     ] = False,
     output: opt.CsvOutput = None,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Predict each row of a table with a job's model, as CSV."""
     from tuner.jobs.views import Predictions  # `inspect` needs nothing of the store
 
-    connection = Connection(db, server)
     connection.check_output(output, saving.PREDICTIONS, file)
     model = job if published else _job_id(connection, job)
     if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # it would leave the partial file

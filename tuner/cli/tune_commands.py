@@ -1,6 +1,5 @@
 """The commands that run a job and wait for its end."""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,15 +18,14 @@ if TYPE_CHECKING:
     from tuner.cli.local_runner import LocalRunner
     from tuner.cli.remote_runner import RemoteRunner
 
-app = typer.Typer()
 
 Wait = Annotated[bool, typer.Option(help="With a service, follow the job to its end.")]
 
 
-@app.command()
 @options_from(TuneSettings, "settings")
 @options_from(ReadingOptions, "reading", opt.READING)
 def tune(
+    connection: Connection,
     file: opt.TableFile,
     settings: TuneSettings,
     reading: ReadingOptions,
@@ -35,53 +33,41 @@ def tune(
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
     wait: Wait = True,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
-    began, connection = time.monotonic(), Connection(db, server)
-    connection.check_output(output, saving.MODEL, file)
-    runner = _runner(connection, workers, cluster, wait, output, as_json)
-    _report(connection, runner.tune(file, settings, reading, began), output, as_json)
+    runner = _runner(connection, workers, cluster, wait, output, as_json, file)
+    _report(connection, runner.tune(file, settings, reading), output, as_json)
 
 
-@app.command()
 @options_from(Budget, "budget")
 def resume(
+    connection: Connection,
     job: opt.Job,
     budget: Budget,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
     wait: Wait = True,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Go on with a job from its last finished trial, taking it over from whoever has it."""
-    connection = Connection(db, server)
-    connection.check_output(output, saving.MODEL)
     runner = _runner(connection, workers, cluster, wait, output, as_json)
-    _report(connection, runner.resume(connection.service.job_id(job), budget), output, as_json)
+    _report(connection, runner.resume(job, budget), output, as_json)
 
 
-@app.command()
 def finish(
+    connection: Connection,
     job: opt.Job,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
     wait: Wait = True,
-    db: opt.Db = None,
-    server: opt.Server = None,
     as_json: opt.Json = False,
 ) -> None:
     """Run no more trials, and make a job's model and verdict from its best so far, on all rows."""
-    connection = Connection(db, server)
-    connection.check_output(output, saving.MODEL)
     runner = _runner(connection, workers, cluster, wait, output, as_json)
-    _report(connection, runner.resume(connection.service.job_id(job), None), output, as_json)
+    _report(connection, runner.resume(job, None), output, as_json)
 
 
 def _runner(
@@ -91,7 +77,9 @@ def _runner(
     wait: bool,
     output: Path | None,
     as_json: bool,
+    *inputs: Path,
 ) -> "LocalRunner | RemoteRunner":
+    connection.check_output(output, saving.MODEL, *inputs)
     if connection.client is None:
         from tuner.cli.local_runner import LocalRunner
 

@@ -1,4 +1,4 @@
-"""Stored tables, as the REST API returns them."""
+"""Storing a table, reading it back, and describing it as the REST API does."""
 
 from datetime import UTC, datetime
 from functools import partial
@@ -7,10 +7,15 @@ from pydantic import Field
 
 from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
+from tuner.store import files
+from tuner.store.database import Database
 from tuner.store.records import NewDataset, StoredDataset
+from tuner.tables import legacy
 from tuner.tables.description import TableDescription, describe_file
+from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
+from tuner.tuning.prepared import Setup
 
 
 class DatasetView(TableDescription):
@@ -34,3 +39,18 @@ def read_upload(
     described, reading = read_capped(partial(describe_file, name, unused=unused), source, limits)
     description = described.model_dump(exclude={"name"})
     return NewDataset(name, source.content, reading.model_dump(), description, uploaded_by)
+
+
+def stored_file(db: Database, dataset_id: int, setup: Setup | None = None) -> TableFile:
+    """Read a stored table. With a job's `setup`, it gets the rows and kinds that the job had."""
+    dataset, content = files.get_dataset(db, dataset_id), files.read_dataset(db, dataset_id)
+    source = Source(content, ReadingOptions(**dataset.reading))
+    if setup and setup.is_legacy:
+        source = legacy.with_original_rows(source)
+    return TableFile.read(dataset.name, source, kinds=setup.kinds if setup else None)
+
+
+def new_dataset(file: TableFile, uploaded_by: str | None = None) -> NewDataset:
+    description = TableDescription.of(file.name, file.table).model_dump(exclude={"name"})
+    reading = file.source.options.model_dump()
+    return NewDataset(file.name, file.source.content, reading, description, uploaded_by)

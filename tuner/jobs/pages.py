@@ -1,21 +1,25 @@
-"""The templates that the dashboard and the report share, and the report itself."""
+"""What the dashboard and the report share, which is runs and templates, and the report."""
 
+import threading
 from collections.abc import Callable
 from importlib.resources import files
 
 import jinja2
+from cachetools import LRUCache
 
 from tuner.engine.values import Json
-from tuner.jobs.diagnosis import job_diagnosis
 from tuner.jobs.results import stored_errors
-from tuner.jobs.views import JobView, job_view
+from tuner.jobs.views import JobView, job_diagnosis, job_view
 from tuner.plots import figures, model, particles, trainings
 from tuner.plots.plotted_run import Run
-from tuner.plots.stored import StoredRuns
 from tuner.store.database import Database
+from tuner.store.jobs import get_job
+from tuner.store.trials import list_trials
 from tuner.tuning.mistakes import Errors
 from tuner.utils import rounding
 from tuner.utils.option_names import in_page_terms
+
+_MOST_IN_MEMORY = 16
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -27,6 +31,26 @@ _TRAINING_FIGURES: dict[str, Callable[[Run], Json]] = {
 
 _MOST_REPORTED_TRIALS = 200
 _MOST_REPORTED_PARAMETERS = 24
+
+
+class StoredRuns:
+    """A cache of recent jobs' runs, so that a page that follows one reads only its new trials."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._lock = db, threading.Lock()
+        self._known: LRUCache[int, tuple[int, Run]] = LRUCache(_MOST_IN_MEMORY)
+
+    def get(self, job_id: int) -> Run:
+        with self._lock:
+            seen, run = self._known.get(job_id, (0, None))
+            news = list_trials(self._db, job_id, seen, finished_only=True)
+            if news or run is None:
+                job = get_job(self._db, job_id)
+                finished = [*(run.trials if run else []), *(new.trial for new in news)]
+                metric = job.settings.get("metric") or "score"
+                run = Run.seen_by(None, job.read_plan(), metric, finished)
+                self._known[job_id] = news[-1].revision if news else seen, run
+            return run
 
 
 def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:

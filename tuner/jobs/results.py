@@ -1,17 +1,34 @@
-"""What a finished job has: its table and its model, and how that errs."""
+"""Loading what a finished job has stored, with a cache of models for the server."""
 
-from tuner.errors import ConflictError
-from tuner.jobs.create import stored_file
-from tuner.jobs.loading import load_model
+import io
+import threading
+import zlib
+from collections.abc import Callable, Hashable
+from functools import partial
+
+import joblib
+from cachetools import LRUCache, cached
+
+from tuner.errors import ConflictError, describe
+from tuner.jobs.datasets import stored_file
+from tuner.jobs.predicting import LoadedModel
+from tuner.jobs.views import job_view, model_file
+from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.store.database import Database
 from tuner.store.files import read_split
-from tuner.store.jobs import get_job, job_id_of
+from tuner.store.jobs import get_job, job_id_of, model_state
+from tuner.store.releases import current_release, read_release
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.preparation.splits import Partition
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
+
+Model = TableClassifier | TableRegressor
+
+_BYTES_FOR_A_PICKLED_BYTE = 3
+"""LightGBM keeps its trees both as text and as objects."""
 
 
 def finished_job(db: Database, job: int | str) -> FinishedJob:
@@ -21,13 +38,13 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
     assert stored.dataset_id is not None
     setup = Setup.model_validate(stored.settings)
     return FinishedJob(
-        job_id,
-        stored_file(db, stored.dataset_id, setup),
-        stored.settings,
-        Summary.model_validate(stored.summary),
         model,
-        [each.trial for each in list_trials(db, job_id, finished_only=True)],
-        Partition.from_bytes(read_split(db, job_id)).held_out,
+        Summary.model_validate(stored.summary),
+        id=job_id,
+        file=stored_file(db, stored.dataset_id, setup),
+        settings=stored.settings,
+        trials=[each.trial for each in list_trials(db, job_id, finished_only=True)],
+        held_out=Partition.from_bytes(read_split(db, job_id)).held_out,
     )
 
 
@@ -36,10 +53,57 @@ def stored_errors(db: Database, job_id: int) -> Errors | None:
     return Errors.model_validate(stored) if stored else None
 
 
-def job_errors(db: Database, job_id: int) -> Errors:
-    """Return how a job's model errs, or raise `ConflictError` if it has no verdict."""
-    if not (errors := stored_errors(db, job_id)):
-        raise ConflictError(
-            f"Job {job_id} has no verdict that shows how its model errs. Tune it with one."
-        )
-    return errors
+def load_model(db: Database, job_id: int) -> Model:
+    """Load a job's model, or raise `ConflictError` if it has none that loads."""
+    return _of_job(db, job_id)[0].model
+
+
+class LoadedModels:
+    """A cache of the models that were used last, which takes about `most_bytes` at most.
+
+    Each call asks the database which model is meant, so that none is ever stale.
+    """
+
+    def __init__(self, db: Database, most_bytes: int) -> None:
+        self._db = db
+        kept: LRUCache[Hashable, tuple[LoadedModel, int]]
+        kept = LRUCache(most_bytes, getsizeof=lambda entry: entry[1])
+        # With a condition, callers that want the same model wait for one load.
+        keeping = cached(kept, key=lambda key, _: key, condition=threading.Condition())
+        self._kept = keeping(_call)
+
+    def of_job(self, job_id: int) -> LoadedModel:
+        key = job_id, model_state(self._db, job_id)
+        return self._kept(key, partial(_of_job, self._db, job_id))[0]
+
+    def published_as(self, name: str) -> LoadedModel:
+        release_id = current_release(self._db, name)
+        advice = f"Publish a new job as {name!r}."
+
+        def load() -> tuple[LoadedModel, int]:
+            if not (content := read_release(self._db, release_id)):  # rolled back this moment
+                return self.published_as(name), 0
+            return _loaded(content, [], advice)
+
+        return self._kept(release_id, load)[0]
+
+
+def _call(key: Hashable, load: Callable[[], tuple[LoadedModel, int]]) -> tuple[LoadedModel, int]:
+    return load()
+
+
+def _of_job(db: Database, job_id: int) -> tuple[LoadedModel, int]:
+    advice = f"Resume job {job_id} with one more trial to fit it again."
+    return _loaded(model_file(db, job_id), job_view(db, job_id).model_notes, advice)
+
+
+def _loaded(content: bytes, notes: list[str], advice: str) -> tuple[LoadedModel, int]:
+    """Unpickle a model, and return it with an estimate of the bytes that it takes in memory."""
+    try:
+        pickled = zlib.decompress(content)
+        model: Model = joblib.load(io.BytesIO(pickled))  # only our own workers write these
+    except Exception as error:
+        reason = f"Its model does not load with the libraries installed here ({describe(error)})."
+        raise ConflictError(f"{reason} {advice}") from None
+    cut = getattr(model, "threshold_", None), getattr(model, "positive_class_", None)
+    return LoadedModel(model, notes, *cut), _BYTES_FOR_A_PICKLED_BYTE * len(pickled)

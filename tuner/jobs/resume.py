@@ -4,11 +4,12 @@ import math
 from typing import TYPE_CHECKING, get_args
 
 from tuner.engine.plan import RuleStop, StopReason
+from tuner.engine.values import Json
 from tuner.errors import ConflictError, InputError
 from tuner.store.database import Database
 from tuner.store.jobs import LockedJob, locked_job
 from tuner.store.leases import Lease
-from tuner.store.records import NO_RESULT, Budgets, StoredJob
+from tuner.store.records import NO_RESULT, StoredJob
 from tuner.tuning.report import FINAL_CODES
 from tuner.tuning.settings import Budget
 
@@ -60,13 +61,13 @@ def _set_goal(locked: LockedJob, budget: Budget | None) -> bool:
     if budget is None:
         if not _needs_finishing(job):
             return False
-        locked.set_finish_reason(job.finish_reason or _why_the_search_ended(job))
+        locked.update({"finish_reason": job.finish_reason or _why_the_search_ended(job)})
         return True
-    if budgets := _new_budgets(job, budget):
-        locked.set_budgets(budgets)
-    elif job.finish_reason != "finished_early":  # only that leaves some budget to go on with
+    budgets = _new_budgets(job, budget)
+    # Only a job that was finished early has some budget left to go on with.
+    if not budgets and job.finish_reason != "finished_early":
         return False
-    locked.set_finish_reason(None)
+    locked.update(budgets | {"finish_reason": None})
     return True
 
 
@@ -93,8 +94,8 @@ def _why_the_search_ended(job: StoredJob) -> StopReason:
     return "time_budget" if job.seconds >= (job.time_budget or math.inf) else "finished_early"
 
 
-def _new_budgets(job: StoredJob, asked: Budget) -> Budgets | None:
-    """Return the job's new budgets, or None if they stay as they are."""
+def _new_budgets(job: StoredJob, asked: Budget) -> Json:
+    """Return the job's new budgets, or nothing if they stay as they are."""
     if job.kind == "search":
         raise ConflictError(f"Job {job.id} is a PSOSearchCV. Run its program again to resume it.")
     if asked.n_trials in (None, job.n_trials) and asked.time_budget in (None, job.time_budget):
@@ -103,7 +104,7 @@ def _new_budgets(job: StoredJob, asked: Budget) -> Budgets | None:
                 f"Job {job.id} has used its budget. {NO_RESULT[job.stop_reason]} To go on, mend "
                 "the cause and raise the budget."
             )
-        return None
+        return {}
     if job.stop_reason in _FINAL_STOPS:
         raise ConflictError(
             f"Job {job.id} stopped by {job.stop_reason!r}, which no budget changes."
@@ -114,10 +115,10 @@ def _new_budgets(job: StoredJob, asked: Budget) -> Budgets | None:
     # The other budget goes if it is used up, or it would end the job again at once.
     has_trials = job.n_trials is None or job.trials_done < job.n_trials
     has_time = job.stop_reason != "time_budget" and job.seconds < (job.time_budget or 0)
-    budgets = Budgets(
-        asked.n_trials or (job.n_trials if has_trials else None),
-        asked.time_budget or (job.time_budget if has_time else None),
-    )
-    if budgets.n_trials is None and job.read_plan().swarm.needs_trial_budget:
+    budgets = {
+        "n_trials": asked.n_trials or (job.n_trials if has_trials else None),
+        "time_budget": asked.time_budget or (job.time_budget if has_time else None),
+    }
+    if budgets["n_trials"] is None and job.read_plan().swarm.needs_trial_budget:
         raise InputError("Its inertia schedule needs a number of trials, so raise that too.")
     return budgets

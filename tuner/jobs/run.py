@@ -1,40 +1,30 @@
 """Running a stored job from wherever it stands to its end."""
 
+import operator
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from tuner.engine.plan import Plan
+from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
-from tuner.jobs.create import stored_file
+from tuner.jobs.datasets import stored_file
 from tuner.jobs.results import finished_job
+from tuner.jobs.views import job_views
 from tuner.store.files import read_split
 from tuner.store.leases import Lease
-from tuner.store.records import JobResult, JobStatus, StoredJob
+from tuner.store.records import JobStatus, StoredJob
 from tuner.store.trials import list_trials
 from tuner.study.state import StudyState
-from tuner.tables.warnings import JobWarning
-from tuner.tuning.job import Result, tune_prepared
+from tuner.tuning.finished import Result
+from tuner.tuning.job import tune_prepared
 from tuner.tuning.preparation.splits import Partition
 from tuner.tuning.prepared import Prepared, PreviousModel, Setup, restore
 from tuner.tuning.renewal import previous_model
-from tuner.tuning.report import DELIVERY_CODES, Summary
+from tuner.tuning.report import DELIVERY_CODES
 from tuner.tuning.resources import Listener, PausedError, Resources
-from tuner.tuning.scores import Verdict
-
-
-@dataclass(frozen=True)
-class Ending:
-    """How a job's run ended. It is stored in a step of its own, which can be tried again."""
-
-    lease: Lease
-    study: StudyState
-    status: JobStatus
-    result: JobResult | None = None
-    error: str | None = None
-
-    def store(self) -> None:
-        self.lease.release(self.status, self.result, error=self.error)
-        self.study.detach()
+from tuner.tuning.search import family_bests
 
 
 def run_job(
@@ -43,10 +33,12 @@ def run_job(
     listener: Listener,
     prepared: Prepared | None = None,
     began: float | None = None,
-) -> Ending:
-    """Run a job until it succeeds, fails or pauses, unless its lease or the database is lost.
+    persist: Callable[[Callable[[], None]], None] = operator.call,
+) -> StudyState:
+    """Run a job until it succeeds, fails or pauses, store that, and return its search.
 
-    A caller that has just `prepared` the job passes that on, with when the user `began` to wait.
+    It raises if the lease or the database is lost. A caller that has just `prepared` the job passes
+    that on, with when the user `began` to wait. `persist` makes the last write, and may repeat it.
     """
     job, began, study = lease.job, began or time.monotonic(), _study_to_run(lease)
 
@@ -55,43 +47,35 @@ def run_job(
         listener.on_tick()
 
     try:
-        prepared, watched = (
-            prepared or _restored(lease, study.plan),
-            replace(listener, on_tick=on_tick),
-        )
-        result = tune_prepared(
-            prepared, study, resources, watched, began, _result_so_far(job), lease
-        )
+        prepared = prepared or _restored(lease, study.plan)
+        watched, [earlier] = replace(listener, on_tick=on_tick), job_views(lease.db, [job])
+        result = tune_prepared(prepared, study, resources, watched, began, earlier, lease)
         status: JobStatus = "cancelled" if study.stop_reason == "cancelled" else "succeeded"
-        return Ending(lease, study, status, _to_store(result, job))
+        persist(partial(lease.release, status, **_to_store(result, job, study)))
     except (TakenOverError, StoreError):
         raise
     except PausedError:
-        return Ending(lease, study, "queued")
+        persist(partial(lease.release, "queued"))
     except Exception as error:
-        return Ending(lease, study, "failed", error=describe(error))
+        persist(partial(lease.release, "failed", error=describe(error)))
+    study.detach()
+    return study
 
 
-def _result_so_far(job: StoredJob) -> Result:
-    return Result(
-        summary=Summary.model_validate(job.summary or {}),
-        verdict=Verdict.model_validate(job.verdict) if job.verdict else None,
-        warnings=[JobWarning.model_validate(warning) for warning in job.warnings],
-    )
-
-
-def _to_store(result: Result, job: StoredJob) -> JobResult:
-    """How the model errs is stored with the summary, but is too long for a job's view."""
-    summary = (job.summary or {}) | result.summary.model_dump()
-    if result.model is None:
-        return JobResult(summary)
+def _to_store(result: Result | None, job: StoredJob, study: StudyState) -> Json:
+    """Return what a result changes in its job. Without one, the last model and verdict stay."""
+    if result is None:
+        families = [each.model_dump() for each in family_bests(study)]
+        return {"summary": (job.summary or {}) | {"families": families}}
+    # How the model errs is stored with the summary, but is too long for a job's view.
+    errors = {"errors": result.errors and result.errors.model_dump()}
     lasting = [warning for warning in job.warnings if warning["code"] not in DELIVERY_CODES]
-    return JobResult(
-        summary | {"errors": result.errors and result.errors.model_dump()},
-        result.model.to_bytes(),
-        result.verdict.model_dump() if result.verdict else None,
-        lasting + [warning.model_dump() for warning in result.warnings],
-    )
+    return {
+        "model": result.model.to_bytes(),
+        "summary": (job.summary or {}) | result.summary.model_dump() | errors,
+        "verdict": result.verdict and result.verdict.model_dump(),
+        "warnings": lasting + [warning.model_dump() for warning in result.warnings],
+    }
 
 
 def _study_to_run(lease: Lease) -> StudyState:

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Literal
 from tuner.engine.front import Front
 from tuner.engine.trial import TrialStatus
 from tuner.engine.trial_table import trial_table
-from tuner.errors import NotFoundError, blaming
+from tuner.errors import ConflictError, NotFoundError, blaming
 from tuner.jobs import views
 from tuner.jobs.resume import requeue
 from tuner.jobs.views import JobView, KeyView, ModelView, NewKeyView, ParticleView
 from tuner.store import credentials, files, jobs, releases
 from tuner.store.database import Database
-from tuner.store.records import DatasetFilter, JobFilter, JobStatus
+from tuner.store.records import JobFilter, JobStatus
 from tuner.store.trials import get_trials, list_trials
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.report import TrialView
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
     from tuner.export.files import ScriptFiles
     from tuner.jobs.datasets import DatasetView
     from tuner.jobs.limits import Limits
-    from tuner.jobs.loading import LoadedModels
     from tuner.jobs.predicting import Prediction
-    from tuner.jobs.requests import StudySettings, TuneRequest
+    from tuner.jobs.results import LoadedModels
+    from tuner.jobs.submit import StudySettings, TuneRequest
     from tuner.swarm.diagnosis import Diagnosis
     from tuner.tables.frames import JsonRows
     from tuner.tuning.mistakes import Errors
@@ -87,7 +87,7 @@ class Service:
     ) -> "list[DatasetView]":
         from tuner.jobs.datasets import DatasetView
 
-        found = files.list_datasets(self.db, DatasetFilter(uploaded_by, name), limit, after)
+        found = files.list_datasets(self.db, uploaded_by, name, limit, after)
         return list(map(DatasetView.of_stored, found))
 
     def dataset(self, dataset: int) -> "DatasetView":
@@ -175,9 +175,7 @@ class Service:
         return views.particle_views(self.db, job, after, limit)
 
     def diagnosis(self, job: int) -> "Diagnosis":
-        from tuner.jobs.diagnosis import job_diagnosis
-
-        return job_diagnosis(self.db, job)
+        return views.job_diagnosis(self.db, job)
 
     def trials_csv(self, job: int) -> str:
         from tuner.tables.export import to_csv
@@ -196,15 +194,19 @@ class Service:
     # A job's model
 
     def errors(self, job: int) -> "Errors":
-        from tuner.jobs.results import job_errors
+        from tuner.jobs.results import stored_errors
 
-        return job_errors(self.db, job)
+        if errors := stored_errors(self.db, job):
+            return errors
+        raise ConflictError(
+            f"Job {job} has no verdict that shows how its model errs. Tune it with one."
+        )
 
     def model_file(self, job: int, format: Literal["joblib", "mlflow"] = "joblib") -> bytes:
         if format == "joblib":
             return views.model_file(self.db, job)
         from tuner.export.mlflow_model import zipped_for_mlflow
-        from tuner.jobs.loading import load_model
+        from tuner.jobs.results import load_model
 
         return zipped_for_mlflow(load_model(self.db, job))
 
@@ -230,8 +232,8 @@ class Service:
         interval: float | None = None,
         **reading: object,
     ) -> "Prediction":
-        from tuner.jobs.loading import LoadedModels
         from tuner.jobs.predicting import Prediction
+        from tuner.jobs.results import LoadedModels
         from tuner.tables.reading.grid import Source
 
         options = ReadingOptions.model_validate(reading)

@@ -1,22 +1,52 @@
-"""Storing the jobs that come to the service, within its limits and each only once."""
+"""The requests that start a job or a study, and storing what they ask for."""
 
 import json
 from dataclasses import replace
+from pathlib import PurePath
 
+from pydantic import Field
+
+from tuner.engine.objectives import Direction
 from tuner.errors import InputError, blaming
-from tuner.jobs.create import new_job, stored_file
+from tuner.jobs.datasets import new_dataset, stored_file
 from tuner.jobs.limits import Limits
-from tuner.jobs.requests import StudySettings, TuneRequest
 from tuner.jobs.results import finished_job
 from tuner.store.database import Database
 from tuner.store.jobs import Submission, queue_length
+from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.study.planning import make_plan
-from tuner.tuning.finished import FinishedJob
+from tuner.tables.file import TableFile
+from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import swarm_warnings
+from tuner.tuning.prepared import Prepared
 from tuner.tuning.request import PreparedRequest, prepare_request
+from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson, TuneSettings
 from tuner.utils.access import Person
+
+DEFAULT_LEASE_SECONDS = 600.0
+
+
+class StudySettings(JobSettings):
+    """A study whose trials the caller evaluates."""
+
+    space: SpaceJson
+    direction: Direction | dict[str, Direction] = Field(
+        default="maximize", description="An object names up to four objectives."
+    )
+    max_steps: MaxSteps = None
+    lease_seconds: Seconds = Field(
+        default=DEFAULT_LEASE_SECONDS,
+        description="How long a trial may go untold and unrenewed before it is handed out again.",
+    )
+    join: bool = Field(default=False, description="Join the study of this name, if there is one.")
+
+
+class TuneRequest(TuneSettings):
+    """A job that tunes a model on an uploaded table. Without a budget it runs 60 trials."""
+
+    dataset: int = Field(strict=False)
 
 
 def submit(
@@ -75,3 +105,20 @@ def _new_study(request: StudySettings) -> NewJob:
     settings = {"lease_seconds": request.lease_seconds}
     warnings = [warning.model_dump() for warning in swarm_warnings(plan)]
     return NewJob("study", request.name or "study", plan, settings, warnings)
+
+
+def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJob:
+    return NewJob(
+        kind="table",
+        name=settings.name or f"{PurePath(file.name).stem}: {prepared.setup.target}",
+        plan=prepared.plan,
+        settings=recorded_settings(settings, prepared.setup),
+        warnings=[warning.model_dump() for warning in prepared.warnings],
+        split=prepared.partition.to_bytes(),
+        priority=settings.priority,
+    )
+
+
+def start_here(db: Database, file: TableFile, settings: TuneSettings, prepared: Prepared) -> Lease:
+    """Store a job that this process will run."""
+    return lease_new(db, new_job(file, settings, prepared), new_dataset(file))

@@ -6,20 +6,24 @@ from typing import Generic, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from tuner.engine.objectives import Objectives
+from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import ConflictError
 from tuner.store import files
 from tuner.store.database import Database
-from tuner.store.jobs import get_job
+from tuner.store.jobs import get_job, succeeded_jobs
 from tuner.store.records import LARGEST_ID, NO_RESULT, JobKind, JobStatus, StoredJob
 from tuner.store.releases import Release, published_names
-from tuner.store.trials import get_trials, particle_steps
+from tuner.store.trials import get_trials, list_trials, particle_steps
 from tuner.store.turns import queue_places
+from tuner.swarm.diagnosis import Diagnosis, diagnose
 from tuner.tuning.report import FINAL_CODES, Paragraph, Report, TrialView
 from tuner.tuning.scores import Label
 from tuner.utils.access import Role
 
 Item = TypeVar("Item")
+
+_MOST_REPEATS = 50
 
 
 class Page(BaseModel, Generic[Item]):
@@ -259,3 +263,35 @@ def model_file(db: Database, job_id: int) -> bytes:
     if not (content := files.read_model(db, job_id)):
         raise ConflictError(f"Job {job_id} has no model yet: its status is {job.status}.")
     return content
+
+
+def job_diagnosis(db: Database, job_id: int, trials: list[Trial] | None = None) -> Diagnosis:
+    """Diagnose a stored job's search. A caller that has its trials already can pass them."""
+    job = get_job(db, job_id)
+    if trials is None:
+        trials = [stored.trial for stored in list_trials(db, job_id)]
+    in_order = sorted(trials, key=lambda trial: trial.number)
+    diagnosis = diagnose(job.read_plan(), in_order, _repeats(db, job))
+    if job.status in ("queued", "running"):  # of course it is still improving
+        findings = [found for found in diagnosis.findings if found.code != "still_improving"]
+        return Diagnosis(diagnosis.rounds, findings)
+    return diagnosis
+
+
+def _repeats(db: Database, job: StoredJob) -> list[float]:
+    """Return the best scores of the jobs on the same table that differ only in their seed."""
+
+    def without_seed(each: StoredJob) -> object:
+        # Jobs from earlier releases have a digest of their request among their settings.
+        apart = {"seed": None, "name": None, "digest": None, "priority": None}
+        return each.plan | apart, each.settings | apart, each.n_trials, each.finish_reason
+
+    others = succeeded_jobs(db, job.dataset_id, _MOST_REPEATS) if job.dataset_id else []
+    by_seed = {
+        each.plan["seed"]: each.best_score
+        for each in others
+        if without_seed(each) == without_seed(job)
+    }
+    return [
+        score for seed, score in by_seed.items() if seed != job.plan["seed"] and score is not None
+    ]

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
-from tuner.store.records import LARGEST_ID, DatasetFilter, NewDataset, StoredDataset
+from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
 from tuner.store.rows import ids_by_name, read_parts, storable_id, write_parts
 from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
 
@@ -51,16 +51,21 @@ def get_dataset(db: Database, dataset_id: int) -> StoredDataset:
 
 
 def list_datasets(
-    db: Database, wanted: DatasetFilter, limit: int | None, after: int | None = None, skip: int = 0
+    db: Database,
+    uploaded_by: str | None,
+    name: str | None,
+    limit: int | None,
+    after: int | None = None,
+    skip: int = 0,
 ) -> list[StoredDataset]:
     """List tables, newest first. `after` leaves out that id and all newer ones."""
     rows = sa.select(datasets.c.id, datasets.c.name).order_by(datasets.c.id.desc())
     if after is not None:
         rows = rows.where(datasets.c.id < min(after, LARGEST_ID))
-    if wanted.uploaded_by is not None:
-        rows = rows.filter_by(uploaded_by=wanted.uploaded_by)
+    if uploaded_by is not None:
+        rows = rows.filter_by(uploaded_by=uploaded_by)
     with db.read() as connection:
-        ids = ids_by_name(connection, rows, wanted.name, skip, limit)
+        ids = ids_by_name(connection, rows, name, skip, limit)
         query = sa.select(datasets).where(datasets.c.id.in_(ids)).order_by(datasets.c.id.desc())
         return [StoredDataset(**row._asdict()) for row in connection.execute(query)]
 

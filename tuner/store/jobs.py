@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from tuner.engine.plan import StopReason
+from tuner.engine.values import Json
 from tuner.errors import ConflictError
 from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.leases import Lease
-from tuner.store.records import LARGEST_ID, Budgets, JobFilter, JobStatus, NewJob, StoredJob
+from tuner.store.records import LARGEST_ID, JobFilter, JobStatus, NewJob, StoredJob
 from tuner.store.releases import withdraw_releases_of
 from tuner.store.rows import (
     add_job,
@@ -184,14 +184,10 @@ class LockedJob:
         """Return whether the request with this key has been done. If not, remember it as done."""
         return KeyedRequest(retry_key, f"job {self.job.id}", content).is_repeat(self._connection)
 
-    def set_finish_reason(self, reason: StopReason | None) -> None:
-        """Have the job run no more trials and end with this reason, or go on if it is None."""
-        update_job(self._connection, self.job.id, finish_reason=reason)
-        self.job = replace(self.job, finish_reason=reason)
-
-    def set_budgets(self, budgets: Budgets) -> None:
-        update_job(self._connection, self.job.id, **vars(budgets))
-        self.job = replace(self.job, **vars(budgets))
+    def update(self, values: Json) -> None:
+        """Change columns of the job, such as its budgets or its `finish_reason`."""
+        update_job(self._connection, self.job.id, **values)
+        self.job = replace(self.job, **values)
 
     def reopen_study(self) -> None:
         hand_over(self._connection, self.job, "running")
@@ -205,12 +201,6 @@ class LockedJob:
         """Lease the job to this process, taking it from whoever has it."""
         return Lease(self._db, self._connection, self.job, crashes=0, turn_at=None)
 
-    def cancel(self) -> None:
-        if self.job.status in ("succeeded", "failed"):
-            raise ConflictError(f"Job {self.job.id} has already {self.job.status}.")
-        hand_over(self._connection, self.job, "cancelled", stop_reason="cancelled")
-        announce_open_trials(self._connection, self.job)
-
 
 @contextmanager
 def locked_job(db: Database, job_id: int) -> Iterator[LockedJob]:
@@ -219,9 +209,14 @@ def locked_job(db: Database, job_id: int) -> Iterator[LockedJob]:
 
 
 def cancel_job(db: Database, job_id: int, retry_key: str | None = None) -> None:
-    with locked_job(db, job_id) as locked:
-        if not locked.is_repeat(retry_key, "cancel"):
-            locked.cancel()
+    with db.exclusive() as connection:
+        locked = LockedJob(db, connection, job_id)
+        if locked.is_repeat(retry_key, "cancel"):
+            return
+        if locked.job.status in ("succeeded", "failed"):
+            raise ConflictError(f"Job {job_id} has already {locked.job.status}.")
+        hand_over(connection, locked.job, "cancelled", stop_reason="cancelled")
+        announce_open_trials(connection, locked.job)
 
 
 def delete_job(db: Database, job_id: int) -> None:

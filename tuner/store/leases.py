@@ -11,7 +11,7 @@ from tuner.errors import NotFoundError, StoreError, TakenOverError
 from tuner.store.database import Database
 from tuner.store.files import add_temporary_dataset
 from tuner.store.owners import Owner
-from tuner.store.records import JobResult, JobStatus, NewDataset, NewJob, StoredJob
+from tuner.store.records import JobStatus, NewDataset, NewJob, StoredJob
 from tuner.store.rows import (
     add_job,
     find_job,
@@ -69,24 +69,14 @@ class Lease:
         if self._lost:
             raise self._lost
 
-    def release(
-        self, status: JobStatus, result: JobResult | None = None, *, error: str | None = None
-    ) -> None:
-        """Store the job's new status and any result, and give up the lease."""
+    def release(self, status: JobStatus, model: bytes | None = None, **columns: object) -> None:
+        """Store the job's new status, any new model and other columns, and give up the lease."""
         with self._locked() as (connection, job):
-            if result:
-                update_job(connection, job.id, summary=result.summary)
-            if result and result.model is not None:
-                write_parts(connection, model_parts, job.id, result.model)
-                update_job(
-                    connection,
-                    job.id,
-                    verdict=result.verdict,
-                    warnings=result.warnings,
-                    model_version=job.model_version + 1,
-                )
+            if model is not None:
+                write_parts(connection, model_parts, job.id, model)
+                columns["model_version"] = job.model_version + 1
             stop_reason = "cancelled" if status == "cancelled" else job.stop_reason
-            hand_over(connection, job, status, stop_reason=stop_reason, error=error, turn_at=Now())
+            hand_over(connection, job, status, stop_reason=stop_reason, turn_at=Now(), **columns)
         self._is_released = True
 
     def abandon(self) -> None:

@@ -61,28 +61,6 @@ class JobFilter:
 
 
 @dataclass(frozen=True)
-class DatasetFilter:
-    uploaded_by: str | None = None
-    name: str | None = None
-
-
-@dataclass(frozen=True)
-class Budgets:
-    n_trials: int | None
-    time_budget: float | None
-
-
-@dataclass(frozen=True)
-class JobResult:
-    """The results that a table's job stores. Without a model, its last model and verdict stay."""
-
-    summary: Json
-    model: bytes | None = None
-    verdict: Json | None = None
-    warnings: list[Json] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class StoredJob:
     """A job's row. `schema.jobs` says what the columns mean."""
 

@@ -1,7 +1,7 @@
-"""A table's job that has its model, whether a database or a `TuneResult` holds it."""
+"""The result of a table's job, whether a database or a `TuneResult` holds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
@@ -13,24 +13,36 @@ from tuner.engine.values import Json, Params
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.spaces import FAMILY
 from tuner.tables.file import TableFile
+from tuner.tables.warnings import JobWarning
+from tuner.tuning.mistakes import Errors
 from tuner.tuning.preparation.target import labelled_rows
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
+from tuner.tuning.scores import Verdict
 from tuner.tuning.settings import TuneSettings
 
 _BEST_INHERITED = 3
 
 
 @dataclass(frozen=True)
-class FinishedJob:
-    """All that it takes to export a job's model, or to start another job from it."""
+class Result:
+    """What a table's job delivers. `Report` is the view of it that people and programs read."""
+
+    model: TableClassifier | TableRegressor
+    summary: Summary
+    verdict: Verdict | None = None
+    errors: Errors | None = None
+    warnings: list[JobWarning] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinishedJob(Result):
+    """A result with what it was made from, to export its model or start another job from it."""
 
     id: int | None
     file: TableFile
     settings: Json
     """The settings that it was asked for, with the fields of its `Setup`."""
-    summary: Summary
-    model: TableClassifier | TableRegressor
     trials: Sequence[Trial]
     held_out: Indices
     """The rows of its `frame` that its search never saw."""

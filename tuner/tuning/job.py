@@ -3,7 +3,6 @@
 import math
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from functools import partial
 
 from joblib import cpu_count
@@ -11,36 +10,22 @@ from joblib import cpu_count
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.spaces import FAMILY
 from tuner.study.state import StudyState
-from tuner.tables.warnings import JobWarning
 from tuner.tuning.assemble import assemble
 from tuner.tuning.evaluate import Evaluation, evaluate
+from tuner.tuning.finished import Result
 from tuner.tuning.fitting import TableEvaluator
-from tuner.tuning.mistakes import Errors
 from tuner.tuning.out_of_fold import InMemory, OutOfFoldPredictions, PredictionStorage
 from tuner.tuning.outer_folds import search_outer_folds
 from tuner.tuning.plan_fits import FitPlan, plan_fits, seconds_to_reserve
 from tuner.tuning.prepared import Prepared
-from tuner.tuning.report import BlendMember, Summary
+from tuner.tuning.report import BlendMember, Report, Summary
 from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.run_fits import Fitted, can_fit, run_fits
-from tuner.tuning.scores import Verdict
 from tuner.tuning.search import family_bests, search
 from tuner.tuning.select import MOST_MEMBERS, select
 from tuner.workers.calls import Workers
 from tuner.workers.edited_code import sending_edited_code
 from tuner.workers.placement import place
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a job has delivered. A job that has not delivered yet has the empty one."""
-
-    model: TableClassifier | TableRegressor | None = None
-    """None where it is only stored, and has not been loaded."""
-    summary: Summary = field(default_factory=Summary)
-    verdict: Verdict | None = None
-    errors: Errors | None = None
-    warnings: list[JobWarning] = field(default_factory=list)
 
 
 def tune_prepared(
@@ -49,15 +34,15 @@ def tune_prepared(
     resources: Resources,
     listener: Listener,
     began: float,
-    earlier: Result | None = None,
+    earlier: Report | None = None,
     storage: PredictionStorage | None = None,
-) -> Result:
+) -> Result | None:
     """Run a job from wherever its study stands, on workers of its own.
 
-    `began` is when the user began to wait, by `time.monotonic`. A job that is extended passes its
-    `earlier` result. If that stays, the result has no model, and only its `families` are new.
+    `began` is when the user began to wait, by `time.monotonic`. A stored job passes the report
+    of its `earlier` result, and gets None if that result stays.
     """
-    earlier, storage = earlier or Result(), storage or InMemory()
+    storage = storage or InMemory()
     start_up = time.monotonic() - began
 
     def run(began: float) -> Result | None:
@@ -69,16 +54,13 @@ def tune_prepared(
             return run_steps(prepared, study, workers, storage, earlier, resources, listener, began)
 
     try:
-        result = run(began)
+        return run(began)
     except KeyboardInterrupt:
         if not (listener.finishes_if_interrupted and study.best):
             raise
         study.interrupt()
         listener.on_stage("Interrupted. Keeping the best so far; interrupt again to give it up.")
-        result = run(time.monotonic() - start_up)  # as a resumed job that has no trials left
-    return result or Result(
-        summary=earlier.summary.model_copy(update={"families": family_bests(study)})
-    )
+        return run(time.monotonic() - start_up)  # as a resumed job that has no trials left
 
 
 def run_steps(
@@ -86,7 +68,7 @@ def run_steps(
     study: StudyState,
     workers: Workers,
     storage: PredictionStorage,
-    earlier: Result,
+    earlier: Report | None,
     resources: Resources,
     listener: Listener,
     began: float,
@@ -97,8 +79,8 @@ def run_steps(
     `earlier` one: fitted on fewer rows or rounds, or judged by a shorter search or not at all.
     """
     seconds = (prepared.plan.time_budget or math.inf) - (time.monotonic() - began)
-    on_tick, earlier_verdict = listener.on_tick, earlier.verdict
-    earlier_rows = earlier.summary.model_rows or 0
+    on_tick, earlier_verdict = listener.on_tick, earlier.verdict if earlier else None
+    earlier_rows = (earlier.model_rows if earlier else None) or 0
 
     def best_plan(predictions: OutOfFoldPredictions, within: float) -> FitPlan:
         """Select the best blend that can be fitted in so many seconds, and plan its fits."""
@@ -125,7 +107,7 @@ def run_steps(
         return None
 
     fitted = run_fits(plan, workers, deadline, earlier_rows, resources.fit_seconds, on_tick)
-    was_whole = all(warning.code != "short_fit" for warning in earlier.warnings)
+    was_whole = earlier and all(warning.code != "short_fit" for warning in earlier.warnings)
     if earlier_rows and (not fitted.has_heaviest or (fitted.is_cut_short and was_whole)):
         return None
 

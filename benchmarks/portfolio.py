@@ -8,7 +8,7 @@ import heapq
 import json
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import joblib
@@ -21,6 +21,7 @@ from tuner import Categorical, Float, Int
 from tuner.engine.arrays import Indices
 from tuner.engine.space import Space
 from tuner.engine.values import Params
+from tuner.models.calibration import Calibration
 from tuner.models.families import family_named
 from tuner.models.families.family import Dimensions
 from tuner.models.portfolio import UNTUNED_BOOSTING, settings_for
@@ -126,13 +127,15 @@ def _outcomes(
     table, task = evaluator.prepared.rows, evaluator.prepared.task
     with warnings.catch_warnings(action="ignore"):
         split = train, scored[0]
-        fitted = evaluator.fit(params, table, split, math.inf, _LONGEST_FIT, stops_by_test=True)
+        fitted = evaluator.fit(params, split, math.inf, _LONGEST_FIT, stops_by_test=True)
     parts, blocks = [table.take(rows) for rows in scored], fitted.blocks.values()
     inputs = [stacked([block.transformer.transform(rows.X) for block in blocks]) for rows in parts]
-    outputs = [task.output(fitted.model, X) for X in inputs]
-    calibration = task.calibration(outputs[0], parts[0])
+    outputs = [task.output(fitted.model, X, rows) for X, rows in zip(inputs, parts, strict=True)]
+    calibration = task.calibration(evaluator.prepared.metric, outputs[0], parts[0])
     values = [
-        calibration.probabilities(each.standardised) if calibration else each.values
+        calibration.probabilities(each.standardised)
+        if isinstance(calibration, Calibration)
+        else each.values
         for each in outputs
     ]
     return list(map(task.outcomes, values, parts)), fitted.seconds
@@ -145,13 +148,7 @@ def measure(file: Path, target: str, metric: str) -> tuple[bool, Array, Array, A
     order, rows = np.random.default_rng(0).permutation(len(prepared.rows)), len(prepared.rows)
     choosing, judging, train = np.split(order, [rows // 5, rows // 2])
     choosing, judging = choosing[:_MOST_SCORED], judging[:_MOST_SCORED]
-    shape = shape_of(
-        prepared.rows,
-        prepared.task,
-        list(prepared.recipe.kinds.values()),
-        prepared.metric,
-        len(train),
-    )
+    shape = replace(shape_of(prepared.rows, prepared.recipe, prepared.metric), rows=len(train))
     entries, evaluator = pool(), TableEvaluator(prepared)
     blank = [np.full((len(entries), len(each)), np.nan) for each in (choosing, judging)]
     found = Measured(prepared.task.n_classes > 0, blank[0], blank[1], np.full(len(entries), np.nan))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from tuner.engine import checks
 from tuner.engine.values import Json, plain
 from tuner.errors import InputError, TunerError, printable, unknown_name
-from tuner.models.families import AUTO, FAMILY_NAMES, OPTIONAL_NAMES
+from tuner.models.families import AUTO, FAMILY_NAMES, GLM, OPTIONAL_NAMES
 from tuner.models.families.family import Family
+from tuner.models.scorers import Scorer, name_of
 from tuner.study.planning import as_request
 from tuner.study.progress import ProgressBar
 from tuner.study.state import StudyState
@@ -30,7 +31,7 @@ from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import Report, TrialView
 from tuner.tuning.request import UnreadFile, prepare_request
 from tuner.tuning.resources import Listener, Resources
-from tuner.tuning.settings import COLUMN_OPTIONS, TuneSettings
+from tuner.tuning.settings import COLUMN_LISTS, COLUMN_OPTIONS, TuneSettings
 from tuner.utils.option_names import in_python_terms
 from tuner.workers.placement import prepare_place
 
@@ -80,7 +81,8 @@ def tune(
     **options
         The fields of a REST job, such as `time_budget`, `n_trials`, `model`, `metric`, `seed`,
         `drop`, `group` and `time_column`, and the options for reading a file, such as `missing`.
-        `model` may also be a `Family`, and `from_job` an earlier `TuneResult`.
+        `model` may also be a `Family`, `metric` a scikit-learn scorer object, and `from_job` an
+        earlier `TuneResult`.
 
     Returns
     -------
@@ -108,12 +110,15 @@ def tune(
         before = options.pop("from_job", None)
         if isinstance(before, TuneResult) and before._origin.family:
             options.setdefault("model", before._origin.family)
+        if isinstance(before, TuneResult) and before._origin.scorer and "costs" not in options:
+            options.setdefault("metric", before._origin.scorer)
+        scorer = _own_scorer(options)
         own, earlier = _own_family(options), _earlier(before, db)
         settings, reading = _parsed({"target": target, **options})
         prepare_place(size, cluster, "tuner.tuning.preload")
         name, content = name_and_content(table)
         request = prepare_request(
-            UnreadFile(name, Source(content, reading)), settings, earlier, own
+            UnreadFile(name, Source(content, reading)), settings, earlier, own, scorer
         )
     settings, file, prepared = request.settings, request.file, request.prepared
     for warning in prepared.warnings if progress else []:
@@ -121,7 +126,7 @@ def tune(
     resources = Resources(size, cluster)
     recorded = recorded_settings(settings, prepared.setup)
     held_out = tuple(prepared.partition.held_out.tolist())
-    origin = Origin(name, file.source, recorded, own, _digest(db), held_out)
+    origin = Origin(name, file.source, recorded, own, _digest(db), held_out, scorer)
     with ProgressBar(prepared.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)
         if db is None:
@@ -138,7 +143,7 @@ def _in_memory(
     assert study.best
     study.detach()
     report = Report(
-        **prepared.setup.model_dump(exclude={"threshold"}),
+        **prepared.setup.model_dump(exclude={"threshold", "direction"}),
         **dict(result.summary),
         direction=study.plan.direction,
         seed=study.plan.seed,
@@ -189,12 +194,23 @@ def _own_family(options: dict[str, object]) -> Family | None:
     """Take the user's own `Family` out of the options, and leave its name there."""
     if not isinstance(family := options.get("model"), Family):
         if hasattr(family, "fit"):
-            raise InputError("To tune your own estimator, wrap it in a tuner.Family with a space.")
+            raise InputError(
+                "To tune your own estimator, wrap it in a tuner.Family with a space. "
+                "One of scikit-learn's can also be given by its name."
+            )
         return None
-    if family.name in (AUTO, *FAMILY_NAMES, *OPTIONAL_NAMES):
+    if family.name in (AUTO, GLM, *FAMILY_NAMES, *OPTIONAL_NAMES):
         raise InputError(f"The name {family.name!r} is taken. Give your family another.")
     options["model"] = family.name
     return family
+
+
+def _own_scorer(options: dict[str, object]) -> Scorer | None:
+    """Take the user's scorer object out of the options, and leave its name there."""
+    if not callable(scorer := options.get("metric")):
+        return None
+    options["metric"] = name_of(scorer)
+    return scorer
 
 
 def _digest(db: str | os.PathLike[str] | None) -> str | None:
@@ -224,10 +240,16 @@ def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
         raise unknown_name("option", name, known, list_all=True)
     if not isinstance(given["target"], str | int | None):
         raise InputError("The target must be the name of one of the table's columns.")
-    if not isinstance(given.get("weight"), str | int | None):
-        raise InputError("weight must be the name of the column that holds the weights.")
+    for name, content in {"weight": "weights", "exposure": "exposure"}.items():
+        if not isinstance(given.get(name), str | int | None):
+            raise InputError(f"{name} must be the name of the column that holds the {content}.")
     given = as_request(given)
-    for name in ("drop", "keep", "missing", "category", "number"):
+    if isinstance(costs := given.get("costs"), Mapping):  # classes may be numbers or flags
+        given["costs"] = {
+            str(truth): {str(k): v for k, v in each.items()} if isinstance(each, Mapping) else each
+            for truth, each in costs.items()
+        }
+    for name in (*COLUMN_LISTS, "missing", "category", "number"):
         if name in given:
             is_many = isinstance(given[name], Iterable) and not isinstance(given[name], str)
             given[name] = list(map(str, given[name] if is_many else [given[name]]))

@@ -12,6 +12,7 @@ from tuner.engine.values import Json
 from tuner.errors import printable
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.families.family import Family
+from tuner.models.scorers import Scorer
 from tuner.study.study import Study
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
@@ -33,6 +34,7 @@ class Origin:
     family: Family | None
     db: str | None
     held_out: tuple[int, ...] = ()
+    scorer: Scorer | None = None
 
 
 @dataclass(repr=False)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import (
-    cohen_kappa_score,
     get_scorer,
     get_scorer_names,
+    hinge_loss,
     log_loss,
-    root_mean_squared_error,
 )
 
 from tests.support.tables import as_classes, shop, tune
@@ -32,7 +31,7 @@ def test_a_metric_is_scikit_learns_scorer_and_stays_in_its_range(name):
         model = LogisticRegression().fit(X, y)
         right, wrong = (Predictions(each, np.eye(y.max() + 1)[each]) for each in (y, 1 - y % 2))
         guesses = [right, Predictions(model.predict(X), model.predict_proba(X)), wrong]
-    scores = np.array([metric.score(Rows(None, y), each) for each in guesses])
+    scores = np.array([metric.merit(Rows(None, y), each) for each in guesses])
     assert scores[1] == pytest.approx(get_scorer(name)(model, X, y), rel=1e-12)
     assert not ((scores < metric.worst - 1e-9) | (scores > metric.best + 1e-9)).any()
     assert np.isinf(metric.best) or scores[0] == pytest.approx(metric.best, abs=1e-6)
@@ -40,17 +39,12 @@ def test_a_metric_is_scikit_learns_scorer_and_stays_in_its_range(name):
 
 def test_rows_that_lack_a_class_are_scored_over_all_classes():
     y, chances = np.arange(30) % 2 * 2, np.random.default_rng(0).dirichlet([1, 1, 1], 30)
-    score = metric_named("neg_log_loss").score(Rows(None, y), Predictions(y, chances))
+    score = metric_named("neg_log_loss").merit(Rows(None, y), Predictions(y, chances))
     assert score == pytest.approx(-log_loss(y, chances, labels=[0, 1, 2]))
 
 
 def test_a_further_metric_takes_one_value(monkeypatch):
-    kappa = Metric("kappa", cohen_kappa_score, reads="labels", worst=-1, best=1)
-    rmse = Metric("rmse", root_mean_squared_error, "amounts", False, best=0)
-    monkeypatch.setattr(metrics, "METRICS", [*metrics.METRICS, kappa, rmse])
-    verdict = tune(as_classes(shop()), metric="kappa").verdict
-    assert verdict.dummy == 0 < 0.5 < verdict.tuned
-    named, usual = (
-        tune(shop(), metric=name).verdict for name in ("rmse", "neg_root_mean_squared_error")
-    )
-    assert named == usual
+    hinge = Metric("hinge", hinge_loss, reads="ranks", direction="minimize", best=0)
+    monkeypatch.setattr(metrics, "METRICS", [*metrics.METRICS, hinge])
+    verdict = tune(as_classes(shop()), metric="hinge").verdict
+    assert 0 < verdict.tuned < verdict.dummy

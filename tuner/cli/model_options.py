@@ -122,6 +122,7 @@ def _json_list(flag: str, text: str) -> object:
 _PARSED: dict[str, tuple[object, str, Callable[..., object]]] = {
     "swarm": (list[str], "KEY=VALUE. Repeatable.", _pairs),
     "space": (str, "JSON, or a JSON file.", _json),
+    "costs": (str, "JSON, or a JSON file.", _json),
     "warm_start": (str, "JSON, or a JSON file.", _json_list),
 }
 """The fields that hold structures: the type on the command line, a hint, and the parser."""

@@ -12,6 +12,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
 from tuner.errors import unknown_name
+from tuner.models.losses import Loss
+from tuner.models.monotonic import padded
 from tuner.models.stopping import (
     EarlyStopping,
     Iterative,
@@ -88,6 +90,8 @@ class _BoostedTrees(Iterative):
 
     `objective`, `quantile` and `tweedie_variance_power` are for regression. `class_weight` and
     `scale_pos_weight`, which is the weight of the rarer of two classes, are for classification.
+    With a `stopping_power`, a regression stops early by the Tweedie deviance of that power.
+    `monotonic_cst` may cover only the first columns.
 
     Splits by sets of categories overfit easily, so a column with more than `most_categories` is
     split by its codes, as if they were numbers. `largest_step` bounds a leaf's value, unless it is
@@ -120,6 +124,8 @@ class _BoostedTrees(Iterative):
     scale_pos_weight: float = 1.0
     quantile: float = 0.5
     tweedie_variance_power: float = 1.5
+    stopping_power: float | None = None
+    monotonic_cst: list[int] | None = None
     categorical_features: list[int] | None = None
     rounds: int | None = None
     random_state: int = 0
@@ -168,6 +174,8 @@ class _BoostedTrees(Iterative):
             "deterministic": True,
             "verbosity": -1,
         }
+        if self.monotonic_cst:
+            options["monotone_constraints"] = padded(self.monotonic_cst, rows[0].shape[1])
         categories = [
             column
             for column in self.categorical_features or []
@@ -181,8 +189,17 @@ class _BoostedTrees(Iterative):
             self.booster_.add_valid(train.create_valid(*validation, params=options), "validation")
         for _ in stopping:
             self.booster_.update()
-            if stopping.is_best(self.booster_.eval_valid()[0][2] if validation else None):
+            if stopping.is_best(self._validation_loss(validation) if validation else None):
                 self.booster_.best_iteration = self.booster_.current_iteration()
+
+    def _validation_loss(self, rows: Rows) -> float:
+        # LightGBM's own deviances lack a constant, so a share of them would mean nothing.
+        def deviance(predicted: Array, _: object) -> tuple[str, float, bool]:
+            loss = Loss("deviance", self.stopping_power or 1)
+            return "", math.sqrt(max(0, float(loss.mean(rows[1], predicted, rows[2])))), False
+
+        is_deviance = self.stopping_power and self.objective in _LOGARITHMIC_OBJECTIVES
+        return float(self.booster_.eval_valid(deviance if is_deviance else None)[-1][2])
 
     def _output(self, X: Features) -> Array:
         return np.asarray(self.booster_.predict(X))

@@ -20,11 +20,16 @@ _SLOPE_DEVIATION, _BIAS_DEVIATION = 2.0, 3.0
 
 
 def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
-    """Return a classifier's logits for every class, also for those that it never saw."""
+    """Return a classifier's logits for every class, also for those that it never saw.
+
+    A regressor of ratings gives those of a normal curve around its prediction.
+    """
     logits = np.tile(np.log(_DOUBT * rates), (X.shape[0], 1))
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(X)
         logits[:, model.classes_] = np.log(chances + _DOUBT * rates[model.classes_])
+    elif not hasattr(model, "decision_function"):
+        logits = -((np.ravel(model.predict(X))[:, None] - np.arange(len(rates))) ** 2)
     else:
         margins = model.decision_function(X)
         margins = np.c_[-margins, margins] if margins.ndim == 1 else margins

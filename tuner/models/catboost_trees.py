@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Array, Features
+from tuner.models.monotonic import padded
 from tuner.models.stopping import (
     EarlyStopping,
     Iterative,
@@ -45,6 +46,7 @@ class _CatBoost(Iterative):
     random_strength: float = 1.0
     rsm: float = 1.0
     border_count: int = 254
+    monotonic_cst: list[int] | None = None
     categorical_features: list[int] | None = None
     rounds: int | None = None
     random_state: int = 0
@@ -61,6 +63,9 @@ class _CatBoost(Iterative):
         options = {name: value for name, value in self.get_params().items() if value is not None}
         options.pop("categorical_features", None)
         options.pop("rounds", None)
+        if signs := options.pop("monotonic_cst", None):
+            options["monotone_constraints"] = padded(signs, rows[0].shape[1])
+            options["max_ctr_complexity"] = 1  # it would cross a category with a cut of a number
         iterations = max(stopping.most_rounds, _DEFAULT_ITERATIONS)
         self.booster_ = catboost.CatBoost(
             options

@@ -31,6 +31,7 @@ from tuner.utils.forks import notice_unannounced_fork
 
 _ROWS_FOR_A_SPREAD = 2000
 """They measure it within a few percent."""
+_LARGEST_LOGARITHM = 200
 _LIBRARIES = ("swarm-tuner", "scikit-learn", "lightgbm", "numpy", "scipy", "pandas")
 
 
@@ -62,7 +63,8 @@ class _TableModel(BaseEstimator):
         if sample_weight is not None:
             weights = np.asarray(sample_weight, dtype=float)
             options = {"model__sample_weight": weights / weights.mean()}
-        return self.adopt(clone(self.pipeline).fit(self.typed(X), self._encode(y), **options))
+        features = self._features(self.typed(X))
+        return self.adopt(clone(self.pipeline).fit(features, self._encode(y), **options))
 
     def adopt(self, fitted: Pipeline) -> Self:
         """Take a pipeline that is fitted already."""
@@ -86,6 +88,9 @@ class _TableModel(BaseEstimator):
     def predict_typed(self, X: pd.DataFrame) -> Values:
         return np.asarray(self.pipeline_.predict(X))
 
+    def _features(self, typed: pd.DataFrame) -> pd.DataFrame:
+        return typed
+
     def _encode(self, y: ArrayLike) -> ArrayLike:
         return y
 
@@ -96,10 +101,20 @@ class _TableModel(BaseEstimator):
 
 
 class TableRegressor(RegressorMixin, _TableModel):
-    """The model of a regression. It predicts nothing below zero if the target never was."""
+    """The model of a regression. It predicts nothing below zero if the target never was.
+
+    If `exposure` names a column, the pipeline predicts a rate, which that column multiplies.
+    """
 
     floor_ = -math.inf
     intervals_: Intervals | None = None
+    exposure: str | None = None  # files of earlier releases lack it
+
+    def __init__(
+        self, pipeline: Pipeline, layout: Layout, target: str, exposure: str | None = None
+    ) -> None:
+        super().__init__(pipeline, layout, target)
+        self.exposure = exposure
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(upgraded_regressor(state))
@@ -107,10 +122,18 @@ class TableRegressor(RegressorMixin, _TableModel):
     def fit(self, X: Frame, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self.floor_ = floor_of(np.asarray(y, float))
         self.intervals_ = None  # they were another fit's
+        if self.exposure:
+            exposure = checked_exposure(self.typed(X)[self.exposure])
+            y = np.asarray(y, float) / np.where(exposure > 0, exposure, 1)
+            sample_weight = exposure * np.asarray(1 if sample_weight is None else sample_weight)
         return super().fit(X, y, sample_weight)
 
     def predict_typed(self, X: pd.DataFrame) -> Values:
-        return np.asarray(np.maximum(super().predict_typed(X), self.floor_))
+        rates = np.ravel(np.maximum(super().predict_typed(self._features(X)), self.floor_))
+        return rates * checked_exposure(X[self.exposure]) if self.exposure else rates
+
+    def _features(self, typed: pd.DataFrame) -> pd.DataFrame:
+        return typed.drop(columns=self.exposure) if self.exposure else typed
 
     def predict_interval(self, X: Frame, level: float = 0.9) -> Array:
         """Return a low and a high end for each row, which hold that share of the true values."""
@@ -145,6 +168,8 @@ class TableClassifier(ClassifierMixin, _TableModel):
         For two classes, the probability of `positive_class_` from which a row is given that label.
     class_weights_ : dict or None
         For more, a row's label is the class whose probability times its weight is largest.
+    cut_points_ : array or None
+        For ratings, which are counted from 0, the expected ratings at which the label goes up.
     """
 
     classes: Values | None = None  # files of version 0.1 lack it
@@ -162,7 +187,7 @@ class TableClassifier(ClassifierMixin, _TableModel):
             labels = self.classes_.tolist()
             self.threshold_ = decision.threshold
             self.positive_class_ = labels[decision.positive] if len(labels) == 2 else None
-            self.class_weights_ = None
+            self.class_weights_, self.cut_points_ = None, decision.cut_points
             if decision.weights is not None:
                 self.class_weights_ = dict(zip(labels, decision.weights.tolist(), strict=True))
         return super().adopt(fitted)
@@ -175,7 +200,7 @@ class TableClassifier(ClassifierMixin, _TableModel):
 
     def codes_of(self, labels: ArrayLike) -> Indices:
         """Return each label's index among the classes, or -1."""
-        return _codes(labels, self.classes_)
+        return label_codes(labels, self.classes_)
 
     def labelled(self, X: pd.DataFrame, threshold: float | None = None) -> tuple[Values, Array]:
         """Return the labels and the probabilities of typed rows."""
@@ -200,12 +225,12 @@ class TableClassifier(ClassifierMixin, _TableModel):
 
         Labels count however pandas has read them: `02` as 2, or yes as True.
         """
-        is_right = self.pipeline_.predict(self.typed(X)) == _codes(y, self.classes_)
+        is_right = self.pipeline_.predict(self.typed(X)) == label_codes(y, self.classes_)
         return float(np.average(is_right, weights=_weights(y, sample_weight)))
 
     def _encode(self, y: ArrayLike) -> ArrayLike:
         self.classes_ = np.unique(np.asarray(y)) if self.classes is None else self.classes
-        if ((codes := _codes(y, self.classes_)) < 0).any():
+        if ((codes := label_codes(y, self.classes_)) < 0).any():
             raise InputError(f"This model knows only the classes {self.classes_.tolist()}.")
         return codes
 
@@ -213,6 +238,18 @@ class TableClassifier(ClassifierMixin, _TableModel):
 def floor_of(y: Values) -> float:
     """Return the least that a regression may predict: zero, if the target is never negative."""
     return 0.0 if np.nanmin(y) >= 0 else -math.inf
+
+
+def checked_exposure(values: pd.Series) -> Array:
+    """Return a column of exposures as an array, and refuse one that is missing or negative."""
+    exposure = values.to_numpy(float)
+    if gaps := np.isnan(exposure).sum():
+        raise InputError(f"Every row needs its exposure. Rows with no {values.name!r}: {gaps}.")
+    if negative := (exposure < 0).sum():
+        raise InputError(
+            f"An exposure cannot be negative. Rows where {values.name!r} is: {negative}."
+        )
+    return exposure
 
 
 def check_threshold(threshold: float, classes: int) -> None:
@@ -228,7 +265,7 @@ def _weights(y: ArrayLike, given: Array | None) -> Array:
     return np.where(pd.isna(np.ravel(y)), 0.0, 1.0 if given is None else given)
 
 
-def _codes(labels: ArrayLike, classes: Values) -> Indices:
+def label_codes(labels: ArrayLike, classes: Values) -> Indices:
     """Return each label's index among the classes, or -1."""
     codes, distinct = pd.factorize(np.ravel(labels), use_na_sentinel=False)
     known = KnownCategories(list(map(str, classes.tolist())))
@@ -287,16 +324,44 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         return self.decision or Decision.plain(Calibration.none(self.spread_))
 
 
-class Floored(RegressorMixin, BaseEstimator):
-    """A regressor that predicts no less than `floor`."""
+class Transformed(RegressorMixin, BaseEstimator):
+    """A regressor that may fit a logarithm, and whose predictions are floored and then rescaled.
 
-    def __init__(self, estimator: BaseEstimator, floor: float) -> None:
+    With a `log_offset`, the estimator is fitted on the logarithm of the target plus that.
+    """
+
+    log_offset: float | None = None  # files of earlier releases lack these
+    slope, intercept = 1.0, 0.0
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        floor: float,
+        log_offset: float | None = None,
+        slope: float = 1.0,
+        intercept: float = 0.0,
+    ) -> None:
         self.estimator = estimator
         self.floor = floor
+        self.log_offset = log_offset
+        self.slope = slope
+        self.intercept = intercept
 
     def fit(self, X: Values, y: Array, **options: object) -> Self:
-        self.estimator_ = clone(self.estimator).fit(X, y, **options)
+        if isinstance(held := options.get("validation"), tuple):
+            options["validation"] = held[0], self._target(held[1]), held[2]
+        self.estimator_ = clone(self.estimator).fit(X, self._target(y), **options)
         return self
 
+    def _target(self, y: Array) -> Array:
+        return y if self.log_offset is None else np.log(np.asarray(y) + self.log_offset)
+
     def predict(self, X: Values) -> Array:
-        return np.asarray(np.maximum(self.estimator_.predict(X), self.floor))
+        amounts = np.asarray(self.estimator_.predict(X), dtype=float)
+        if self.log_offset is not None:
+            amounts = np.exp(amounts.clip(max=_LARGEST_LOGARITHM)) - self.log_offset
+        return np.asarray(self.slope * np.maximum(amounts, self.floor) + self.intercept)
+
+
+Floored = Transformed
+"""Its name in the files of earlier releases."""

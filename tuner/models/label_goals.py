@@ -42,3 +42,8 @@ def matthews(hits: Array, predicted: Array, actual: Array) -> Array:
     covariance = accuracy(hits, predicted, actual) - predicted @ shares
     variances = (1 - (predicted**2).sum(axis=1)) * (1 - shares @ shares)
     return np.asarray(covariance / np.sqrt(variances.clip(1e-12)))
+
+
+def kappa(hits: Array, predicted: Array, actual: Array) -> Array:
+    by_chance = predicted @ actual / actual.sum() ** 2
+    return np.asarray((accuracy(hits, predicted, actual) - by_chance) / (1 - by_chance).clip(1e-12))

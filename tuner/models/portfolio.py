@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from itertools import cycle
 
 from tuner.engine.dimensions import Categorical, Dimension, Float, Int
 from tuner.engine.space import Space
@@ -35,6 +36,7 @@ UNTUNED_BOOSTING = _boosting(0.1, 31, 20, 0.001, 1, 1, False, 255, 255)
 _PORTFOLIO: list[Entry] = [
     UNTUNED_BOOSTING,
     ("linear", {"knots": 2, "C": 0.89, "alpha": 0.012, "l1_ratio": 0.21}),
+    ("glm", {"knots": 2, "alpha": 0.01}),
     _boosting(0.12, 17, 10, 0.19, 0.81, 0.68, True, 511, 0),
     _boosting(0.087, 6, 2, 0.074, 0.89, 0.71, False, 255, 12),
     ("svm", {"C": 0.79, "gamma": 0.021, "epsilon": 0.1}),
@@ -85,6 +87,9 @@ def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
     A family that has no entry in the portfolio starts in the middle of its space.
     """
     entries = [(name, params) for name, params in _PORTFOLIO if name in families]
+    if shape.loss.is_for_a_quantile and "boosting" in families:  # every second one fits that loss
+        own = cycle([families["boosting"].for_loss(shape.loss), {}])
+        entries = [(n, each | next(own) if n == "boosting" else each) for n, each in entries]
     entries += [(name, {}) for name in families if name not in dict(entries)]
     return [(name, settings_for(families[name], shape, entry)) for name, entry in entries]
 

@@ -28,7 +28,9 @@ class Output:
 
     @classmethod
     def joined(cls, parts: "Sequence[Output]") -> "Output":
-        """Put several models' rows one after the other, with their mean spread."""
+        """Put several models' rows one after the other. Logits get their mean spread."""
+        if parts[0].standardised.ndim == 1:
+            return cls.of_amounts(np.concatenate([part.values for part in parts]))
         centre = np.mean([part.spread.centre for part in parts], axis=0)
         scale = float(np.mean([part.spread.scale for part in parts]))
         return cls(np.concatenate([part.standardised for part in parts]), Spread(centre, scale))
@@ -47,6 +49,14 @@ class Predictions:
     """Amounts, or each row's class by its index."""
     probabilities: Array | None = None
     """A column for every class of the table, also for those that the model never saw."""
+
+    @classmethod
+    def guess(cls, y: Values, classes: int, count: int) -> "Predictions":
+        """Make up so many plausible predictions of this target, to try a metric on."""
+        if not classes:
+            return cls(y.mean() + (y.max() - y.mean()) * (np.arange(count) % 7) / 14)
+        labels, rates = np.arange(count) % classes, np.bincount(y, minlength=classes) / len(y)
+        return cls(labels, 0.9 * rates + 0.1 * (labels[:, None] == np.arange(classes)))
 
     def take(self, which: Indices | slice) -> "Predictions":
         chances = None if self.probabilities is None else self.probabilities[which]

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from tuner.engine.arrays import Array, Features, Values
 from tuner.models.encoders.categories import Codes, OneHot, TargetMeans
-from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
+from tuner.models.encoders.numbers import Filled, Splines, Tamed, UnitRange, WithinRange
 from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.families.family import Needs
 from tuner.models.legacy import PlainText, as_words  # noqa: F401
@@ -40,6 +40,9 @@ def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, se
     If `knots` is not 0, numbers also get splines. `classes` is 0 for a regression.
     """
     found: Blocks = {}
+    if needs == "positive":
+        usual = blocks(kinds, "one-hot", knots, classes, seed).items()
+        return {f"{name}, positive": make_pipeline(each, UnitRange()) for name, each in usual}
     if categories := _named(kinds, "category"):
         found["codes" if needs == "codes" else "one-hot"] = (
             Codes(categories) if needs == "codes" else OneHot(categories)

@@ -25,6 +25,8 @@ class Rows:
     """How many usual steps of time each row comes after the first, or NaN if it has no time."""
     positions: Indices | None = None
     """Where these rows are in the table, or None if they are the whole table."""
+    exposure: Array | None = None
+    """How much time or other exposure each row's target was counted over."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -40,6 +42,19 @@ class Rows:
     def X(self) -> pd.DataFrame:
         """These rows' features. They are taken only when needed, since scoring never does."""
         return self.features if self.positions is None else self.features.iloc[self.positions]
+
+    @cached_property
+    def per_exposure(self) -> "Rows":
+        """These rows as models learn from them: as rates, weighted by their exposure."""
+        if self.exposure is None or not len(self):
+            return self
+        weights = self.weights_or_ones * self.exposure
+        return replace(
+            self, y=self.y / self.exposure, weights=weights / weights.mean(), exposure=None
+        )
+
+    def times_exposure(self, rates: Array) -> Array:
+        return rates if self.exposure is None else rates * self.exposure
 
     @property
     def weights_or_ones(self) -> Array:

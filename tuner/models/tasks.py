@@ -1,25 +1,29 @@
 """All that differs between predicting amounts and predicting classes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from tuner.engine.arrays import Array, Indices, Values
+from tuner.engine.arrays import Array, Indices, Split, Values
 from tuner.models.calibration import Calibration, Spread, class_totals, weights_for
-from tuner.models.decision import Decision, decide, rare_classes
-from tuner.models.delivered import Calibrated, Floored
+from tuner.models.decision import Decision, Evidence, Rule, decide, maximising, rare_classes
+from tuner.models.delivered import Calibrated, Transformed
 from tuner.models.families.family import Family, TaskName
-from tuner.models.label_goals import LabelGoal, f_score
+from tuner.models.label_goals import f_score
+from tuner.models.losses import Line
 from tuner.models.metrics import Metric
 from tuner.models.predictions import Output, Predictions
 from tuner.models.rows import Rows
+from tuner.models.sampling import subsample
 
 FitOptions = dict[str, object]
+
+_ROWS_FOR_A_DUMMY = 5000
 
 
 class Task(ABC):
@@ -47,22 +51,22 @@ class Task(ABC):
         """Return a pipeline's last step for a fit on some of these rows, and options for `fit`."""
 
     @abstractmethod
-    def output(self, model: BaseEstimator, X: Values) -> Output:
-        """Apply a fitted last step to preprocessed rows."""
+    def output(self, model: BaseEstimator, X: Values, rows: Rows) -> Output:
+        """Apply a fitted last step to `X`, which are these rows once they are preprocessed."""
 
     @abstractmethod
     def fold_predictions(
         self, metric: Metric, output: Output, rows: Rows
     ) -> tuple[Predictions, float | None]:
-        """Return the predictions on which a fold is scored, and any smoother score to search by."""
+        """Return the predictions on which a fold is scored, and any smoother merit to search by."""
 
     @abstractmethod
     def compact(self, output: Output) -> Output:
         """Return the same output on a scale for which 32 bits are enough."""
 
     @abstractmethod
-    def calibration(self, output: Output, rows: Rows) -> Calibration | None:
-        """Calibrate a classifier on rows that it never saw."""
+    def calibration(self, metric: Metric, output: Output, rows: Rows) -> Calibration | Line | None:
+        """Calibrate a model on rows that it never saw, if it needs that."""
 
     @abstractmethod
     def outcomes(self, blendable: Array, rows: Rows) -> Array:
@@ -85,10 +89,8 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def dummy(
-        self, metric: Metric, rows: Rows, train: list[Indices], sizes: list[int]
-    ) -> Predictions:
-        """Predict so many rows from each set of training rows, while ignoring every column."""
+    def dummy(self, metric: Metric, rows: Rows, splits: list[Split]) -> Predictions:
+        """Predict each split's scored rows from its training rows, while ignoring every column."""
 
     @abstractmethod
     def repeating(self, earlier: Array, rows: Rows, others: Rows) -> Predictions:
@@ -111,61 +113,68 @@ class Regression(Task):
         return None
 
     def usual_metrics(self, rows: Rows) -> list[str]:
-        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+        names = ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+        if rows.exposure is None or self.floor < 0:
+            return names
+        return ["tweedie:1.5" if (rows.y % 1).any() else "poisson", *names]
 
     def wrap(
         self, estimator: BaseEstimator, family: Family, metric: Metric, rows: Rows
     ) -> tuple[BaseEstimator, FitOptions]:
-        if not metric.needs_positive:
+        y, floor = rows.per_exposure.y, -math.inf
+        if metric.needs_positive:  # the floor lies below every target but zero
+            floor = float(y.min() if y.min() < 0 else y[y > 0].min() / 100)
+        if not (metric.needs_positive or metric.loss.needs_line):
             return estimator, {}
-        y = rows.y  # the floor lies below every target but zero
-        return Floored(estimator, float(y.min() if y.min() < 0 else y[y > 0].min() / 100)), {}
+        return Transformed(estimator, floor, metric.loss.log_offset(y)), {}
 
-    def output(self, model: BaseEstimator, X: Values) -> Output:
-        return Output.of_amounts(model.predict(X))
+    def output(self, model: BaseEstimator, X: Values, rows: Rows) -> Output:
+        return Output.of_amounts(rows.times_exposure(np.ravel(model.predict(X))))
 
     def fold_predictions(
         self, metric: Metric, output: Output, rows: Rows
     ) -> tuple[Predictions, None]:
-        return Predictions(output.values), None
+        """Where a line calibrates the output, the fold's own rows give its two numbers."""
+        line = self.calibration(metric, output, rows) or Line()
+        return Predictions(line.at(output.values)), None
 
     def compact(self, output: Output) -> Output:
         amounts = output.values
         spread = Spread(amounts.mean(keepdims=True), float(amounts.std()) or 1.0)
         return Output(spread.standardised(amounts), spread)
 
-    def calibration(self, output: Output, rows: Rows) -> None:
-        return None
+    def calibration(self, metric: Metric, output: Output, rows: Rows) -> Line | None:
+        if not metric.loss.needs_line:
+            return None
+        has_intercept = rows.exposure is None  # it would not be in proportion to the exposure
+        return metric.loss.best_line(rows.y, output.values, rows.weights_or_ones, has_intercept)
 
     def outcomes(self, blendable: Array, rows: Rows) -> Array:
-        """These are the errors, in standard deviations of the target."""
-        return np.asarray((blendable - rows.y) / (rows.y.std() or 1))
+        return blendable
 
     def loss(self, metric: Metric, rows: Rows) -> Callable[[Array], Array]:
-        size = np.abs if metric.loss == "absolute_error" else np.square
-        return lambda errors: np.average(size(errors), axis=-1, weights=rows.weights)
+        return lambda amounts: metric.loss.mean(rows.y, amounts, rows.weights)
 
     def predictions(
         self, metric: Metric, outputs: list[Output], known: tuple[Output, Rows] | None, train: Rows
     ) -> list[Predictions]:
-        return [Predictions(output.values.clip(self.floor)) for output in outputs]
+        line = (known and self.calibration(metric, *known)) or Line()
+        return [Predictions(line.at(output.values).clip(self.floor)) for output in outputs]
 
-    def dummy(
-        self, metric: Metric, rows: Rows, train: list[Indices], sizes: list[int]
-    ) -> Predictions:
-        def typical(some: Rows) -> float:
-            if metric.loss == "squared_error":
-                return float(np.average(some.y, weights=some.weights))
-            if some.weights is None:
-                return float(np.median(some.y))
-            order = np.argsort(some.y)
-            middle = np.searchsorted(some.weights[order].cumsum(), some.weights.sum() / 2)
-            return float(some.y[order][middle])
-
-        return Predictions(np.repeat([typical(rows.take(each)) for each in train], sizes))
+    def dummy(self, metric: Metric, rows: Rows, splits: list[Split]) -> Predictions:
+        parts = []
+        for train, test in splits:
+            known = rows.take(train).per_exposure
+            rate = metric.loss.best_constant(known.y, known.weights_or_ones)
+            rates = np.full(len(test), rate)
+            if math.isinf(metric.best):  # the user's own may be a correlation, which needs a spread
+                rates += 1e-9 * (rate or 1) * np.random.default_rng(0).random(len(test))
+            parts.append(rows.take(test).times_exposure(rates))
+        return Predictions(np.concatenate(parts))
 
     def repeating(self, earlier: Array, rows: Rows, others: Rows) -> Predictions:
-        return Predictions(np.where(np.isnan(earlier), others.y.mean(), earlier))
+        usual = others.per_exposure.y.mean()
+        return Predictions(rows.times_exposure(np.where(np.isnan(earlier), usual, earlier)))
 
 
 @dataclass(frozen=True)
@@ -214,7 +223,7 @@ class Classification(Task):
         model = Calibrated(estimator, totals / totals.sum(), family.logits_grow)
         return model, {"sampled_from": totals}
 
-    def output(self, model: Calibrated, X: Values) -> Output:
+    def output(self, model: Calibrated, X: Values, rows: Rows) -> Output:
         return model.logits(X)
 
     def fold_predictions(
@@ -228,18 +237,18 @@ class Classification(Task):
         decision = Decision.plain(Calibration.none(output.spread))
         if metric.reads != "ranks":
             totals = np.bincount(rows.y, rows.weights, self.n_classes).astype(float)
-            goal = metric.label_goal if metric.reads == "labels" else None
-            decision = decide(goal, output, rows, totals, trusts_labels=False)
+            rule = metric.rule if metric.reads == "labels" else None
+            decision = decide(rule, output, rows, totals, trusts_labels=False)
         predictions = decision.predictions(output.standardised)
         if metric.reads != "labels" or predictions.probabilities is None:
             return predictions, None
-        outcomes = self.outcomes(predictions.probabilities, rows)
-        return predictions, float(np.average(np.log(outcomes), weights=rows.weights))
+        losses = self._losses(self.outcomes(predictions.probabilities, rows))
+        return predictions, -float(np.average(losses, weights=rows.weights))
 
     def compact(self, output: Output) -> Output:
         return output
 
-    def calibration(self, output: Output, rows: Rows) -> Calibration:
+    def calibration(self, metric: Metric, output: Output, rows: Rows) -> Calibration:
         return decide(None, output, rows, self.totals).calibration
 
     def outcomes(self, blendable: Array, rows: Rows) -> Array:
@@ -248,18 +257,21 @@ class Classification(Task):
 
     def loss(self, metric: Metric, rows: Rows) -> Callable[[Array], Array]:
         shares = weights_for(rows.y, self.totals / self.totals.sum(), rows.weights) / len(rows)
-        return lambda chances: -np.log(chances) @ shares
+        return lambda outcomes: self._losses(outcomes) @ shares
+
+    def _losses(self, outcomes: Array) -> Array:
+        return np.asarray(-np.log(outcomes))
 
     def decision(self, metric: Metric, output: Output, rows: Rows, totals: Array) -> Decision:
         """Calibrate on rows that the models never saw, and choose how rows get their labels.
 
         The rule serves the metric if that counts labels, and else it finds any rare classes.
         """
-        goal: LabelGoal | None = metric.label_goal
+        rule: Rule | None = metric.rule
         if metric.reads != "labels":
             rare = rare_classes(totals, rows.y).tolist()
-            goal = partial(f_score, classes=rare) if rare else None
-        return decide(goal, output, rows, totals).at(self.threshold)
+            rule = maximising(f_score, classes=rare) if rare else None
+        return decide(rule, output, rows, totals).at(self.threshold)
 
     def uncalibrated(self, spread: Spread) -> Decision:
         """Keep a model's own probabilities, and give each row its likeliest class."""
@@ -274,15 +286,17 @@ class Classification(Task):
             for output in outputs
         ]
 
-    def dummy(
-        self, metric: Metric, rows: Rows, train: list[Indices], sizes: list[int]
-    ) -> Predictions:
+    def dummy(self, metric: Metric, rows: Rows, splits: list[Split]) -> Predictions:
         # One guess for all splits, since guesses that differ would rank the rows wrongly.
-        totals, count = self.totals_of(rows.take(np.unique(np.concatenate(train)))), self.n_classes
-        nothing = Output(np.zeros((count, count)), Spread(np.log(totals / totals.sum()), 1.0))
-        one_of_each = replace(rows, y=np.arange(count), weights=None)  # as the rows are all alike
-        goal = metric.label_goal if metric.reads == "labels" else None
-        return decide(goal, nothing, one_of_each, totals).predictions(np.zeros((sum(sizes), count)))
+        known = rows.take(np.unique(np.concatenate([train for train, _ in splits])))
+        totals, count = self.totals_of(known), sum(len(test) for _, test in splits)
+        decision = Decision.plain(Calibration(1.0, np.log(totals)))
+        if metric.reads == "labels":
+            known = known.take(subsample(len(known), None, _ROWS_FOR_A_DUMMY, seed=0))
+            chances = np.broadcast_to(totals / totals.sum(), (len(known), self.n_classes))
+            evidence = Evidence(chances, known, known.weights_or_ones, totals, trusts_labels=False)
+            decision = metric.rule(decision, evidence)
+        return decision.predictions(np.zeros((count, self.n_classes)))
 
     def repeating(self, earlier: Array, rows: Rows, others: Rows) -> Predictions:
         """The earlier class gets as much of the probability as it deserves on these rows."""
@@ -293,3 +307,15 @@ class Classification(Task):
         trust = np.clip((hits - by_chance) / (1 - by_chance), 0.01, 0.99)
         is_label = labels[:, None] == np.arange(self.n_classes)
         return Predictions(labels, trust * is_label + (1 - trust) * rates)
+
+
+@dataclass(frozen=True)
+class Rating(Classification):
+    """The task of predicting classes that have an order, where a near miss is a small one."""
+
+    def outcomes(self, blendable: Array, rows: Rows) -> Array:
+        """These are the errors of the expected ratings."""
+        return np.asarray(blendable @ np.arange(self.n_classes) - rows.y)
+
+    def _losses(self, outcomes: Array) -> Array:
+        return np.square(outcomes)

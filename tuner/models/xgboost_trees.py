@@ -7,6 +7,7 @@ import xgboost
 
 from tuner.engine.arrays import Array, Features
 from tuner.engine.values import Params
+from tuner.models.monotonic import padded
 from tuner.models.stopping import (
     EarlyStopping,
     Iterative,
@@ -29,6 +30,7 @@ class _XGBoost(Iterative):
     reg_lambda: float = 1.0
     subsample: float = 1.0
     colsample_bytree: float = 1.0
+    monotonic_cst: list[int] | None = None
     categorical_features: list[int] | None = None
     rounds: int | None = None
     random_state: int = 0
@@ -43,6 +45,8 @@ class _XGBoost(Iterative):
     def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         options = self.get_params() | self._task_options() | {"verbosity": 0}
         del options["categorical_features"], options["rounds"]
+        if signs := options.pop("monotonic_cst"):
+            options["monotone_constraints"] = str(tuple(padded(signs, rows[0].shape[1])))
         train, held = self._matrix(*rows), self._matrix(*validation) if validation else None
         booster = xgboost.Booster(options, [train] if held is None else [train, held])
         for number in stopping:

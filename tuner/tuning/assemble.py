@@ -11,7 +11,9 @@ from tuner.models.blend import ClassifierBlend, RegressorBlend
 from tuner.models.calibration import Calibration, Spread
 from tuner.models.decision import Decision
 from tuner.models.delivered import ModelPipeline, TableClassifier, TableRegressor
+from tuner.models.losses import Line
 from tuner.models.predictions import Output
+from tuner.models.rows import Rows
 from tuner.models.tasks import Classification, Regression
 from tuner.tuning.run_fits import FailedFitError, Fitted
 
@@ -24,12 +26,26 @@ def assemble(fitted: Fitted) -> TableClassifier | TableRegressor:
     if isinstance(task, Classification):
         return _classifier(fitted, task, members, weights)
     assert isinstance(task, Regression)
-    prepared, pipeline = fitted.plan.prepared, members[0]
+    return _regressor(fitted, task, members, weights)
+
+
+def _regressor(
+    fitted: Fitted, task: Regression, members: list[Pipeline], weights: list[float]
+) -> TableRegressor:
+    prepared, pipeline, setup = fitted.plan.prepared, members[0], fitted.plan.prepared.setup
+    # A line through a mean is the mean of the lines, so each member takes the blend's own.
+    if (known := _known(fitted)) and (line := task.calibration(prepared.metric, *known)):
+        for member, copies in fitted.pipelines.items():
+            own = member.calibration if len(fitted.pipelines) > 1 else None
+            for copy in copies:
+                copy[-1].set_params(
+                    **line.after(own if isinstance(own, Line) else Line())._asdict()
+                )
     if len(members) > 1:
         pipeline = _around(RegressorBlend(clone(members), weights).adopt(members), fitted)
-    model = TableRegressor(clone(pipeline), prepared.layout, prepared.setup.target).adopt(pipeline)
+    model = TableRegressor(clone(pipeline), prepared.layout, setup.target, setup.exposure)
     model.floor_ = task.floor
-    return model
+    return model.adopt(pipeline)
 
 
 def _classifier(
@@ -45,7 +61,9 @@ def _classifier(
         for member, copies in fitted.pipelines.items():
             # A blend of one trial has that trial's output as it comes.
             calibration = member.calibration if len(fitted.pipelines) > 1 else None
-            own = in_sorted_order(Decision.plain(calibration or Calibration.none(unchanged)))
+            if not isinstance(calibration, Calibration):
+                calibration = Calibration.none(unchanged)
+            own = in_sorted_order(Decision.plain(calibration))
             for copy in copies:
                 copy[-1].decision = own
         decision = in_sorted_order(_decision(fitted, task, unchanged))
@@ -59,7 +77,13 @@ def _classifier(
 
 
 def _decision(fitted: Fitted, task: Classification, spread: Spread) -> Decision:
-    """Calibrate on every row that some fit of the blend has predicted without seeing it."""
+    if not (known := _known(fitted)):
+        return task.uncalibrated(spread)
+    return task.decision(fitted.plan.prepared.metric, *known, task.totals)
+
+
+def _known(fitted: Fitted) -> tuple[Output, Rows] | None:
+    """Return every row that some fit of the blend has predicted without seeing it, to calibrate."""
     prepared, known = fitted.plan.prepared, []
     if out_of_fold := fitted.blend.out_of_fold():
         known.append((out_of_fold, prepared.scored_rows))
@@ -67,10 +91,9 @@ def _decision(fitted: Fitted, task: Classification, spread: Spread) -> Decision:
         with suppress(FailedFitError):
             known.append((fitted.output("tuned", 0, fitted.blend), prepared.verdict_split[1]))
     if not known:
-        return task.uncalibrated(spread)
+        return None
     output = Output.joined([output for output, _ in known])
-    rows = prepared.rows.take(np.concatenate([rows for _, rows in known]))
-    return task.decision(prepared.metric, output, rows, task.totals)
+    return output, prepared.rows.take(np.concatenate([rows for _, rows in known]))
 
 
 def _around(blend: RegressorBlend | ClassifierBlend, fitted: Fitted) -> Pipeline:

@@ -207,8 +207,7 @@ def _default(fitted: Fitted) -> tuple[Predictions, str]:
 
 
 def _dummy(prepared: Prepared, splits: list[Split]) -> Predictions:
-    train, sizes = [train for train, _ in splits], [len(test) for _, test in splits]
-    return prepared.task.dummy(prepared.metric, prepared.rows, train, sizes)
+    return prepared.task.dummy(prepared.metric, prepared.rows, splits)
 
 
 def _naive(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
@@ -229,13 +228,13 @@ def _other_score(prepared: Prepared, other: OtherSplit, tuned: Predictions | Non
     def score(predictions: Predictions | None) -> float | None:
         with suppress(ValueError):  # such as a class that only the latest rows have
             if predictions:
-                found = prepared.metric.score(prepared.rows.take(other.rows), predictions)
-                return found if math.isfinite(found) else None
+                found = prepared.metric.merit(prepared.rows.take(other.rows), predictions)
+                return prepared.metric.score_of(found) if math.isfinite(found) else None
         return None
 
     tuned_score, naive = score(tuned), None
     if other.code == "time_order" and tuned_score is not None:
-        naive = _naive(prepared, other.rows, tuned_score)
+        naive = _naive(prepared, other.rows, prepared.metric.score_of(tuned_score))
     return OtherScore(
         code=other.code,
         column=other.column,
@@ -278,10 +277,12 @@ def _intervals(fitted: Fitted, tuned: Predictions, further: dict[str, Prediction
     prepared = fitted.plan.prepared
     # A nested verdict has scored the folds' rows itself.
     folds = None if prepared.setup.is_nested else fitted.blend.out_of_fold()
+    train = fitted.plan.outer_folds[0].split[0]
+    inner = _as_delivered(prepared, train, folds, [folds])[0] if folds else None
     return learn_intervals(
         prepared,
         Scored(prepared.verdict_splits, tuned.values),
-        Scored(prepared.folds, folds.values) if folds else None,
+        Scored(prepared.folds, inner.values) if inner else None,
         {
             other.code: Scored(other.splits, further[other.code].values)
             for other in prepared.other_splits

@@ -15,7 +15,6 @@ from tuner.models.spaces import FAMILY
 from tuner.tables.file import TableFile
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.mistakes import Errors
-from tuner.tuning.preparation.target import labelled_rows
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
 from tuner.tuning.scores import Verdict
@@ -54,12 +53,13 @@ class FinishedJob(Result):
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The rows that its model could learn from."""
-        return labelled_rows(self.file.table, self.setup.target, self.setup.weight)
+        return self.setup.rows_of(self.file.table)
 
     @property
     def best_settings(self) -> list[Params]:
         """The settings of its blend's members and of its best trials, each with its family."""
-        merit_of, by_number = Objectives("maximize").merit_of, {t.number: t for t in self.trials}
+        merit_of = Objectives(self.setup.direction).merit_of
+        by_number = {trial.number: trial for trial in self.trials}
         complete = [trial for trial in self.trials if trial.status == "complete"]
         best = sorted(complete, key=lambda trial: -merit_of(trial))[:_BEST_INHERITED]
         numbers = [*(member.trial for member in self.summary.blend), *(t.number for t in best)]

@@ -14,7 +14,7 @@ class FitCost:
 
     def __init__(self, prepared: Prepared, trial: Trial) -> None:
         family = prepared.recipe.family(trial.params)
-        self._params = family.without_aliases(trial.params, prepared.task.name)
+        self._params = family.without_aliases(trial.params, prepared.recipe.task)
         self._growth = family.growth
         self._folds: list[FoldDetails] = (trial.details or {}).get("folds") or [
             FoldDetails(  # version 0.1 stored only the total
@@ -35,6 +35,7 @@ class FitCost:
             for fold in self._folds
         )
         """The seconds to encode and predict one row. Encoding takes half of what fitting did."""
+        self.trial_seconds = trial.seconds or 0
         self.stops_early = self._folds[0]["rounds"] > 0
 
     def params(self, rows: int) -> Params:

@@ -3,10 +3,11 @@
 import math
 import time
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from functools import partial
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import sklearn
@@ -18,23 +19,27 @@ from sklearn.utils import gen_batches
 from tuner.engine.arrays import Indices, Split
 from tuner.engine.trial import Measurement
 from tuner.engine.values import Params
-from tuner.models.delivered import Calibrated, Floored, ModelPipeline
+from tuner.errors import TunerError
+from tuner.models.delivered import Calibrated, ModelPipeline, Transformed
 from tuner.models.encoders.text import NGrams, Topics
 from tuner.models.predictions import Output
 from tuner.models.preprocessing import Matrix, stacked
 from tuner.models.rows import Rows
 from tuner.models.sampling import at_most
 from tuner.models.spaces import SEARCH_ROWS
-from tuner.models.stopping import Iterative
+from tuner.models.stopping import ROUNDS_GROWTH, Iterative
 from tuner.models.tasks import Classification
 from tuner.study.folds import MeanOverFolds, size_in_bytes
 from tuner.tuning.evaluation.importance import Shuffles, rows_of, shuffled
+from tuner.tuning.predict_time import LIMIT_ROWS, TIMED_ROWS, cpu_seconds
 from tuner.tuning.preparation.sizes import fit_seconds
 from tuner.tuning.prepared import Prepared
 
 _MOST_KEPT_BYTES = 256 * 2**20
 """Each worker keeps so much of preprocessed columns, for later fits on the same rows."""
 _SHUFFLED_CELLS_AT_ONCE = 500_000
+_FEWER_ROUNDS = 0.75
+"""Part of a prediction's time does not fall with its rounds, so they are cut by more."""
 
 
 class FoldDetails(TypedDict):
@@ -49,6 +54,8 @@ class FoldDetails(TypedDict):
     predict_seconds: float
     """The time for each row, as in `score_seconds`."""
     score_seconds: float
+    limit_seconds: NotRequired[float]
+    """With `predict_seconds`, how long the final model would take for the limit's rows."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ class FittedSteps:
 
 def core_of(model: BaseEstimator) -> BaseEstimator:
     """Return the estimator inside a fitted pipeline's last step."""
-    return model.estimator_ if isinstance(model, Calibrated | Floored) else model
+    return model.estimator_ if isinstance(model, Calibrated | Transformed) else model
 
 
 def rounds_of(model: BaseEstimator) -> int:
@@ -105,20 +112,25 @@ class TableEvaluator(MeanOverFolds):
     def n_steps(self) -> int:
         return len(self._folds)
 
-    def measure(self, params: Params, step: int) -> Measurement:
+    def measure(self, params: Params, step: int, must_be_quick: bool = True) -> Measurement:
         """Score one fold. A model that stops early does so by the rows that it is scored on."""
         prepared, start, split = self.prepared, time.perf_counter(), self._folds[step]
         most_rows = min(params.get(SEARCH_ROWS, math.inf), len(split[0]))
         seconds = fit_seconds(prepared.plan.time_budget, most_rows, len(prepared.rows))
         test = prepared.rows.take(split[1])
+        fit = partial(
+            self.fit, split=split, most_rows=most_rows, seconds=seconds, stops_by_test=True
+        )
         with _quietly():
-            fitted = self.fit(params, prepared.rows, split, most_rows, seconds, stops_by_test=True)
+            fitted, limit_seconds = fit(params), None
+            if must_be_quick and prepared.setup.members_seconds:
+                fitted, limit_seconds = self._quick_enough(params, fitted, test, fit)
             fitted_at = time.perf_counter()
-            output = prepared.task.output(fitted.model, fitted.X_test)
+            output = prepared.task.output(fitted.model, fitted.X_test, test)
             predicted_at = time.perf_counter()
             predictions, smooth = prepared.task.fold_predictions(prepared.metric, output, test)
             decided_at = time.perf_counter()
-            score = prepared.metric.score(test, predictions)
+            score = prepared.metric.score_of(prepared.metric.merit(test, predictions))
         details = FoldDetails(
             rows=fitted.rows,
             rounds=rounds_of(fitted.model),
@@ -127,7 +139,37 @@ class TableEvaluator(MeanOverFolds):
             predict_seconds=(predicted_at - fitted_at) / len(test),
             score_seconds=(time.perf_counter() - decided_at) / len(test),
         )
+        if limit_seconds is not None:
+            details["limit_seconds"] = limit_seconds
+        smooth = smooth and prepared.metric.score_of(smooth)
         return Measurement(score, time.perf_counter() - start, dict(details), smooth, output)
+
+    def _quick_enough(
+        self, params: Params, fitted: FittedSteps, test: Rows, fit: Callable[[Params], FittedSteps]
+    ) -> tuple[FittedSteps, float]:
+        """Time a model's predictions. One that is too slow gets fewer rounds, or else fails."""
+        prepared, family = self.prepared, self.prepared.recipe.family(params)
+        allowed = prepared.setup.members_seconds or math.inf
+        rows = test.take(np.arange(TIMED_ROWS) % len(test))
+        X, columns = rows.X, list[Matrix]()
+        blocks = (block.transformer for block in fitted.blocks.values())
+        encoding = cpu_seconds(lambda: columns.extend(block.transform(X) for block in blocks))
+        # On all rows a model has more rounds, deeper trees, or as many more neighbours.
+        growth = (len(prepared.rows) / fitted.rows) ** (1 if family.growth >= 2 else ROUNDS_GROWTH)
+
+        def seconds(model: BaseEstimator) -> float:
+            own = cpu_seconds(lambda: prepared.task.output(model, stacked(columns), rows))
+            return float(encoding + growth * own) * LIMIT_ROWS / TIMED_ROWS
+
+        needed, before = seconds(fitted.model), math.inf
+        is_fixed = "rounds" in family.without_aliases(params, prepared.recipe.task)
+        while needed > allowed:
+            rounds = math.ceil(_FEWER_ROUNDS * rounds_of(fitted.model) * allowed / needed)
+            if is_fixed or not rounds or needed > _FEWER_ROUNDS * before:  # or the cut did not help
+                raise TunerError("Its predictions would take longer than predict_seconds allows.")
+            fitted = fit(params | {"rounds": rounds})
+            needed, before = seconds(fitted.model), needed
+        return fitted, needed
 
     def fit_on_split(
         self,
@@ -139,19 +181,19 @@ class TableEvaluator(MeanOverFolds):
     ) -> SplitResult:
         """Fit on one side of a split, and predict the other."""
         with _quietly():
-            fitted = self.fit(params, self.prepared.rows, split, most_rows, seconds)
+            fitted = self.fit(params, split, most_rows, seconds)
             further = self._shuffled_output(fitted, shuffles, split[1]) if shuffles else None
-            output = self.prepared.task.output(fitted.model, fitted.X_test)
+            test = self.prepared.rows.take(split[1])
+            output = self.prepared.task.output(fitted.model, fitted.X_test, test)
         return SplitResult(output, rounds_of(fitted.model), further)
 
     def fit_on_all(self, params: Params, most_rows: float, seconds: float, copy: int) -> Pipeline:
         """Fit a pipeline to deliver, which numbers the classes in the order of their labels."""
-        rows, task = self.prepared.rows, self.prepared.task
-        if isinstance(task, Classification) and task.is_swapped:
-            rows = replace(rows, y=1 - rows.y)
+        task = self.prepared.task
+        swaps = isinstance(task, Classification) and task.is_swapped
         with _quietly():
-            split = np.arange(len(rows)), np.empty(0, dtype=np.intp)
-            fitted = self.fit(params, rows, split, most_rows, seconds, copy)
+            split = np.arange(len(self.prepared.rows)), np.empty(0, dtype=np.intp)
+            fitted = self.fit(params, split, most_rows, seconds, copy, swaps_classes=swaps)
         if rounds := rounds_of(fitted.model):  # the clock may have allowed fewer than were asked
             name = "rounds" if core_of(fitted.model) is fitted.model else "estimator__rounds"
             fitted.model.set_params(**{name: rounds})
@@ -162,18 +204,22 @@ class TableEvaluator(MeanOverFolds):
     def fit(
         self,
         params: Params,
-        rows: Rows,
         split: Split,
         most_rows: float,
         seconds: float,
         copy: int = 0,
         stops_by_test: bool = False,
+        swaps_classes: bool = False,
     ) -> FittedSteps:
         """Fit the preprocessing and the estimator. Each `copy` has another seed."""
         began, prepared, recipe = time.monotonic(), self.prepared, self.prepared.recipe
+        rows = prepared.rows
+        if swaps_classes:
+            rows, recipe = replace(rows, y=1 - rows.y), recipe.reversed()
         sample = at_most(split[0], prepared.strata, most_rows, recipe.seed)
         train = rows if len(sample) == len(rows) else rows.take(sample)
-        test, key = rows.take(split[1]), (hash(sample.tobytes()), hash(split[1].tobytes()))
+        train, test = train.per_exposure, rows.take(split[1]).per_exposure
+        key = hash(sample.tobytes()), hash(split[1].tobytes())
         blocks = {
             name: self._block((name, key), transformer, train, test)
             for name, transformer in recipe.blocks(params).items()
@@ -202,7 +248,8 @@ class TableEvaluator(MeanOverFolds):
         return block
 
     def _shuffled_output(self, fitted: FittedSteps, shuffles: Shuffles, held: Indices) -> Output:
-        X = self.prepared.rows.take(shuffles.rows(held, self.prepared.strata)).X
+        rows = self.prepared.rows.take(shuffles.rows(held, self.prepared.strata))
+        X = rows.X
         orders, outputs = list(shuffles.orders(len(X))), []
         # Text is slow to encode, and a block of it has one column, so its rows are shuffled after.
         texts = {
@@ -218,7 +265,8 @@ class TableEvaluator(MeanOverFolds):
                 else block.transformer.transform(copies)
                 for name, block in fitted.blocks.items()
             ]
-            outputs.append(self.prepared.task.output(fitted.model, stacked(parts)))
+            repeated = rows.take(np.arange(len(copies)) % len(rows))
+            outputs.append(self.prepared.task.output(fitted.model, stacked(parts), repeated))
         return Output.joined(outputs)
 
 

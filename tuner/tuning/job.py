@@ -3,13 +3,17 @@
 import math
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from joblib import cpu_count
 
 from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.scorers import OWN
 from tuner.models.spaces import FAMILY
 from tuner.study.state import StudyState
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.assemble import assemble
 from tuner.tuning.evaluate import Evaluation, evaluate
 from tuner.tuning.finished import Result
@@ -17,6 +21,7 @@ from tuner.tuning.fitting import TableEvaluator
 from tuner.tuning.out_of_fold import InMemory, OutOfFoldPredictions, PredictionStorage
 from tuner.tuning.outer_folds import search_outer_folds
 from tuner.tuning.plan_fits import FitPlan, plan_fits, seconds_to_reserve
+from tuner.tuning.predict_time import LIMIT_ROWS, model_seconds
 from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import BlendMember, Report, Summary
 from tuner.tuning.resources import Listener, Resources
@@ -46,9 +51,10 @@ def tune_prepared(
     start_up = time.monotonic() - began
 
     def run(began: float) -> Result | None:
-        own = prepared.recipe.own
+        own, metric = prepared.recipe.own, prepared.metric
+        has_own_code = own or metric.name.endswith(OWN)
         with (
-            sending_edited_code(own) if own else nullcontext(),
+            sending_edited_code(own, metric) if has_own_code else nullcontext(),
             _workers(prepared, resources) as workers,
         ):
             return run_steps(prepared, study, workers, storage, earlier, resources, listener, began)
@@ -111,6 +117,7 @@ def run_steps(
     if earlier_rows and (not fitted.has_heaviest or (fitted.is_cut_short and was_whole)):
         return None
 
+    fitted, slowness = _within_predict_seconds(fitted)
     model = assemble(fitted)
 
     evaluation = evaluate(
@@ -122,8 +129,23 @@ def run_steps(
         model.intervals_ = evaluation.intervals
 
     summary = _summary(study, fitted, model, evaluation)
-    warnings = [*fitted.warnings(study.trials_done), *evaluation.warnings]
+    warnings = [*fitted.warnings(study.trials_done), *slowness, *evaluation.warnings]
     return Result(model, summary, evaluation.verdict, evaluation.errors, warnings)
+
+
+def _within_predict_seconds(fitted: Fitted) -> tuple[Fitted, list[JobWarning]]:
+    """Time the real model, and drop its lightest members while it is slower than was estimated."""
+    prepared = fitted.plan.prepared
+    limit = prepared.setup.predict_seconds
+    while limit and (seconds := model_seconds(assemble(fitted), prepared)) > limit:
+        if len(fitted.pipelines) == 1:
+            message = (
+                f"The model takes {seconds:.2g} s for {LIMIT_ROWS:,} rows, more than the "
+                f"predict_seconds of {limit:g} that its folds kept. Tune again with less."
+            )
+            return fitted, [JobWarning(code="slow_model", message=message)]
+        fitted = replace(fitted, too_slow=(*fitted.too_slow, list(fitted.pipelines)[-1]))
+    return fitted, []
 
 
 def _workers(prepared: Prepared, resources: Resources) -> Workers:
@@ -136,6 +158,13 @@ def _workers(prepared: Prepared, resources: Resources) -> Workers:
         resources.fit_bytes,
         may_run_here=not any(limits),
     )
+
+
+def _label_rule(model: TableClassifier | TableRegressor) -> Literal["costs", "cut_points"] | None:
+    decision = getattr(model.pipeline_[-1], "decision", None)
+    if decision and decision.costs is not None:
+        return "costs"
+    return "cut_points" if decision and decision.cut_points is not None else None
 
 
 def _summary(
@@ -153,6 +182,7 @@ def _summary(
         threshold=getattr(model, "threshold_", None),
         positive_class=getattr(model, "positive_class_", None),
         class_weights=class_weights and {str(label): each for label, each in class_weights.items()},
+        label_rule=_label_rule(model),
         families=family_bests(study),
         blend=[
             BlendMember(

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Protocol, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tuner.engine.arrays import Array
 from tuner.engine.trial import Measurement, Trial
 from tuner.models.calibration import Calibration, Spread
+from tuner.models.losses import Line
 from tuner.models.predictions import Output
 from tuner.tuning.prepared import Prepared
 from tuner.utils.threads import one_blas_thread
@@ -47,13 +49,19 @@ class Candidate:
     trial: Trial
     output: Output | None = None
     """What its folds' models made of their scored rows. Earlier releases did not always keep it."""
-    calibration: Calibration | None = None
+    calibration: Calibration | Line | None = None
 
     def blendable(self, output: Output) -> Array:
         """Turn the output of a model with its settings into amounts or calibrated probabilities."""
-        if self.calibration is None:
-            return output.values
-        return self.calibration.probabilities(output.standardised)
+        if isinstance(self.calibration, Calibration):
+            return self.calibration.probabilities(output.standardised)
+        return self.calibration.at(output.values) if self.calibration else output.values
+
+    @property
+    def limit_seconds(self) -> float:
+        """The share of `predict_seconds` that it would take, in seconds."""
+        folds = (self.trial.details or {}).get("folds") or [{}]
+        return fmean(fold.get("limit_seconds", 0) for fold in folds)
 
 
 class OutOfFoldPredictions:
@@ -122,7 +130,9 @@ class OutOfFoldPredictions:
             stored["values"].astype(float), Spread(stored["centre"], stored["scale"].item())
         )
         with one_blas_thread():
-            candidate = Candidate(trial, output, task.calibration(output, self.rows))
+            candidate = Candidate(
+                trial, output, task.calibration(self.prepared.metric, output, self.rows)
+            )
         self.candidates[trial.number] = candidate
         self.outcomes[trial.number] = task.outcomes(candidate.blendable(output), self.rows)
 

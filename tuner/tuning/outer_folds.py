@@ -86,4 +86,4 @@ def _nested_search(outer: TableEvaluator, outer_fold: int, plan: Plan) -> tuple[
 
 
 def _default_on_fold(outer: TableEvaluator, outer_fold: int, params: Params, fold: int) -> object:
-    return _within(outer, outer_fold).measure(params, fold).output
+    return _within(outer, outer_fold).measure(params, fold, must_be_quick=False).output

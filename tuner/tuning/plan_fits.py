@@ -148,9 +148,13 @@ class FitPlan:
 
     @property
     def calibrates_default(self) -> bool:
-        """A named family's default gets a threshold too, so that the gain is the search's alone."""
-        is_named = not self.prepared.recipe.is_judged_by_boosting
-        return bool(self.outer_folds) and is_named and self.prepared.metric.needs_decision
+        """The default gets a threshold or a line too, so that it is a fair rival.
+
+        A named family's also gets calibrated probabilities, so that the gain is the search's alone.
+        """
+        is_named, metric = not self.prepared.recipe.is_judged_by_boosting, self.prepared.metric
+        is_needed = metric.needs_rule or (is_named and metric.reads == "probabilities")
+        return bool(self.outer_folds) and is_needed
 
     @property
     def searched_rows(self) -> float:
@@ -172,7 +176,7 @@ class FitPlan:
         fits = self.fits if with_copies else self.needed_fits
         durations = [self.duration(fit, rows, hurry) for fit in fits.values()]
         if self.calibrates_default:  # on every fold, like a trial
-            share = (self.blend.heaviest.trial.seconds or 0) / self.n_workers
+            share = self.default_cost.trial_seconds / self.n_workers
             durations += [share] * self.n_workers * len(self.outer_folds)
         return SLACK * wall_seconds(durations, self.n_workers) + self.closing_seconds(rows, hurry)
 
@@ -205,7 +209,8 @@ class FitPlan:
     def _copies(self, member: Candidate) -> int:
         """A heavy member whose fits differ by their seeds is the mean of several."""
         copies = self.prepared.recipe.family(member.trial.params).copies
-        return math.ceil(self.blend.shares[member] * copies) if self.prepared.setup.blends else 1
+        has_copies = self.prepared.setup.blends and not self.prepared.setup.predict_seconds
+        return math.ceil(self.blend.shares[member] * copies) if has_copies else 1
 
 
 def plan_fits(predictions: OutOfFoldPredictions, blend: Blend, n_workers: int) -> FitPlan:

@@ -12,8 +12,9 @@ from tuner.errors import InputError, blaming
 from tuner.models.delivered import check_threshold
 from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
-from tuner.models.metrics import metric_named
+from tuner.models.metrics import COST
 from tuner.models.rows import Rows
+from tuner.models.scorers import Scorer
 from tuner.models.tasks import Task
 from tuner.study.planning import chosen_seed
 from tuner.tables.checks.copies import copy_groups
@@ -23,8 +24,9 @@ from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.evaluation.verdict import no_verdict
 from tuner.tuning.finished import FinishedJob
+from tuner.tuning.predict_time import seconds_for_members
 from tuner.tuning.preparation.doubts import doubts_about_the_split
-from tuner.tuning.preparation.scorability import check_metric, check_splits
+from tuner.tuning.preparation.scoring import check_metric, check_splits, metric_for
 from tuner.tuning.preparation.search_plan import families_to_search, has_niches, plan_for
 from tuner.tuning.preparation.sizes import Sizes, shape_of
 from tuner.tuning.preparation.splits import (
@@ -37,15 +39,16 @@ from tuner.tuning.preparation.splits import (
     why_no_verdict,
 )
 from tuner.tuning.preparation.target import (
+    check_exposure,
     check_weights,
     choose_task,
     labelled_rows,
     read_target,
     very_rare_classes,
 )
-from tuner.tuning.prepared import Prepared, Setup, restore
+from tuner.tuning.prepared import Prepared, Setup, recipe_for, restore
 from tuner.tuning.renewal import check_columns, previous_model, rows_to_hold_out
-from tuner.tuning.settings import COLUMN_OPTIONS, DEFAULT_FOLDS, TuneSettings
+from tuner.tuning.settings import COLUMN_LISTS, COLUMN_OPTIONS, DEFAULT_FOLDS, TuneSettings
 
 
 def prepare(
@@ -53,46 +56,51 @@ def prepare(
     settings: TuneSettings,
     own: Family | None = None,
     earlier: FinishedJob | None = None,
+    scorer: Scorer | None = None,
 ) -> Prepared:
     """Make a job ready to run. Bad input raises here, before anything is stored or fitted.
 
-    The settings' `model` may be the name of the user's `own` family. The job starts from the
-    `earlier` one's best trials, and is compared with its model.
+    The settings' `model` may be the name of the user's `own` family, and their `metric` that of the
+    `scorer`. The job starts from the `earlier` one's best trials, and is compared with its model.
     """
     with blaming("model"):
-        if settings.model != AUTO:
-            family_or_own(settings.model, own)
+        named = None if settings.model == AUTO else family_or_own(settings.model, own)
     if earlier:
         with blaming("from_job"):
             settings = check_columns(earlier, table, settings)
     settings = _with_the_tables_names(settings, table)
     name, seed, kinds = str(settings.target), chosen_seed(settings.seed), table.kinds
-    frame, warnings = _usable_rows(table, name, settings.weight)
+    frame, warnings = _usable_rows(table, name, settings)
 
-    # The task, the metric and the families.
-    task_name, reason, doubt = choose_task(frame[name], kinds[name], settings)
+    # The task and the metric.
+    task_name, reason, doubt = choose_task(frame[name], kinds[name], settings, named)
     with blaming("target"):
-        rows, task = read_target(frame, name, kinds[name], task_name, settings.weight)
+        rows, task = read_target(
+            frame, name, kinds[name], task_name, settings.weight, exposure=settings.exposure
+        )
         folds = _folds(rows, task, settings.folds or DEFAULT_FOLDS)
     with blaming("metric"):
-        metric = metric_named(settings.metric or task.usual_metrics(rows)[0])
+        default = task.usual_metrics(rows)[0] if settings.costs is None else COST
+        metric = metric_for(settings.metric or default, settings.costs, task, rows, scorer)
         check_metric(metric, task, rows)
     with blaming("threshold"):
         if settings.threshold is not None:
             check_threshold(settings.threshold, task.n_classes)
-    families, left_out = families_to_search(settings, task.name, own)
-    warnings += filter(None, [doubt, very_rare_classes(name, rows, task), *left_out])
+    _check_directions(settings, table, task)
+    warnings += filter(None, [doubt, very_rare_classes(name, rows, task)])
 
-    # The columns.
-    apart = {name, settings.weight} - {*settings.keep} | {name}
+    # The columns and the families.
+    apart = {name, settings.weight} - {*settings.keep} | {name, settings.exposure}
     others = {column: kind for column, kind in kinds.items() if column not in apart}
     inspection = Inspection(frame, others, rows.y, task.n_classes > 0)
     features = _features(inspection, settings, table, warnings)
+    recipe = recipe_for(settings, {each: kinds[each] for each in features}, task, metric, seed, own)
+    families, left_out = families_to_search(settings, recipe)
+    warnings += left_out
 
     # The splits, and how much of them a fit can take on.
-    shape = shape_of(rows, task, [kinds[column] for column in features], metric, len(rows))
-    is_auto = settings.model == AUTO
-    usual = family_or_own("boosting" if is_auto else settings.model, own)
+    shape, is_auto = shape_of(rows, recipe, metric), named is None
+    usual = named or family_or_own("boosting", own)
     sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
     time = inspection.times.including(settings.time_column) if settings.time_column else []
     split_by = "time_column" if time else "group" if settings.group else "target"
@@ -107,7 +115,8 @@ def prepare(
         parts = partition(len(rows), strata, groups, times, folds, holds_out, most, seed, held_out)
     is_nested, splits = has_verdict and not holds_out, parts.splits()
     sizes = sizes.on(splits if settings.folds or is_nested else sizes.scored_folds(strata, splits))
-    plan = plan_for(settings, families, sizes, seed, earlier.best_settings if earlier else [])
+    inherited = earlier.best_settings if earlier else []
+    plan = plan_for(settings, families, sizes, seed, metric.direction, inherited)
     warnings += _subsample_warnings(parts, plan, sizes)
     named_groups = groups if settings.group else None
     doubts = doubts_about_the_split(
@@ -121,6 +130,8 @@ def prepare(
         task_reason="the earlier job had that task" if earlier else reason,
         model=settings.model,
         metric=metric.name,
+        direction=metric.direction,
+        **settings.model_dump(include={"costs", "increasing", "decreasing", "predict_seconds"}),
         kinds=kinds,
         features=features,
         folds=folds,
@@ -135,9 +146,12 @@ def prepare(
         threshold=settings.threshold,
         label_spellings=table.spellings.get(name, {}) if task.n_classes else {},
     )
-    prepared = restore(table, setup, parts, plan, own)
+    prepared = restore(table, setup, parts, plan, own, scorer)
     with blaming(split_by):
         check_splits(metric, task, rows, prepared.folds)
+    if settings.predict_seconds:
+        with blaming("predict_seconds"):
+            setup.members_seconds = seconds_for_members(prepared, settings.predict_seconds)
     return replace(
         prepared,
         warnings=[*warnings, *doubts, *swarm_warnings(plan)],
@@ -166,29 +180,50 @@ def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings
     names = {option: name and column(option, name) for option, name in given.items()}
     for option in (option for option in names if names[option] == target):
         raise InputError(f"The target {target!r} cannot also be the {option.replace('_', ' ')}.")
-    drop, keep = (
-        [column(each, name) for name in getattr(settings, each)] for each in ("drop", "keep")
-    )
-    return settings.model_copy(update=names | {"target": target, "drop": drop, "keep": keep})
+    lists = {
+        each: [column(each, name) for name in getattr(settings, each)] for each in COLUMN_LISTS
+    }
+    return settings.model_copy(update=names | lists | {"target": target})
+
+
+def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
+    """Refuse a rule that the prediction must rise or fall, where that has no meaning."""
+    for option in ("increasing", "decreasing"):
+        for name in getattr(settings, option):
+            with blaming(option):
+                if task.n_classes > 2:
+                    raise InputError(
+                        f"--{option} is for amounts or two classes, and there are "
+                        f"{task.n_classes}. If they are ratings, tune them as a regression."
+                    )
+                if name in settings.increasing and name in settings.decreasing:
+                    raise InputError(f"{name!r} cannot be both increasing and decreasing.")
+                if name in (settings.target, settings.exposure, *settings.drop):
+                    raise InputError(f"{name!r} is no feature, so it cannot be {option}.")
+                if (kind := table.kinds[name]) != "number":
+                    raise InputError(
+                        f"Only a column of numbers can be {option}, and {name!r} is of the kind "
+                        f"{kind}. Write it as numbers in the order that you mean."
+                    )
 
 
 def _usable_rows(
-    table: Table, target: str, weight: str | None
+    table: Table, target: str, settings: TuneSettings
 ) -> tuple[pd.DataFrame, list[JobWarning]]:
-    """Return the rows that have a target and some weight, and the warnings of reading them."""
+    """Return the rows that have a target, some weight and some exposure, with any warnings."""
     frame = labelled_rows(table, target)
     warnings = [JobWarning(code="reading", message=note) for note in table.notes]
     if unlabelled := len(table.frame) - len(frame):
         message = f"{unlabelled} of {len(table.frame)} rows have no {target!r} and were left out."
         warnings.append(JobWarning(code="missing_target", message=message, columns=[target]))
-    if not weight:
-        return frame, warnings
-    with blaming("weight"):
-        check_weights(frame[weight], table.kinds[weight])
-    if weightless := (frame[weight] == 0).sum():
-        message = f"{weightless} rows have a {weight!r} of 0 and were left out."
-        warnings.append(JobWarning(code="zero_weight", message=message, columns=[weight]))
-    return labelled_rows(table, target, weight), warnings
+    for option, check in {"weight": check_weights, "exposure": check_exposure}.items():
+        if name := getattr(settings, option):
+            with blaming(option):
+                check(frame[name], table.kinds[name])
+            if zeros := (frame[name] == 0).sum():
+                message = f"{zeros} rows have a {name!r} of 0 and were left out."
+                warnings.append(JobWarning(code=f"zero_{option}", message=message, columns=[name]))
+    return labelled_rows(table, target, settings.weight, settings.exposure), warnings
 
 
 def _folds(rows: Rows, task: Task, asked: int) -> int:
@@ -206,7 +241,11 @@ def _features(
     """Choose the columns to predict from, and add what the checks found to the `warnings`."""
     keep, drop, group = settings.keep, settings.drop, settings.group
     # The model will meet groups that it has never seen, so their names can teach it nothing.
-    wanted = ({*inspection.usable} - {group} | {*keep}) - {*drop, settings.target}
+    wanted = ({*inspection.usable} - {group} | {*keep}) - {
+        *drop,
+        settings.target,
+        settings.exposure,
+    }
     features = [name for name in table.kinds if name in wanted]
     left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
     if not features:

@@ -8,19 +8,24 @@ import pandas as pd
 from pydantic import BaseModel
 
 from tuner.engine.arrays import Array, Indices, Split
+from tuner.engine.objectives import Direction
 from tuner.engine.plan import Plan
+from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family, TaskName
-from tuner.models.metrics import Metric, metric_named
+from tuner.models.losses import SQUARED
+from tuner.models.metrics import Metric
 from tuner.models.predictions import Predictions
 from tuner.models.recipe import Recipe
 from tuner.models.rows import Rows
 from tuner.models.sampling import at_most
-from tuner.models.tasks import Task
+from tuner.models.scorers import Scorer
+from tuner.models.tasks import Rating, Task
 from tuner.tables.checks.times import Times
 from tuner.tables.conform import Layout
 from tuner.tables.options import Kind
 from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
+from tuner.tuning.preparation.scoring import metric_for
 from tuner.tuning.preparation.sizes import most_scored_rows
 from tuner.tuning.preparation.splits import (
     OtherSplit,
@@ -32,6 +37,7 @@ from tuner.tuning.preparation.splits import (
 )
 from tuner.tuning.preparation.target import labelled_rows, read_target
 from tuner.tuning.scores import DOUBTS, Method
+from tuner.tuning.settings import TuneSettings
 
 PREVIOUS = "previous"
 """The name of the previous model's splits among a job's `further_splits`."""
@@ -46,12 +52,20 @@ class Setup(BaseModel):
 
     target: str
     weight: str | None = None
+    exposure: str | None = None
     group: str | None = None
     time_column: str | None = None
     task: TaskName
     task_reason: str | None = None
     model: str
     metric: str
+    direction: Direction = "maximize"
+    costs: dict[str, dict[str, float]] | None = None
+    increasing: list[str] = []
+    decreasing: list[str] = []
+    predict_seconds: float | None = None
+    members_seconds: float | None = None
+    """What `predict_seconds` leaves for the members of the blend."""
     kinds: dict[str, Kind]
     """The kind of each of the table's columns, also of those that are no features."""
     features: list[str]
@@ -75,6 +89,10 @@ class Setup(BaseModel):
     """The threshold that the user gave."""
     label_spellings: dict[str, str] = {}
     """How the table wrote each label that reading tidied, such as one with a line break."""
+
+    def rows_of(self, table: Table) -> pd.DataFrame:
+        """Return the rows of a table that the job can learn from or be scored on."""
+        return labelled_rows(table, self.target, self.weight, self.exposure)
 
     @property
     def verdict_method(self) -> Method:
@@ -204,15 +222,20 @@ class Prepared:
 
 
 def restore(
-    table: Table, setup: Setup, partition: Partition, plan: Plan, own: Family | None = None
+    table: Table,
+    setup: Setup,
+    partition: Partition,
+    plan: Plan,
+    own: Family | None = None,
+    scorer: Scorer | None = None,
 ) -> Prepared:
     """Make a job ready to run from its table and the decisions that are stored with it."""
-    frame, name = labelled_rows(table, setup.target, setup.weight), setup.target
+    frame, name = setup.rows_of(table), setup.target
     if spellings := setup.label_spellings:
         frame = frame.copy(deep=False)
         frame[name] = frame[name].map(lambda label: spellings.get(label, label))
     rows, task = read_target(
-        frame, name, table.kinds[name], setup.task, setup.weight, setup.threshold
+        frame, name, table.kinds[name], setup.task, setup.weight, setup.threshold, setup.exposure
     )
     # The copy joins the columns, so that rows are quick to take.
     rows, time_columns = replace(rows, features=frame[setup.features].copy()), []
@@ -225,12 +248,34 @@ def restore(
     if setup.entity_column:
         rows = replace(rows, entities=groups_of(frame[setup.entity_column]))
     kinds = {column: table.kinds[column] for column in setup.features}
-    recipe = Recipe(setup.model, setup.task, kinds, task.n_classes, plan.seed, own)
-    metric, layout = metric_named(setup.metric), Layout.of(table, setup.features)
-    if setup.time_column:  # later rows are what the model is for, so they have not "moved"
-        ranges = tuple(each for each in layout.ranges if each[0] not in time_columns)
-        layout = replace(layout, ranges=ranges)
+    metric = metric_for(setup.metric, setup.costs, task, rows, scorer)
+    if metric.is_ordinal:
+        task = Rating(**vars(task))
+    recipe = recipe_for(setup, kinds, task, metric, plan.seed, own)
+    layout = Layout.of(table, [*setup.features, *filter(None, [setup.exposure])])
+    # The model is made for later rows and for any exposure, so those have not "moved".
+    free = [setup.exposure, *(time_columns if setup.time_column else [])]
+    layout = replace(layout, ranges=tuple(each for each in layout.ranges if each[0] not in free))
     return Prepared(setup, plan, rows, task, metric, recipe, partition, layout, time_columns)
+
+
+def recipe_for(
+    settings: Setup | TuneSettings,
+    kinds: dict[str, Kind],
+    task: Task,
+    metric: Metric,
+    seed: int,
+    own: Family | None,
+) -> Recipe:
+    """Decide what the job's estimators learn: classes or amounts, by which loss and rules."""
+    model, name, classes = settings.model, task.name, task.n_classes
+    if metric.is_ordinal and (model == AUTO or family_or_own(model, own).can_do("regression")):
+        name, classes = "regression", 0
+    signs = dict.fromkeys(settings.increasing, 1) | dict.fromkeys(settings.decreasing, -1)
+    signs = {column: sign for column, sign in signs.items() if column in kinds}
+    # LightGBM cannot keep a quantile monotonic, so there a line is laid through the mean.
+    loss = SQUARED if signs and metric.loss.is_for_a_quantile else metric.loss
+    return Recipe(model, name, kinds, classes, seed, own, loss, signs)
 
 
 def _steps(times: pd.Series) -> Array:

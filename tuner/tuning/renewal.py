@@ -11,6 +11,7 @@ from tuner.engine.arrays import Indices, Mask, Split
 from tuner.engine.values import Json
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier
+from tuner.models.metrics import COST
 from tuner.models.predictions import Predictions
 from tuner.models.tasks import Classification
 from tuner.tables.options import Kind
@@ -19,7 +20,6 @@ from tuner.tables.spelling import match_column
 from tuner.tables.table import Table
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.preparation.splits import in_order, random_fifths, scored_rows
-from tuner.tuning.preparation.target import labelled_rows
 from tuner.tuning.prepared import Prepared, PreviousModel
 from tuner.tuning.settings import COLUMN_OPTIONS, DEFAULT_FOLDS, Budget, TuneSettings
 
@@ -45,14 +45,17 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
         passed_over |= {*Budget.model_fields}
     if own.get("model", earlier.setup.model) != earlier.setup.model:
         passed_over.add("space")
+    if own.keys() & {"metric", "costs"}:  # either replaces the other
+        passed_over |= {"metric", "costs"} - ({"costs"} if own.get("metric") == COST else set())
     if own.get("task", earlier.setup.task) != earlier.setup.task:
         raise InputError(f"The earlier job was a {earlier.setup.task}, so this must be one too.")
     if earlier.setup.folds == DEFAULT_FOLDS:  # so that a time budget may still score fewer
         passed_over.add("folds")
     names = (TuneSettings.model_fields.keys() & earlier.settings.keys()) - passed_over
     values = {name: earlier.settings[name] for name in names}
-    weight = earlier.setup.weight
-    unused = [weight] if weight and own.get("weight", weight) != weight else []  # not a new feature
+    sizes = {"weight": earlier.setup.weight, "exposure": earlier.setup.exposure}
+    # A column that is no longer the weight or the exposure does not become a feature.
+    unused = [name for option, name in sizes.items() if name and own.get(option, name) != name]
     drop, keep = own.get("drop", []), own.get("keep", [])
     own["drop"] = [*(n for n in [*values.get("drop", []), *unused] if n not in keep), *drop]
     own["keep"] = [*(name for name in values.get("keep", []) if name not in drop), *keep]
@@ -69,7 +72,8 @@ def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) ->
     if gone := [name for name in needed if now[name] is None]:
         raise InputError(f"The table lacks the earlier job's columns {', '.join(map(repr, gone))}.")
     named = {match_column(name, table.kinds) for name in [*settings.drop, *settings.keep]}
-    named |= {match_column(settings.weight or "", table.kinds), *now.values()}
+    named |= {match_column(n or "", table.kinds) for n in (settings.weight, settings.exposure)}
+    named |= {*now.values()}
     if new := [name for name in table.kinds if name not in named]:
         raise InputError(
             f"The table has columns that the earlier job's lacked: {', '.join(map(repr, new))}. "
@@ -129,7 +133,7 @@ def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> Pr
     model, setup = earlier.model, prepared.setup
     if not len(prepared.verdict_rows):
         return PreviousModel(earlier.id)
-    frame = labelled_rows(table, setup.target, setup.weight)
+    frame = setup.rows_of(table)
     typed = _typed(earlier, frame)
     # In time order, what is new is the later rows, also those of a group that it knows.
     group = None if setup.time_column else setup.group

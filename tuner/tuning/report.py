@@ -32,7 +32,7 @@ from tuner.utils.rounding import (
 FINAL_CODES = ("final_subsample", "short_fit", "short_blend", "verdict_failed", "short_verdict")
 """Warnings that a delivery fell short, which finishing the job would mend."""
 
-DELIVERY_CODES = (*FINAL_CODES, "short_importance", "finding_failed")
+DELIVERY_CODES = (*FINAL_CODES, "short_importance", "finding_failed", "slow_model")
 """Warnings that hold for one delivery of a job, and are replaced at the next."""
 _DRIVERS_SHOWN = 5
 
@@ -134,6 +134,9 @@ class Summary(Upgradable):
     class_weights: dict[str, float] | None = Field(
         default=None, description="A row is of the class with the largest probability times weight."
     )
+    label_rule: Literal["costs", "cut_points"] | None = Field(
+        default=None, description="Of more than two classes, what labels a row in place of weights."
+    )
     families: list[FamilyBest] = Field(default=[], description="With model auto, best first.")
     blend: list[BlendMember] = Field(
         default=[], description="The model's members, heaviest first, if it was free to be a blend."
@@ -157,6 +160,10 @@ class Summary(Upgradable):
                 f"A row is labelled {self.positive_class!r} if that has a probability of "
                 f"{self.threshold:g} or more."
             )
+        if self.label_rule == "costs":
+            return "A row gets the label whose expected cost is least."
+        if self.label_rule == "cut_points":
+            return "A row's expected rating is cut at the points that give the best kappa."
         if not self.class_weights or set(self.class_weights.values()) == {1}:
             return None
         weights = ", ".join(f"{label} {weight:g}" for label, weight in self.class_weights.items())
@@ -178,6 +185,7 @@ class Report(Summary):
     model: str | None = None
     metric: str | None = None
     weight: str | None = None
+    exposure: str | None = None
     from_job: int | None = None
     features: list[str] | None = None
     validation: str | None = Field(default=None, description="How the folds are made.")
@@ -208,9 +216,11 @@ class Report(Summary):
         """What the job predicts, and how that is scored."""
         why = f" (because {self.task_reason})" if self.task_reason else ""
         weighted = f", weighted by {self.weight!r}," if self.weight else ""
+        per = f" per {self.exposure!r}" if self.exposure else ""
         return (
-            f"{(self.task or '').capitalize()} of {self.target!r}{why} with model {self.model}, "
-            f"scored by {self.metric}{weighted} on {self.validation}, seed {self.seed}"
+            f"{(self.task or '').capitalize()} of {self.target!r}{per}{why} with model "
+            f"{self.model}, scored by {self.metric}{weighted} on {self.validation}, "
+            f"seed {self.seed}"
         )
 
     @property
@@ -270,12 +280,13 @@ class Report(Summary):
         return [Paragraph(heading, "heading"), Paragraph("\n".join(lines))]
 
     def _scores(self, verdict: Verdict) -> Paragraph:
-        gain = f"{verdict.tuned - verdict.default:+.3g}"
+        gain = f"{verdict.gain:+.3g}"
         between = f"95% interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
+        over = "over" if verdict.direction == "maximize" else "saved against"
         tuned = score_text(verdict.tuned, verdict.digits)
         lines = [
             f"{self.metric} {verdict.basis}:",
-            f"tuned    {tuned}  ({gain} over default, {between})",
+            f"tuned    {tuned}  ({gain} {over} default, {between})",
             f"default  {score_text(verdict.default, verdict.digits)}",
             f"dummy    {score_text(verdict.dummy)}",
             *_naive_line(verdict.naive),

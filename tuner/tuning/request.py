@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from tuner.errors import blaming
 from tuner.models.families.family import Family
+from tuner.models.scorers import Scorer
 from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
 from tuner.tuning.finished import FinishedJob
@@ -35,6 +36,7 @@ def prepare_request(
     settings: TuneSettings,
     earlier: FinishedJob | None = None,
     own_family: Family | None = None,
+    scorer: Scorer | None = None,
 ) -> PreparedRequest:
     """Check a request against its table. Bad input raises before anything is stored or fitted.
 
@@ -49,4 +51,6 @@ def prepare_request(
         if earlier:
             reading = earlier.file.source.options.for_a_later_file(reading)
         file = TableFile.read(file.name, replace(file.source, options=reading), settings.unused)
-    return PreparedRequest(settings, file, prepare(file.table, settings, own_family, earlier))
+    return PreparedRequest(
+        settings, file, prepare(file.table, settings, own_family, earlier, scorer)
+    )

@@ -40,13 +40,15 @@ class Fitted:
     plan: FitPlan
     rows: int
     results: Mapping[FitKey, object]
+    too_slow: tuple[Candidate, ...] = ()
+    """The members that are left out after all, to keep within `predict_seconds`."""
 
     @cached_property
     def pipelines(self) -> dict[Candidate, list[Pipeline]]:
         """The copies of each member that could be fitted on all rows."""
         fitted: dict[Candidate, list[Pipeline]] = {}
         for member in self.plan.blend.picks:
-            for copy in itertools.count():
+            for copy in itertools.count() if member not in self.too_slow else []:
                 if not isinstance(
                     pipeline := self.results.get(FitKey("model", copy, member)), Pipeline
                 ):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from tuner.engine.objectives import Direction
 from tuner.utils.rounding import counted, digits_to_tell_apart
 
 Doubt = Literal["time_order", "repeated_entities"]
@@ -53,7 +54,7 @@ class OtherScore(Upgradable):
 
 
 class Verdict(Upgradable):
-    """Scores on rows that tuning never saw, and the 95% interval of tuned less default."""
+    """Scores on rows that tuning never saw, and the 95% interval of the gain over the default."""
 
     tuned: float = Field(
         description="The score of what is delivered: the blend, or the best trial."
@@ -62,6 +63,9 @@ class Verdict(Upgradable):
     baseline: str = Field(default=DEFAULT_SETTINGS, description="That default, in words.")
     dummy: float = Field(description="A model that ignores every column.")
     naive: NaiveForecast | None = Field(default=None, description="With a time column.")
+    direction: Direction = Field(
+        default="maximize", description="With minimize, the gain is how much lower the score is."
+    )
     gain_low: float = Field(description="The lower end of the interval.")
     gain_high: float = Field(description="The upper end of the interval.")
     conclusion: Conclusion = Field(description="gain, no_gain or worse.")
@@ -77,6 +81,12 @@ class Verdict(Upgradable):
         default=[],
         description="Where shuffled rows flatter the model, its score on the right ones.",
     )
+
+    @property
+    def gain(self) -> float:
+        """How much better the tuned score is than the default's."""
+        difference = self.tuned - self.default
+        return difference if self.direction == "maximize" else 0.0 - difference
 
     @property
     def digits(self) -> int:
@@ -96,7 +106,7 @@ class Comparison(BaseModel):
     rows: int
     old: float | None = None
     new: float | None = None
-    gain_low: float | None = Field(default=None, description="Of the 95% interval of new less old.")
+    gain_low: float | None = Field(default=None, description="Of the 95% interval of the gain.")
     gain_high: float | None = None
     conclusion: Literal["switch", "keep", "either", "unknown"]
     sentence: str

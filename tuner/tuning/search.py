@@ -107,7 +107,7 @@ def _score_old_best_again(
 
 def _is_old(prepared: Prepared, trial: Trial) -> bool:
     folds, family = (trial.details or {}).get("folds"), prepared.recipe.family(trial.params)
-    return not folds or (not folds[0]["rounds"] and family.stops_early(prepared.task.name))
+    return not folds or (not folds[0]["rounds"] and family.stops_early(prepared.recipe.task))
 
 
 def family_bests(study: StudyState) -> list[FamilyBest]:

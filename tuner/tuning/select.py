@@ -64,7 +64,10 @@ def select(
 
     @cache
     def allows(picked: frozenset[int]) -> bool:
-        return is_affordable(Blend({candidates[index]: 1 for index in picked}))
+        members = {candidates[index]: 1 for index in picked}
+        allowed = predictions.prepared.setup.members_seconds or np.inf
+        is_quick = sum(member.limit_seconds for member in members) <= allowed
+        return is_quick and is_affordable(Blend(members))
 
     with one_blas_thread():
         picks = greedy(np.array(list(predictions.outcomes.values())), predictions.loss, allows)
@@ -118,6 +121,6 @@ def _beats(predictions: OutOfFoldPredictions, blend: Blend, best: Blend) -> bool
     def score(blend: Blend) -> float:
         mean = blend.mean([member.output for member in blend.picks if member.output])
         scored = Predictions(mean.argmax(axis=1), mean) if mean.ndim == 2 else Predictions(mean)
-        return metric.score(predictions.rows, scored)
+        return metric.merit(predictions.rows, scored)
 
     return score(blend) > score(best)

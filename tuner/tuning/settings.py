@@ -13,14 +13,16 @@ from tuner.models.families.family import TaskName
 
 DEFAULT_TRIALS, DEFAULT_FOLDS = 60, 5
 
-COLUMN_OPTIONS = "target", "weight", "group", "time_column"
+COLUMN_OPTIONS = "target", "weight", "exposure", "group", "time_column"
 """The settings that each name one column."""
+COLUMN_LISTS = "drop", "keep", "increasing", "decreasing"
 
 _DEEPEST = 12
 """Levels of JSON: more than any space needs, and far from Python's limit on recursion."""
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
+Cost = Annotated[float, Field(ge=-1e100, le=1e100)]
 SpaceJson = Json | list[Json]
 MaxSteps = Annotated[
     int | None, Field(ge=1, le=LAST_STEP, description="The step at which a trial is complete.")
@@ -88,10 +90,16 @@ class TuneSettings(JobSettings):
     )
     model: str = Field(
         default=AUTO,
-        description=f"{AUTO}, {', '.join(FAMILY_NAMES)}, or another that is installed.",
+        description=f"{AUTO}, {', '.join(FAMILY_NAMES)}, another that is installed, or an "
+        "estimator of scikit-learn by its name.",
     )
     task: TaskName | None = Field(default=None, description="Unless it is set, the target decides.")
-    metric: str | None = Field(default=None, description="The name of a scikit-learn scorer.")
+    metric: str | None = Field(
+        default=None, description="Such as rmse, auc, pinball:0.9, or a scikit-learn scorer's name."
+    )
+    costs: dict[str, dict[str, Cost]] | None = Field(
+        default=None, description="For each true class, the cost of each wrong label."
+    )
     space: SpaceJson | None = Field(default=None, description="Replaces the model's own space.")
     drop: list[str] = Field(default=[], description="Columns to leave out.")
     keep: list[str] = Field(default=[], description="Columns to use whatever the checks find.")
@@ -100,6 +108,17 @@ class TuneSettings(JobSettings):
     )
     time_column: str | None = Field(default=None, description="Score on rows later in this column.")
     weight: str | None = Field(default=None, description="The column that holds each row's weight.")
+    exposure: str | None = Field(
+        default=None,
+        description="The column, such as years insured, that the target is counted over.",
+    )
+    increasing: list[str] = Field(
+        default=[], description="The prediction never falls as these rise."
+    )
+    decreasing: list[str] = Field(default=[], description="The prediction never rises as these do.")
+    predict_seconds: Seconds | None = Field(
+        default=None, description="The most that predicting 10,000 rows may take on one core."
+    )
     threshold: float | None = Field(
         default=None, description="For two classes, the probability from which a row is positive."
     )

@@ -99,6 +99,17 @@ class Tamed(Encoder):
         return np.asarray(np.arcsinh(distances.clip(-_LARGEST, _LARGEST)))
 
 
+class UnitRange(Encoder):
+    """Brings each column to between 0 and 1. Unlike `MinMaxScaler`, it may be given no column."""
+
+    def fit(self, X: Features, y: object = None) -> Self:
+        self.lows_, self.widths_ = X.min(axis=0), np.ptp(X, axis=0)
+        return self
+
+    def transform(self, X: Features) -> Features:
+        return np.asarray(((X - self.lows_) / np.where(self.widths_, self.widths_, 1)).clip(0, 1))
+
+
 class Splines(Encoder):
     """Linear splines: each new column rises from -1/2 to 1/2 between two knots of an old one.
 

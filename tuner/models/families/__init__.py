@@ -24,6 +24,8 @@ FAMILY_NAMES = (
     "boosting",
     "mlp",
 )
+GLM = "glm"
+"""The family that `auto` adds for a deviance, which suits counts and amounts."""
 OPTIONAL_NAMES = "xgboost", "catboost"
 """Each of these families needs the package of its name, and is used only when it is asked for."""
 
@@ -34,12 +36,12 @@ def plugin_names() -> list[str]:
     One with the name of a built-in family is ignored, so that a stored job keeps its meaning.
     """
     names = {each.name for each in entry_points(group="tuner.families")}
-    return sorted(names - {AUTO, *FAMILY_NAMES, *OPTIONAL_NAMES})
+    return sorted(names - {AUTO, GLM, *FAMILY_NAMES, *OPTIONAL_NAMES})
 
 
 def installed_names() -> list[str]:
     """Return the name of every family that can be used here."""
-    return [*FAMILY_NAMES, *filter(find_spec, OPTIONAL_NAMES), *plugin_names()]
+    return [*FAMILY_NAMES, GLM, *filter(find_spec, OPTIONAL_NAMES), *plugin_names()]
 
 
 @cache
@@ -47,11 +49,16 @@ def family_named(name: str) -> Family:
     """Import and return a family. Until then, the command line runs without scikit-learn."""
     if name in OPTIONAL_NAMES and not find_spec(name):
         raise InputError(f"The model {name!r} needs its package: pip install {name}")
-    if name in (*FAMILY_NAMES, *OPTIONAL_NAMES):
+    if name in (*FAMILY_NAMES, GLM, *OPTIONAL_NAMES):
         family: Family = import_module(f"{__name__}.{name}").FAMILY
         return family
     if name not in plugin_names():
-        raise unknown_name("model", name, [AUTO, *installed_names()])
+        from tuner.models.families import scikit_learn
+
+        if name not in scikit_learn.estimators():
+            names = [AUTO, *installed_names(), *scikit_learn.estimators()]
+            raise unknown_name("model", name, names)
+        return scikit_learn.family_of(name)
     entry = entry_points(group="tuner.families")[name]
     try:
         loaded = entry.load()

@@ -4,6 +4,7 @@ from tuner.engine.dimensions import Categorical, Float, Int
 from tuner.engine.values import Params
 from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
 from tuner.models.families.family import Alias, Dimensions, Family, Shape, TaskName, aliases_of
+from tuner.models.losses import Loss
 
 _MOST_BINS = 150_000
 """All columns together get this many bins, or binning would take longer than a wide table's fit."""
@@ -41,10 +42,22 @@ def _space(shape: Shape) -> Dimensions:
     }
     if shape.has_categories:
         space["most_categories"] = Categorical([0, 12, 255], ordered=True)
-    objectives = ["squared_error"]
-    objectives += ["poisson"] * shape.is_never_negative
-    objectives += ["absolute_error"] * (shape.loss == "absolute_error")
+    # A model of the mean learns from fewer rows than one of a quantile, and so may beat it.
+    objectives = [_for_loss(shape.loss).get("objective", "squared_error")]
+    objectives += ["squared_error"] * shape.loss.is_for_a_quantile
+    objectives += ["poisson"] * (shape.is_never_negative and "poisson" not in objectives)
     return space | ({"objective": Categorical(objectives)} if len(objectives) > 1 else {})
+
+
+def _for_loss(loss: Loss) -> Params:
+    if loss.name == "pinball":
+        return {"objective": "quantile", "quantile": loss.parameter}
+    if loss.name != "deviance":
+        return {"objective": "absolute_error"} if loss.is_for_a_quantile else {}
+    power = loss.parameter
+    objective = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
+    shape = {"tweedie_variance_power": power} if objective == "tweedie" else {}
+    return {"objective": objective, "stopping_power": power} | shape
 
 
 def _untuned(task: TaskName, rows: int) -> Params:
@@ -59,6 +72,7 @@ FAMILY = Family(
     _space,
     {"largest_step": 5.0},
     _untuned,
+    for_loss=_for_loss,
     seconds=0.15,
     growth=0.8,
     class_cost=0.7,

@@ -10,6 +10,7 @@ from tuner.engine.dimensions import Categorical, Dimension, Int
 from tuner.engine.space import Space
 from tuner.engine.values import Params
 from tuner.errors import InputError
+from tuner.models.losses import Loss
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
 
 TaskName = Literal["classification", "regression"]
 Dimensions = dict[str, Dimension]
-Needs = Literal["codes", "one-hot", "scaled", "linear"]
+Needs = Literal["codes", "one-hot", "scaled", "linear", "positive"]
 """The form in which a model takes a table.
 
 codes     categories as codes, for an estimator with `categorical_features`; numbers keep their gaps
 one-hot   categories as one-hot columns; gaps are filled
 scaled    the same, with numbers standardised and their long tails drawn in
 linear    the same, but numbers are only standardised, and text stays sparse
+positive  as one-hot, but every number is brought to between 0 and 1
 """
 
 KNOTS = "knots"
@@ -41,8 +43,8 @@ class Shape:
     """The facts about a job's table on which a family's search space may depend."""
 
     task: TaskName
-    loss: str
-    """The loss that suits a regression's metric: "squared_error" or "absolute_error"."""
+    loss: Loss
+    """The loss by which a regressor is fitted, if it can be."""
     rows: int
     """The number of rows that one fit of the search is trained on."""
     all_rows: int
@@ -78,9 +80,10 @@ class Family:
     ----------
     classifier, regressor : class or unfitted estimator, optional
         Give at least one of them. A classifier needs `predict_proba` or `decision_function`.
-    needs : {"one-hot", "scaled", "linear", "codes"}, default "one-hot"
+    needs : {"one-hot", "scaled", "linear", "positive", "codes"}, default "one-hot"
         How the table is preprocessed. All but "codes" one-hot encode the categories and fill the
         gaps. "scaled" and "linear" also standardise the numbers, and "linear" keeps text sparse.
+        "positive" brings every number to between 0 and 1.
     space : dict, or a function that gives one
         The search space, as for `Study`. The search starts in the middle of each range. A function
         gets one object with the table's `task`, `rows`, `columns` and `classes`.
@@ -115,6 +118,10 @@ class Family:
     """Adapts an entry of the portfolio to a table, where good settings depend on its shape."""
     scales_target: bool = False
     """Whether a regression's target is standardised, because the ranges presume unit variance."""
+    centres_target: bool = True
+    """Whether standardising also takes away the target's mean, which a log link cannot bear."""
+    for_loss: Callable[[Loss], Params] = lambda loss: {}
+    """Gives the parameters with which the regressor fits a loss, unless a trial has others."""
     logits_grow: bool = False
     """Whether the same settings give much larger logits when they are fitted on more rows."""
     most_rows: float = math.inf
@@ -167,6 +174,10 @@ class Family:
         from sklearn.utils.validation import has_fit_parameter
 
         return bool(has_fit_parameter(self.estimator(task), "sample_weight"))
+
+    def can_be_monotonic(self, task: TaskName) -> bool:
+        """Return whether the estimator can keep its prediction rising or falling with a column."""
+        return "monotonic_cst" in self.estimator(task).get_params()
 
     def stops_early(self, task: TaskName) -> bool:
         """Return whether the estimator is fitted in rounds, and can stop by validation rows."""

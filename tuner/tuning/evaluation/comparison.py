@@ -45,12 +45,13 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
         "keep": f"Do not switch: this model is worse than {name}",
         "either": f"Either will do: this model is not clearly better or worse than {name}",
     }[conclusion]
-    digits = digits_to_tell_apart([new[0], old[0]])
+    new_score, old_score = metric.score_of(new[0]), metric.score_of(old[0])
+    digits = digits_to_tell_apart([new_score, old_score])
     which = f"{len(rows)} later rows" if previous.is_in_time else f"{len(rows)} new rows"
     sentence = (
         f"{advice}. On {which} that neither was fitted on, its {metric.name} is "
-        f"{score_text(new[0], digits)} against {score_text(old[0], digits)} (95% interval of the "
-        f"gain {low:+.3g} to {high:+.3g})."
+        f"{score_text(new_score, digits)} against {score_text(old_score, digits)} (95% "
+        f"interval of the gain {low:+.3g} to {high:+.3g})."
     )
     if previous.is_one_period and conclusion == "switch":
         sentence += (
@@ -60,8 +61,8 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
     return Comparison(
         job=previous.job,
         rows=len(rows),
-        old=old[0],
-        new=new[0],
+        old=old_score,
+        new=new_score,
         gain_low=low,
         gain_high=high,
         conclusion=conclusion,

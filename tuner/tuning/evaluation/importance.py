@@ -89,7 +89,8 @@ def importances(
 ) -> list[ColumnImportance]:
     """Compare the predictions for a sample of rows with those after each column is shuffled."""
     rows, task, metric, found = prepared.rows.take(sample), prepared.task, prepared.metric, []
-    if isinstance(task, Classification) and len(np.unique(sample)) < len(prepared.verdict_rows):
+    is_a_sample = len(np.unique(sample)) < len(prepared.verdict_rows)
+    if isinstance(task, Classification) and is_a_sample and metric.takes_weights:
         rates = task.totals / task.totals.sum()  # the sample has extra rows of rare classes
         rows = replace(rows, weights=weights_for(rows.y, rates, rows.weights))
     batches = prepared.partition.batches_of(sample) % _BATCHES

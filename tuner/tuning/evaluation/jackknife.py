@@ -20,12 +20,12 @@ widen the standard error by 1.5 for five folds; in `benchmarks.verdicts` this mu
 
 
 def jackknife(metric: Metric, rows: Rows, predictions: Predictions, batches: Values) -> Array:
-    """Return the score on all rows, followed by the scores without each batch in turn."""
+    """Return the merit on all rows, followed by the merits without each batch in turn."""
     scores = []
     for left_out in [-1, *np.unique(batches)]:
         kept = np.flatnonzero(batches != left_out)
         try:
-            scores.append(metric.score(rows.take(kept), predictions.take(kept)))
+            scores.append(metric.merit(rows.take(kept), predictions.take(kept)))
         except ValueError:  # the batch held all of one class
             scores.append(math.nan)
     return np.array(scores, dtype=float)

@@ -17,7 +17,7 @@ _MOST_KEY_COLUMNS, _MOST_CANDIDATE_COLUMNS, _SAMPLED_ROWS = 3, 100, 20_000
 
 
 def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
-    """Find the rule that scores best on these rows, on which the model scores `tuned`.
+    """Find the rule that scores best on these rows, on which the model has the merit `tuned`.
 
     A rule may use every true value from before the row that it forecasts, as a person could.
     """
@@ -25,19 +25,19 @@ def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveFore
     assert table.times is not None
     others = table.take(np.setdiff1d(np.arange(len(table)), rows))
     dated = np.flatnonzero(~np.isnan(table.times))
-    steps = table.times[dated].astype(np.intp)
+    steps, rates = table.times[dated].astype(np.intp), table.per_exposure.y
     for columns, series in _series(prepared, table.take(dated), steps):
-        for lag, earlier in _lagged(table.y[dated], steps, series, np.searchsorted(dated, rows)):
+        for lag, earlier in _lagged(rates[dated], steps, series, np.searchsorted(dated, rows)):
             try:
                 forecast = prepared.task.repeating(earlier, scored, others)
-                score = prepared.metric.score(scored, forecast)
+                score = prepared.metric.merit(scored, forecast)
             except ValueError:  # such as a forecast of zero under a deviance
                 continue
             found += [(score, _rule(columns, lag))] if math.isfinite(score) else []
     if not found:
         return None
     score, rule = max(found, key=lambda each: each[0])
-    return NaiveForecast(score=score, rule=rule, is_beaten=tuned > score)
+    return NaiveForecast(score=prepared.metric.score_of(score), rule=rule, is_beaten=tuned > score)
 
 
 def _series(

@@ -36,7 +36,7 @@ def judge(
     baseline: str = DEFAULT_SETTINGS,
     naive: NaiveForecast | None = None,
 ) -> Verdict | None:
-    """Make the verdict from three models' `jackknife` scores, unless the metric is undefined."""
+    """Make the verdict from three models' `jackknife` merits, unless the metric is undefined."""
     low, high = gain_interval(metric, tuned, default, one_row, method)
     if not np.isfinite([low, high, dummy[0]]).all():
         return None
@@ -46,9 +46,10 @@ def judge(
         "worse" if high < 0 else "gain" if low > 0 and has_learned else "no_gain"
     )
     verdict = Verdict(
-        tuned=tuned[0],
-        default=default[0],
-        dummy=dummy[0],
+        tuned=metric.score_of(tuned[0]),
+        default=metric.score_of(default[0]),
+        dummy=metric.score_of(dummy[0]),
+        direction=metric.direction,
         naive=naive,
         baseline=baseline,
         gain_low=low,
@@ -66,7 +67,8 @@ def judge(
 
 def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
     """Give the estimated gain in plain terms, and say how sure it is."""
-    size, baseline = _size_of_gain(metric, verdict.tuned, verdict.default), verdict.baseline
+    merits = map(metric.score_of, (verdict.tuned, verdict.default))  # which is its own inverse
+    size, baseline = _size_of_gain(metric, *merits), verdict.baseline
     if verdict.conclusion == "worse":
         return f"The tuned model is worse than {baseline}, with {size or 'slightly more error'}."
     if not has_learned and size and verdict.gain_low > 0:
@@ -85,7 +87,7 @@ def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
         return f"The tuned model is about level with {baseline} on these {verdict.rows:,} rows."
     return (
         f"The tuned model has {size} than {baseline}, but {verdict.rows:,} rows are too few to be "
-        f"sure that it is {'better' if verdict.tuned > verdict.default else 'worse'}."
+        f"sure that it is {'better' if verdict.gain > 0 else 'worse'}."
     )
 
 

@@ -9,7 +9,7 @@ from tuner.models.rows import Rows
 from tuner.models.tasks import Task
 from tuner.tables.checks.inspection import Inspection
 from tuner.tables.warnings import JobWarning
-from tuner.tuning.preparation.scorability import check_splits
+from tuner.tuning.preparation.scoring import check_splits
 from tuner.tuning.preparation.splits import (
     FEWEST_ROWS_TO_HOLD_OUT,
     groups_of,

@@ -3,15 +3,17 @@
 from contextlib import suppress
 
 from tuner.engine.dimensions import Int
+from tuner.engine.objectives import Direction
 from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmSettings
 from tuner.engine.space import Space
 from tuner.engine.values import Params
 from tuner.errors import InputError, blaming, describe
 from tuner.models.boosted_trees import why_unavailable
-from tuner.models.families import AUTO, FAMILY_NAMES, family_or_own, plugin_names
+from tuner.models.families import AUTO, FAMILY_NAMES, GLM, family_or_own, plugin_names
 from tuner.models.families.family import Family, TaskName
 from tuner.models.portfolio import nearest_in, portfolio
+from tuner.models.recipe import Recipe
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
 from tuner.study.planning import make_plan
 from tuner.tables.warnings import JobWarning
@@ -20,26 +22,31 @@ from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
 
 
 def families_to_search(
-    settings: TuneSettings, task: TaskName, own: Family | None
+    settings: TuneSettings, recipe: Recipe
 ) -> tuple[dict[str, Family], list[JobWarning]]:
-    """Return the families that the task and the weights allow, and a warning for any other."""
-    model, is_weighted = settings.model, bool(settings.weight)
+    """Return the families that can do what the job asks, and a warning for any other."""
+    model, task, own = settings.model, recipe.task, recipe.own
     if model != AUTO:
         with blaming("model"):
-            _check(model, family := family_or_own(model, own), task, is_weighted)
-        if settings.space is not None:
-            with blaming("space"):
+            _check(model, family := family_or_own(model, own), task, settings)
+        with blaming("space"):
+            if settings.space is not None:
                 check_parameters(model, family, task, Space(settings.space).names)
+            elif not family.space:
+                raise InputError(
+                    f"The model {model!r} has no ranges of its own, so give a --space."
+                )
         return {model: family}, []
     if settings.space is not None:
         with blaming("space"):
             raise InputError("A space belongs to one model, so name the model too.")
     families, warnings = {}, []
-    for name in [*FAMILY_NAMES, *plugin_names()]:
+    built_in = [*FAMILY_NAMES, *[GLM] * (recipe.loss.name == "deviance")]
+    for name in [*built_in, *plugin_names()]:
         try:
             family = family_or_own(name, own)
-            if (name in FAMILY_NAMES or family.joins_auto) and family.can_do(task):
-                _check(name, family, task, is_weighted)
+            if (name in built_in or family.joins_auto) and family.can_do(task):
+                _check(name, family, task, settings)
                 families[name] = family
         except InputError as error:
             code = "no_lightgbm" if name == "boosting" else "family_left_out"
@@ -47,7 +54,7 @@ def families_to_search(
     return families, warnings
 
 
-def _check(name: str, family: Family, task: TaskName, is_weighted: bool) -> None:
+def _check(name: str, family: Family, task: TaskName, settings: TuneSettings) -> None:
     if name == "boosting" and (reason := why_unavailable()):
         raise InputError(reason)
     if not family.can_do(task):
@@ -61,8 +68,11 @@ def _check(name: str, family: Family, task: TaskName, is_weighted: bool) -> None
     can_rank = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
     if task == "classification" and not can_rank:
         raise InputError(f"The model {name!r} needs predict_proba or decision_function.")
-    if is_weighted and not family.takes_weights(task):
-        raise InputError(f"The model {name!r} cannot take weights: its fit has no sample_weight.")
+    if (settings.weight or settings.exposure) and not family.takes_weights(task):
+        what = "weights" if settings.weight else "an exposure"
+        raise InputError(f"The model {name!r} cannot take {what}: its fit has no sample_weight.")
+    if (settings.increasing or settings.decreasing) and not family.can_be_monotonic(task):
+        raise InputError(f"The model {name!r} cannot keep a prediction increasing or decreasing.")
 
 
 def has_niches(settings: TuneSettings) -> bool:
@@ -75,6 +85,7 @@ def plan_for(
     families: dict[str, Family],
     sizes: Sizes,
     seed: int,
+    direction: Direction,
     inherited: list[Params],
 ) -> Plan:
     """Plan the search. A user's own space has no portfolio, since nothing is known of it.
@@ -108,6 +119,7 @@ def plan_for(
             warm_start.append(own)
     return make_plan(
         space,
+        direction=direction,
         seed=seed,
         swarm=settings.swarm,
         n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),

@@ -9,8 +9,8 @@ import numpy as np
 from tuner.engine.arrays import Indices, Split
 from tuner.models.families.family import Family, Shape
 from tuner.models.metrics import Metric
+from tuner.models.recipe import Recipe
 from tuner.models.rows import Rows
-from tuner.models.tasks import Task
 from tuner.tables.options import Kind
 
 MOST_SCORED_CELLS = 500_000
@@ -33,18 +33,19 @@ _SHARES_OF_A_FIT = 0.02, 0.13
 _SHORTEST_FIT = 0.25
 
 
-def shape_of(table: Rows, task: Task, kinds: list[Kind], metric: Metric, rows: int) -> Shape:
-    """Describe fits on so many `rows` of the table, with features of these `kinds`."""
-    counts = Counter(kinds)
+def shape_of(table: Rows, recipe: Recipe, metric: Metric) -> Shape:
+    """Describe fits of this recipe on the whole table."""
+    counts, y = Counter(recipe.kinds.values()), table.y
+    is_an_amount = metric.reads == "amounts" and metric.loss.log_offset(y) is None
     return Shape(
-        task.name,
-        metric.loss,
-        rows,
+        recipe.task,
+        recipe.loss,
+        len(table),
         all_rows=len(table),
         columns=sum(_COLUMNS[kind] * count for kind, count in counts.items()),
-        classes=task.n_classes,
+        classes=recipe.classes,
         has_categories=counts["category"] > 0,
-        is_never_negative=not task.n_classes and bool(table.y.min() >= 0),
+        is_never_negative=is_an_amount and bool(y.min() >= 0),
     )
 
 

@@ -9,8 +9,8 @@ from tuner.engine.arrays import Indices, Values
 from tuner.errors import InputError, blaming
 from tuner.models.calibration import class_totals
 from tuner.models.decision import FEWEST_ROWS_OF_A_CLASS
-from tuner.models.delivered import floor_of
-from tuner.models.families.family import TaskName
+from tuner.models.delivered import checked_exposure, floor_of
+from tuner.models.families.family import Family, TaskName
 from tuner.models.metrics import metric_named
 from tuner.models.rows import Rows
 from tuner.models.tasks import Classification, Regression, Task
@@ -38,10 +38,11 @@ class TaskChoice(NamedTuple):
     doubt: JobWarning | None = None
 
 
-def labelled_rows(table: Table, target: str, weight: str | None = None) -> pd.DataFrame:
-    """Return the rows that have a target. A row of no weight is left out too."""
+def labelled_rows(table: Table, target: str, *sizes: str | None) -> pd.DataFrame:
+    """Return the rows that have a target, but none with a 0 in a column of weights or exposure."""
     has_target = table.frame[target].notna()
-    has_target &= table.frame[weight] > 0 if weight else True
+    for name in filter(None, sizes):
+        has_target &= table.frame[name] > 0
     return table.frame if has_target.all() else table.frame[has_target].reset_index(drop=True)
 
 
@@ -62,13 +63,26 @@ def very_rare_classes(name: str, rows: Rows, task: Task) -> JobWarning | None:
     return JobWarning(code="rare_class", message=message, columns=[name]) if rare else None
 
 
-def choose_task(values: pd.Series, kind: Kind, settings: TuneSettings) -> TaskChoice:
-    """Decide whether the target holds amounts or classes, unless the settings do."""
+def choose_task(
+    values: pd.Series, kind: Kind, settings: TuneSettings, family: Family | None = None
+) -> TaskChoice:
+    """Decide whether the target holds amounts or classes, unless the settings or `family` do."""
+    with blaming("metric"):
+        metric = metric_named(settings.metric, classes=3) if settings.metric else None
+    if metric and metric.is_ordinal:  # which users may well think of as amounts
+        return TaskChoice("classification", "the metric is for ratings")
     if settings.task:
         return TaskChoice(settings.task, "that was asked for")
-    if settings.metric and kind == "number":  # numbers could be either
-        with blaming("metric"):
-            return TaskChoice(metric_named(settings.metric).task, "the metric is for that")
+    if settings.exposure:
+        return TaskChoice("regression", "it has an exposure")
+    if kind == "number":  # numbers could be either
+        if settings.costs is not None:
+            return TaskChoice("classification", "it has costs")
+        if metric:
+            return TaskChoice(metric.task, "the metric is for that")
+        if family and family.can_do("regression") != family.can_do("classification"):
+            only: TaskName = "regression" if family.can_do("regression") else "classification"
+            return TaskChoice(only, "the model is for that")
     name, distinct, folds = str(values.name), values.nunique(), settings.folds or DEFAULT_FOLDS
     if kind != "number":
         are_digits = pd.Series(values.unique()).astype("str").str.isdigit().all()
@@ -135,8 +149,9 @@ def read_target(
     task: TaskName,
     weight: str | None = None,
     threshold: float | None = None,
+    exposure: str | None = None,
 ) -> tuple[Rows, Task]:
-    """Read the target and any weights of some `labelled_rows`, as the models take them."""
+    """Read the target, weights and exposure of some `labelled_rows`, as the models take them."""
     values, distinct, weights = frame[name], frame[name].nunique(), None
     if weight and len(frame):
         shares = frame[weight].to_numpy(float) / frame[weight].max()  # so that no sum overflows
@@ -152,7 +167,10 @@ def read_target(
             word = _show(values[numbers.isna()].iloc[0])
             raise InputError(f"Regression needs numbers, but {name!r} has {word}.")
         y = numbers.to_numpy(float)
-        return Rows(frame, y, weights), Regression(floor_of(y))
+        sizes = frame[exposure].to_numpy(float) if exposure else None
+        return Rows(frame, y, weights, exposure=sizes), Regression(floor_of(y))
+    if exposure:
+        raise InputError("An exposure is for counts and amounts, and this is a classification.")
     as_labels = object if kind != "number" else int if _is_whole(values) else float
     y, index = pd.factorize(values.astype(as_labels), sort=True)
     labels, counts = index.to_numpy(), np.bincount(y)
@@ -182,6 +200,16 @@ def check_weights(values: pd.Series, kind: Kind) -> None:
         )
     if len(values) and not values.max() > 0:
         raise InputError(f"Every weight in {name!r} is 0.")
+
+
+def check_exposure(values: pd.Series, kind: Kind) -> None:
+    """Refuse an exposure that is no number, or is missing, negative or zero throughout."""
+    if kind != "number":
+        raise InputError(
+            f"An exposure must be a number, and {values.name!r} is of the kind {kind}."
+        )
+    if len(values) and not checked_exposure(values).any():
+        raise InputError(f"Every exposure in {values.name!r} is 0.")
 
 
 def _check_classes(name: str, kind: Kind, labels: Values, counts: Indices) -> None:

@@ -1,0 +1,168 @@
+"""A user's own scikit-learn scorer as a metric. What it needs is found by trying it out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from tuner.engine.arrays import Array, Values
+from tuner.errors import InputError, describe
+from tuner.models.decision import by_trying
+from tuner.models.losses import ABSOLUTE, SQUARED, Loss
+from tuner.models.metrics import Metric
+from tuner.models.predictions import Predictions
+from tuner.models.rows import Rows
+from tuner.models.sampling import subsample
+
+Scorer = Callable[..., float]
+"""It takes a model, rows and their target, and gives a score of which more is better."""
+
+OWN = " (your scorer)"
+"""The ending of a scorer object's name, so that it is never taken for a built-in metric."""
+
+_TRIED_ROWS = 1000
+_QUANTILES = sorted([0.01, *(k / 20 for k in range(1, 20)), 0.99], key=lambda q: abs(q - 0.5))
+
+
+def plugin_names() -> list[str]:
+    """Return the names of the scorers that other packages add."""
+    return sorted(entry_points(group="tuner.metrics").names)
+
+
+def plugin_named(name: str) -> Scorer:
+    entry = entry_points(group="tuner.metrics")[name]
+    try:
+        scorer: Scorer = entry.load()
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"The metric {name!r} cannot be loaded from {entry.value} ({describe(error)})."
+        ) from None
+    return scorer
+
+
+def name_of(scorer: Scorer) -> str:
+    """Name a scorer object. One that equals a named scorer of scikit-learn gets that name."""
+    function = getattr(scorer, "_score_func", scorer)
+    for name in get_scorer_names() if function is not scorer else []:
+        known = get_scorer(name)
+        if getattr(known, "_score_func", None) is function and repr(known) == repr(scorer):
+            return str(name)
+    return getattr(function, "__name__", type(function).__name__) + OWN
+
+
+@dataclass
+class _Regressor(RegressorMixin, BaseEstimator):
+    """A scorer wants a model. This one answers with predictions that are known already."""
+
+    predictions: Predictions
+
+    def predict(self, X: object) -> Values:
+        return self.predictions.values
+
+
+@dataclass
+class _Classifier(ClassifierMixin, BaseEstimator):
+    """The same for classes. It notes whether it was asked for probabilities."""
+
+    predictions: Predictions
+    labels: Values
+    gave_probabilities: bool = False
+
+    @property
+    def classes_(self) -> Values:
+        return np.sort(self.labels)
+
+    def predict(self, X: object) -> Values:
+        return np.asarray(self.labels[self.predictions.values])
+
+    def predict_proba(self, X: object) -> Array:
+        assert self.predictions.probabilities is not None
+        self.gave_probabilities = True
+        return self.predictions.probabilities[:, np.argsort(self.labels)]
+
+
+@dataclass(frozen=True)
+class ScorerMetric(Metric):
+    """A metric whose function is a scorer. That sees the rows' features and their real labels."""
+
+    labels: Values | None = field(default=None, compare=False)
+
+    def _value(self, rows: Rows, predictions: Predictions) -> float:
+        if self.labels is None:
+            return self._call(_Regressor(predictions), rows, rows.y)
+        return self._call(_Classifier(predictions, self.labels), rows, self.labels[rows.y])
+
+    def _call(self, model: BaseEstimator, rows: Rows, y: Values) -> float:
+        options = {} if rows.weights is None else {"sample_weight": rows.weights}
+        return float(self.function(model, rows.X, y, **options))
+
+
+def scorer_metric(name: str, scorer: Scorer, rows: Rows, labels: Values | None) -> Metric:
+    """Make a metric of a scorer for these rows, or raise `InputError` if it fails on them."""
+    metric = ScorerMetric(name, scorer, "amounts" if labels is None else "labels", labels=labels)
+    some = rows.take(subsample(len(rows), None if labels is None else rows.y, _TRIED_ROWS, 0))
+    guess = Predictions.guess(rows.y, 0 if labels is None else len(labels), len(some))
+    try:
+        score = metric.merit(some, guess)
+    except Exception as error:
+        raise InputError(
+            f"The metric {name!r} fails on this table. {describe(error)}. It must be a scorer, "
+            "such as sklearn.metrics.make_scorer makes of a function"
+            f"{'' if rows.weights is None else ', and take a sample_weight'}."
+        ) from None
+    if not math.isfinite(score):
+        raise InputError(
+            f"The metric {name!r} gives {score} on this table, and must give a number."
+        )
+    if labels is None:
+        needs_positive = some.y.min() >= 0 and _fails(metric, some, Predictions(0 * guess.values))
+        return replace(metric, loss=_likeliest_loss(metric, some), needs_positive=needs_positive)
+    takes_weights = not _fails(metric, replace(some, weights=np.ones(len(some))), guess)
+    metric._call(model := _Classifier(guess, labels), some, labels[some.y])
+    reads: Literal["labels", "probabilities"] = (
+        "probabilities" if model.gave_probabilities else "labels"
+    )
+    return replace(metric, reads=reads, rule=by_trying(metric.merit), takes_weights=takes_weights)
+
+
+def _fails(metric: Metric, rows: Rows, predictions: Predictions) -> bool:
+    try:
+        metric.merit(rows, predictions)
+    except Exception:
+        return True
+    return False
+
+
+def _likeliest_loss(metric: Metric, rows: Rows) -> Loss:
+    """Find the loss that is most like the metric, by scoring the truth with known errors added.
+
+    If the score is best when nine predictions in ten are too high, it asks for the 0.9 quantile.
+    """
+    # Small errors, so that a metric of ratios is not taken for one that leans to a side.
+    sizes = 0.02 * np.where(rows.y != 0, np.abs(rows.y), rows.y.std())
+    ranks = np.random.default_rng(0).permutation(len(rows))
+
+    def shortfall(errors: Array) -> float:
+        guess, right = Predictions(rows.y + sizes * errors), Predictions(rows.y)
+        if _fails(metric, rows, guess) or _fails(metric, rows, right):
+            return math.nan
+        return metric.merit(rows, right) - metric.merit(rows, guess)
+
+    def both_ways(errors: Array, shift: float = 0) -> float:
+        return shortfall(shift + errors) + shortfall(shift - errors)
+
+    noise = ndtri((ranks + 0.5) / len(rows))
+    by_quantile = {quantile: both_ways(noise, ndtri(quantile)) for quantile in _QUANTILES}
+    best = min(by_quantile, key=by_quantile.__getitem__)
+    if by_quantile[best] < 0.97 * by_quantile[0.5]:
+        return Loss("pinball", best)
+    # The same total error on half of the rows costs a metric of squares at least √2 times as much.
+    half = 2 * (ranks % 2).astype(float)
+    is_linear = both_ways(half) + both_ways(2 - half) < 2.4 * both_ways(np.ones(len(rows)))
+    return ABSOLUTE if is_linear else SQUARED

@@ -78,7 +78,10 @@ def cancel(service: RetrySafeService, job: int) -> JobView:
 
 @router.post("/{job}/resume")
 def resume(service: RetrySafeService, job: int, budget: Budget | None = None) -> JobView:
-    """Go on from the last finished trial, perhaps with a larger budget."""
+    """Go on from the last finished trial, perhaps with a larger budget.
+
+    If the job's space is one that only an earlier release took, the reply is a new job from it.
+    """
     return service.resume(job, **dict(budget or Budget()))
 
 

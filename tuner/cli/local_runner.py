@@ -51,9 +51,11 @@ class LocalRunner:
 
     def resume(self, job: str, budget: Budget | None) -> int:
         """Resume a job with this budget or, without one, finish it where it stands."""
-        from tuner.jobs.resume import take_over
+        from tuner.jobs.resume import job_to_resume, take_over
 
         job_id = self.connection.service.job_id(job)
+        if budget and (new := job_to_resume(self.connection.db, job_id, budget)) != job_id:
+            job_id, budget = new, Budget()
         if lease := take_over(self.connection.db, job_id, budget):
             self._run(lease)
         return job_id

@@ -58,7 +58,7 @@ class RemoteRunner:
             or (job := connection.job(job_id)).status != "succeeded"
             or job.can_resume
         ):
-            self.client.resume(job_id, **budget.model_dump())
+            job_id = self.client.resume(job_id, **budget.model_dump())["id"]
         return self._follow(job_id)
 
     def _follow(self, job_id: int) -> int:

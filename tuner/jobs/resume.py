@@ -1,22 +1,72 @@
 """Going on with a job, perhaps with a larger budget, or finishing it where it stands."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
 from tuner.engine.plan import RuleStop, StopReason
+from tuner.engine.space import Space
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, InputError
+from tuner.models.families import FAMILY_NAMES, family_named
+from tuner.models.spaces import parameter_names
 from tuner.store.database import Database
-from tuner.store.jobs import LockedJob, locked_job
+from tuner.store.files import read_model
+from tuner.store.jobs import LockedJob, get_job, locked_job
 from tuner.store.leases import Lease
 from tuner.store.records import NO_RESULT, StoredJob
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.report import FINAL_CODES
 from tuner.tuning.settings import Budget
+from tuner.utils.access import ANYONE, Person
 
 if TYPE_CHECKING:
     from tuner.jobs.limits import Limits
 
 _FINAL_STOPS = ("exhausted", *get_args(RuleStop))
+
+
+def job_to_resume(
+    db: Database,
+    job_id: int,
+    budget: Budget,
+    limits: "Limits | None" = None,
+    person: Person = ANYONE,
+    retry_key: str | None = None,
+) -> int:
+    """Return the job's own id or, if its space no longer exists, that of a new job from it.
+
+    The new job is queued with the rest of the budget, and the old one stays as it is.
+    """
+    job = get_job(db, job_id)
+    if not (gone := _withdrawn_parameters(job)):
+        return job_id
+    totals = replace(job, **_new_budgets(job, budget))
+    trials = totals.n_trials and totals.n_trials - job.trials_done
+    seconds = totals.time_budget and totals.time_budget - job.seconds
+    if any(left is not None and left <= 0 for left in (trials, seconds)):
+        return job_id
+    from tuner.jobs.limits import Limits
+    from tuner.jobs.submit import TuneRequest, submit
+
+    given = {name: job.settings[name] for name in job.settings.keys() & TuneRequest.model_fields}
+    given |= {"n_trials": trials, "time_budget": seconds, "warm_start": [], "name": None}
+    given |= {"space": None, "from_job": job_id if read_model(db, job_id) else None}
+    message = (
+        f"This job goes on from job {job_id}, whose space has parameters that the model no longer "
+        f"takes: {', '.join(gone)}. It searches the model's own space."
+    )
+    request = TuneRequest.model_validate(given | {"dataset": job.dataset_id})
+    warning = JobWarning(code="space_replaced", message=message)
+    return submit(db, request, limits or Limits(), person, retry_key, [warning])
+
+
+def _withdrawn_parameters(job: StoredJob) -> list[str]:
+    """Return the parameters of a job's own space that an earlier release took, but not this."""
+    if not job.settings.get("space") or (model := job.settings["model"]) not in FAMILY_NAMES:
+        return []
+    known = parameter_names(family_named(model), job.settings["task"])
+    return [name for name in Space(job.settings["space"]).names if name not in known]
 
 
 def take_over(db: Database, job_id: int, budget: Budget | None) -> Lease | None:

@@ -14,7 +14,7 @@ from tuner.engine.trial import TrialStatus
 from tuner.engine.trial_table import trial_table
 from tuner.errors import ConflictError, NotFoundError, blaming
 from tuner.jobs import views
-from tuner.jobs.resume import requeue
+from tuner.jobs.resume import job_to_resume, requeue
 from tuner.jobs.views import JobView, KeyView, ModelView, NewKeyView, ParticleView
 from tuner.store import credentials, files, jobs, releases
 from tuner.store.database import Database
@@ -133,8 +133,11 @@ class Service:
         self, job: int, *, n_trials: int | None = None, time_budget: float | None = None
     ) -> JobView:
         budget = Budget(n_trials=n_trials, time_budget=time_budget)
-        requeue(self.db, job, budget, self._limits_or_default, self.retry_key)
-        return self.job(job)
+        limits, retry_key = self._limits_or_default, self.retry_key
+        resumed = job_to_resume(self.db, job, budget, limits, self.caller, retry_key)
+        if resumed == job:
+            requeue(self.db, job, budget, limits, retry_key)
+        return self.job(resumed)
 
     def finish(self, job: int) -> JobView:
         requeue(self.db, job, None, self._limits_or_default, self.retry_key)

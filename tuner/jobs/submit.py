@@ -1,6 +1,7 @@
 """The requests that start a job or a study, and storing what they ask for."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -18,6 +19,7 @@ from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.study.planning import make_plan
 from tuner.tables.file import TableFile
+from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import swarm_warnings
 from tuner.tuning.prepared import Prepared
@@ -55,10 +57,12 @@ def submit(
     limits: Limits,
     person: Person,
     retry_key: str | None = None,
+    warnings: Sequence[JobWarning] = (),
 ) -> int:
     """Store a job or a study, and return its id.
 
-    A request that comes again with the same `retry_key` gets the job that it got before.
+    A request that comes again with the same `retry_key` gets the job that it got before. A table's
+    job gets the `warnings` before its own.
     """
     submission = Submission(retry_key, json.dumps(request.model_dump(), sort_keys=True))
     if job_id := submission.earlier_job(db):
@@ -71,7 +75,8 @@ def submit(
         limits.check("fit_seconds", checked.settings.trial_timeout)
         job = new_job(checked.file, checked.settings, checked.prepared)
         limits.check_plan(job.plan)
-        job = replace(job, started_by=person.name)
+        all_warnings = [*(warning.model_dump() for warning in warnings), *job.warnings]
+        job = replace(job, started_by=person.name, warnings=all_warnings)
         return submission.enqueue(db, job, request.dataset, limits.check_room)
     study = replace(_new_study(request), started_by=person.name)
     limits.check_plan(study.plan)

@@ -25,10 +25,14 @@ def joined(model: str, spaces: Mapping[str, Dimensions]) -> Space:
     return Space([{FAMILY: Categorical([name]), **space} for name, space in spaces.items()])
 
 
+def parameter_names(family: Family, task: TaskName) -> set[str]:
+    """Return the names that a space for this family may have."""
+    return {*family.estimator(task).get_params(), *family.aliases(task), KNOTS} - _RESERVED
+
+
 def check_parameters(model: str, family: Family, task: TaskName, names: Iterable[str]) -> None:
     """Refuse a space that names a parameter twice, or one that the family's estimator lacks."""
-    aliases = family.aliases(task)
-    known = {*family.estimator(task).get_params(), *aliases, KNOTS} - _RESERVED
+    aliases, known = family.aliases(task), parameter_names(family, task)
     first_names: dict[str, str] = {}
     for name in names:
         if name not in known:

@@ -136,6 +136,9 @@ async function send(form) {
   } else if (then) {
     location.assign(then.includes("{id}") ? then.replace("{id}", (await reply.json()).id) : then);
     return true;
+  } else if (call.endsWith("/resume") && !call.includes(`/${(await reply.clone().json()).id}/`)) {
+    location.assign(`jobs/${(await reply.json()).id}`); // it goes on as a new job
+    return true;
   } else if (form.hasAttribute("data-reloads")) {
     location.reload();
     return true;

@@ -1,5 +1,5 @@
 """The REST service, installed as `tuner.api`."""
 
-from .server import serve
+from .app import serve
 
 __all__ = ["serve"]

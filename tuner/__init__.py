@@ -6,75 +6,54 @@ from typing import TYPE_CHECKING
 from tuner.utils.forks import prepare_for_forks
 
 if TYPE_CHECKING:
-    from tuner.client import Client
-    from tuner.engine.dimensions import Categorical, Float, Int
-    from tuner.engine.settings import SwarmSettings
-    from tuner.engine.trial import Trial
-    from tuner.errors import (
-        ConflictError,
-        InputError,
-        NotFoundError,
-        ServiceError,
-        StoreError,
-        TunerError,
-    )
-    from tuner.models.families.family import Family
-    from tuner.optimize.minimize import minimize
-    from tuner.search.estimator import PSOSearchCV
-    from tuner.study.study import Study
-    from tuner.table_tuning import tune
-    from tuner.tune_result import TuneResult
-
-__all__ = [
-    "Categorical",
-    "Client",
-    "ConflictError",
-    "Family",
-    "Float",
-    "InputError",
-    "Int",
-    "NotFoundError",
-    "PSOSearchCV",
-    "ServiceError",
-    "StoreError",
-    "Study",
-    "SwarmSettings",
-    "Trial",
-    "TuneResult",
-    "TunerError",
-    "minimize",
-    "tune",
-]
+    from tuner.client import Client as Client
+    from tuner.engine.dimensions import Categorical as Categorical
+    from tuner.engine.dimensions import Float as Float
+    from tuner.engine.dimensions import Int as Int
+    from tuner.engine.settings import SwarmSettings as SwarmSettings
+    from tuner.engine.trial import Trial as Trial
+    from tuner.errors import ConflictError as ConflictError
+    from tuner.errors import InputError as InputError
+    from tuner.errors import NotFoundError as NotFoundError
+    from tuner.errors import ServiceError as ServiceError
+    from tuner.errors import StoreError as StoreError
+    from tuner.errors import TunerError as TunerError
+    from tuner.models.families.family import Family as Family
+    from tuner.optimize.minimize import minimize as minimize
+    from tuner.search.estimator import PSOSearchCV as PSOSearchCV
+    from tuner.study.study import Study as Study
+    from tuner.table_tuning import tune as tune
+    from tuner.tune_result import TuneResult as TuneResult
 
 prepare_for_forks()
 
 # Names load on first use, so that the command line and each worker pay only for what they need.
 _HOMES = {
-    "client": ("Client",),
-    "engine.dimensions": ("Categorical", "Float", "Int"),
-    "engine.settings": ("SwarmSettings",),
-    "engine.trial": ("Trial",),
-    "errors": (
-        "ConflictError",
-        "InputError",
-        "NotFoundError",
-        "ServiceError",
-        "StoreError",
-        "TunerError",
-    ),
-    "models.families.family": ("Family",),
-    "optimize.minimize": ("minimize",),
-    "search.estimator": ("PSOSearchCV",),
-    "study.study": ("Study",),
-    "table_tuning": ("tune",),
-    "tune_result": ("TuneResult",),
+    "Client": "client",
+    "Categorical": "engine.dimensions",
+    "Float": "engine.dimensions",
+    "Int": "engine.dimensions",
+    "SwarmSettings": "engine.settings",
+    "Trial": "engine.trial",
+    "ConflictError": "errors",
+    "InputError": "errors",
+    "NotFoundError": "errors",
+    "ServiceError": "errors",
+    "StoreError": "errors",
+    "TunerError": "errors",
+    "Family": "models.families.family",
+    "minimize": "optimize.minimize",
+    "PSOSearchCV": "search.estimator",
+    "Study": "study.study",
+    "tune": "table_tuning",
+    "TuneResult": "tune_result",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"tuner.{module}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"tuner.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'tuner' has no attribute {name!r}")
 
 

@@ -503,7 +503,7 @@ def _cell(value: object) -> object:
 def _named_file(table: "File | Frame") -> tuple[str, bytes]:
     if isinstance(table, str | os.PathLike):
         return Path(table).name, Path(table).read_bytes()
-    from tuner.tables.file import name_and_content  # it loads pandas, which a path does not need
+    from tuner.tables.table import name_and_content  # it loads pandas, which a path does not need
 
     return name_and_content(table)
 

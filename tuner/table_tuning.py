@@ -19,10 +19,10 @@ from tuner.study.planning import as_request
 from tuner.study.progress import ProgressBar
 from tuner.study.state import StudyState
 from tuner.study.study import study_of
-from tuner.tables.file import TableFile, name_and_content
 from tuner.tables.frames import Frame
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
+from tuner.tables.table import TableFile, name_and_content
 from tuner.tune_result import Origin, TuneResult
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.job import tune_prepared

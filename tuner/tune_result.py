@@ -13,8 +13,8 @@ from tuner.errors import printable
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.families.family import Family
 from tuner.study.study import Study
-from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
+from tuner.tables.table import TableFile
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors

@@ -17,7 +17,7 @@ from tuner.jobs.pages import model_figures, training_figures
 from tuner.jobs.results import stored_errors
 from tuner.jobs.service import Service
 from tuner.jobs.views import JobView, job_diagnosis
-from tuner.plots import figures, particles, trainings
+from tuner.plots import figures
 from tuner.plots.plotted_run import Run
 from tuner.store.trials import list_trials
 from tuner.swarm.diagnosis import Finding
@@ -41,8 +41,8 @@ _GROWING = {"history": figures.history, "timeline": figures.timeline}
 _WHOLE = {
     "importance": figures.importance,
     "parallel": figures.parallel,
-    "spread": particles.spread,
-    "front": trainings.front,
+    "spread": figures.spread,
+    "front": figures.front,
 }
 
 Count = Annotated[int, Query(ge=0)]
@@ -123,11 +123,9 @@ def figure(
     pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
     reply: Json = {"done": len(run.trials), "grows": False}
     if name == "swarm":
-        pair = [
-            given or usual for given, usual in zip(pair, particles.usual_pair(run), strict=True)
-        ]
+        pair = [given or usual for given, usual in zip(pair, figures.usual_pair(run), strict=True)]
         reply |= {
-            "figure": particles.swarm(run, *pair),
+            "figure": figures.swarm(run, *pair),
             "pair": [names.index(n) for n in pair if n],
         }
     elif name == "parameter":
@@ -138,7 +136,7 @@ def figure(
     elif name == "curves":
         running = [each.trial for each in list_trials(service.db, job, status="running")]
         seen = [trial.only(run.metric) if run.all_objectives.names else trial for trial in running]
-        reply |= {"figure": trainings.curves(run, seen), "is_live": True}
+        reply |= {"figure": figures.curves(run, seen), "is_live": True}
     elif name in _GROWING:
         reply |= {"figure": _GROWING[name](run, start), "grows": bool(run.records)}
     else:
@@ -150,7 +148,7 @@ def figure(
 def trial_page(request: Request, service: CallersService, job: int, number: int) -> Response:
     found, trial = service.job(job), service.trial(job, number).as_trial()
     curves = {
-        name: trainings.curve_of(trial.only(name) if name else trial, name or "score")
+        name: figures.curve_of(trial.only(name) if name else trial, name or "score")
         for name in (found.objectives.names or [""] if trial.curve else [])
     }
     return page(request, "trial.html", job=found, trial=trial, curves=curves)

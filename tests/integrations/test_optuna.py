@@ -8,8 +8,7 @@ from optuna.testing import pytest_samplers
 
 from tests.support import drive
 from tuner import Float, Int, Study
-from tuner.integrations.optuna import SwarmSampler
-from tuner.integrations.optuna_space import InferredSpace
+from tuner.integrations.optuna import InferredSpace, SwarmSampler
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

@@ -10,7 +10,7 @@ from tests.support import drive
 from tuner import Categorical, Float, InputError, Int, Study, plots
 from tuner.plots import figures
 from tuner.plots.plotted_run import Run
-from tuner.plots.scales import Scale
+from tuner.plots.style import Scale
 
 SPACE = {
     "rate": Float(1e-4, 1, log=True),

@@ -1,4 +1,6 @@
+import gzip
 import itertools
+from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support.postgres import free_port
 from tuner import InputError, StoreError
 from tuner.store import files, schema
-from tuner.store.database import Database, database_url, upgrade
+from tuner.store.database import Database, database_url
 from tuner.store.records import NewDataset
 
 
@@ -37,12 +39,18 @@ def test_the_migrations_make_the_tables_that_a_new_database_has(db):
             for table in found.get_table_names()
         }
 
+    released = Path(__file__).parents[1] / "released" / "64c413f"
+    if "://" in db:
+        with psycopg.connect(db) as connection:
+            connection.execute(gzip.decompress((released / "postgres.sql.gz").read_bytes()))
+    else:
+        Path(db).write_bytes(gzip.decompress((released / "sqlite.db.gz").read_bytes()))
     with Database(db).write() as connection:
-        created = described(connection)
-        schema.metadata.drop_all(connection)
-        upgrade(connection)
         assert connection.scalar(sa.select(schema.version)) == schema.REVISION
-        assert described(connection) == created
+        migrated = described(connection)
+        schema.metadata.drop_all(connection)
+    with Database(db).read() as connection:
+        assert described(connection) == migrated
 
 
 def test_a_database_from_a_newer_release_is_left_alone(db):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Measurement, Trial
 from tuner.pruning.racing import NoPruning
-from tuner.study.open_trials import OpenTrial, by_priority
+from tuner.study.loop import OpenTrial, by_priority
 
 BEST = dict.fromkeys(range(4), 0.5)
 

@@ -19,7 +19,7 @@ from tests.support.postgres import free_port
 from tuner.cli.main import main
 
 PRELOADED = (
-    "tuner.api.server",
+    "tuner.api.app",
     "tuner.cli.tune_commands",
     "tuner.store.postgres",
     "tuner.tuning.preload",

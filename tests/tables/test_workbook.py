@@ -9,8 +9,7 @@ import pytest
 from tests.support.tables import source
 from tuner import InputError
 from tuner.tables.conform import Layout
-from tuner.tables.file import TableFile
-from tuner.tables.table import read_grid, read_table
+from tuner.tables.table import TableFile, read_grid, read_table
 
 
 def workbook(rows, merged=(), formulas_give=None, is_calculated=False):

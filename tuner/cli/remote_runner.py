@@ -12,7 +12,7 @@ from tuner.cli.output import INTERRUPTED, stderr
 from tuner.cli.summary import print_warnings
 from tuner.client import Client
 from tuner.errors import ConflictError, InputError, NotFoundError
-from tuner.study.progress import ProgressBar, Standing
+from tuner.study.progress import ProgressBar
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
 
@@ -71,7 +71,7 @@ class RemoteRunner:
                     wait = job.error or (job.place and f"in place {job.place} of the queue")
                     best = job.best.score if job.best else None
                     done = job.trials_done, job.n_trials, job.seconds, job.time_budget
-                    bar.show(Standing(*done, best, remark=wait or None))
+                    bar.show(*done, best, remark=wait or None)
                     time.sleep(_POLL_SECONDS)
                     job = self.connection.job(job_id)
         except KeyboardInterrupt:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tuner.engine.arrays import Array
 from tuner.engine.curve import Curve
-from tuner.engine.front import Front
+from tuner.engine.objectives import Front
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, SupportsFloat, TypeVar, get_args
 
+import numpy as np
+
 from tuner.engine import checks
 from tuner.engine.arrays import Array
 from tuner.engine.trial import Outcome, Score, Trial
@@ -148,3 +150,37 @@ def _number(given: object) -> float:
     except (TypeError, ValueError, OverflowError, RuntimeError):  # the last is PyTorch's
         pass
     raise InputError(f"A score must be one number, not {given!r}.")
+
+
+class Front:
+    """The non-dominated trials so far. With one objective, that is the best trial alone."""
+
+    def __init__(self, objectives: Objectives, trials: Iterable[Trial] = ()) -> None:
+        self._objectives = objectives
+        self.trials: list[Trial] = []
+        self.merits: Array = np.empty((0, len(objectives)))
+        """The merits of the `trials`, with a row for each trial and a column for each objective."""
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> bool:
+        """Offer a trial, and return whether it moves the front. A tie joins without moving it."""
+        if trial.result is None or trial.violation:
+            return False
+        merits = np.array(self._objectives.merits(trial.result))
+        is_as_good = (self.merits >= merits).all(axis=1)
+        is_no_better = (self.merits <= merits).all(axis=1)
+        if (is_as_good & ~is_no_better).any():
+            return False
+        stays = np.flatnonzero(is_as_good | ~is_no_better)
+        self.trials = [*(self.trials[index] for index in stays), trial]
+        self.merits = np.vstack([self.merits[stays], merits])
+        if len(self._objectives) == 1:
+            self.trials = [min(self.trials, key=lambda tied: tied.number)]
+            self.merits = self.merits[:1]
+        return not is_as_good.any()
+
+    def ranked(self) -> list[Trial]:
+        """Return the trials from the best in the first objective to the worst."""
+        numbers = [trial.number for trial in self.trials]
+        return [self.trials[index] for index in np.lexsort([numbers, *-self.merits.T[::-1]])]

@@ -1,15 +1,15 @@
 """The four interfaces that a search is built from.
 
     Sampler     proposes the next trial            tuner.swarm
-    Evaluator   measures a trial, step by step     tuner.study.folds
+    Evaluator   measures a trial, step by step     tuner.search.evaluator, tuner.tuning.fitting
     Pruner      stops a trial that will not win    tuner.pruning
-    Storage     keeps the trials                   tuner.engine.memory, tuner.store.storage
+    Storage     keeps the trials                   MemoryStorage, tuner.store.storage
 
 The loop in `tuner.study.loop` joins them, and knows nothing of folds, tables or SQL.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -152,3 +152,49 @@ class Storage(Protocol):
         With `from_start`, the snapshot has all trials. Unless the transaction `is_durable`, a power
         cut may lose it, though a killed process does not.
         """
+
+
+class MemoryStorage:
+    """A `Storage` that holds little but the budgets, since the run's history has the trials."""
+
+    job_id = None
+
+    def __init__(self, n_trials: int | None, time_budget: float | None) -> None:
+        self.snapshot = Snapshot(n_trials, time_budget)
+        self._released: set[int] = set()
+
+    def transaction(
+        self, *, write: bool, from_start: bool = False, is_durable: bool = True
+    ) -> AbstractContextManager[Transaction]:
+        return nullcontext(self)
+
+    def reclaim(self) -> int | None:
+        number = min(self._released, default=None)
+        self._released -= {number}
+        return number
+
+    def is_taken_over(self, number: int) -> bool:
+        return False
+
+    def add(self, trial: Trial) -> None:
+        pass
+
+    def report(self, report: StepReport) -> None:
+        pass
+
+    def release(self, number: int) -> None:
+        self._released.add(number)
+
+    def finish(self, trial: Trial) -> None:
+        self._released.discard(trial.number)
+
+    def extend(self, n_trials: int, time_budget: float | None) -> None:
+        self.snapshot = Snapshot(n_trials, time_budget)
+
+    def drop_open(self) -> None:
+        pass
+
+    def summarise(
+        self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
+    ) -> None:
+        pass

@@ -11,10 +11,9 @@ import pandas as pd
 
 from tuner.engine.arrays import Mask
 from tuner.export import plain_reading as plain
-from tuner.tables.file import TableFile
 from tuner.tables.options import Kind
-from tuner.tables.reading import decoding, parquet, workbook
-from tuner.tables.table import read_grid
+from tuner.tables.reading import delimited, parquet, workbook
+from tuner.tables.table import TableFile, read_grid
 
 _READERS: dict[Kind, list[plain.Reader]] = {
     "number": [plain.numbers, plain.numbers_with_signs, plain.numbers_with_commas, plain.durations],
@@ -72,7 +71,7 @@ def _candidate_calls(
         if workbook.recognises(content):
             yield pd.read_excel, {"sheet_name": given.sheet or 0, **options}
         else:
-            encoding = decoding.encoding_of(file.source)
+            encoding = delimited.encoding_of(file.source)
             encoding = "utf-8" if encoding == "ascii" else encoding
             layout = {"sep": grid.separator, "skipinitialspace": True, "encoding": encoding}
             yield pd.read_csv, layout | options

@@ -14,7 +14,7 @@ from tuner.export.reading import PandasReading, reading_of, reading_of_a_copy
 from tuner.export.source import SourceWriter
 from tuner.models.delivered import TableClassifier
 from tuner.tables.export import to_csv
-from tuner.tables.file import FRAME_NAME
+from tuner.tables.table import FRAME_NAME
 from tuner.tuning.finished import FinishedJob
 from tuner.utils import saving
 

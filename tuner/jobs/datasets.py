@@ -12,9 +12,9 @@ from tuner.store.database import Database
 from tuner.store.records import NewDataset, StoredDataset
 from tuner.tables import legacy
 from tuner.tables.description import TableDescription, describe_file
-from tuner.tables.file import TableFile
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
+from tuner.tables.table import TableFile
 from tuner.tuning.prepared import Setup
 
 

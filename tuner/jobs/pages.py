@@ -1,7 +1,6 @@
 """What the dashboard and the report share, which is runs and templates, and the report."""
 
 import threading
-from collections.abc import Callable
 from importlib.resources import files
 
 import jinja2
@@ -10,7 +9,7 @@ from cachetools import LRUCache
 from tuner.engine.values import Json
 from tuner.jobs.results import stored_errors
 from tuner.jobs.views import JobView, job_diagnosis, job_view
-from tuner.plots import figures, model, particles, trainings
+from tuner.plots import figures, model
 from tuner.plots.plotted_run import Run
 from tuner.store.database import Database
 from tuner.store.jobs import get_job
@@ -23,11 +22,6 @@ _MOST_IN_MEMORY = 16
 
 ASSETS = files("tuner.plots") / "assets"
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
-
-_TRAINING_FIGURES: dict[str, Callable[[Run], Json]] = {
-    "front": trainings.front,
-    "curves": trainings.curves,
-}
 
 _MOST_REPORTED_TRIALS = 200
 _MOST_REPORTED_PARAMETERS = 24
@@ -92,11 +86,11 @@ def report(db: Database, job_id: int) -> str:
         "timeline": figures.timeline(run),
         "importance": figures.importance(run),
         "parallel": figures.parallel(run),
-        "swarm": particles.swarm(run),
-        "spread": particles.spread(run),
+        "swarm": figures.swarm(run),
+        "spread": figures.spread(run),
         **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
     }
-    drawn |= {name: _TRAINING_FIGURES[name](run) for name in training_figures(run)}
+    drawn |= {name: getattr(figures, name)(run) for name in training_figures(run)}
     job = job_view(db, job_id)
     best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
     scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]

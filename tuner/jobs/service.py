@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from tuner.engine.front import Front
-from tuner.engine.trial import TrialStatus
-from tuner.engine.trial_table import trial_table
+from tuner.engine.objectives import Front
+from tuner.engine.trial import TrialStatus, trial_table
 from tuner.errors import ConflictError, NotFoundError, blaming
 from tuner.jobs import views
 from tuner.jobs.resume import job_to_resume, requeue
@@ -167,9 +166,8 @@ class Service:
         raise NotFoundError(f"Job {job} has no trial {number}.")
 
     def front(self, job: int) -> list[TrialView]:
-        front = Front(self.job(job).objectives)
-        for stored in list_trials(self.db, job, finished_only=True):
-            front.add(stored.trial)
+        trials = (stored.trial for stored in list_trials(self.db, job, finished_only=True))
+        front = Front(self.job(job).objectives, trials)
         return list(map(TrialView.of, front.ranked()))
 
     def particles(

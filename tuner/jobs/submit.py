@@ -18,7 +18,7 @@ from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.study.planning import make_plan
-from tuner.tables.file import TableFile
+from tuner.tables.table import TableFile
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import swarm_warnings
@@ -97,16 +97,7 @@ def check_request(db: Database, request: TuneRequest) -> tuple[PreparedRequest, 
 def _new_study(request: StudySettings) -> NewJob:
     if request.join and not request.name:
         raise InputError("join needs the study's name.")
-    plan = make_plan(
-        request.space,
-        direction=request.direction,
-        seed=request.seed,
-        swarm=request.swarm,
-        n_trials=request.n_trials,
-        time_budget=request.time_budget,
-        max_steps=request.max_steps,
-        warm_start=request.warm_start,
-    )
+    plan = make_plan(**request.model_dump(exclude={"name", "join", "lease_seconds"}))
     settings = {"lease_seconds": request.lease_seconds}
     warnings = [warning.model_dump() for warning in swarm_warnings(plan)]
     return NewJob("study", request.name or "study", plan, settings, warnings)

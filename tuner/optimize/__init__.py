@@ -3,9 +3,7 @@
 All methods work on positions in the unit cube. Read the modules in this order:
 
     minimize.py           the public function, and its choice of a method
-    solutions.py          evaluated positions, and how they are compared
-    bounded_function.py   the user's function and constraints, called on the unit cube
-    budgeted_function.py  the budget of evaluations, the best solution so far and the stop rules
+    function.py           the user's function on the unit cube, its budget and the best solution
     hybrid.py             the default search, which gives turns to the three methods below
     ma_es.py              the matrix adaptation evolution strategy (MA-ES), by ask and tell
     ma_es_run.py          one run of MA-ES, with its adaptive penalty and termination criteria

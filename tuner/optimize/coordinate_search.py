@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from tuner.engine.arrays import Array
-from tuner.optimize.budgeted_function import BudgetedFunction
+from tuner.optimize.function import BudgetedFunction
 
 _RADII = (1.0, 0.1)
 """Sweeps alternate between the whole range and the best point's surroundings, where the finer grid

@@ -17,12 +17,11 @@ from scipy.stats import qmc
 
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
-from tuner.optimize.budgeted_function import BudgetedFunction, Stopped
 from tuner.optimize.coordinate_search import coordinate_search
+from tuner.optimize.function import ROUNDING, BudgetedFunction, Solution, Stopped
 from tuner.optimize.local_search import QUICK, THOROUGH, local_search
 from tuner.optimize.ma_es import MAES
 from tuner.optimize.ma_es_run import MAESRun
-from tuner.optimize.solutions import ROUNDING, Solution
 
 _AMPLE_EVALS_PER_DIM = 4000
 """A budget above this many evaluations for each variable buys more turns, and not longer ones."""

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from tuner.engine.arrays import Array
-from tuner.optimize.budgeted_function import BudgetedFunction
-from tuner.optimize.solutions import Solution
+from tuner.optimize.function import BudgetedFunction, Solution
 
 _DIFFERENCE_STEP = 1e-9
 """The step of a finite difference. It is short, because a narrow valley needs that."""

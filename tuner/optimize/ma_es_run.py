@@ -5,9 +5,8 @@ import statistics
 import numpy as np
 
 from tuner.engine.arrays import Array
-from tuner.optimize.budgeted_function import BudgetedFunction
+from tuner.optimize.function import ROUNDING, Batch, BudgetedFunction
 from tuner.optimize.ma_es import MAES
-from tuner.optimize.solutions import ROUNDING, Batch
 from tuner.swarm.penalty import exchange_rate
 
 _MIN_STEP_SIZE = 1e-15

@@ -16,10 +16,8 @@ from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.optimize.bounded_function import BoundedFunction
-from tuner.optimize.budgeted_function import BudgetedFunction
+from tuner.optimize.function import Batch, BoundedFunction, BudgetedFunction
 from tuner.optimize.hybrid import hybrid_search
-from tuner.optimize.solutions import Batch
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
@@ -136,11 +134,9 @@ def minimize(
             velocities = _run_swarm(optimizer, budgeted)
     result = OptimizeResult(budgeted.result(), method=method)
     if budgeted.history is not None:
-        result.update(
-            positions=np.concatenate([step.points for step in budgeted.history]),
-            values=np.concatenate([step.values for step in budgeted.history]),
-            diagnosis=_diagnosis(plan, [step.batch for step in budgeted.history], velocities),
-        )
+        run = Batch.joined(budgeted.history)
+        diagnosis = _diagnosis(plan, run, velocities)
+        result.update(positions=run.points, values=run.returned, diagnosis=diagnosis)
     return result
 
 
@@ -222,9 +218,9 @@ def _run_swarm(optimizer: "ClassicSwarm | _GuidedSwarm", budgeted: BudgetedFunct
     return velocities
 
 
-def _diagnosis(plan: Plan, batches: list[Batch], velocities: list[Array] | None) -> Diagnosis:
+def _diagnosis(plan: Plan, run: Batch, velocities: list[Array] | None) -> Diagnosis:
     """Diagnose a run. Without `velocities`, a step is measured from the round before."""
-    run, size = Batch.joined(batches), plan.swarm.size
+    size = plan.swarm.size
     merits = np.where(run.violations > 0, -math.inf, -run.values)
     if velocities is not None:
         return Trajectory(plan, run.positions, np.concatenate(velocities), merits).diagnosis()

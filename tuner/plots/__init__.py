@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.plots import figures, particles, trainings
+from tuner.plots import figures
 from tuner.plots.plotted_run import Drawable, Run
 
 if TYPE_CHECKING:
@@ -72,22 +72,22 @@ def parallel(study: Drawable, objective: str | None = None) -> "Figure":
 
 def curves(study: Drawable, objective: str | None = None) -> "Figure":
     """Plot the trials' learning curves, with those that were stopped early faded."""
-    return _figure(trainings.curves(Run.of(study, objective)))
+    return _figure(figures.curves(Run.of(study, objective)))
 
 
 def front(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
     """Plot the trials over two objectives, and mark those on the Pareto front."""
-    return _figure(trainings.front(Run.of(study), x, y))
+    return _figure(figures.front(Run.of(study), x, y))
 
 
 def swarm(study: Drawable, x: str | None = None, y: str | None = None) -> "Figure":
     """Animate the particles as they move over two parameters."""
-    return _figure(particles.swarm(Run.of(study), x, y))
+    return _figure(figures.swarm(Run.of(study), x, y))
 
 
 def spread(study: Drawable) -> "Figure":
     """Plot the swarm's spread and speed, round by round."""
-    return _figure(particles.spread(Run.of(study)))
+    return _figure(figures.spread(Run.of(study)))
 
 
 def columns(result: "TuneResult | Json") -> "Figure":

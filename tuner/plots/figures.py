@@ -1,4 +1,4 @@
-"""The figures of scores and parameters.
+"""The figures of a search: its scores, parameters, learning curves, front and particles.
 
 Those that take `start` draw only the trials from that index on, always with the same traces, so a
 live page can append the result to what it has.
@@ -6,21 +6,44 @@ live page can append the result to what it has.
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from scipy.stats import rankdata
 
 from tuner.engine.arrays import Array, Indices
+from tuner.engine.trial import Trial
 from tuner.engine.values import Json
+from tuner.errors import InputError
 from tuner.plots.plotted_run import Run
-from tuner.plots.scales import INACTIVE_PLACE, escaped
-from tuner.plots.style import BLUE, GREY, ORANGE, SERIES, Figure, figure, message, titled, to_digits
+from tuner.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INACTIVE_PLACE,
+    ORANGE,
+    RED,
+    SERIES,
+    Figure,
+    escaped,
+    figure,
+    message,
+    titled,
+    to_digits,
+)
 
 _NOTHING_YET = "No trial has a score yet."
 _FEWEST_FOR_IMPORTANCE = 12
 _MOST_FOR_IMPORTANCE = 1000
 _MOST_PARAMETERS = 12
 _BEST_LINES, _OTHER_LINES = 10, 100
+
+_MOST_CURVES, _MOST_POINTS = 200, 100
+
+_MOST_FRAMES = 60
+_MOST_PARTICLES = 60
+_MOST_ROUNDS = 400
+_TRAIL = 3
 
 
 def history(run: Run, start: int = 0) -> Figure:
@@ -233,3 +256,212 @@ def _score_axis(run: Run) -> Json:
             run.plan.objectives.score(end) for end in (floor, best + (best - floor) / 15)
         )
     }
+
+
+def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
+    """Draw the learning curves of the best trial, the latest others and any still `running`."""
+    best = [run.trials[row] for row in run.records[-1:]]
+    others = [trial for trial in run.trials if trial.curve and trial not in best][-_MOST_CURVES:]
+    if not any(trial.curve for trial in [*best, *others, *running]):
+        return message("No trial has reported a step.")
+    traces = [
+        _lines("stopped early", [t for t in others if t.status != "complete"], GREY, 1, 0.5),
+        _lines("complete", [t for t in others if t.status == "complete"], BLUE, 1.3, 0.7),
+        _lines("best", best, ORANGE, 3, 1),
+    ]
+    if running := [trial for trial in running if trial.curve][:_MOST_CURVES]:
+        traces.append(_lines("running", running, GREEN, 2, 1))
+    return figure(traces, titled("step"), titled(escaped(run.metric, 40)), showlegend=True)
+
+
+def curve_of(trial: Trial, metric: str) -> Figure:
+    """Draw the learning curve of one trial."""
+    line = _lines(f"trial {trial.number}", [trial], BLUE, 2, 1) | {"mode": "lines+markers"}
+    return figure([line], titled("step"), titled(escaped(metric, 40)), showlegend=False)
+
+
+def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
+    """Draw the trials over two objectives, with those on the Pareto front marked."""
+    objectives = run.all_objectives
+    if len(objectives) < 2:
+        raise InputError("A front takes several objectives, and this study has one.")
+    for name in filter(None, [x, y]):
+        objectives.only(name)  # which refuses an unknown one
+    unused = (name for name in objectives.names if name not in (x, y))
+    x, y = x or next(unused), y or next(unused)
+    if not run.front:
+        return message(_NOTHING_YET)
+    numbers = {trial.number for trial in run.front}
+    beaten = [t for t in run.trials if t.scores and not t.violation and t.number not in numbers]
+    edge = _dots_over_objectives("on the front", run.front, x, y, color=ORANGE, size=10)
+    if len(objectives) == 2:  # of more, two show no single edge
+        edge |= {"mode": "lines+markers", "line": {"color": ORANGE, "width": 1, "dash": "dot"}}
+    traces = [
+        _dots_over_objectives(
+            "infeasible",
+            [t for t in run.trials if t.scores and t.violation],
+            x,
+            y,
+            color=GREY,
+            symbol="x",
+        ),
+        _dots_over_objectives("beaten", beaten, x, y, color=BLUE, size=7, opacity=0.6),
+        edge,
+    ]
+    across, up = (titled(escaped(str(objectives.only(name)), 60)) for name in (x, y))
+    return figure(traces, across, up, showlegend=True)
+
+
+def _lines(name: str, trials: Sequence[Trial], colour: str, width: float, opacity: float) -> Json:
+    """Return the curves as one trace with gaps, which draws far quicker than one for each trial."""
+    points: list[tuple[int | None, float, int]] = []
+    for trial in trials:
+        steps = list(trial.curve)
+        kept = steps[::-1][:: math.ceil(len(steps) / _MOST_POINTS) or 1][::-1]
+        points += [(step, cast(float, trial.curve[step]), trial.number) for step in kept]
+        points.append((None, math.nan, trial.number))
+    return {
+        "name": name,
+        "mode": "lines",
+        "x": [step for step, _, _ in points],
+        "y": to_digits(score for _, score, _ in points),
+        "customdata": [number for _, _, number in points],
+        "line": {"color": colour, "width": width},
+        "opacity": opacity,
+        "hovertemplate": "trial %{customdata}, step %{x}: %{y}<extra></extra>",
+    }
+
+
+def _dots_over_objectives(name: str, trials: list[Trial], x: str, y: str, **marker: object) -> Json:
+    return {
+        "name": name,
+        "mode": "markers",
+        "x": to_digits(trial.scores[x] for trial in trials if trial.scores),
+        "y": to_digits(trial.scores[y] for trial in trials if trial.scores),
+        "customdata": [trial.number for trial in trials],
+        "marker": marker,
+        "hovertemplate": "trial %{customdata}: %{x}, %{y}<extra></extra>",
+    }
+
+
+def usual_pair(run: Run) -> tuple[str | None, str | None]:
+    """Return the two most important parameters, with None for any that the space lacks."""
+    first, second = [*(importances(run) or run.scales), None, None][:2]
+    return first, second
+
+
+def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
+    """Animate the particles over two parameters, with one frame for each round.
+
+    If there is only one parameter, each particle has a row of its own.
+    """
+    x, y = (given or usual for given, usual in zip((x, y), usual_pair(run), strict=True))
+    if not run.trials or x is None:
+        return message("No trial has finished yet.")
+    size = run.plan.swarm.size
+    particles = np.array([trial.particle for trial in run.trials])
+    numbers = np.array([trial.number for trial in run.trials])
+    axes = [
+        run.scale(name).axis(name, with_inactive=bool(np.isnan(run.places[name]).any()))
+        if name
+        else titled("particle") | {"range": [-1, size]}
+        for name in (x, y)
+    ]
+    xs, ys = (
+        np.nan_to_num(run.places[name], nan=INACTIVE_PLACE) if name else particles
+        for name in (x, y)
+    )
+
+    def dots(name: str, rows: list[int], **marker: object) -> Json:
+        return {
+            "type": "scatter",
+            "name": name,
+            "mode": "markers",
+            "x": to_digits(xs[rows], 3),
+            "y": to_digits(ys[rows], 3),
+            "customdata": numbers[rows].tolist(),
+            "marker": marker,
+            "hovertemplate": "trial %{customdata}<extra></extra>",
+        }
+
+    def frame(end: int) -> Json:
+        paths = [
+            np.flatnonzero(particles[:end] == particle)
+            for particle in np.unique(particles[:end])[:_MOST_PARTICLES]
+        ]
+        now = [int(path[-1]) for path in paths]
+        own = [
+            int(path[run.likely_merits[path].argmax()])
+            for path in paths
+            if run.likely_merits[path].max() > -math.inf
+        ]
+        trail = [
+            to_digits(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)
+            for at in (xs, ys)
+        ]
+        has_failed = np.isnan(run.scores)
+        traces = [
+            {"type": "scatter", "name": "trail", "mode": "lines", "x": trail[0], "y": trail[1]}
+            | {"line": {"color": GREY, "width": 1}, "opacity": 0.6, "hoverinfo": "skip"},
+            dots(
+                "its own best",
+                own,
+                color=GREEN,
+                symbol="diamond-open",
+                size=13,
+                line={"width": 1.5},
+            ),
+            dots("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
+            dots("failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10),
+            dots(
+                "best",
+                [row for row in run.records if row < end][-1:],
+                color=ORANGE,
+                symbol="star",
+                size=24,
+            ),
+        ]
+        return {"name": str(end), "data": traces}
+
+    stride = size * math.ceil(len(numbers) / size / _MOST_FRAMES)
+    frames = [frame(end) for end in [*range(stride, len(numbers), stride), len(numbers)]]
+    return figure(frames[-1]["data"], axes[0], axes[1], **_player(frames)) | {"frames": frames}
+
+
+def _player(frames: list[Json]) -> Json:
+    """Return Plotly's play button and slider, for notebooks. Pages have their own controls."""
+    steps = [
+        {"label": f["name"], "method": "animate", "args": [[f["name"]], {"mode": "immediate"}]}
+        for f in frames
+    ]
+    play = {"label": "Play", "method": "animate", "args": [None]}
+    return {
+        "sliders": [
+            {
+                "steps": steps,
+                "active": len(steps) - 1,
+                "currentvalue": {"prefix": "trials: "},
+                "pad": {"t": 50},
+            }
+        ],
+        "updatemenus": [{"type": "buttons", "buttons": [play], "x": 1, "y": 1.12}],
+    }
+
+
+def spread(run: Run) -> Figure:
+    """Draw the swarm's spread and speed in each round."""
+    rounds = run.diagnosis.rounds
+    if not rounds:
+        return message("The swarm has not finished its first round.")
+    rounds = rounds[:: math.ceil(len(rounds) / _MOST_ROUNDS)]
+    traces = [
+        {
+            "name": name,
+            "mode": "lines+markers" if len(rounds) < 30 else "lines",
+            "x": [each.trials for each in rounds],
+            "y": to_digits((getattr(each, name) for each in rounds), 3),
+            "line": {"color": colour, "dash": dash},
+        }
+        for name, colour, dash in [("spread", BLUE, "solid"), ("speed", ORANGE, "dot")]
+    ]
+    return figure(traces, titled("trials"), titled("share of a range") | {"rangemode": "tozero"})

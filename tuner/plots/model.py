@@ -3,8 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from tuner.engine.values import Json
-from tuner.plots.scales import escaped
-from tuner.plots.style import BLUE, GREY, ORANGE, Figure, figure, message, titled, to_digits
+from tuner.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Figure,
+    escaped,
+    figure,
+    message,
+    titled,
+    to_digits,
+)
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.scores import ColumnImportance
 

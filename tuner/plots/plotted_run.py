@@ -3,37 +3,26 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
 from tuner.engine.arrays import Array
-from tuner.engine.front import Front
-from tuner.engine.objectives import Objectives
+from tuner.engine.objectives import Front, Objectives
 from tuner.engine.plan import Plan
 from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.errors import unknown_name
-from tuner.plots.scales import Scale
+from tuner.plots.style import Scale
 from tuner.pruning import estimated
 from tuner.swarm.diagnosis import Diagnosis, diagnose
 from tuner.utils.rounding import digits_to_tell_apart
 
+if TYPE_CHECKING:
+    from tuner.search.estimator import PSOSearchCV
+    from tuner.study.study import Study
 
-class _Study(Protocol):
-    @property
-    def plan(self) -> Plan: ...
-
-    @property
-    def trials(self) -> list[Trial]: ...
-
-
-@runtime_checkable
-class _HasStudy(Protocol):
-    study_: _Study
-
-
-Drawable = _Study | _HasStudy
+Drawable: TypeAlias = "Study | PSOSearchCV"
 """A `Study`, a remote study or a fitted `PSOSearchCV`."""
 
 
@@ -56,7 +45,7 @@ class Run:
     @classmethod
     def of(cls, source: Drawable, objective: str | None = None) -> "Run":
         """Take the finished trials of a study or of a fitted search."""
-        study = source.study_ if isinstance(source, _HasStudy) else source
+        study = cast("Study", getattr(source, "study_", source))
         finished = [trial for trial in study.trials if not trial.is_open]
         finished.sort(key=lambda trial: trial.elapsed or 0)
         return cls.seen_by(objective, study.plan, "score", finished)
@@ -74,10 +63,7 @@ class Run:
     @cached_property
     def front(self) -> list[Trial]:
         """The trials on the Pareto front of all the objectives."""
-        found = Front(self.all_objectives)
-        for trial in self.trials:
-            found.add(trial)
-        return found.ranked()
+        return Front(self.all_objectives, self.trials).ranked()
 
     @cached_property
     def scores(self) -> Array:

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from tuner.engine.curve import Curve, MeritSeries
-from tuner.engine.front import Front
 from tuner.engine.history import History
-from tuner.engine.objectives import Objectives
+from tuner.engine.objectives import Front, Objectives
 from tuner.engine.plan import Plan
 from tuner.engine.protocols import Estimate
 from tuner.engine.trial import Trial

@@ -4,14 +4,16 @@ import numbers
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, check_cv
-from sklearn.utils import check_random_state, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.utils import Tags, check_random_state, indexable
+from sklearn.utils.metaestimators import available_if
 
 from tuner.engine import checks
 from tuner.engine.arrays import Split
@@ -20,23 +22,29 @@ from tuner.engine.settings import SwarmLike
 from tuner.engine.space import SpaceLike
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.search import scoring as scorers
-from tuner.search.delegation import BestEstimatorMixin
 from tuner.search.distributions import check_names, count_fixed_steps, space_of
-from tuner.search.evaluator import SearchEvaluator, check_refit
+from tuner.search.evaluator import (
+    Scorer,
+    Scoring,
+    SearchEvaluator,
+    check_refit,
+    is_built_in,
+    named_scorers,
+    route,
+)
 from tuner.search.results import cv_results, fold_details
-from tuner.search.running import RunOptions, run_search
-from tuner.search.scoring import Scoring
-from tuner.study.folds import Data, Scorer
+from tuner.search.running import run_search
+from tuner.study.folds import Data
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.study import study_of
 
 
-class PSOSearchCV(BestEstimatorMixin):
+class PSOSearchCV(BaseSearchCV):
     """Search parameters with a guided particle swarm, in place of RandomizedSearchCV.
 
     `estimator`, `scoring`, `refit`, `cv`, `random_state` and `return_train_score` mean what they
-    mean there.
+    mean there. So do `predict`, `predict_proba`, `predict_log_proba`, `decision_function`,
+    `score_samples`, `transform` and `inverse_transform`, which call the best estimator.
 
     Parameters
     ----------
@@ -155,9 +163,7 @@ class PSOSearchCV(BestEstimatorMixin):
         plan = self._plan()
         named, scorer = self._scorers()
         X, y = indexable(X, y)
-        for_fit, for_score, for_split = scorers.route(
-            self, list((named or {"": scorer}).values()), params
-        )
+        for_fit, for_score, for_split = route(self, list((named or {"": scorer}).values()), params)
         evaluator = SearchEvaluator(
             clone(self.estimator),
             X,
@@ -167,11 +173,11 @@ class PSOSearchCV(BestEstimatorMixin):
             for_fit,
             for_score,
             fixed_steps=0 if for_fit else count_fixed_steps(self.estimator, plan.space),
-            scores_output_only=scorers.is_built_in(self.scoring),
+            scores_output_only=is_built_in(self.scoring),
             refit=False if callable(self.refit) else self.refit,
             return_train_score=self.return_train_score,
         )
-        with run_search(plan, evaluator, self._run_options()) as study:
+        with run_search(self, plan, evaluator) as study:
             for attribute in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
                 delattr(self, attribute)
             assert study.best
@@ -189,34 +195,16 @@ class PSOSearchCV(BestEstimatorMixin):
 
     def score(self, X: Data, y: Data = None, **params: object) -> float:
         """Return the best estimator's score, by the metric that chose it."""
-        self._require_refit("score")
-        best = self._best()
-        if scorers.is_routing():
-            params = process_routing(self, "score", **params).scorer["score"]
-        elif params:
-            raise InputError("score takes extra arguments only with enable_metadata_routing=True.")
-        if callable(self.refit) and self.multimetric_:
+        if callable(self.refit) and getattr(self, "multimetric_", False):
             raise InputError("With several metrics and a callable refit, use one of `scorer_`.")
-        scorer = (
-            self.scorer_[cast(str, self.refit)] if isinstance(self.scorer_, dict) else self.scorer_
-        )
-        score = scorer(best, X, y, **params)
-        return cast(float, score[cast(str, self.refit)] if isinstance(score, dict) else score)
+        return cast(float, super().score(X, y, **params))
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Return how the arguments of `fit` and `score` are routed."""
-        to_scorer = (
-            MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
-        )
-        return (
-            MetadataRouter(owner=self)
-            .add(
-                estimator=self.estimator,
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-            )
-            .add(scorer=self._scorers()[1], method_mapping=to_scorer)
-            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-        )
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), array_api_support=False)
+
+    @available_if(lambda search: False)
+    def set_callbacks(self, *callbacks: object) -> None:
+        pass  # This hides a method of the base class, whose own `fit` alone would call them.
 
     def _check_arguments(self) -> None:
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
@@ -254,7 +242,7 @@ class PSOSearchCV(BestEstimatorMixin):
 
     def _scorers(self) -> tuple[dict[str, Scorer] | None, Scorer]:
         """Return the scorers by name if there are several, and one that gives all scores."""
-        named = scorers.named_scorers(self.estimator, self.scoring)
+        named = named_scorers(self.estimator, self.scoring)
         if named:
             check_refit(self.refit, named)
         raises = self.error_score == "raise"
@@ -269,23 +257,6 @@ class PSOSearchCV(BestEstimatorMixin):
         if not splits:
             raise InputError("No fits were performed, because cv gave no splits.")
         return splits
-
-    def _run_options(self) -> RunOptions:
-        named = scorers.named_scorers(self.estimator, self.scoring) or {}
-        names = (self.scoring, self.refit, *named, "score")
-        return RunOptions(
-            scoring=self.scoring,
-            metric_name=next(name for name in names if isinstance(name, str)),
-            is_seeded=self.random_state is not None,
-            is_racing=self.racing and not callable(self.refit),
-            raises_errors=self.error_score == "raise",
-            is_verbose=bool(self.verbose),
-            n_jobs=self.n_jobs,
-            cluster=self.cluster,
-            trial_timeout=self.trial_timeout,
-            db=self.db,
-            name=self.name,
-        )
 
     def _set_best(self, best: int) -> None:
         if callable(self.refit):

@@ -1,21 +1,19 @@
 """The run of a search's trials: where the fits go, and what happens when it is cut short."""
 
 import multiprocessing
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from joblib import cpu_count, effective_n_jobs
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import FitFailedWarning
 
 from tuner.engine.plan import Plan
 from tuner.errors import InputError, StoreError, TakenOverError, describe
-from tuner.search.evaluator import SearchEvaluator, UsageError
+from tuner.search.evaluator import SearchEvaluator, UsageError, named_scorers
 from tuner.search.fingerprint import fingerprint
-from tuner.search.scoring import Scoring
 from tuner.study import loop
 from tuner.study.loop import commonest_failure
 from tuner.study.progress import ProgressBar
@@ -33,35 +31,20 @@ class WrongTypeError(InputError, TypeError):
     """The estimator refuses the type of its data, for which scikit-learn expects a `TypeError`."""
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    """The arguments of `PSOSearchCV` that say how its trials are run and stored."""
-
-    scoring: Scoring
-    metric_name: str
-    is_seeded: bool
-    is_racing: bool
-    raises_errors: bool
-    is_verbose: bool
-    n_jobs: int | None
-    cluster: str | None
-    trial_timeout: float | None
-    db: str | os.PathLike[str] | None
-    name: str | None
-
-
 @contextmanager
-def run_search(plan: Plan, evaluator: SearchEvaluator, options: RunOptions) -> Iterator[StudyState]:
-    """Run the trials, and yield the study, which has a best trial.
+def run_search(
+    search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator
+) -> Iterator[StudyState]:
+    """Run the trials of a `PSOSearchCV`, and yield its study, which has a best trial.
 
     A stored run is marked as finished only once the block is left, so that it includes the refit.
     """
     lease = None
-    if options.db is not None:
-        plan, lease = _lease(options.db, options, plan, evaluator)
+    if search.db is not None:
+        plan, lease = _lease(search, plan, evaluator)
     study = StudyState(plan, lease.storage() if lease else None)
     try:
-        _report_failures(study, _run(options, study, evaluator, lease))
+        _report_failures(study, _run(search, study, evaluator, lease))
         yield study
     except BaseException as error:
         if lease:
@@ -79,28 +62,28 @@ def run_search(plan: Plan, evaluator: SearchEvaluator, options: RunOptions) -> I
 
 
 def _run(
-    options: RunOptions, study: StudyState, evaluator: SearchEvaluator, lease: "Lease | None"
+    search: BaseEstimator, study: StudyState, evaluator: SearchEvaluator, lease: "Lease | None"
 ) -> Exception | None:
     """Run the loop, and return the first exception that a fit raised, if any."""
     causes: list[Exception] = []
 
     def on_failure(failure: Failure) -> None:
-        if options.raises_errors or isinstance(failure.exception, UsageError):
+        if search.error_score == "raise" or isinstance(failure.exception, UsageError):
             raise failure.exception or RuntimeError(failure.reason)
         if failure.exception and not causes:
             causes.append(failure.exception)
 
     try:
         with (
-            _workers(options, study.plan, evaluator) as workers,
-            ProgressBar(options.metric_name, is_shown=options.is_verbose) as bar,
+            _workers(search, study.plan, evaluator) as workers,
+            ProgressBar(_metric_name(search), is_shown=bool(search.verbose)) as bar,
         ):
             hooks = loop.Hooks(
                 on_trial=lambda _: bar.update(study),
                 on_failure=on_failure,
                 on_tick=lease.check if lease else lambda: None,
             )
-            prunes, timeout = options.is_racing, options.trial_timeout
+            prunes, timeout = _is_racing(search), search.trial_timeout
             loop.run(study, evaluator, workers, prunes=prunes, step_timeout=timeout, hooks=hooks)
     except KeyboardInterrupt:
         if study.best is None:
@@ -112,11 +95,11 @@ def _run(
 
 
 @contextmanager
-def _workers(options: RunOptions, plan: Plan, evaluator: SearchEvaluator) -> Iterator[Workers]:
-    n_jobs = effective_n_jobs(None) if options.n_jobs is None else options.n_jobs
+def _workers(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> Iterator[Workers]:
+    n_jobs = effective_n_jobs(None) if search.n_jobs is None else search.n_jobs
     # As in scikit-learn, a worker of another pool does not start a pool of its own.
     is_alone = n_jobs == 1 or multiprocessing.current_process().daemon
-    if is_alone and options.cluster is None and options.trial_timeout is None:
+    if is_alone and search.cluster is None and search.trial_timeout is None:
         with InProcess(evaluator) as workers:
             yield workers
         return
@@ -124,22 +107,20 @@ def _workers(options: RunOptions, plan: Plan, evaluator: SearchEvaluator) -> Ite
     with (
         sending_edited_code(evaluator.estimator, evaluator.scorer, plan.space),
         place(
-            evaluator, (plan.window or 1) * len(evaluator.splits), size, options.cluster
+            evaluator, (plan.window or 1) * len(evaluator.splits), size, search.cluster
         ) as workers,
     ):
         yield workers
 
 
-def _lease(
-    db: str | os.PathLike[str], options: RunOptions, plan: Plan, evaluator: SearchEvaluator
-) -> tuple[Plan, "Lease"]:
+def _lease(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> tuple[Plan, "Lease"]:
     """Take over the unfinished stored run of this very search, or store a new one."""
     from tuner.store.database import Database
     from tuner.store.leases import lease_search
     from tuner.store.records import NewJob
 
     determinants: list[object] = [
-        plan.to_json() | {"seed": plan.seed if options.is_seeded else None},
+        plan.to_json() | {"seed": None if search.random_state is None else plan.seed},
         [[axis.dimension.value(unit / 9) for unit in range(10)] for axis in plan.space.axes],
         [getattr(axis.dimension, "choices", None) for axis in plan.space.axes],
         *(
@@ -150,12 +131,12 @@ def _lease(
             evaluator.fit_params,
             evaluator.score_params,
         ),
-        *(options.scoring, evaluator.refit, evaluator.return_train_score, options.is_racing),
+        *(search.scoring, evaluator.refit, evaluator.return_train_score, _is_racing(search)),
     ]
-    settings = {"metric": options.metric_name, "validation": f"{len(evaluator.splits)} folds"}
-    name = options.name or type(evaluator.estimator).__name__
+    settings = {"metric": _metric_name(search), "validation": f"{len(evaluator.splits)} folds"}
+    name = search.name or type(evaluator.estimator).__name__
     return lease_search(
-        Database(db), NewJob("search", name, plan, settings), fingerprint(*determinants)
+        Database(search.db), NewJob("search", name, plan, settings), fingerprint(*determinants)
     )
 
 
@@ -167,3 +148,12 @@ def _report_failures(study: StudyState, cause: Exception | None) -> None:
     if failed := sum(trial.status == "failed" for trial in trials):
         message = f"{failed} of {len(trials)} trials failed. {commonest_failure(trials)}"
         warnings.warn(message, FitFailedWarning, stacklevel=5)
+
+
+def _is_racing(search: BaseEstimator) -> bool:
+    return cast(bool, search.racing and not callable(search.refit))
+
+
+def _metric_name(search: BaseEstimator) -> str:
+    names = search.scoring, search.refit, *(named_scorers(search.estimator, search.scoring) or {})
+    return next((name for name in names if isinstance(name, str)), "score")

@@ -131,10 +131,10 @@ class Database:
                     f"The database {self.label} is from a newer swarm-tuner. Upgrade this one."
                 )
             else:
-                upgrade(connection)
+                _upgrade(connection)
 
 
-def upgrade(connection: sa.Connection) -> None:
+def _upgrade(connection: sa.Connection) -> None:
     """Run the migrations that bring an older database to the newest schema."""
     from alembic import command
     from alembic.config import Config

@@ -2,13 +2,13 @@
 
 import secrets
 import warnings
-from collections.abc import Sequence
+from typing import cast
 
 from tuner.engine.objectives import Directions
-from tuner.engine.plan import Penalty, Plan, Repair
+from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
-from tuner.engine.values import Json, Params
+from tuner.engine.values import Json
 from tuner.errors import blaming
 
 
@@ -24,34 +24,16 @@ def make_plan(
     seed: int | None = None,
     swarm: SwarmLike = None,
     swarm_defaults: Json | None = None,
-    n_trials: int | None = None,
-    time_budget: float | None = None,
-    window: int | None = None,
-    warm_start: Sequence[Params] = (),
-    repair: Repair | None = None,
-    penalty: Penalty | None = None,
-    portfolio: Sequence[Params] = (),
-    fidelity: str | None = None,
-    max_steps: int | None = None,
+    **others: object,
 ) -> Plan:
-    """Check a user's arguments, and return a plan with its seed and swarm settings decided."""
+    """Check a user's arguments, and return a plan with its seed and swarm settings decided.
+
+    The `others` are further fields of `Plan`, which checks them itself.
+    """
     with blaming("swarm"):
         rules = SwarmSettings.of(swarm).rules(**swarm_defaults or {})
-    return Plan(
-        space=space if isinstance(space, Space) else Space(space),
-        direction=direction,
-        seed=chosen_seed(seed),
-        swarm=rules,
-        n_trials=n_trials,
-        time_budget=time_budget,
-        window=window,
-        warm_start=warm_start,
-        repair=repair,
-        penalty=penalty,
-        portfolio=portfolio,
-        fidelity=fidelity,
-        max_steps=max_steps,
-    )
+    space = space if isinstance(space, Space) else Space(space)
+    return Plan(space, direction, chosen_seed(seed), rules, **cast(Json, others))
 
 
 def as_request(options: Json) -> Json:

@@ -4,7 +4,6 @@ import html
 import math
 import sys
 import time
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
 
@@ -13,8 +12,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from tuner.engine.trial import Trial
 from tuner.errors import printable
-from tuner.study.interface import AskAndTell
 from tuner.study.loop import Hooks, commonest_failure
+from tuner.study.state import AskAndTell
 from tuner.study.trainings import MOST_FIRST_FAILURES, Trainings
 from tuner.utils.rounding import counted, score_text
 from tuner.workers.calls import Workers
@@ -25,18 +24,6 @@ _NOTEBOOK_SECONDS = 0.2
 """The least time between two updates in Jupyter, which drops a flood of output."""
 _TRAINING_SECONDS = 0.5
 """The least time between two readings of a study, which on a service take requests."""
-
-
-@dataclass(frozen=True)
-class Standing:
-    """The numbers that a progress bar shows."""
-
-    trials_done: int
-    n_trials: int | None
-    seconds: float
-    time_budget: float | None
-    best: float | None
-    remark: str | None
 
 
 class ProgressBar:
@@ -94,22 +81,29 @@ class ProgressBar:
             plan, best = study.plan, study.best
             front = f"{len(study.front)} on the front" if len(plan.objectives) > 1 else None
             done = study.trials_done, plan.n_trials, study.seconds, plan.time_budget
-            self.show(Standing(*done, best.score if best and not front else None, front))
+            self.show(*done, best.score if best and not front else None, front)
 
-    def show(self, standing: Standing) -> None:
-        done, n_trials, now = standing.trials_done, standing.n_trials, time.monotonic()
-        budget = standing.time_budget or math.inf
+    def show(
+        self,
+        done: int,
+        n_trials: int | None,
+        seconds: float,
+        time_budget: float | None,
+        best: float | None,
+        remark: str | None,
+    ) -> None:
+        budget, now = time_budget or math.inf, time.monotonic()
         self._first = self._first or (done, now)
-        self._share = max(done / (n_trials or math.inf), standing.seconds / budget)
-        left = budget - standing.seconds
+        self._share = max(done / (n_trials or math.inf), seconds / budget)
+        left = budget - seconds
         if n_trials and done > self._first[0]:
             pace = (now - self._first[1]) / (done - self._first[0])
             left = min(left, pace * (n_trials - done))
         parts = [f"{done}/{counted(n_trials, 'trial')}" if n_trials else counted(done, "trial")]
-        if standing.best is not None:
-            parts.append(f"best {self._metric} {score_text(standing.best)}")
-        if standing.remark:
-            parts.append(printable(standing.remark))
+        if best is not None:
+            parts.append(f"best {self._metric} {score_text(best)}")
+        if remark:
+            parts.append(printable(remark))
         if math.isfinite(left):
             parts.append(f"{timedelta(seconds=round(max(0, left)))} left")
         pause = _NOTEBOOK_SECONDS if self._cell else _LOG_SECONDS if self._bar.disable else 0

@@ -6,22 +6,54 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
 
 from tuner.engine import checks
 from tuner.engine.curve import LAST_STEP, MOST_REPORTS, StepReport, score_from_json, score_to_json
 from tuner.engine.history import History
-from tuner.engine.memory import MemoryStorage
 from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
-from tuner.engine.protocols import Sampler, Storage, Transaction
+from tuner.engine.protocols import MemoryStorage, Sampler, Storage, Transaction
 from tuner.engine.trial import Outcome, Score, Trial
 from tuner.engine.values import Params
 from tuner.errors import ConflictError, InputError, never_asked, trial_taken_over
 from tuner.pruning.curves import CurvePruner
-from tuner.study.clock import Clock
-from tuner.swarm.choice import sampler_for
+from tuner.swarm.niches.sampler import NichedSwarm
+from tuner.swarm.pareto import ParetoSwarm
 from tuner.swarm.penalty import violation_of
+from tuner.swarm.sampler import Swarm
 from tuner.utils.forks import fork_safe
 from tuner.utils.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from tuner.study.remote_state import RemoteState
+
+AskAndTell: TypeAlias = "StudyState | RemoteState"
+"""A run in this process or on a service. Both have the methods that `Study` calls."""
+
+
+class Clock:
+    """A stopwatch that runs from a run's first trial to its end, and goes on if it is resumed."""
+
+    def __init__(self) -> None:
+        self._spent = 0.0
+        self._zero: float | None = None
+        """The monotonic time at which it would have read zero, or None while it is stopped."""
+
+    @property
+    def seconds(self) -> float:
+        running = 0.0 if self._zero is None else time.monotonic() - self._zero
+        return max(running, self._spent)
+
+    def start(self) -> None:
+        """Start the clock, unless it is running already."""
+        self._zero = self._zero or time.monotonic() - self._spent
+
+    def stop(self) -> None:
+        self._spent, self._zero = self.seconds, None
+
+    def catch_up(self, seconds: float) -> None:
+        """Advance to the run's stored time, which other processes may have added to."""
+        self._spent = max(self._spent, seconds)
 
 
 class StudyState:
@@ -339,3 +371,11 @@ def _already_told(trial: Trial) -> str:
     ends = {"failed": f"failed ({trial.error})", "pruned": "was pruned"}
     end = ends.get(trial.status, f"scored {trial.result}")
     return f"Trial {trial.number} was already told: it {end}."
+
+
+def sampler_for(plan: Plan, history: History) -> Swarm:
+    """Return the kind of swarm that the plan's objectives and portfolio call for."""
+    if len(plan.objectives) > 1:
+        return ParetoSwarm(plan, history)
+    has_niches = plan.portfolio and plan.swarm.allows_niches
+    return (NichedSwarm if has_niches else Swarm)(plan, history)

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 import cloudpickle
 
@@ -14,23 +14,15 @@ from tuner.engine.objectives import Directions, ScoreLike
 from tuner.engine.plan import Penalty, Plan, Repair, StopReason
 from tuner.engine.settings import SwarmLike
 from tuner.engine.space import SpaceLike
-from tuner.engine.trial import Trial
-from tuner.engine.trial_table import trial_table
-from tuner.engine.values import Params
+from tuner.engine.trial import Trial, trial_table
+from tuner.engine.values import Json, Params
 from tuner.errors import InputError
-from tuner.study.interface import AskAndTell
 from tuner.study.planning import make_plan, warn_if_unstable
-from tuner.study.state import StudyState
+from tuner.study.state import AskAndTell, StudyState
 from tuner.swarm.diagnosis import Diagnosis, diagnose
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class _Pickled(TypedDict):
-    plan: bytes
-    trials: list[Trial]
-    seconds: float
 
 
 class Study:
@@ -324,13 +316,13 @@ class Study:
         found = f"best={self.best}" if is_single else f"{len(self.front)} on the front"
         return f"Study(trials_done={self.trials_done}, {found})"
 
-    def __getstate__(self) -> _Pickled:
+    def __getstate__(self) -> Json:
         """Pickle the plan and the trials so far. The copy has no tie to the database."""
         trials = self._state.trials_to_replay
         # Constraints are often lambdas, which only cloudpickle can save.
         return {"plan": cloudpickle.dumps(self.plan), "trials": trials, "seconds": self.seconds}
 
-    def __setstate__(self, pickled: _Pickled) -> None:
+    def __setstate__(self, pickled: Json) -> None:
         self._state = state = StudyState(
             cloudpickle.loads(pickled["plan"]), None, pickled["trials"]
         )

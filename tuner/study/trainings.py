@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 
 from tuner.engine.trial import Outcome, Trial
 from tuner.errors import ConflictError, InputError, TunerError
-from tuner.study.interface import AskAndTell
 from tuner.study.loop import Hooks
+from tuner.study.state import AskAndTell
 from tuner.study.training import Step, Training
 from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tuner.engine.arrays import Array
-from tuner.engine.front import Front
 from tuner.engine.history import History
+from tuner.engine.objectives import Front
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.pruning import estimated

@@ -16,8 +16,7 @@ from tuner.errors import InputError
 from tuner.tables import legacy
 from tuner.tables.categories import KnownCategories
 from tuner.tables.columns.cells import Cells, without_marks
-from tuner.tables.columns.durations import Clock
-from tuner.tables.columns.extremes import LARGEST_PLAUSIBLE, ExtremeValues
+from tuner.tables.columns.dates import Clock
 from tuner.tables.columns.inference import (
     Column,
     Notation,
@@ -27,6 +26,7 @@ from tuner.tables.columns.inference import (
     takes_points_plainly,
     type_columns,
 )
+from tuner.tables.columns.numbers import LARGEST_PLAUSIBLE, ExtremeValues
 from tuner.tables.columns.survey import survey
 from tuner.tables.drift import Drift, Range, ranges_of
 from tuner.tables.options import Kind, ReadingOptions

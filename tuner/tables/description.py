@@ -7,10 +7,9 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from tuner.tables.columns.inference import ROWS_FOR_THREADS
-from tuner.tables.file import TableFile
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Source
-from tuner.tables.table import Table
+from tuner.tables.table import Table, TableFile
 from tuner.utils.rounding import rounded
 
 _TOP_VALUES = 5

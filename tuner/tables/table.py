@@ -1,18 +1,30 @@
 """Reading a file as a typed table, or as the untyped cells of rows to predict."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import pandas as pd
 
 from tuner.tables import reading
 from tuner.tables.columns.cells import Cells
-from tuner.tables.columns.durations import Clock
-from tuner.tables.columns.inference import Column, Notation, check_formulas, type_columns
+from tuner.tables.columns.dates import Clock
+from tuner.tables.columns.inference import (
+    Column,
+    Notation,
+    UnreadableCellsError,
+    check_formulas,
+    type_columns,
+)
+from tuner.tables.frames import Frame, parquet_of
 from tuner.tables.options import Kind
 from tuner.tables.outline import Outline, without_empty_rows
 from tuner.tables.reading.grid import Grid, Source
-from tuner.tables.spelling import find_column, match_columns
+from tuner.tables.spelling import find_column, match_column, match_columns
+
+FRAME_NAME = "frame.parquet"
+"""The file name under which a data frame is stored."""
 
 
 @dataclass
@@ -80,3 +92,42 @@ def read_grid(source: Source, categories: Mapping[str, list[str]] | None = None)
     """
     (grid,) = Outline([reading.split(source)], source, categories or {})
     return grid
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """The name and the content of a file, and the typed table that it holds."""
+
+    name: str
+    source: Source
+    table: Table
+
+    @classmethod
+    def read(
+        cls,
+        name: str,
+        source: Source,
+        unused: Collection[str] = (),
+        kinds: Mapping[str, Kind] | None = None,
+    ) -> "TableFile":
+        """Read a file.
+
+        An `unused` column with unreadable cells is read as categories, not refused.
+        """
+        try:
+            return cls(name, source, read_table(source, kinds))
+        except UnreadableCellsError as error:
+            harmless = [found for given in unused if (found := match_column(given, error.columns))]
+            if set(harmless) <= set(source.options.category):
+                raise
+        options = source.options.model_copy(
+            update={"category": [*source.options.category, *harmless]}
+        )
+        return cls.read(name, replace(source, options=options), unused)
+
+
+def name_and_content(table: Frame | str | os.PathLike[str]) -> tuple[str, bytes]:
+    """Return the name and the bytes of a file, or those of a data frame saved as Parquet."""
+    if isinstance(table, str | os.PathLike):
+        return Path(table).name, Path(table).read_bytes()
+    return FRAME_NAME, parquet_of(table)

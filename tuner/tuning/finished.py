@@ -12,7 +12,7 @@ from tuner.engine.trial import Trial
 from tuner.engine.values import Json, Params
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.spaces import FAMILY
-from tuner.tables.file import TableFile
+from tuner.tables.table import TableFile
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.preparation.target import labelled_rows

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from tuner.errors import blaming
 from tuner.models.families.family import Family
-from tuner.tables.file import TableFile
 from tuner.tables.reading.grid import Source
+from tuner.tables.table import TableFile
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.prepare import prepare
 from tuner.tuning.prepared import Prepared

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tuner.engine.arrays import Array, Mask
-from tuner.engine.front import Front
+from tuner.engine.objectives import Front
 from tuner.swarm.guide.acquisition import LATEST_KEPT, OPEN_KEPT, REFIT_GROWTH, Acquisition
 from tuner.swarm.guide.gaussian_process import Posterior, TrainingSet, fit_kernel
 from tuner.swarm.guide.kernel import Kernel

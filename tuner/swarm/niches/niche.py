@@ -1,18 +1,38 @@
 """What has been learned of one space of a list, and where its next trial may go."""
 
+import math
+
 import numpy as np
 
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.swarm.guide.acquisition import Acquisition, Guide, observe
-from tuner.swarm.guide.cost import CostModel
+
+_RIDGE = 0.1
 
 _TRUST_RADIUS, _RADIUS_PER_STALLED_TRIAL = 0.2, 0.02
 """A leader from a portfolio is already near the best, so moves stay within this share of each range
 around it. The region widens a little for each trial without a gain."""
 _PORTFOLIO_WORTH_IN_TRIALS = 75
 """For the same reason, the guide seeks gains as fine as it would after this many trials."""
+
+
+class CostModel:
+    """A ridge regression of log seconds on the point, since most settings multiply the time."""
+
+    def __init__(self, axes: int) -> None:
+        self._gram = np.diag(np.r_[1e-9, np.full(axes, _RIDGE)])
+        self._moments = np.zeros(axes + 1)
+
+    def learn(self, point: Array, seconds: float) -> None:
+        terms = np.r_[1, point - 0.5]
+        self._gram += np.outer(terms, terms)
+        self._moments += terms * math.log(seconds)
+
+    def relative(self, points: Array) -> Array:
+        """Return the expected time at each point, relative to that at the middle of the space."""
+        return np.asarray(np.exp((points - 0.5) @ np.linalg.solve(self._gram, self._moments)[1:]))
 
 
 class Niche:

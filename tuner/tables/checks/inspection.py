@@ -13,8 +13,7 @@ import pandas as pd
 
 from tuner.engine.arrays import Indices, Values
 from tuner.tables.checks.leaks import CentredTarget, reproducing_columns
-from tuner.tables.checks.periods import YEARS
-from tuner.tables.checks.times import Times
+from tuner.tables.checks.times import YEARS, Times
 from tuner.tables.names import is_named_as_counter, is_named_as_entity, is_named_as_id
 from tuner.tables.options import Kind
 from tuner.tables.warnings import JobWarning

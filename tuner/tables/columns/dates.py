@@ -1,10 +1,12 @@
-"""Parsing dates as people write them, with the day, the month or the year first."""
+"""Parsing dates, durations and times of day as people write them."""
+
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Mask, Values
-from tuner.tables.columns.patterns import TextMatcher
+from tuner.tables.columns.texts import TextMatcher
 from tuner.tables.options import DateOrder
 
 _CLOCK, _ZONE = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?", r" ?(?:z|utc|[-+]\d\d:?\d\d)"
@@ -16,6 +18,13 @@ _YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
 _NAMED = rf"{_WEEKDAY}(?:{_DAY}[- ]{_MONTH},?[- ](?:\d\d)?\d\d|{_MONTH} {_DAY},? \d{{4}})"
 _DOTTED = r"\d{1,2}\. ?\d{1,2}\. ?\d{4}|\d\d\.\d\d\.\d\d"
 _EITHER_WAY = r"\d{1,2}[-/]\d{1,2}[-/](?:\d\d)?\d\d"
+
+Clock = Literal["h:mm", "m:ss"]
+"""Whether a column means hours and minutes by 12:30, or minutes and seconds."""
+
+_DAYS = r"(?P<days>-?\d+) days?"
+_HOURS = r"\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+_DURATION = rf"^(?:{_DAYS},? ?)?(?:{_HOURS}(?: ?(?P<half>[ap])m)?)?$"
 
 
 def looks_like_date(texts: "pd.Series[str]") -> Mask:
@@ -61,3 +70,34 @@ def parse_dates(texts: "pd.Series[str]", order: DateOrder) -> "pd.Series[pd.Time
 def _moments(texts: TextMatcher, form: str) -> Values:
     moments = pd.to_datetime(texts.upper(), format=form, errors="coerce", utc=True)
     return np.asarray(moments, dtype="datetime64[us]")
+
+
+def are_durations(texts: "pd.Series[str]") -> bool:
+    return bool(len(texts) and TextMatcher.of(texts).contains(_DURATION).all())
+
+
+def parse_durations(
+    texts: "pd.Series[str]", clock: Clock | None
+) -> "tuple[pd.Series[float], Clock] | None":
+    """Parse folded texts such as `2 days 08:30:00` or `5:15 pm`, or return None if any is not one.
+
+    The result is the seconds and the `Clock`, which is guessed unless it is given.
+    """
+    if not are_durations(texts):
+        return None
+    written = texts.str.extract(_DURATION)
+    parts = written.drop(columns="half").astype(float).fillna(0)
+    hours = parts["hours"].where(
+        written["half"].isna(), parts["hours"] % 12 + 12 * (written["half"] == "p")
+    )
+    seconds = ((parts["days"] * 24 + hours) * 60 + parts["minutes"]) * 60 + parts["seconds"]
+    is_short = written[["days", "seconds", "half"]].isna().all(axis=1)
+    clock = clock or _likelier_clock(seconds[is_short], seconds[~is_short])
+    return seconds.mask(is_short, seconds / 60) if clock == "m:ss" else seconds, clock
+
+
+def _likelier_clock(short: "pd.Series[float]", full: "pd.Series[float]") -> Clock:
+    """Choose the reading of 59:21 that puts it nearer to the full durations, such as 1:07:51."""
+    if not (len(short) and len(full)) or short.max() >= 60 * 3600:
+        return "h:mm"
+    return "m:ss" if short.median() > np.sqrt(60) * full.median() else "h:mm"

@@ -16,15 +16,16 @@ from tuner.errors import InputError
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.codes import are_codes_with_letters, why_codes
 from tuner.tables.columns.dates import (
+    Clock,
+    are_durations,
     has_short_year,
     has_zone,
     is_dotted,
     looks_like_date,
     parse_dates,
+    parse_durations,
 )
-from tuner.tables.columns.durations import Clock, are_durations, parse_durations
-from tuner.tables.columns.extremes import ExtremeValues, finite
-from tuner.tables.columns.numbers import parse_numbers
+from tuner.tables.columns.numbers import ExtremeValues, finite, parse_numbers
 from tuner.tables.names import is_named_as_date
 from tuner.tables.options import DateOrder, DecimalMark, Kind, ReadingOptions
 from tuner.tables.spelling import FLAGS, UNCALCULATED

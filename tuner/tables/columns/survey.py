@@ -8,8 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import combinations, islice
 
 from tuner.tables.columns.cells import Cells
-from tuner.tables.columns.dates import has_short_year, is_dotted
-from tuner.tables.columns.durations import are_durations
+from tuner.tables.columns.dates import are_durations, has_short_year, is_dotted
 from tuner.tables.columns.inference import (
     PLAIN,
     Column,

@@ -6,12 +6,15 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import Discriminator, Tag
 
 from tuner.engine.trial import TrialStatus
+from tuner.engine.values import Json
+from tuner.errors import blaming
 from tuner.jobs.submit import StudySettings, TuneRequest
 from tuner.jobs.views import JobView, Page, ParticleView
 from tuner.store.records import LARGEST_ID, JobFilter
 from tuner.swarm.diagnosis import Diagnosis
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import TrialView
+from tuner.tuning.scores import Slice
 from tuner.tuning.settings import Budget
 
 from .parameters import After, CallersService, Limit, RetrySafeService, page_of
@@ -138,6 +141,30 @@ def list_particles(
 def get_errors(service: CallersService, job: int) -> Errors:
     """Get the model's errors on the verdict's rows."""
     return service.errors(job)
+
+
+@router.get("/{job}/held-out")
+def list_held_out(service: CallersService, job: int) -> Page[Json]:
+    """List all the verdict's rows.
+
+    Each has its position `row` in the table or the test table, the `truth`, the `prediction`, and
+    any `probability_CLASS` and `weight`.
+    """
+    return Page(items=service.held_out(job))
+
+
+@router.get(
+    "/{job}/held-out.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+)
+def download_held_out(service: CallersService, job: int) -> Response:
+    return download(service.held_out_csv(job), f"held-out-{job}.csv", "text/csv")
+
+
+@router.get("/{job}/slices")
+def list_slices(service: CallersService, job: int, by: str) -> Page[Slice]:
+    """List the verdict's score, with a 95% interval, for each value or range of the column `by`."""
+    with blaming("by"):
+        return Page(items=service.slices(job, by))
 
 
 @router.get("/{job}/code", response_class=Response, responses={200: {"content": {_PYTHON: {}}}})

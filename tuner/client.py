@@ -299,6 +299,18 @@ class Client:
         """Get how a job's model errs on the verdict's rows. `tuner.plots` draws it."""
         return self._json("GET", f"/jobs/{job:d}/errors")
 
+    def held_out(self, job: int) -> list[Json]:
+        """List the verdict's rows, each with `row`, `truth`, `prediction` and any probabilities."""
+        return self._items(f"/jobs/{job:d}/held-out")
+
+    def held_out_csv(self, job: int) -> str:
+        """Get the verdict's rows as CSV."""
+        return self.request("GET", f"/jobs/{job:d}/held-out.csv").text
+
+    def slices(self, job: int, by: str) -> list[Json]:
+        """List the verdict's score, with an interval, for each value or range of a column."""
+        return self._items(f"/jobs/{job:d}/slices", by=by)
+
     def trials_csv(self, job: int) -> str:
         """Get a job's trials as CSV."""
         return self.request("GET", f"/jobs/{job:d}/trials.csv").text

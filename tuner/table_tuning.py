@@ -157,7 +157,9 @@ def _in_memory(
         warnings=[*prepared.warnings, *result.warnings],
         verdict=result.verdict,
     )
-    return TuneResult(result.model, study_of(study), result.errors, report, origin)
+    return TuneResult(
+        result.model, study_of(study), result.errors, report, origin, result.verdict_rows
+    )
 
 
 def _stored(
@@ -171,7 +173,7 @@ def _stored(
     began: float,
 ) -> TuneResult:
     # Here, so that SQLAlchemy loads only for those who ask for a database.
-    from tuner.jobs.results import load_model, stored_errors
+    from tuner.jobs.results import load_model, stored_errors, stored_held_out
     from tuner.jobs.run import run_job
     from tuner.jobs.submit import start_here
     from tuner.jobs.views import job_view
@@ -187,7 +189,8 @@ def _stored(
     if job.status == "failed":
         raise TunerError(job.error)
     errors = stored_errors(lease.db, job.id)
-    return TuneResult(load_model(lease.db, job.id), study_of(study), errors, job, origin)
+    held_out = stored_held_out(lease.db, job.id) if job.verdict else None
+    return TuneResult(load_model(lease.db, job.id), study_of(study), errors, job, origin, held_out)
 
 
 def _own_family(options: dict[str, object]) -> Family | None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
-from tuner.errors import printable
+from tuner.errors import ConflictError, printable
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.families.family import Family
 from tuner.models.scorers import Scorer
@@ -18,9 +19,11 @@ from tuner.tables.reading.grid import Source
 from tuner.tables.table import TableFile
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob
+from tuner.tuning.held_out import HeldOut
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.report import BESIDE_THE_SCORE, BlendMember, Paragraph, Report
 from tuner.tuning.scores import ColumnImportance, Comparison, RareClass, Verdict
+from tuner.tuning.slices import slices
 from tuner.utils.option_names import in_python_terms
 
 
@@ -49,6 +52,9 @@ class TuneResult:
     verdict : Verdict or None
         Scores on rows that tuning never saw: `tuned`, `default` and `dummy`, with `gain_low`,
         `gain_high`, `conclusion` and a `sentence`.
+    held_out : DataFrame
+        The verdict's rows. Each has its position `row` in your table or test file, the `truth`, the
+        `prediction`, and any probabilities and `weight`.
     best : Trial
         The best trial, with its `params` and the search's own `score`.
     blend : list
@@ -80,6 +86,19 @@ class TuneResult:
     errors: Errors | None
     _report: Report = field(compare=False)
     _origin: Origin = field(compare=False)
+    _held_out: HeldOut | None = field(default=None, compare=False)
+
+    def slices(self, column: str) -> pd.DataFrame:
+        """Score the verdict's rows for each value or range of any of the table's columns.
+
+        Each slice has a `value`, its number of `rows`, a `score`, and the `low` and `high` of a 95%
+        interval. Where one of those cannot be worked out, its `note` says why.
+        """
+        held_out, finished = self._verdicts_rows(), self._finished()
+        table, scorer = finished.file.table, self._origin.scorer
+        found = slices(held_out, str(column), finished.setup, table, scorer)
+        numbers = dict.fromkeys(["score", "low", "high"], float)
+        return pd.DataFrame(map(dict, found)).astype(numbers)
 
     def save_code(self, path: str | os.PathLike[str]) -> None:
         """Write a script that trains the model again. A frame's rows are saved beside it."""
@@ -92,6 +111,10 @@ class TuneResult:
         from tuner.export.mlflow_model import save_for_mlflow
 
         save_for_mlflow(self.model, Path(folder))
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        return self._verdicts_rows().frame()
 
     @property
     def importance(self) -> list[ColumnImportance]:
@@ -140,6 +163,16 @@ class TuneResult:
             f"{html.escape(each.text)}</pre>"
             for each in self._paragraphs()
         )
+
+    def _verdicts_rows(self) -> HeldOut:
+        if not self.verdict:
+            raise ConflictError("This result has no verdict, and so no held-out rows.")
+        if not self._held_out:
+            raise ConflictError(
+                "This result is from an earlier release, which did not keep the verdict's rows. "
+                "Tune again with the same seed to get them."
+            )
+        return self._held_out
 
     def _finished(self) -> FinishedJob:
         origin = self._origin

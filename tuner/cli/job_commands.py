@@ -7,12 +7,13 @@ import typer
 
 from tuner.cli import options as opt
 from tuner.cli.connection import Connection
-from tuner.cli.output import local_time, print_json, print_table, stderr, stdout
+from tuner.cli.output import local_time, print_csv, print_json, print_table, stderr, stdout
 from tuner.cli.summary import print_job, print_trial, print_warnings
-from tuner.errors import NoDatabaseError
+from tuner.errors import InputError, NoDatabaseError
 from tuner.jobs.views import JobView, Page
 from tuner.store.records import JobFilter, JobStatus
 from tuner.tuning.report import BESIDE_THE_SCORE, TrialView
+from tuner.tuning.scores import Slice
 from tuner.utils import saving
 from tuner.utils.rounding import digits_to_tell_apart, result_text, score_text, settings_line
 
@@ -62,10 +63,19 @@ def show(
     trial: Annotated[
         int | None, typer.Option(help="Show this trial instead, with its curve, notes and output.")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(help="Show the verdict's score for each value or range of this column."),
+    ] = None,
     as_json: opt.Json = False,
 ) -> None:
     """Show a job's state, warnings, best settings and diagnosis."""
     job_id = connection.service.job_id(job)
+    if by is not None:
+        if trial is not None:
+            raise InputError("Give either --trial or --by.")
+        _show_slices(connection, job_id, by, as_json)
+        return
     view: JobView | TrialView
     if trial is None:
         view = connection.job(job_id)
@@ -78,6 +88,38 @@ def show(
     else:
         print_warnings(view, but=BESIDE_THE_SCORE)
         print_job(connection, view)
+
+
+def _show_slices(connection: Connection, job_id: int, column: str, as_json: bool) -> None:
+    page = Page(items=list(map(Slice.model_validate, connection.service.slices(job_id, column))))
+    if as_json:
+        print_json(page)
+        return
+    rows = (
+        [
+            each.value,
+            each.rows,
+            score_text(each.score),
+            each.note or f"{score_text(each.low)} to {score_text(each.high)}",
+        ]
+        for each in page.items
+    )
+    print_table([column, "Rows", str(connection.job(job_id).metric), "95% interval"], rows)
+
+
+def held_out(
+    connection: Connection, job: opt.Job, output: opt.CsvOutput = None, as_json: opt.Json = False
+) -> None:
+    """Write the rows of a job's verdict as CSV, each with its truth and its prediction."""
+    connection.check_output(output, saving.HELD_OUT)
+    job_id = connection.service.job_id(job)
+    if output:
+        saving.HELD_OUT.save(output, connection.service.held_out_csv(job_id).encode())
+        stderr(f"The held-out rows are in {output}.")
+    if as_json:
+        print_json(Page(items=connection.service.held_out(job_id)))
+    elif not output:
+        print_csv([connection.service.held_out_csv(job_id)])
 
 
 def trials(

@@ -17,7 +17,7 @@ _COMMANDS = {
     "tune_commands": ("tune", "resume", "finish"),
     "run_command": ("run",),
     "table_commands": ("inspect", "predict"),
-    "job_commands": ("jobs", "show", "trials", "report", "cancel", "delete"),
+    "job_commands": ("jobs", "show", "trials", "held-out", "report", "cancel", "delete"),
     "export_commands": ("model", "code"),
     "publish_commands": ("publish", "rollback", "unpublish", "models"),
     "key_commands": ("keys",),
@@ -36,7 +36,7 @@ def app_for(command: str = "") -> typer.Typer:
 
     for module in [name for name, own in _COMMANDS.items() if command in own] or _COMMANDS:
         for name in _COMMANDS[module]:
-            found = getattr(import_module(f"tuner.cli.{module}"), name)
+            found = getattr(import_module(f"tuner.cli.{module}"), name.replace("-", "_"))
             if isinstance(found, typer.Typer):
                 app.add_typer(found, name=name)
             else:  # In `run`, what follows the program's name is its own, also without a `--`.

@@ -1,6 +1,7 @@
 """Printing. Users' text is never read as markup, and cannot send codes to the terminal."""
 
 import json
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -35,6 +36,17 @@ def local_time(moment: datetime) -> str:
 
 def print_json(view: BaseModel) -> None:
     print(json.dumps(view.model_dump(mode="json"), indent=2))
+
+
+def print_csv(parts: Iterable[str]) -> None:
+    """Print CSV with a line feed alone after each row, and the breaks inside cells as they are."""
+    quotes = 0
+    for part in parts:
+        pieces = part.split('"')
+        outside = slice(quotes % 2, None, 2)
+        pieces[outside] = [piece.replace("\r", "") for piece in pieces[outside]]
+        quotes += len(pieces) - 1
+        sys.stdout.write('"'.join(pieces))
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

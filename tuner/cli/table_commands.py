@@ -1,8 +1,6 @@
 """The commands that read a table without tuning on it."""
 
 import signal
-import sys
-from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import typer
@@ -10,7 +8,7 @@ import typer
 from tuner.cli import options as opt
 from tuner.cli.connection import Connection
 from tuner.cli.model_options import options_from
-from tuner.cli.output import print_json, print_table, stderr, stdout
+from tuner.cli.output import print_csv, print_json, print_table, stderr, stdout
 from tuner.errors import NotFoundError
 from tuner.tables.options import ReadingOptions
 from tuner.utils import saving
@@ -74,24 +72,13 @@ def predict(
     if output:
         saving.PREDICTIONS.save(output, map(str.encode, prediction.csv_parts()))
     elif not as_json:
-        sys.stdout.writelines(_with_unix_line_ends(prediction.csv_parts()))
+        print_csv(prediction.csv_parts())
     for note in prediction.notes:
         stderr(f"Note: {note}", "yellow")
     if output:
         stderr(f"The predictions are in {output}.")
     if view:
         print_json(view)
-
-
-def _with_unix_line_ends(parts: Iterable[str]) -> Iterator[str]:
-    """End each row of CSV with a line feed alone, and leave the breaks inside cells as they are."""
-    quotes = 0
-    for part in parts:
-        pieces = part.split('"')
-        outside = slice(quotes % 2, None, 2)
-        pieces[outside] = [piece.replace("\r", "") for piece in pieces[outside]]
-        quotes += len(pieces) - 1
-        yield '"'.join(pieces)
 
 
 def _job_id(connection: Connection, job: str) -> int:

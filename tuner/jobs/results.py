@@ -15,15 +15,18 @@ from tuner.jobs.predicting import LoadedModel
 from tuner.jobs.views import job_view, model_file
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.store.database import Database
-from tuner.store.files import read_split
+from tuner.store.files import read_held_out, read_split
 from tuner.store.jobs import get_job, job_id_of, model_state
 from tuner.store.releases import current_release, read_release
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
+from tuner.tuning.held_out import HeldOut
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.preparation.splits import Partition
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
+from tuner.tuning.scores import Slice
+from tuner.tuning.slices import slices
 
 Model = TableClassifier | TableRegressor
 
@@ -46,6 +49,25 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
         trials=[each.trial for each in list_trials(db, job_id, finished_only=True)],
         held_out=Partition.from_bytes(read_split(db, job_id)).held_out,
     )
+
+
+def stored_held_out(db: Database, job_id: int) -> HeldOut:
+    """Return the rows of a job's verdict, or raise a `ConflictError` that says why it has none."""
+    if not get_job(db, job_id).verdict:
+        raise ConflictError(f"Job {job_id} has no verdict, and so no held-out rows.")
+    if not (content := read_held_out(db, job_id)):
+        raise ConflictError(
+            f"Job {job_id} is from an earlier release, which did not keep the verdict's rows. "
+            "Resume it with one more trial to get them."
+        )
+    return HeldOut.from_bytes(content)
+
+
+def stored_slices(db: Database, job_id: int, column: str) -> list[Slice]:
+    held_out, job = stored_held_out(db, job_id), get_job(db, job_id)
+    assert job.dataset_id is not None
+    setup = Setup.model_validate(job.settings)
+    return slices(held_out, column, setup, stored_file(db, job.dataset_id, setup).table)
 
 
 def stored_errors(db: Database, job_id: int) -> Errors | None:

@@ -72,6 +72,7 @@ def _to_store(result: Result | None, job: StoredJob, study: StudyState) -> Json:
     lasting = [warning for warning in job.warnings if warning["code"] not in DELIVERY_CODES]
     return {
         "model": result.model.to_bytes(),
+        "held_out": result.verdict_rows.to_bytes() if result.verdict_rows else b"",
         "summary": (job.summary or {}) | result.summary.model_dump() | errors,
         "verdict": result.verdict and result.verdict.model_dump(),
         "warnings": lasting + [warning.model_dump() for warning in result.warnings],

@@ -7,10 +7,11 @@ methods that need them, so that a command such as `tuner jobs` starts quickly.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from tuner.engine.objectives import Front
 from tuner.engine.trial import TrialStatus, trial_table
+from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, blaming
 from tuner.jobs import views
 from tuner.jobs.resume import job_to_resume, requeue
@@ -21,6 +22,7 @@ from tuner.store.records import JobFilter, JobStatus
 from tuner.store.trials import get_trials, list_trials
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.report import TrialView
+from tuner.tuning.scores import Slice
 from tuner.tuning.settings import Budget
 from tuner.utils.access import ANYONE, Person, Role
 
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     from tuner.tuning.mistakes import Errors
 
 NamedFile = tuple[str, bytes]
+
+_BYTES_OF_A_JSON_CELL = 100
 
 
 @dataclass(frozen=True)
@@ -202,6 +206,24 @@ class Service:
         raise ConflictError(
             f"Job {job} has no verdict that shows how its model errs. Tune it with one."
         )
+
+    def held_out(self, job: int) -> list[Json]:
+        from tuner.jobs.results import stored_held_out
+
+        frame = stored_held_out(self.db, job).frame()
+        if self.limits:
+            self.limits.check_unpacked(frame.size * _BYTES_OF_A_JSON_CELL)
+        return cast(list[Json], frame.to_dict("records"))
+
+    def held_out_csv(self, job: int) -> str:
+        from tuner.jobs.results import stored_held_out
+
+        return stored_held_out(self.db, job).to_csv()
+
+    def slices(self, job: int, by: str) -> list[Slice]:
+        from tuner.jobs.results import stored_slices
+
+        return stored_slices(self.db, job, by)
 
     def model_file(self, job: int, format: Literal["joblib", "mlflow"] = "joblib") -> bytes:
         if format == "joblib":

@@ -10,7 +10,15 @@ from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
 from tuner.store.rows import ids_by_name, read_parts, storable_id, write_parts
-from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
+from tuner.store.schema import (
+    Now,
+    dataset_parts,
+    datasets,
+    held_out_parts,
+    jobs,
+    model_parts,
+    split_parts,
+)
 
 _JOBS_NAMED = 5
 
@@ -18,6 +26,11 @@ _JOBS_NAMED = 5
 def read_model(db: Database, job_id: int) -> bytes:
     """Return a job's model as bytes, which are empty if it has none."""
     return _read_parts(db, model_parts, job_id)
+
+
+def read_held_out(db: Database, job_id: int) -> bytes:
+    """Return the rows of a job's verdict as bytes, which are empty if none were kept."""
+    return _read_parts(db, held_out_parts, job_id)
 
 
 def read_split(db: Database, job_id: int) -> bytes:

@@ -21,7 +21,7 @@ from tuner.store.rows import (
     update_job,
     write_parts,
 )
-from tuner.store.schema import Now, jobs, model_parts, predictions
+from tuner.store.schema import Now, held_out_parts, jobs, model_parts, predictions
 from tuner.store.storage import SqlStorage, taken_over
 from tuner.store.turns import read_queue
 from tuner.utils.threads import repeat
@@ -69,11 +69,18 @@ class Lease:
         if self._lost:
             raise self._lost
 
-    def release(self, status: JobStatus, model: bytes | None = None, **columns: object) -> None:
-        """Store the job's new status, any new model and other columns, and give up the lease."""
+    def release(
+        self,
+        status: JobStatus,
+        model: bytes | None = None,
+        held_out: bytes = b"",
+        **columns: object,
+    ) -> None:
+        """Store the job's new status, any model with its held-out rows, and other columns."""
         with self._locked() as (connection, job):
             if model is not None:
                 write_parts(connection, model_parts, job.id, model)
+                write_parts(connection, held_out_parts, job.id, held_out)
                 columns["model_version"] = job.model_version + 1
             stop_reason = "cancelled" if status == "cancelled" else job.stop_reason
             hand_over(connection, job, status, stop_reason=stop_reason, turn_at=Now(), **columns)

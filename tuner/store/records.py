@@ -74,6 +74,7 @@ class StoredJob:
     lease_until: float | None
     crashes: int
     dataset_id: int | None
+    test_dataset_id: int | None
     settings: Json
     plan: Json
     n_trials: int | None

@@ -10,7 +10,7 @@ from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
 from tuner.engine.trial import Score
 from tuner.errors import storable
 
-REVISION = "0006"
+REVISION = "0007"
 """The newest migration."""
 
 
@@ -119,6 +119,7 @@ jobs = sa.Table(
     sa.Column("lease_until", sa.Double),
     sa.Column("crashes", sa.Integer, nullable=False),  # lost owners since the last finished trial
     sa.Column("dataset_id", sa.ForeignKey(datasets.c.id), index=True),
+    sa.Column("test_dataset_id", sa.ForeignKey(datasets.c.id), index=True),
     sa.Column("settings", Json, nullable=False),
     sa.Column("plan", Json, nullable=False),
     sa.Column("n_trials", sa.Integer),
@@ -264,4 +265,5 @@ def _parts(name: str, whole: sa.Table) -> sa.Table:
 dataset_parts = _parts("tuner_dataset_parts", datasets)
 split_parts = _parts("tuner_split_parts", jobs)
 model_parts = _parts("tuner_model_parts", jobs)
+held_out_parts = _parts("tuner_held_out_parts", jobs)
 release_parts = _parts("tuner_release_parts", releases)

@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from tuner.engine.arrays import Indices
 from tuner.tables import reading
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.dates import Clock
@@ -44,6 +46,8 @@ class Table:
     """The date columns whose times mostly name a time zone."""
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each column that could hold classes, how the file wrote the words that were tidied."""
+    positions: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    """Where each row is among the file's rows, of which the empty ones were left out."""
 
 
 def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table:
@@ -52,8 +56,7 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
     A stored job passes the `kinds` that it began with, so that no later release changes them.
     """
     source = replace(source, was_accepted=bool(kinds))
-    grid, options = without_empty_rows(reading.split(source)), source.options
-    (grid,) = Outline([grid], source, {})
+    (grid, positions), options = read_filled_rows(source, {}), source.options
     if kinds:  # the job's names for the columns may still have a workbook's escapes
         names = {found: name for name, found in match_columns(kinds, grid.header).items()}
         grid.header = [names.get(name, name) for name in grid.header]
@@ -78,7 +81,17 @@ def read_table(source: Source, kinds: Mapping[str, Kind] | None = None) -> Table
             for each, column in zip(cells, columns, strict=True)
             if _could_be_classes(each, column)
         },
+        positions,
     )
+
+
+def read_filled_rows(source: Source, categories: Mapping[str, list[str]]) -> tuple[Grid, Indices]:
+    """Read the rows that have any value, with their positions among those of `read_grid`."""
+    whole = reading.split(source)
+    filled = without_empty_rows(whole)
+    (grid,) = Outline([filled], source, categories)
+    rows_of_dashes = int(grid.lines[0] != filled.lines[0])
+    return grid, np.searchsorted(whole.lines, grid.lines) - rows_of_dashes
 
 
 def _could_be_classes(cells: Cells, column: Column) -> bool:

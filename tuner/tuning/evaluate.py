@@ -21,6 +21,7 @@ from tuner.tuning.evaluation.jackknife import jackknife
 from tuner.tuning.evaluation.naive import naive_forecast
 from tuner.tuning.evaluation.verdict import judge, no_verdict
 from tuner.tuning.fitting import TableEvaluator
+from tuner.tuning.held_out import HeldOut
 from tuner.tuning.mistakes import Errors, rare_class_scores
 from tuner.tuning.plan_fits import FitKey, OuterFold
 from tuner.tuning.preparation.splits import OtherSplit
@@ -48,6 +49,7 @@ class Evaluation:
     """All that is known of a model from rows that its fits never saw."""
 
     verdict: Verdict | None = None
+    held_out: HeldOut | None = None
     importance: list[ColumnImportance] = field(default_factory=list)
     errors: Errors | None = None
     rare_classes: list[RareClass] = field(default_factory=list)
@@ -73,6 +75,7 @@ def evaluate(
     further = _further_predictions(fitted)
     try:
         found.verdict = _verdict(fitted, tuned, further, uses, workers, on_tick)
+        found.held_out = HeldOut.of(prepared, tuned)
     except _NoVerdictError as error:
         found.warnings.append(JobWarning(code="verdict_failed", message=no_verdict(str(error))))
     found.importance, shortfall = _importance(fitted, shuffled, workers, on_tick)

@@ -14,6 +14,7 @@ from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.spaces import FAMILY
 from tuner.tables.table import TableFile
 from tuner.tables.warnings import JobWarning
+from tuner.tuning.held_out import HeldOut
 from tuner.tuning.mistakes import Errors
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
@@ -32,6 +33,7 @@ class Result:
     verdict: Verdict | None = None
     errors: Errors | None = None
     warnings: list[JobWarning] = field(default_factory=list)
+    verdict_rows: HeldOut | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

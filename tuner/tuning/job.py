@@ -130,7 +130,9 @@ def run_steps(
 
     summary = _summary(study, fitted, model, evaluation)
     warnings = [*fitted.warnings(study.trials_done), *slowness, *evaluation.warnings]
-    return Result(model, summary, evaluation.verdict, evaluation.errors, warnings)
+    return Result(
+        model, summary, evaluation.verdict, evaluation.errors, warnings, evaluation.held_out
+    )
 
 
 def _within_predict_seconds(fitted: Fitted) -> tuple[Fitted, list[JobWarning]]:

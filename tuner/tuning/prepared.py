@@ -35,7 +35,7 @@ from tuner.tuning.preparation.splits import (
     second_largest,
     splits_to_the_unknown,
 )
-from tuner.tuning.preparation.target import labelled_rows, read_target
+from tuner.tuning.preparation.target import is_labelled, labelled_rows, read_target
 from tuner.tuning.scores import DOUBTS, Method
 from tuner.tuning.settings import TuneSettings
 
@@ -94,6 +94,10 @@ class Setup(BaseModel):
         """Return the rows of a table that the job can learn from or be scored on."""
         return labelled_rows(table, self.target, self.weight, self.exposure)
 
+    def positions_in(self, table: Table) -> Indices:
+        """Return where those rows are in the table's file."""
+        return table.positions[is_labelled(table, self.target, self.weight, self.exposure)]
+
     @property
     def verdict_method(self) -> Method:
         return "nested" if self.is_nested else "held_out"
@@ -136,6 +140,8 @@ class Prepared:
     layout: Layout
     time_columns: list[str]
     """The columns that give the rows' `times`: one, or a date's parts from its year down."""
+    file_positions: Indices
+    """Where each row is in the user's file, which may have further rows without a target."""
     previous: PreviousModel | None = None
     warnings: list[JobWarning] = field(default_factory=list)
 
@@ -230,13 +236,8 @@ def restore(
     scorer: Scorer | None = None,
 ) -> Prepared:
     """Make a job ready to run from its table and the decisions that are stored with it."""
-    frame, name = setup.rows_of(table), setup.target
-    if spellings := setup.label_spellings:
-        frame = frame.copy(deep=False)
-        frame[name] = frame[name].map(lambda label: spellings.get(label, label))
-    rows, task = read_target(
-        frame, name, table.kinds[name], setup.task, setup.weight, setup.threshold, setup.exposure
-    )
+    rows, task = rows_and_task(table, setup)
+    frame, name = rows.features, setup.target
     # The copy joins the columns, so that rows are quick to take.
     rows, time_columns = replace(rows, features=frame[setup.features].copy()), []
     if time := setup.time_column or next(iter(setup.doubts.get("time_order", [])), None):
@@ -256,7 +257,21 @@ def restore(
     # The model is made for later rows and for any exposure, so those have not "moved".
     free = [setup.exposure, *(time_columns if setup.time_column else [])]
     layout = replace(layout, ranges=tuple(each for each in layout.ranges if each[0] not in free))
-    return Prepared(setup, plan, rows, task, metric, recipe, partition, layout, time_columns)
+    positions = setup.positions_in(table)
+    return Prepared(
+        setup, plan, rows, task, metric, recipe, partition, layout, time_columns, positions
+    )
+
+
+def rows_and_task(table: Table, setup: Setup) -> tuple[Rows, Task]:
+    """Read a job's target as it did when it began. The rows have all the columns as features."""
+    frame, name = setup.rows_of(table), setup.target
+    if spellings := setup.label_spellings:
+        frame = frame.copy(deep=False)
+        frame[name] = frame[name].map(lambda label: spellings.get(label, label))
+    return read_target(
+        frame, name, table.kinds[name], setup.task, setup.weight, setup.threshold, setup.exposure
+    )
 
 
 def recipe_for(

@@ -131,6 +131,17 @@ class RareClass(BaseModel):
         return f"{found}."
 
 
+class Slice(BaseModel):
+    """The verdict's score on the rows that have one value, or one range of values, in a column."""
+
+    value: str = Field(description='Such as "north", "18 to 25", "(all others)" or "(missing)".')
+    rows: int
+    score: float | None = None
+    low: float | None = Field(default=None, description="The lower end of its 95% interval.")
+    high: float | None = Field(default=None, description="The upper end of its 95% interval.")
+    note: str | None = Field(default=None, description="Why it lacks a score or an interval.")
+
+
 class ColumnImportance(BaseModel):
     """How much the model relies on one column."""
 

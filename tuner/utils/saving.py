@@ -100,6 +100,9 @@ PREDICTIONS = FileKind("a file of predictions", _is_predictions, is_csv=True)
 TRIALS = FileKind(
     "a file of trials", lambda start: start.startswith(b"number,particle,status,"), is_csv=True
 )
+HELD_OUT = FileKind(
+    "a file of held-out rows", lambda start: start.startswith(b"row,truth,prediction"), is_csv=True
+)
 SCRIPT = FileKind("an unedited script of `tuner code`", _is_unedited)
 TRAINING_TABLE = FileKind("the table of such a script", lambda start: start.startswith(b"PAR1"))
 MLFLOW_ZIP = FileKind("an MLflow model", lambda start: start[:2] == b"PK" and b"MLmodel" in start)

@@ -204,10 +204,8 @@ def partition(
     roles[searched] = deal(searched, folds + (times is not None))
 
     held = np.flatnonzero(_judged(roles))
-    if times is not None and groups is None:
-        batches = batches_in_time(times[held], seed)
-    else:
-        batches = batches_at_random(held if groups is None else groups[held], seed)
+    units, moments = (None if each is None else each[held] for each in (groups, times))
+    batches = independent_batches(len(held), units, moments, seed)
     parts = Partition(
         roles, batches.astype(np.int8), rest[:0] if groups is None else groups, times is not None
     )
@@ -237,6 +235,17 @@ def _is_panel(parts: Partition) -> bool:
     return any(
         2 * len(kept) < len(past) for (kept, _), (past, _) in zip(apart, together, strict=True)
     )
+
+
+def independent_batches(
+    rows: int, groups: Indices | None, times: Values | None, seed: int
+) -> Indices:
+    """Deal rows into batches for a jackknife: by their groups if they have several, or by time."""
+    if groups is not None and np.ptp(groups):
+        return batches_at_random(groups, seed)
+    if times is not None:
+        return batches_in_time(times, seed)
+    return batches_at_random(np.arange(rows), seed)
 
 
 def batches_in_time(times: Values, seed: int) -> Indices:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Values
+from tuner.engine.arrays import Indices, Mask, Values
 from tuner.errors import InputError, blaming
 from tuner.models.calibration import class_totals
 from tuner.models.decision import FEWEST_ROWS_OF_A_CLASS
@@ -40,10 +40,14 @@ class TaskChoice(NamedTuple):
 
 def labelled_rows(table: Table, target: str, *sizes: str | None) -> pd.DataFrame:
     """Return the rows that have a target, but none with a 0 in a column of weights or exposure."""
-    has_target = table.frame[target].notna()
-    for name in filter(None, sizes):
-        has_target &= table.frame[name] > 0
+    has_target = is_labelled(table, target, *sizes)
     return table.frame if has_target.all() else table.frame[has_target].reset_index(drop=True)
+
+
+def is_labelled(table: Table, target: str, *sizes: str | None) -> Mask:
+    """Tell for each of the table's rows whether it is among its `labelled_rows`."""
+    has_size = (table.frame[list(filter(None, sizes))] > 0).all(axis=1)
+    return np.asarray(table.frame[target].notna() & has_size)
 
 
 def very_rare_classes(name: str, rows: Rows, task: Task) -> JobWarning | None:

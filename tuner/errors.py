@@ -84,6 +84,16 @@ def blaming(field: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def in_the_test_file() -> Iterator[None]:
+    """Say of any fault that it is in the test file, and not in the training table."""
+    try:
+        yield
+    except InputError as error:
+        with blaming("test_dataset"):
+            raise InputError(f"In the test file: {error}") from None
+
+
 def storable(text: str) -> str:
     """Escape the characters that a database cannot hold: NUL and lone surrogates."""
     return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from tuner.engine import checks
 from tuner.engine.values import Json, plain
-from tuner.errors import InputError, TunerError, printable, unknown_name
+from tuner.errors import InputError, TunerError, in_the_test_file, printable, unknown_name
 from tuner.models.families import AUTO, FAMILY_NAMES, GLM, OPTIONAL_NAMES
 from tuner.models.families.family import Family
 from tuner.models.scorers import Scorer, name_of
@@ -29,7 +29,7 @@ from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.job import tune_prepared
 from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import Report, TrialView
-from tuner.tuning.request import UnreadFile, prepare_request
+from tuner.tuning.request import PreparedRequest, UnreadFile, prepare_request
 from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.settings import COLUMN_LISTS, COLUMN_OPTIONS, TuneSettings
 from tuner.utils.option_names import in_python_terms
@@ -44,6 +44,7 @@ _NAMES_ELSEWHERE = {
     "time": "time_budget",
     "timeout": "time_budget",
     "sample_weight": "weight",
+    "test_dataset": "test",
 }
 """What people type from scikit-learn, Optuna and the command line."""
 
@@ -52,6 +53,7 @@ def tune(
     table: Frame | str | os.PathLike[str],
     target: str | None = None,
     *,
+    test: Frame | str | os.PathLike[str] | None = None,
     db: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -70,6 +72,8 @@ def tune(
         Parquet file.
     target : str
         The column to predict. With `from_job`, it may be left out.
+    test : DataFrame or path, optional
+        Your own rows for the verdict, which are read as the table is. No model is fitted on them.
     db : path or SQLAlchemy URL, optional
         Store the job there, to resume it or see it in the dashboard. Without it nothing is kept.
     workers : int, default one for each core
@@ -116,9 +120,10 @@ def tune(
         own, earlier = _own_family(options), _earlier(before, db)
         settings, reading = _parsed({"target": target, **options})
         prepare_place(size, cluster, "tuner.tuning.preload")
-        name, content = name_and_content(table)
+        with in_the_test_file():
+            unread_test = None if test is None else _unread(test, reading)
         request = prepare_request(
-            UnreadFile(name, Source(content, reading)), settings, earlier, own, scorer
+            _unread(table, reading), settings, earlier, own, scorer, unread_test
         )
     settings, file, prepared = request.settings, request.file, request.prepared
     for warning in prepared.warnings if progress else []:
@@ -126,12 +131,18 @@ def tune(
     resources = Resources(size, cluster)
     recorded = recorded_settings(settings, prepared.setup)
     held_out = tuple(prepared.partition.held_out.tolist())
-    origin = Origin(name, file.source, recorded, own, _digest(db), held_out, scorer)
+    tested = request.test and request.test.source
+    origin = Origin(file.name, file.source, recorded, own, _digest(db), held_out, scorer, tested)
     with ProgressBar(prepared.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)
         if db is None:
             return _in_memory(origin, prepared, resources, listener, began)
-        return _stored(db, origin, file, settings, prepared, resources, listener, began)
+        return _stored(db, origin, request, resources, listener, began)
+
+
+def _unread(table: Frame | str | os.PathLike[str], reading: ReadingOptions) -> UnreadFile:
+    name, content = name_and_content(table)
+    return UnreadFile(name, Source(content, reading))
 
 
 def _in_memory(
@@ -165,9 +176,7 @@ def _in_memory(
 def _stored(
     db: str | os.PathLike[str],
     origin: Origin,
-    file: TableFile,
-    settings: TuneSettings,
-    prepared: Prepared,
+    request: PreparedRequest,
     resources: Resources,
     listener: Listener,
     began: float,
@@ -179,9 +188,9 @@ def _stored(
     from tuner.jobs.views import job_view
     from tuner.store.database import Database
 
-    lease = start_here(Database(db), file, settings, prepared)
+    lease = start_here(Database(db), request)
     try:
-        study = run_job(lease, resources, listener, prepared, began)
+        study = run_job(lease, resources, listener, request.prepared, began)
     except KeyboardInterrupt:
         lease.release("cancelled")
         raise

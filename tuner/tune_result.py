@@ -38,6 +38,7 @@ class Origin:
     db: str | None
     held_out: tuple[int, ...] = ()
     scorer: Scorer | None = None
+    test: Source | None = None
 
 
 @dataclass(repr=False)
@@ -95,8 +96,8 @@ class TuneResult:
         interval. Where one of those cannot be worked out, its `note` says why.
         """
         held_out, finished = self._verdicts_rows(), self._finished()
-        table, scorer = finished.file.table, self._origin.scorer
-        found = slices(held_out, str(column), finished.setup, table, scorer)
+        table, origin = finished.file.table, self._origin
+        found = slices(held_out, str(column), finished.setup, table, origin.test, origin.scorer)
         numbers = dict.fromkeys(["score", "low", "high"], float)
         return pd.DataFrame(map(dict, found)).astype(numbers)
 

@@ -33,7 +33,9 @@ class LocalRunner:
     def __post_init__(self) -> None:
         prepare_place(self.workers, self.cluster, "tuner.tuning.preload", is_fresh=True)
 
-    def tune(self, file: Path, settings: TuneSettings, reading: ReadingOptions) -> int:
+    def tune(
+        self, file: Path, settings: TuneSettings, reading: ReadingOptions, test: Path | None
+    ) -> int:
         """Store a new job, run it to its end, and return its id."""
         from tuner.jobs.results import finished_job
         from tuner.jobs.submit import start_here
@@ -43,9 +45,10 @@ class LocalRunner:
         from_job = settings.from_job
         earlier = None if from_job is None else finished_job(self.connection.db, from_job)
         unread = UnreadFile(file.name, Source(file.read_bytes(), reading))
-        request = prepare_request(unread, settings, earlier)
+        unread_test = test and UnreadFile(test.name, Source(test.read_bytes(), reading))
+        request = prepare_request(unread, settings, earlier, test=unread_test)
         self.connection.create_database()
-        lease = start_here(self.connection.db, request.file, request.settings, request.prepared)
+        lease = start_here(self.connection.db, request)
         self._run(lease, request.prepared, self.connection.began)
         return lease.job.id
 

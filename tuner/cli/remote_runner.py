@@ -11,7 +11,7 @@ from tuner.cli.connection import Connection
 from tuner.cli.output import INTERRUPTED, stderr
 from tuner.cli.summary import print_warnings
 from tuner.client import Client
-from tuner.errors import ConflictError, InputError, NotFoundError
+from tuner.errors import ConflictError, InputError, NotFoundError, in_the_test_file
 from tuner.study.progress import ProgressBar
 from tuner.tables.options import ReadingOptions
 from tuner.tuning.settings import Budget, TuneSettings
@@ -27,8 +27,10 @@ class RemoteRunner:
     client: Client
     waits: bool
 
-    def tune(self, file: Path, settings: TuneSettings, reading: ReadingOptions) -> int:
-        """Upload the file, submit a job on it, and return the job's id."""
+    def tune(
+        self, file: Path, settings: TuneSettings, reading: ReadingOptions, test: Path | None
+    ) -> int:
+        """Upload the files, submit a job on them, and return the job's id."""
         connection, client = self.connection, self.client
         connection.outlast_restarts()
         given = settings.model_dump(exclude_unset=True)
@@ -38,12 +40,21 @@ class RemoteRunner:
                 before = ReadingOptions(**client.dataset(earlier.dataset)["reading"])
                 reading = before.for_a_later_file(reading)
         options = reading.model_dump(exclude_defaults=True)
-        dataset = client.upload(file, **options, unused=settings.unused, temporary=True)["id"]
+        table = client.upload(file, **options, unused=settings.unused, temporary=True)
+        tables = {"dataset": table["id"]}
         try:
-            job = client.submit(given | {"dataset": dataset})
-        except (InputError, NotFoundError, ConflictError):
-            with suppress(ConflictError):  # an earlier job has the same file
-                client.delete_dataset(dataset)
+            if test:
+                # What the file alone leaves open, such as its dates' order, the table will settle.
+                names = [column["name"] for column in table["columns"]]
+                options = reading.for_a_test_file().model_dump(exclude_defaults=True)
+                with in_the_test_file():
+                    uploaded = client.upload(test, **options, unused=names, temporary=True)
+                tables["test_dataset"] = uploaded["id"]
+            job = client.submit(given | tables)
+        except (InputError, NotFoundError, ConflictError, OSError):
+            for dataset in set(tables.values()):
+                with suppress(ConflictError):  # an earlier job has the same file
+                    client.delete_dataset(dataset)
             raise
         return self._follow(job["id"])
 

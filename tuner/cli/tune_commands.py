@@ -29,6 +29,9 @@ def tune(
     file: opt.TableFile,
     settings: TuneSettings,
     reading: ReadingOptions,
+    test: Annotated[
+        Path | None, typer.Option(help="A table of your own rows for the verdict, never fitted on.")
+    ] = None,
     output: opt.ModelOutput = None,
     workers: opt.Workers = None,
     cluster: opt.Cluster = None,
@@ -36,8 +39,10 @@ def tune(
     as_json: opt.Json = False,
 ) -> None:
     """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
-    runner = _runner(connection, workers, cluster, wait, output, as_json, file)
-    _report(connection, runner.tune(file, settings, reading), output, as_json)
+    runner = _runner(
+        connection, workers, cluster, wait, output, as_json, file, *filter(None, [test])
+    )
+    _report(connection, runner.tune(file, settings, reading, test), output, as_json)
 
 
 @options_from(Budget, "budget")

@@ -1,5 +1,6 @@
 """Storing a table, reading it back, and describing it as the REST API does."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -9,13 +10,14 @@ from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
 from tuner.store import files
 from tuner.store.database import Database
-from tuner.store.records import NewDataset, StoredDataset
+from tuner.store.records import NewDataset, StoredDataset, StoredJob
 from tuner.tables import legacy
 from tuner.tables.description import TableDescription, describe_file
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import TableFile
 from tuner.tuning.prepared import Setup
+from tuner.tuning.request import UnreadFile
 
 
 class DatasetView(TableDescription):
@@ -41,13 +43,25 @@ def read_upload(
     return NewDataset(name, source.content, reading.model_dump(), description, uploaded_by)
 
 
+def stored_unread(db: Database, dataset_id: int) -> UnreadFile:
+    dataset, content = files.get_dataset(db, dataset_id), files.read_dataset(db, dataset_id)
+    return UnreadFile(dataset.name, Source(content, ReadingOptions(**dataset.reading)))
+
+
+def stored_test(db: Database, job: StoredJob) -> Source | None:
+    """Return a job's test file, if it has one."""
+    if job.test_dataset_id is None:
+        return None
+    return replace(stored_unread(db, job.test_dataset_id).source, was_accepted=True)
+
+
 def stored_file(db: Database, dataset_id: int, setup: Setup | None = None) -> TableFile:
     """Read a stored table. With a job's `setup`, it gets the rows and kinds that the job had."""
-    dataset, content = files.get_dataset(db, dataset_id), files.read_dataset(db, dataset_id)
-    source = Source(content, ReadingOptions(**dataset.reading))
+    file = stored_unread(db, dataset_id)
+    source = file.source
     if setup and setup.is_legacy:
         source = legacy.with_original_rows(source)
-    return TableFile.read(dataset.name, source, kinds=setup.kinds if setup else None)
+    return TableFile.read(file.name, source, kinds=setup.kinds if setup else None)
 
 
 def new_dataset(file: TableFile, uploaded_by: str | None = None) -> NewDataset:

@@ -10,7 +10,7 @@ import joblib
 from cachetools import LRUCache, cached
 
 from tuner.errors import ConflictError, describe
-from tuner.jobs.datasets import stored_file
+from tuner.jobs.datasets import stored_file, stored_test
 from tuner.jobs.predicting import LoadedModel
 from tuner.jobs.views import job_view, model_file
 from tuner.models.delivered import TableClassifier, TableRegressor
@@ -67,7 +67,8 @@ def stored_slices(db: Database, job_id: int, column: str) -> list[Slice]:
     held_out, job = stored_held_out(db, job_id), get_job(db, job_id)
     assert job.dataset_id is not None
     setup = Setup.model_validate(job.settings)
-    return slices(held_out, column, setup, stored_file(db, job.dataset_id, setup).table)
+    table = stored_file(db, job.dataset_id, setup).table
+    return slices(held_out, column, setup, table, stored_test(db, job))
 
 
 def stored_errors(db: Database, job_id: int) -> Errors | None:

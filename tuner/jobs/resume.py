@@ -56,7 +56,8 @@ def job_to_resume(
         f"This job goes on from job {job_id}, whose space has parameters that the model no longer "
         f"takes: {', '.join(gone)}. It searches the model's own space."
     )
-    request = TuneRequest.model_validate(given | {"dataset": job.dataset_id})
+    tables = {"dataset": job.dataset_id, "test_dataset": job.test_dataset_id}
+    request = TuneRequest.model_validate(given | tables)
     warning = JobWarning(code="space_replaced", message=message)
     return submit(db, request, limits or Limits(), person, retry_key, [warning])
 

@@ -3,13 +3,14 @@
 import operator
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from tuner.engine.plan import Plan
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, NotFoundError, StoreError, TakenOverError, describe
-from tuner.jobs.datasets import stored_file
+from tuner.jobs.datasets import stored_file, stored_test
 from tuner.jobs.results import finished_job
 from tuner.jobs.views import job_views
 from tuner.store.files import read_split
@@ -20,8 +21,8 @@ from tuner.study.state import StudyState
 from tuner.tuning.finished import Result
 from tuner.tuning.job import tune_prepared
 from tuner.tuning.preparation.splits import Partition
+from tuner.tuning.prepare import judged_by
 from tuner.tuning.prepared import Prepared, PreviousModel, Setup, restore
-from tuner.tuning.renewal import previous_model
 from tuner.tuning.report import DELIVERY_CODES
 from tuner.tuning.resources import Listener, PausedError, Resources
 from tuner.tuning.search import family_bests
@@ -95,10 +96,10 @@ def _restored(lease: Lease, plan: Plan) -> Prepared:
     assert job.dataset_id is not None
     table = stored_file(lease.db, job.dataset_id, setup).table
     prepared = restore(table, setup, Partition.from_bytes(read_split(lease.db, job.id)), plan)
-    if not (earlier := job.settings.get("from_job")):
-        return prepared
-    try:
-        previous = previous_model(finished_job(lease.db, earlier), table, prepared)
-    except (NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
-        previous = PreviousModel(earlier, is_gone=True)
-    return replace(prepared, previous=previous)
+    earlier, from_job = None, job.settings.get("from_job")
+    with suppress(NotFoundError, ConflictError):  # it was deleted meanwhile, or no longer loads
+        earlier = finished_job(lease.db, from_job) if from_job else None
+    prepared = judged_by(prepared, table, stored_test(lease.db, job), earlier)
+    if from_job and not earlier:
+        return replace(prepared, previous=PreviousModel(from_job, is_gone=True))
+    return prepared

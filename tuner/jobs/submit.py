@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tuner.engine.objectives import Direction
 from tuner.errors import InputError, blaming
-from tuner.jobs.datasets import new_dataset, stored_file
+from tuner.jobs.datasets import new_dataset, stored_file, stored_unread
 from tuner.jobs.limits import Limits
 from tuner.jobs.results import finished_job
 from tuner.store.database import Database
@@ -18,11 +18,10 @@ from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
 from tuner.study.planning import make_plan
-from tuner.tables.table import TableFile
+from tuner.tables.table import TableFile, read_grid
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.prepare import swarm_warnings
-from tuner.tuning.prepared import Prepared
 from tuner.tuning.request import PreparedRequest, prepare_request
 from tuner.tuning.settings import JobSettings, MaxSteps, Seconds, SpaceJson, TuneSettings
 from tuner.utils.access import Person
@@ -49,6 +48,9 @@ class TuneRequest(TuneSettings):
     """A job that tunes a model on an uploaded table. Without a budget it runs 60 trials."""
 
     dataset: int = Field(strict=False)
+    test_dataset: int | None = Field(
+        default=None, strict=False, description="A table of the verdict's rows, never fitted on."
+    )
 
 
 def submit(
@@ -73,10 +75,11 @@ def submit(
         limits.check_room(queue_length(db) + 1)  # before the table is read, which is slow
         checked, _ = check_request(db, request)
         limits.check("fit_seconds", checked.settings.trial_timeout)
-        job = new_job(checked.file, checked.settings, checked.prepared)
+        job = new_job(checked)
         limits.check_plan(job.plan)
         all_warnings = [*(warning.model_dump() for warning in warnings), *job.warnings]
         job = replace(job, started_by=person.name, warnings=all_warnings)
+        job = replace(job, test_dataset_id=request.test_dataset)
         return submission.enqueue(db, job, request.dataset, limits.check_room)
     study = replace(_new_study(request), started_by=person.name)
     limits.check_plan(study.plan)
@@ -91,7 +94,9 @@ def check_request(db: Database, request: TuneRequest) -> tuple[PreparedRequest, 
     """Prepare a job on an uploaded table, and return it with the job that it inherits from."""
     with blaming("from_job"):
         earlier = None if request.from_job is None else finished_job(db, request.from_job)
-    return prepare_request(stored_file(db, request.dataset), request, earlier), earlier
+    with blaming("test_dataset"):
+        test = None if request.test_dataset is None else stored_unread(db, request.test_dataset)
+    return prepare_request(stored_file(db, request.dataset), request, earlier, test=test), earlier
 
 
 def _new_study(request: StudySettings) -> NewJob:
@@ -103,7 +108,8 @@ def _new_study(request: StudySettings) -> NewJob:
     return NewJob("study", request.name or "study", plan, settings, warnings)
 
 
-def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJob:
+def new_job(request: PreparedRequest) -> NewJob:
+    file, settings, prepared = request.file, request.settings, request.prepared
     return NewJob(
         kind="table",
         name=settings.name or f"{PurePath(file.name).stem}: {prepared.setup.target}",
@@ -115,6 +121,10 @@ def new_job(file: TableFile, settings: TuneSettings, prepared: Prepared) -> NewJ
     )
 
 
-def start_here(db: Database, file: TableFile, settings: TuneSettings, prepared: Prepared) -> Lease:
-    """Store a job that this process will run."""
-    return lease_new(db, new_job(file, settings, prepared), new_dataset(file))
+def start_here(db: Database, request: PreparedRequest) -> Lease:
+    """Store a job that this process will run, with its tables."""
+    test = None
+    if unread := request.test:  # the job has read the columns that it needs, in its own way
+        header = read_grid(unread.source).header
+        test = new_dataset(TableFile.read(unread.name, unread.source, unused=header))
+    return lease_new(db, new_job(request), new_dataset(request.file), test)

@@ -52,6 +52,7 @@ class JobView(Report):
     place: int | None = Field(description="In the queue, from 1, while it waits there.")
     published_as: list[str] = Field(description="The names that stand for a model of its.")
     dataset: int | None
+    test_dataset: int | None = None
     space: Json | list[Json]
     swarm: Json
     max_steps: int | None = None
@@ -207,6 +208,7 @@ def job_views(db: Database, jobs: list[StoredJob]) -> list[JobView]:
                 **(job.summary or {}),
                 "blend": blends[job.id],  # the settings have a switch of that name
                 "dataset": job.dataset_id,
+                "test_dataset": job.test_dataset_id,
                 "interrupted": job.is_abandoned,
                 "best": bests.get(job.id),
                 "place": waiting.get(job.id) if job.status == "queued" else None,

@@ -9,7 +9,7 @@ from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
-from tuner.store.rows import ids_by_name, read_parts, storable_id, write_parts
+from tuner.store.rows import ids_by_name, read_parts, storable_id, uses_dataset, write_parts
 from tuner.store.schema import (
     Now,
     dataset_parts,
@@ -85,8 +85,16 @@ def list_datasets(
 
 def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, dict[str | None, int]]:
     """For each of these tables that has jobs, count the jobs that each person has started on it."""
-    groups = jobs.c.dataset_id, jobs.c.started_by
-    query = sa.select(*groups, sa.func.count()).where(jobs.c.dataset_id.in_(dataset_ids))
+    uses = sa.union(
+        *(
+            sa.select(jobs.c.id, column.label("dataset_id"), jobs.c.started_by).where(
+                column.in_(dataset_ids)
+            )
+            for column in (jobs.c.dataset_id, jobs.c.test_dataset_id)
+        )
+    ).subquery()
+    groups = uses.c.dataset_id, uses.c.started_by
+    query = sa.select(*groups, sa.func.count())
     counts: dict[int, dict[str | None, int]] = {}
     with db.read() as connection:
         for dataset_id, person, count in connection.execute(query.group_by(*groups)):
@@ -96,7 +104,7 @@ def count_runs(db: Database, dataset_ids: list[int]) -> dict[int, dict[str | Non
 
 def delete_dataset(db: Database, dataset_id: int) -> None:
     """Delete a table, or raise `ConflictError` with the jobs that use it and whose they are."""
-    users = sa.select(*jobs.c["id", "started_by"]).filter_by(dataset_id=dataset_id)
+    users = sa.select(*jobs.c["id", "started_by"]).where(uses_dataset(dataset_id))
     with db.write() as connection:
         find_dataset(connection, dataset_id, lock=True)
         ids_by_person: dict[str | None, list[int]] = {}
@@ -143,7 +151,7 @@ def delete_if_orphaned(connection: sa.Connection, dataset_id: int, started_by: s
     """Delete a temporary table whose last job is gone, if that job was its uploader's own."""
     dataset = find_dataset(connection, dataset_id, lock=True)
     if not dataset.is_uploaded and dataset.uploaded_by == started_by:
-        is_used = sa.exists().where(jobs.c.dataset_id == dataset_id)
+        is_used = sa.exists().where(uses_dataset(dataset_id))
         connection.execute(datasets.delete().filter_by(id=dataset_id).where(~is_used))
 
 

@@ -23,6 +23,7 @@ from tuner.store.rows import (
     ids_by_name,
     storable_id,
     update_job,
+    uses_dataset,
 )
 from tuner.store.schema import jobs
 from tuner.store.trials import announce_open_trials
@@ -68,13 +69,14 @@ def list_jobs(
     skip: int = 0,
 ) -> list[StoredJob]:
     """List jobs in an order, with ties newest first. `after` leaves out that id and newer ones."""
-    dataset_id = wanted.dataset and storable_id(wanted.dataset)
-    given = {"status": wanted.status, "started_by": wanted.started_by, "dataset_id": dataset_id}
+    given = {"status": wanted.status, "started_by": wanted.started_by}
     rows = (
         sa.select(jobs.c.id, jobs.c.name)
         .filter_by(**{column: value for column, value in given.items() if value is not None})
         .where(jobs.c.id < min(after or LARGEST_ID, LARGEST_ID))
     )
+    if wanted.dataset is not None:
+        rows = rows.where(uses_dataset(storable_id(wanted.dataset)))
     order = (sa.desc if descending else sa.asc)(_ORDERS[sort_key])
     # With NULLS LAST, Postgres would not read the ids from their index.
     orders = [order] if sort_key == "started" else [order.nulls_last(), jobs.c.id.desc()]
@@ -156,7 +158,8 @@ class Submission:
     def enqueue(self, db: Database, job: NewJob, dataset_id: int, check_room: CheckRoom) -> int:
         def add(connection: sa.Connection) -> int:
             check_room(count_queued(connection) + 1)
-            find_dataset(connection, dataset_id, lock=True)
+            for each in filter(None, [dataset_id, job.test_dataset_id]):
+                find_dataset(connection, each, lock=True)
             join_queue(connection, job.started_by)
             return add_job(connection, job, dataset_id=dataset_id, is_submitted=True)
 
@@ -224,5 +227,5 @@ def delete_job(db: Database, job_id: int) -> None:
         job = find_job(connection, job_id, lock=True)
         withdraw_releases_of(connection, job_id)
         connection.execute(jobs.delete().filter_by(id=job_id))
-        if job.dataset_id is not None:
-            delete_if_orphaned(connection, job.dataset_id, job.started_by)
+        for dataset_id in filter(None, {job.dataset_id, job.test_dataset_id}):
+            delete_if_orphaned(connection, dataset_id, job.started_by)

@@ -130,9 +130,13 @@ class Lease:
         return self._lost is None
 
 
-def lease_new(db: Database, job: NewJob, dataset: NewDataset) -> Lease:
+def lease_new(
+    db: Database, job: NewJob, dataset: NewDataset, test: NewDataset | None = None
+) -> Lease:
     """Store a table's job that this process will run."""
     with db.write() as connection:
+        if test:
+            job = replace(job, test_dataset_id=add_temporary_dataset(connection, test))
         job_id = add_job(connection, job, dataset_id=add_temporary_dataset(connection, dataset))
         return Lease(db, connection, find_job(connection, job_id))
 

@@ -47,6 +47,7 @@ class NewJob:
     split: bytes = b""
     started_by: str | None = None
     priority: int = 0
+    test_dataset_id: int | None = None
 
 
 @dataclass(frozen=True)

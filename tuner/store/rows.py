@@ -37,6 +37,11 @@ def trials_of_job(job_id: int | sa.BindParameter[int]) -> Condition:
     return trials.c.job_id == sa.select(sa.type_coerce(job_id, sa.Integer)).scalar_subquery()
 
 
+def uses_dataset(dataset_id: int) -> Condition:
+    """Return the condition that selects the jobs that are trained or tested on a table."""
+    return (jobs.c.dataset_id == dataset_id) | (jobs.c.test_dataset_id == dataset_id)
+
+
 def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, content: bytes) -> None:
     """Store a file in rows of a few megabytes, in place of any earlier one with its id."""
     connection.execute(parts.delete().where(parts.c.whole_id == whole_id))
@@ -83,6 +88,7 @@ def add_job(
         status="queued" if is_submitted else "running",
         is_submitted=is_submitted,
         dataset_id=dataset_id,
+        test_dataset_id=job.test_dataset_id,
         settings=job.settings,
         warnings=job.warnings,
         plan=job.plan.to_json(),

@@ -31,6 +31,10 @@ class ReadingOptions(BaseModel):
         default=[], description="Columns to read as numbers, although they look like codes."
     )
 
+    def for_a_test_file(self) -> "ReadingOptions":
+        """Leave out the kinds of columns, which a test file takes from its training table."""
+        return self.model_copy(update={"category": [], "number": []})
+
     def for_a_later_file(self, given: "ReadingOptions") -> "ReadingOptions":
         """Return the `given` options, with these as the defaults for how cells are written.
 

@@ -13,16 +13,16 @@ _TELLING_SHARE = 0.95
 """Columns tell rows apart if at least this share of the rows differ in them."""
 
 
-def is_in(new: pd.DataFrame, old: pd.DataFrame) -> Mask:
+def is_in(new: pd.DataFrame, old: pd.DataFrame, allows_a_change: bool = True) -> Mask:
     """Return a mask of the `new` rows that are among the `old` ones, which have the same columns.
 
-    Numbers may have been rounded. One column may have been changed in any way, if the others still
-    tell the rows apart.
+    Numbers may have been rounded. If it `allows_a_change`, one column may have been changed in any
+    way, as long as the others still tell the rows apart.
     """
     pairs = [_hashes(new[name], old[name], str(name)) for name in new.columns]
     ours, theirs = (np.sum(side, axis=0) for side in zip(*pairs, strict=True))
     found = np.array(pd.Index(ours).isin(theirs))
-    for own, other in pairs:
+    for own, other in pairs if allows_a_change else []:
         is_near = pd.Index(ours - own).isin(rest := theirs - other)
         if (is_near & ~found).any() and len(pd.unique(rest)) >= _TELLING_SHARE * len(
             pd.unique(theirs)

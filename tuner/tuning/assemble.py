@@ -87,7 +87,7 @@ def _known(fitted: Fitted) -> tuple[Output, Rows] | None:
     prepared, known = fitted.plan.prepared, []
     if out_of_fold := fitted.blend.out_of_fold():
         known.append((out_of_fold, prepared.scored_rows))
-    if prepared.verdict_split:
+    if prepared.verdict_split and not prepared.test:
         with suppress(FailedFitError):
             known.append((fitted.output("tuned", 0, fitted.blend), prepared.verdict_split[1]))
     if not known:

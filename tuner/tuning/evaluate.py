@@ -6,16 +6,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import gen_batches
 
 from tuner.engine.arrays import Array, Indices, Split
 from tuner.errors import TunerError, describe
+from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.intervals import Intervals
 from tuner.models.predictions import Output, Predictions
 from tuner.models.tasks import Classification, Regression
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.evaluation.comparison import compare, not_compared
-from tuner.tuning.evaluation.importance import importances
+from tuner.tuning.evaluation.importance import importances, shuffled
 from tuner.tuning.evaluation.intervals import Scored, learn_intervals
 from tuner.tuning.evaluation.jackknife import jackknife
 from tuner.tuning.evaluation.naive import naive_forecast
@@ -24,8 +26,9 @@ from tuner.tuning.fitting import TableEvaluator
 from tuner.tuning.held_out import HeldOut
 from tuner.tuning.mistakes import Errors, rare_class_scores
 from tuner.tuning.plan_fits import FitKey, OuterFold
-from tuner.tuning.preparation.splits import OtherSplit
+from tuner.tuning.preparation.splits import OtherSplit, scored_rows
 from tuner.tuning.prepared import PREVIOUS, Prepared
+from tuner.tuning.renewal import predictions_of
 from tuner.tuning.run_fits import FailedFitError, Fitted
 from tuner.tuning.scores import (
     ColumnImportance,
@@ -38,6 +41,7 @@ from tuner.tuning.scores import (
 from tuner.workers.calls import Failure, Workers, call
 
 _NUMERICAL_ERRORS = ArithmeticError, LookupError, ValueError
+_CELLS_AT_ONCE = 1_000_000
 
 
 class _NoVerdictError(TunerError):
@@ -59,16 +63,22 @@ class Evaluation:
 
 
 def evaluate(
-    fitted: Fitted, workers: Workers, uses: int, on_tick: Callable[[], object]
+    fitted: Fitted,
+    model: TableClassifier | TableRegressor,
+    workers: Workers,
+    uses: int,
+    on_tick: Callable[[], object],
 ) -> Evaluation:
-    """Judge the blend. The verdict's rows will then have judged this job so many `uses`."""
+    """Judge the `model`. The verdict's rows will then have judged this job so many `uses`."""
     prepared, found = fitted.plan.prepared, Evaluation()
     if prepared.previous:
         found.comparison = not_compared(prepared.previous, "it has no verdict")
     if not fitted.plan.outer_folds:
         return found
     try:
-        tuned, shuffled = _held_out_predictions(fitted)
+        tuned, shuffled = (
+            _test_predictions(fitted, model) if prepared.test else _held_out_predictions(fitted)
+        )
     except _NoVerdictError as error:
         found.warnings.append(JobWarning(code="verdict_failed", message=no_verdict(str(error))))
         return found
@@ -80,7 +90,7 @@ def evaluate(
         found.warnings.append(JobWarning(code="verdict_failed", message=no_verdict(str(error))))
     found.importance, shortfall = _importance(fitted, shuffled, workers, on_tick)
     found.warnings += shortfall
-    held_out = prepared.rows.take(prepared.verdict_rows)
+    held_out = prepared.all_rows.take(prepared.verdict_rows)
     with _optional("the errors", found.warnings):
         found.errors = Errors.of(prepared.task, prepared.rows, held_out, tuned)
         if isinstance(prepared.task, Classification):
@@ -90,6 +100,10 @@ def evaluate(
             found.intervals = _intervals(fitted, tuned, further)
     if prepared.previous:
         found.comparison = None
+        if prepared.test:
+            further[PREVIOUS] = tuned.take(
+                scored_rows(prepared.previous.splits) - len(prepared.rows)
+            )
         with _optional("the comparison", found.warnings):
             found.comparison = compare(prepared, prepared.previous, further.get(PREVIOUS))
     return found
@@ -135,6 +149,33 @@ def _held_out_predictions(fitted: Fitted) -> tuple[Predictions, list[Predictions
     return Predictions.joined(whole), list(map(Predictions.joined, zip(*orders, strict=True)))
 
 
+def _test_predictions(
+    fitted: Fitted, model: TableClassifier | TableRegressor
+) -> tuple[Predictions, list[Predictions]]:
+    """Have the delivered model predict the test rows, and each shuffle of a sample of them."""
+    prepared, sample = fitted.plan.prepared, _sample(fitted, fitted.plan.outer_folds[0])
+    orders = list(fitted.plan.shuffles.orders(len(sample)))
+
+    def typed(places: Indices) -> pd.DataFrame:
+        rows, name = prepared.all_rows.take(places), prepared.setup.exposure
+        return rows.X.assign(**{name: rows.exposure}) if name else rows.X
+
+    rows, width, X = prepared.verdict_rows, len(prepared.setup.features), typed(sample)
+    try:
+        whole = [
+            predictions_of(model, typed(rows[some]), prepared.task)
+            for some in gen_batches(len(rows), 1 + _CELLS_AT_ONCE // width)
+        ]
+        copies = [
+            predictions_of(model, shuffled(X, orders[some]), prepared.task)
+            for some in gen_batches(len(orders), 1 + _CELLS_AT_ONCE // X.size)
+        ]
+    except _NUMERICAL_ERRORS as error:  # such as a number too large for the model
+        raise _NoVerdictError(f"the model cannot take the test rows ({describe(error)})") from None
+    batches = gen_batches(len(orders) * len(X), len(X))
+    return Predictions.joined(whole), list(map(Predictions.joined(copies).take, batches))
+
+
 def _sample(fitted: Fitted, fold: OuterFold) -> Indices:
     return fitted.plan.shuffles.rows(fold.split[1], fitted.plan.prepared.strata)
 
@@ -177,7 +218,7 @@ def _verdict(
         scores["tuned"],
         scores["default"],
         scores["dummy"],
-        one_row=prepared.metric.worth_of_one_row(prepared.rows.take(rows)),
+        one_row=prepared.metric.worth_of_one_row(prepared.all_rows.take(rows)),
         rows=len(rows),
         uses=uses,
         method=prepared.setup.verdict_method,
@@ -210,7 +251,7 @@ def _default(fitted: Fitted) -> tuple[Predictions, str]:
 
 
 def _dummy(prepared: Prepared, splits: list[Split]) -> Predictions:
-    return prepared.task.dummy(prepared.metric, prepared.rows, splits)
+    return prepared.task.dummy(prepared.metric, prepared.all_rows, splits)
 
 
 def _naive(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | None:
@@ -221,8 +262,8 @@ def _naive(prepared: Prepared, rows: Indices, tuned: float) -> NaiveForecast | N
 
 def _jackknife(evaluator: TableEvaluator, predictions: Predictions) -> Array:
     prepared, rows = evaluator.prepared, evaluator.prepared.verdict_rows
-    batches = prepared.partition.batches_of(rows)
-    return jackknife(prepared.metric, prepared.rows.take(rows), predictions, batches)
+    batches = prepared.batches_of(rows)
+    return jackknife(prepared.metric, prepared.all_rows.take(rows), predictions, batches)
 
 
 def _other_score(prepared: Prepared, other: OtherSplit, tuned: Predictions | None) -> OtherScore:
@@ -276,16 +317,26 @@ def _importances(
     return importances(evaluator.prepared, rows, whole, without)
 
 
-def _intervals(fitted: Fitted, tuned: Predictions, further: dict[str, Predictions]) -> Intervals:
+def _intervals(
+    fitted: Fitted, tuned: Predictions, further: dict[str, Predictions]
+) -> Intervals | None:
     prepared = fitted.plan.prepared
     # A nested verdict has scored the folds' rows itself.
     folds = None if prepared.setup.is_nested else fitted.blend.out_of_fold()
     train = fitted.plan.outer_folds[0].split[0]
     inner = _as_delivered(prepared, train, folds, [folds])[0] if folds else None
+    verdict = Scored(prepared.verdict_splits, tuned.values)
+    others = Scored(prepared.folds, inner.values) if inner else None
+    if prepared.test:  # the model may owe nothing to those rows, so the last fold stands in
+        if not inner:
+            return None
+        *earlier, last = prepared.folds
+        verdict = Scored([last], inner.values[-len(last[1]) :])
+        others = Scored(earlier, inner.values[: -len(last[1])]) if earlier else None
     return learn_intervals(
         prepared,
-        Scored(prepared.verdict_splits, tuned.values),
-        Scored(prepared.folds, inner.values) if inner else None,
+        verdict,
+        others,
         {
             other.code: Scored(other.splits, further[other.code].values)
             for other in prepared.other_splits

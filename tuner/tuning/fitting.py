@@ -183,7 +183,7 @@ class TableEvaluator(MeanOverFolds):
         with _quietly():
             fitted = self.fit(params, split, most_rows, seconds)
             further = self._shuffled_output(fitted, shuffles, split[1]) if shuffles else None
-            test = self.prepared.rows.take(split[1])
+            test = self.prepared.all_rows.take(split[1])
             output = self.prepared.task.output(fitted.model, fitted.X_test, test)
         return SplitResult(output, rounds_of(fitted.model), further)
 
@@ -213,7 +213,8 @@ class TableEvaluator(MeanOverFolds):
     ) -> FittedSteps:
         """Fit the preprocessing and the estimator. Each `copy` has another seed."""
         began, prepared, recipe = time.monotonic(), self.prepared, self.prepared.recipe
-        rows = prepared.rows
+        is_on_the_test_file = split[1].max(initial=0) >= len(prepared.rows)
+        rows = prepared.all_rows if is_on_the_test_file else prepared.rows
         if swaps_classes:
             rows, recipe = replace(rows, y=1 - rows.y), recipe.reversed()
         sample = at_most(split[0], prepared.strata, most_rows, recipe.seed)

@@ -31,14 +31,11 @@ class HeldOut:
     def of(cls, prepared: Prepared, predictions: Predictions) -> Self:
         """Gather the `predictions` for a job's `verdict_rows`."""
         order, task = np.argsort(prepared.verdict_rows), prepared.task
-        places, groups = prepared.verdict_rows[order], prepared.partition.groups
-        rows = prepared.rows.take(places)
+        places = prepared.verdict_rows[order]
         rows = replace(
-            rows,
+            prepared.as_split(places),
             features=pd.DataFrame(),
             positions=prepared.file_positions[places],
-            entities=groups[places] if len(groups) else None,
-            times=rows.times if prepared.setup.time_column else None,
         )
         labels = np.array(task.labels.tolist()) if isinstance(task, Classification) else None
         return cls(rows, predictions.take(order), labels)

@@ -121,7 +121,7 @@ def run_steps(
     model = assemble(fitted)
 
     evaluation = evaluate(
-        fitted, workers, earlier_verdict.uses + 1 if earlier_verdict else 1, on_tick
+        fitted, model, workers, earlier_verdict.uses + 1 if earlier_verdict else 1, on_tick
     )
     if earlier_verdict and not evaluation.verdict:
         return None

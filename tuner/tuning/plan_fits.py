@@ -117,7 +117,8 @@ class FitPlan:
         }
         for k, fold in enumerate(self.outer_folds):
             fits[FitKey("default", k)] = Fit(self.default_cost, fold.split, fold.default)
-            for member in (fold.blend or self.blend).picks:
+            # A test file judges the very fits that are delivered.
+            for member in [] if self.prepared.test else (fold.blend or self.blend).picks:
                 cost = FitCost(fold.prepared, member.trial)
                 fits[FitKey("tuned", k, member)] = Fit(cost, fold.split, shuffles=self.shuffles)
         for name, splits in self.prepared.further_splits.items() if self.outer_folds else []:
@@ -132,7 +133,8 @@ class FitPlan:
 
     @cached_property
     def shuffles(self) -> Shuffles:
-        seconds = max(_IMPORTANCE_SHARE * self._budget, _LEAST_FOR_IMPORTANCE) * self.n_workers
+        seconds = max(_IMPORTANCE_SHARE * self._budget, _LEAST_FOR_IMPORTANCE)
+        seconds *= 1 if self.prepared.test else self.n_workers  # the whole model predicts in one go
         row_seconds = sum(cost.row_seconds for cost in self._costs.values()) or 1e-6
         return Shuffles.within(seconds, self.prepared, row_seconds)
 
@@ -194,6 +196,9 @@ class FitPlan:
         one_score = min(cost.score_seconds for cost in costs) * judged
         scoring = wall_seconds([SCORINGS * one_score] * 3, self.n_workers)
         scoring += self.shuffles.scoring_seconds / self.n_workers if judged else 0
+        if prepared.test:
+            row_seconds = sum(cost.row_seconds * self._copies(m) for m, cost in self._costs.items())
+            scoring += (judged + self.shuffles.size(judged)) * row_seconds
         fitting = sum(self.duration(Fit(cost), rows, hurry) for cost in costs)
         saving = _SAVING_SHARE * min(fitting, self._budget)
         return _CLOSING_SECONDS + _CALIBRATION_SECONDS * cells + scoring + saving

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Values
+from tuner.engine.arrays import Indices
 from tuner.engine.plan import Plan
 from tuner.engine.values import Json
-from tuner.errors import InputError, blaming
+from tuner.errors import InputError, blaming, in_the_test_file
 from tuner.models.delivered import check_threshold
 from tuner.models.families import AUTO, family_or_own
 from tuner.models.families.family import Family
@@ -19,7 +19,8 @@ from tuner.models.tasks import Task
 from tuner.study.planning import chosen_seed
 from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Inspection
-from tuner.tables.spelling import find_column
+from tuner.tables.reading.grid import Source
+from tuner.tables.spelling import find_column, match_columns
 from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.evaluation.verdict import no_verdict
@@ -33,22 +34,22 @@ from tuner.tuning.preparation.splits import (
     FEWEST_ROWS_TO_HOLD_OUT,
     UNSEARCHED,
     Partition,
+    complete_times,
     groups_of,
     partition,
     second_largest,
     why_no_verdict,
 )
 from tuner.tuning.preparation.target import (
-    check_exposure,
-    check_weights,
     choose_task,
-    labelled_rows,
     read_target,
+    usable_rows,
     very_rare_classes,
 )
 from tuner.tuning.prepared import Prepared, Setup, recipe_for, restore
 from tuner.tuning.renewal import check_columns, previous_model, rows_to_hold_out
 from tuner.tuning.settings import COLUMN_LISTS, COLUMN_OPTIONS, DEFAULT_FOLDS, TuneSettings
+from tuner.tuning.testset import read_test, with_test_rows
 
 
 def prepare(
@@ -57,11 +58,13 @@ def prepare(
     own: Family | None = None,
     earlier: FinishedJob | None = None,
     scorer: Scorer | None = None,
+    test: Source | None = None,
 ) -> Prepared:
     """Make a job ready to run. Bad input raises here, before anything is stored or fitted.
 
     The settings' `model` may be the name of the user's `own` family, and their `metric` that of the
     `scorer`. The job starts from the `earlier` one's best trials, and is compared with its model.
+    The rows of a `test` file are the verdict's.
     """
     with blaming("model"):
         named = None if settings.model == AUTO else family_or_own(settings.model, own)
@@ -70,7 +73,7 @@ def prepare(
             settings = check_columns(earlier, table, settings)
     settings = _with_the_tables_names(settings, table)
     name, seed, kinds = str(settings.target), chosen_seed(settings.seed), table.kinds
-    frame, warnings = _usable_rows(table, name, settings)
+    frame, warnings = usable_rows(table, name, settings.weight, settings.exposure)
 
     # The task and the metric.
     task_name, reason, doubt = choose_task(frame[name], kinds[name], settings, named)
@@ -105,15 +108,15 @@ def prepare(
     time = inspection.times.including(settings.time_column) if settings.time_column else []
     split_by = "time_column" if time else "group" if settings.group else "target"
     with blaming(split_by):
-        times = _complete(inspection.times.order(time), time[0]) if time else None
+        times = complete_times(inspection.times.order(time), time[0]) if time else None
         groups, strata = _groups(frame, features, settings, warnings), task.strata(rows)
-        has_verdict = _has_verdict(settings, len(rows), strata, groups, folds, warnings)
-        holds_out, held_out = has_verdict and len(rows) >= FEWEST_ROWS_TO_HOLD_OUT, None
+        sets_aside = not test and _has_verdict(settings, len(rows), strata, groups, folds, warnings)
+        holds_out, held_out = sets_aside and len(rows) >= FEWEST_ROWS_TO_HOLD_OUT, None
         if earlier and holds_out and not time:
             held_out = rows_to_hold_out(earlier, table, frame, strata, groups, seed)
         most = sizes.most_searched()
         parts = partition(len(rows), strata, groups, times, folds, holds_out, most, seed, held_out)
-    is_nested, splits = has_verdict and not holds_out, parts.splits()
+    is_nested, splits = sets_aside and not holds_out, parts.splits()
     sizes = sizes.on(splits if settings.folds or is_nested else sizes.scored_folds(strata, splits))
     inherited = earlier.best_settings if earlier else []
     plan = plan_for(settings, families, sizes, seed, metric.direction, inherited)
@@ -139,6 +142,7 @@ def prepare(
         racing=settings.racing,
         trial_timeout=settings.trial_timeout,
         is_nested=is_nested,
+        has_test=test is not None,
         doubts={doubt.code: doubt.columns for doubt in reversed(doubts)},  # the first of each
         blends=settings.blend and is_auto,
         scored_folds=None if sizes.folds == folds else sizes.folds,
@@ -152,11 +156,23 @@ def prepare(
     if settings.predict_seconds:
         with blaming("predict_seconds"):
             setup.members_seconds = seconds_for_members(prepared, settings.predict_seconds)
-    return replace(
-        prepared,
-        warnings=[*warnings, *doubts, *swarm_warnings(plan)],
-        previous=previous_model(earlier, table, prepared) if earlier else None,
-    )
+    prepared = replace(prepared, warnings=[*warnings, *doubts, *swarm_warnings(plan)])
+    return judged_by(prepared, table, test, earlier)
+
+
+def judged_by(
+    prepared: Prepared, table: Table, test: Source | None, earlier: FinishedJob | None
+) -> Prepared:
+    """Add to a job the rows of any `test` file, and any `earlier` model's predictions."""
+    if test:
+        setup = prepared.setup
+        needed = [setup.target, setup.weight, setup.group]
+        needed += prepared.time_columns if setup.time_column else []
+        needed += match_columns(earlier.model.layout.kinds if earlier else [], table.kinds).values()
+        with in_the_test_file():
+            test_table = read_test(test, table, prepared.layout, list(filter(None, needed)))
+            prepared, table = with_test_rows(prepared, table, test_table), test_table
+    return replace(prepared, previous=earlier and previous_model(earlier, table, prepared))
 
 
 def swarm_warnings(plan: Plan) -> list[JobWarning]:
@@ -207,25 +223,6 @@ def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
                     )
 
 
-def _usable_rows(
-    table: Table, target: str, settings: TuneSettings
-) -> tuple[pd.DataFrame, list[JobWarning]]:
-    """Return the rows that have a target, some weight and some exposure, with any warnings."""
-    frame = labelled_rows(table, target)
-    warnings = [JobWarning(code="reading", message=note) for note in table.notes]
-    if unlabelled := len(table.frame) - len(frame):
-        message = f"{unlabelled} of {len(table.frame)} rows have no {target!r} and were left out."
-        warnings.append(JobWarning(code="missing_target", message=message, columns=[target]))
-    for option, check in {"weight": check_weights, "exposure": check_exposure}.items():
-        if name := getattr(settings, option):
-            with blaming(option):
-                check(frame[name], table.kinds[name])
-            if zeros := (frame[name] == 0).sum():
-                message = f"{zeros} rows have a {name!r} of 0 and were left out."
-                warnings.append(JobWarning(code=f"zero_{option}", message=message, columns=[name]))
-    return labelled_rows(table, target, settings.weight, settings.exposure), warnings
-
-
 def _folds(rows: Rows, task: Task, asked: int) -> int:
     """Every fold needs two rows, and for classes rows of two classes."""
     if task.n_classes:
@@ -253,12 +250,6 @@ def _features(
         raise InputError(f"No column is left to predict {settings.target!r} from.{reasons}")
     warnings += [*left_out, *inspection.suspicious(features)]
     return features
-
-
-def _complete(times: pd.Series, name: str) -> Values:
-    if missing := times.isna().sum():
-        raise InputError(f"{missing} rows have no {name!r}, so they have no place in time.")
-    return times.to_numpy()
 
 
 def _groups(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from tuner.engine.arrays import Array, Indices, Split
+from tuner.engine.arrays import Array, Indices, Mask, Split, Values
 from tuner.engine.objectives import Direction
 from tuner.engine.plan import Plan
 from tuner.models.families import AUTO, family_or_own
@@ -31,6 +31,7 @@ from tuner.tuning.preparation.splits import (
     OtherSplit,
     Partition,
     groups_of,
+    independent_batches,
     scored_rows,
     second_largest,
     splits_to_the_unknown,
@@ -76,6 +77,8 @@ class Setup(BaseModel):
     trial_timeout: float | None
     is_nested: bool
     """Whether the verdict comes from nested cross-validation, for want of rows to set aside."""
+    has_test: bool = False
+    """Whether the verdict's rows are those of the user's test file."""
     doubts: dict[str, list[str]]
     """The columns of each warning that the split flatters the model, by the warning's code."""
     is_legacy: bool = False
@@ -100,7 +103,7 @@ class Setup(BaseModel):
 
     @property
     def verdict_method(self) -> Method:
-        return "nested" if self.is_nested else "held_out"
+        return "test" if self.has_test else "nested" if self.is_nested else "held_out"
 
     @property
     def entity_column(self) -> str | None:
@@ -127,6 +130,16 @@ class PreviousModel:
 
 
 @dataclass(frozen=True)
+class TestSet:
+    """The rows of the user's test file, which only the verdict gets to see."""
+
+    joined: Rows
+    """The job's own rows, followed by the test rows."""
+    is_copy: Mask
+    """For each test row, whether it is a copy of a training row."""
+
+
+@dataclass(frozen=True)
 class Prepared:
     """A job's rows, task, metric and splits, with the plan of its search."""
 
@@ -141,13 +154,38 @@ class Prepared:
     time_columns: list[str]
     """The columns that give the rows' `times`: one, or a date's parts from its year down."""
     file_positions: Indices
-    """Where each row is in the user's file, which may have further rows without a target."""
+    """Where each of `all_rows` is in its file, which may have further rows without a target."""
+    test: TestSet | None = None
     previous: PreviousModel | None = None
     warnings: list[JobWarning] = field(default_factory=list)
 
     @property
+    def all_rows(self) -> Rows:
+        """The `rows` to learn from, followed by any test rows. Splits give places among these."""
+        return self.test.joined if self.test else self.rows
+
+    @property
     def strata(self) -> Indices | None:
-        return self.task.strata(self.rows)
+        return self.task.strata(self.all_rows)
+
+    def as_split(self, places: Indices) -> Rows:
+        """Return some rows with `entities` and `times` only if the job's splits go by those."""
+        rows, groups = self.all_rows.take(places), self.partition.groups
+        if self.test:
+            entities = rows.entities if self.setup.group else None
+        else:
+            entities = groups[places] if len(groups) else None
+        return replace(
+            rows, entities=entities, times=rows.times if self.setup.time_column else None
+        )
+
+    def batches_of(self, places: Indices) -> Values:
+        """Return the jackknife's batch for each of these `verdict_rows`."""
+        if not self.test:
+            return self.partition.batches_of(places)
+        rows = self.as_split(self.verdict_rows)
+        batches = independent_batches(len(rows), rows.entities, rows.times, self.plan.seed)
+        return batches[places - len(self.rows)]
 
     @cached_property
     def folds(self) -> list[Split]:
@@ -172,6 +210,8 @@ class Prepared:
 
     @cached_property
     def verdict_split(self) -> Split | None:
+        if self.test:
+            return np.arange(len(self.rows)), np.arange(len(self.rows), len(self.all_rows))
         split = self.partition.verdict_split()
         return split and self.to_judge_by(split)
 
@@ -200,7 +240,7 @@ class Prepared:
     def further_splits(self) -> dict[str, list[Split]]:
         """The splits to fit on besides the verdict's: for warnings, and for a previous model."""
         splits: dict[str, list[Split]] = {other.code: other.splits for other in self.other_splits}
-        if self.previous and self.previous.splits:
+        if self.previous and self.previous.splits and not self.test:
             splits[PREVIOUS] = self.previous.splits
         return splits
 
@@ -245,7 +285,7 @@ def restore(
             frame, {column: kind for column, kind in table.kinds.items() if column != name}
         )
         time_columns = times.including(time)
-        rows = replace(rows, times=_steps(times.order(time_columns)))
+        rows = replace(rows, times=steps_in_time(times.order(time_columns)))
     if setup.entity_column:
         rows = replace(rows, entities=groups_of(frame[setup.entity_column]))
     kinds = {column: table.kinds[column] for column in setup.features}
@@ -293,7 +333,7 @@ def recipe_for(
     return Recipe(model, name, kinds, classes, seed, own, loss, signs)
 
 
-def _steps(times: pd.Series) -> Array:
+def steps_in_time(times: pd.Series) -> Array:
     """Count the usual steps from the first time to each row's. Dates may skip some steps."""
     codes, moments = pd.factorize(times, sort=True)
     gaps = np.ones(len(moments) - 1)

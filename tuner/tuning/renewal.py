@@ -10,10 +10,10 @@ import pandas as pd
 from tuner.engine.arrays import Indices, Mask, Split
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.models.delivered import TableClassifier
+from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.models.metrics import COST
 from tuner.models.predictions import Predictions
-from tuner.models.tasks import Classification
+from tuner.models.tasks import Classification, Task
 from tuner.tables.options import Kind
 from tuner.tables.overlap import is_in
 from tuner.tables.spelling import match_column
@@ -129,7 +129,10 @@ def rows_to_hold_out(
 
 
 def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> PreviousModel:
-    """Choose the rows to compare the two models on, and let the earlier one predict them."""
+    """Choose the rows to compare the two models on, and let the earlier one predict them.
+
+    They come from the `table`, which for a job with a test file is that.
+    """
     model, setup = earlier.model, prepared.setup
     if not len(prepared.verdict_rows):
         return PreviousModel(earlier.id)
@@ -138,8 +141,14 @@ def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> Pr
     # In time order, what is new is the later rows, also those of a group that it knows.
     group = None if setup.time_column else setup.group
     is_new = ~_is_among(earlier.frame, earlier, table, frame, typed, group)
+    if prepared.test:
+        is_new &= ~prepared.test.is_copy
     if is_new.sum() < FEWEST_UNSEEN_ROWS:
         return PreviousModel(earlier.id, unseen=int(is_new.sum()))
+    if prepared.test:
+        new = (np.arange(len(prepared.rows)), prepared.verdict_rows[is_new])
+        predictions = predictions_of(model, typed[is_new], prepared.task)
+        return PreviousModel(earlier.id, [new], predictions, unseen=int(is_new.sum()))
     later = _later_rows(prepared, is_new)
     in_time = _splits_in_time(
         prepared, later, has_old_rows=(~is_new).sum() >= len(earlier.frame) / 2
@@ -147,11 +156,7 @@ def previous_model(earlier: FinishedJob, table: Table, prepared: Prepared) -> Pr
     splits = [
         prepared.to_judge_by(split) for split in in_time or _shuffled_splits(prepared, is_new)
     ]
-    scored = typed.iloc[scored_rows(splits)]
-    if isinstance(model, TableClassifier):
-        predictions = _classified(model, scored, prepared)
-    else:
-        predictions = Predictions(model.predict_typed(scored))
+    predictions = predictions_of(model, typed.iloc[scored_rows(splits)], prepared.task)
     return PreviousModel(
         earlier.id,
         splits,
@@ -249,13 +254,19 @@ def _is_among_repeats(new: pd.DataFrame, old: pd.DataFrame) -> Mask:
     return np.asarray((occurrence < before[ours]) & (now >= before).all())
 
 
-def _classified(model: TableClassifier, typed: pd.DataFrame, prepared: Prepared) -> Predictions:
-    """Predict in the new table's classes, which may be more or fewer than the model's."""
+def predictions_of(
+    model: TableClassifier | TableRegressor, typed: pd.DataFrame, task: Task
+) -> Predictions:
+    """Predict typed rows in a task's classes, which may be more or fewer than the model's."""
+    if isinstance(model, TableRegressor):
+        return Predictions(model.predict_typed(typed))
     labels, chances = model.labelled(typed)
-    assert isinstance(prepared.task, Classification)
-    known: Indices = model.codes_of(prepared.task.labels)
-    chances = np.where(known >= 0, chances[:, known], 0).clip(_LEAST_CHANCE)
-    chances /= chances.sum(axis=1, keepdims=True)
+    assert isinstance(task, Classification)
+    known: Indices = model.codes_of(task.labels)
+    chances = np.where(known >= 0, chances[:, known], 0)
+    if sorted(known) != list(range(len(model.classes_))):
+        chances = chances.clip(_LEAST_CHANCE)
+        chances /= chances.sum(axis=1, keepdims=True)
     is_chosen = model.codes_of(labels)[:, None] == known
     chosen = np.where(is_chosen.any(axis=1), is_chosen.argmax(axis=1), chances.argmax(axis=1))
     return Predictions(chosen, chances)

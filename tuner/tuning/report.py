@@ -42,6 +42,7 @@ BESIDE_THE_SCORE = (
     "time_order",
     "repeated_entities",
     "no_verdict",
+    "test_overlap",
     *DELIVERY_CODES,
 )
 """Warnings that change how the score should be read."""

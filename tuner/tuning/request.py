@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tuner.errors import blaming
+from tuner.errors import InputError, blaming
 from tuner.models.families.family import Family
 from tuner.models.scorers import Scorer
 from tuner.tables.reading.grid import Source
@@ -29,6 +29,7 @@ class PreparedRequest:
     settings: TuneSettings
     file: TableFile
     prepared: Prepared
+    test: UnreadFile | None = None
 
 
 def prepare_request(
@@ -37,12 +38,19 @@ def prepare_request(
     earlier: FinishedJob | None = None,
     own_family: Family | None = None,
     scorer: Scorer | None = None,
+    test: UnreadFile | None = None,
 ) -> PreparedRequest:
     """Check a request against its table. Bad input raises before anything is stored or fitted.
 
     Settings that the user left out are taken from the `earlier` job, and so are the reading
     options of an unread file. An uploaded table was read when it came, and is used as it is.
+    An unread file's options hold for its `test` file too.
     """
+    if test:
+        if not settings.verdict:
+            with blaming("verdict"):
+                raise InputError("A test file is for the verdict, so that cannot be switched off.")
+        settings = settings.model_copy(update={"verdict": True})  # whatever an earlier job had
     if earlier:
         with blaming("from_job"):
             settings = inherited_settings(earlier, settings)
@@ -51,6 +59,8 @@ def prepare_request(
         if earlier:
             reading = earlier.file.source.options.for_a_later_file(reading)
         file = TableFile.read(file.name, replace(file.source, options=reading), settings.unused)
-    return PreparedRequest(
-        settings, file, prepare(file.table, settings, own_family, earlier, scorer)
-    )
+        test = test and UnreadFile(
+            test.name, Source(test.source.content, reading.for_a_test_file())
+        )
+    prepared = prepare(file.table, settings, own_family, earlier, scorer, test and test.source)
+    return PreparedRequest(settings, file, prepared, test)

@@ -9,7 +9,7 @@ from tuner.utils.rounding import counted, digits_to_tell_apart
 
 Doubt = Literal["time_order", "repeated_entities"]
 DOUBTS: tuple[Doubt, ...] = "time_order", "repeated_entities"
-Method = Literal["held_out", "nested"]
+Method = Literal["held_out", "nested", "test"]
 
 Conclusion = Literal["gain", "no_gain", "worse"]
 Label = bool | int | float | str
@@ -74,7 +74,8 @@ class Verdict(Upgradable):
     uses: int = Field(description="How often these rows have judged this job.")
     method: Method = Field(
         default="held_out",
-        description="A small table is judged by nested cross-validation of a shorter search.",
+        description="A small table is judged by nested cross-validation of a shorter search, and "
+        "a job with a test file by that.",
     )
     nested_trials: int = Field(default=0, description="The trials of each such search, at least.")
     other_splits: list[OtherScore] = Field(
@@ -96,6 +97,8 @@ class Verdict(Upgradable):
     def basis(self) -> str:
         if self.method == "nested":
             return f"on {self.rows} rows, each kept from a shorter search (nested cross-validation)"
+        if self.method == "test":
+            return f"on your {self.rows} test rows, which the model was not fitted on"
         return f"on {self.rows} rows that tuning never saw"
 
 

@@ -11,6 +11,7 @@ from tuner.models.metrics import Metric
 from tuner.models.predictions import Predictions
 from tuner.models.rows import Rows
 from tuner.models.scorers import Scorer
+from tuner.tables.reading.grid import Source
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
 from tuner.tuning.evaluation.jackknife import interval, jackknife
@@ -19,6 +20,7 @@ from tuner.tuning.preparation.scoring import metric_for
 from tuner.tuning.preparation.splits import independent_batches
 from tuner.tuning.prepared import Setup, rows_and_task
 from tuner.tuning.scores import Slice
+from tuner.tuning.testset import read_test_column
 
 _MOST_VALUES = 20
 """Of more words, the rarer ones share a slice. More numbers or dates are cut into ranges."""
@@ -27,11 +29,18 @@ _FEWEST_ROWS_FOR_AN_INTERVAL = 10
 
 
 def slices(
-    held_out: HeldOut, column: str, setup: Setup, table: Table, scorer: Scorer | None = None
+    held_out: HeldOut,
+    column: str,
+    setup: Setup,
+    table: Table,
+    test: Source | None,
+    scorer: Scorer | None = None,
 ) -> list[Slice]:
-    """Score the verdict's rows by their cells in a column of the `table` that they come from."""
+    """Score the verdict's rows by their cells in a column of the job's `table` or `test` file."""
     rows, task = rows_and_task(table, setup)
     metric = metric_for(setup.metric, setup.costs, task, rows, scorer)
+    if test:
+        table = read_test_column(test, table, column)
     places = np.searchsorted(table.positions, held_out.positions)
     cells = table.frame[find_column(column, table.kinds)].iloc[places]
     return [

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tuner.models.predictions import Predictions
 from tuner.tuning.evaluation.jackknife import gain_interval, jackknife
-from tuner.tuning.preparation.splits import batches_at_random, batches_in_time, scored_rows
+from tuner.tuning.preparation.splits import batches_in_time, independent_batches, scored_rows
 from tuner.tuning.prepared import Prepared, PreviousModel
 from tuner.tuning.renewal import FEWEST_UNSEEN_ROWS
 from tuner.tuning.scores import Comparison
@@ -18,19 +18,17 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
     if previous.is_gone:
         return not_compared(previous, "that is deleted, or no longer loads")
     if previous.predictions is None:
+        where = "test file" if prepared.test else "table"
         needed = f"{FEWEST_UNSEEN_ROWS} rows that it never saw"
-        return not_compared(previous, f"that takes {needed}, and the table has {previous.unseen}")
+        return not_compared(previous, f"that takes {needed}, and the {where} has {previous.unseen}")
     if ours is None:
         return not_compared(previous, "a fit for the comparison failed")
-    rows, groups, seed = (
-        prepared.rows.take(positions),
-        prepared.partition.groups,
-        prepared.plan.seed,
-    )
-    if previous.is_in_time and rows.times is not None:
-        batches = batches_in_time(rows.times, seed)
+    rows, seed = prepared.as_split(positions), prepared.plan.seed
+    if previous.is_in_time and (times := prepared.rows.take(positions).times) is not None:
+        batches = batches_in_time(times, seed)
     else:
-        batches = batches_at_random(groups[positions] if len(groups) else positions, seed)
+        times = rows.times if prepared.test else None
+        batches = independent_batches(len(rows), rows.entities, times, seed)
     new, old = (jackknife(metric, rows, each, batches) for each in (ours, previous.predictions))
     low, high = gain_interval(metric, new, old, metric.worth_of_one_row(rows))
     if not math.isfinite(low + high):
@@ -47,9 +45,9 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
     }[conclusion]
     new_score, old_score = metric.score_of(new[0]), metric.score_of(old[0])
     digits = digits_to_tell_apart([new_score, old_score])
-    which = f"{len(rows)} later rows" if previous.is_in_time else f"{len(rows)} new rows"
+    which = "test" if prepared.test else "later" if previous.is_in_time else "new"
     sentence = (
-        f"{advice}. On {which} that neither was fitted on, its {metric.name} is "
+        f"{advice}. On {len(rows)} {which} rows that neither was fitted on, its {metric.name} is "
         f"{score_text(new_score, digits)} against {score_text(old_score, digits)} (95% "
         f"interval of the gain {low:+.3g} to {high:+.3g})."
     )

@@ -88,12 +88,13 @@ def importances(
     prepared: Prepared, sample: Indices, whole: Predictions, without: dict[str, Predictions]
 ) -> list[ColumnImportance]:
     """Compare the predictions for a sample of rows with those after each column is shuffled."""
-    rows, task, metric, found = prepared.rows.take(sample), prepared.task, prepared.metric, []
+    rows, task, metric, found = prepared.all_rows.take(sample), prepared.task, prepared.metric, []
     is_a_sample = len(np.unique(sample)) < len(prepared.verdict_rows)
     if isinstance(task, Classification) and is_a_sample and metric.takes_weights:
-        rates = task.totals / task.totals.sum()  # the sample has extra rows of rare classes
+        totals = task.totals_of(prepared.all_rows.take(prepared.verdict_rows))
+        rates = totals / totals.sum()  # the sample has extra rows of rare classes
         rows = replace(rows, weights=weights_for(rows.y, rates, rows.weights))
-    batches = prepared.partition.batches_of(sample) % _BATCHES
+    batches = prepared.batches_of(sample) % _BATCHES
     scores = jackknife(metric, rows, whole, batches)
     for column, predictions in without.items():
         if predictions.equals(whole):

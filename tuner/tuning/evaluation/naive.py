@@ -21,7 +21,9 @@ def naive_forecast(prepared: Prepared, rows: Indices, tuned: float) -> NaiveFore
 
     A rule may use every true value from before the row that it forecasts, as a person could.
     """
-    table, scored, found = prepared.rows, prepared.rows.take(rows), []
+    table, scored, found = prepared.rows, prepared.all_rows.take(rows), []
+    if rows.max() >= len(table):  # they are the test file's
+        table = prepared.all_rows
     assert table.times is not None
     others = table.take(np.setdiff1d(np.arange(len(table)), rows))
     dated = np.flatnonzero(~np.isnan(table.times))

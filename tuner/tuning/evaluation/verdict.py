@@ -118,5 +118,5 @@ def _reservations(verdict: Verdict) -> Iterator[str]:
         start = "And" if place else f"The model scores {score_text(verdict.tuned)} on these rows;"
         yield f"{start} {other.where} it {found}."
         yield from naive_wins(other.naive, "There it")
-    if (uses := verdict.uses) > 1 and verdict.method == "held_out":
+    if (uses := verdict.uses) > 1 and verdict.method != "nested":
         yield f"The same rows have now been used {uses} times, which flatters the last score."

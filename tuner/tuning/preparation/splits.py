@@ -158,6 +158,13 @@ def groups_of(values: pd.Series) -> Indices:
     return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
 
+def complete_times(times: pd.Series, name: str) -> Values:
+    """Return the values of a time column, which may have no gaps."""
+    if missing := times.isna().sum():
+        raise InputError(f"{missing} rows have no {name!r}, so they have no place in time.")
+    return times.to_numpy()
+
+
 def second_largest(classes: Indices) -> int:
     """Count the rows of the second commonest class. Rarer ones may be missing from a split."""
     return int(np.sort(np.bincount(classes))[-2])

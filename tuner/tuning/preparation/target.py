@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Mask, Values
+from tuner.engine.arrays import Array, Indices, Mask, Values
 from tuner.errors import InputError, blaming
 from tuner.models.calibration import class_totals
 from tuner.models.decision import FEWEST_ROWS_OF_A_CLASS
@@ -48,6 +48,26 @@ def is_labelled(table: Table, target: str, *sizes: str | None) -> Mask:
     """Tell for each of the table's rows whether it is among its `labelled_rows`."""
     has_size = (table.frame[list(filter(None, sizes))] > 0).all(axis=1)
     return np.asarray(table.frame[target].notna() & has_size)
+
+
+def usable_rows(
+    table: Table, target: str, weight: str | None, exposure: str | None
+) -> tuple[pd.DataFrame, list[JobWarning]]:
+    """Return the rows that have a target, some weight and some exposure, with any warnings."""
+    frame = labelled_rows(table, target)
+    warnings = [JobWarning(code="reading", message=note) for note in table.notes]
+    if unlabelled := len(table.frame) - len(frame):
+        message = f"{unlabelled} of {len(table.frame)} rows have no {target!r} and were left out."
+        warnings.append(JobWarning(code="missing_target", message=message, columns=[target]))
+    sizes = ("weight", weight, check_weights), ("exposure", exposure, check_exposure)
+    for option, name, check in sizes:
+        if name:
+            with blaming(option):
+                check(frame[name], table.kinds[name])
+            if zeros := (frame[name] == 0).sum():
+                message = f"{zeros} rows have a {name!r} of 0 and were left out."
+                warnings.append(JobWarning(code=f"zero_{option}", message=message, columns=[name]))
+    return labelled_rows(table, target, weight, exposure), warnings
 
 
 def very_rare_classes(name: str, rows: Rows, task: Task) -> JobWarning | None:
@@ -156,21 +176,15 @@ def read_target(
     exposure: str | None = None,
 ) -> tuple[Rows, Task]:
     """Read the target, weights and exposure of some `labelled_rows`, as the models take them."""
-    values, distinct, weights = frame[name], frame[name].nunique(), None
-    if weight and len(frame):
-        shares = frame[weight].to_numpy(float) / frame[weight].max()  # so that no sum overflows
-        weights = np.maximum(shares / shares.mean(), _LEAST_WEIGHT)
+    values, distinct = frame[name], frame[name].nunique()
+    weights = weights_of(frame[weight]) if weight and len(frame) else None
     if distinct < 2:
         content = f"only the value {_show(values.iloc[0])}" if distinct else "no values"
         raise InputError(f"The target {name!r} has {content}, so there is nothing to predict.")
     if kind == "date":
         raise InputError(f"The target {name!r} holds dates. It must hold numbers or classes.")
     if task == "regression":
-        numbers = values if kind == "number" else pd.to_numeric(values.astype("str"), "coerce")
-        if numbers.isna().any():
-            word = _show(values[numbers.isna()].iloc[0])
-            raise InputError(f"Regression needs numbers, but {name!r} has {word}.")
-        y = numbers.to_numpy(float)
+        y = amounts_of(values)
         sizes = frame[exposure].to_numpy(float) if exposure else None
         return Rows(frame, y, weights, exposure=sizes), Regression(floor_of(y))
     if exposure:
@@ -186,6 +200,21 @@ def read_target(
         y, labels = 1 - y, labels[::-1]
     totals = class_totals(y, len(labels), weights)
     return Rows(frame, y, weights), Classification(labels, totals, threshold)
+
+
+def amounts_of(values: pd.Series) -> Array:
+    """Return a regression's target, which may have been read as codes."""
+    numbers = values if values.dtype.kind == "f" else pd.to_numeric(values.astype("str"), "coerce")
+    if numbers.isna().any():
+        word = _show(values[numbers.isna()].iloc[0])
+        raise InputError(f"Regression needs numbers, but {values.name!r} has {word}.")
+    return numbers.to_numpy(float)
+
+
+def weights_of(values: pd.Series) -> Array:
+    """Scale weights to a mean of 1."""
+    shares = values.to_numpy(float) / values.max()  # so that no sum overflows
+    return np.asarray(np.maximum(shares / shares.mean(), _LEAST_WEIGHT))
 
 
 def check_weights(values: pd.Series, kind: Kind) -> None:

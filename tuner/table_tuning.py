@@ -252,7 +252,11 @@ def _parsed(given: Json) -> tuple[TuneSettings, ReadingOptions]:
         raise unknown_name("option", name, known, list_all=True)
     if not isinstance(given["target"], str | int | None):
         raise InputError("The target must be the name of one of the table's columns.")
-    for name, content in {"weight": "weights", "exposure": "exposure"}.items():
+    for name, content in {
+        "weight": "weights",
+        "exposure": "exposure",
+        "fold_column": "folds",
+    }.items():
         if not isinstance(given.get(name), str | int | None):
             raise InputError(f"{name} must be the name of the column that holds the {content}.")
     given = as_request(given)

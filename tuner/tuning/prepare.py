@@ -35,6 +35,7 @@ from tuner.tuning.preparation.splits import (
     UNSEARCHED,
     Partition,
     complete_times,
+    folds_to_search,
     groups_of,
     partition,
     second_largest,
@@ -48,7 +49,13 @@ from tuner.tuning.preparation.target import (
 )
 from tuner.tuning.prepared import Prepared, Setup, recipe_for, restore
 from tuner.tuning.renewal import check_columns, previous_model, rows_to_hold_out
-from tuner.tuning.settings import COLUMN_LISTS, COLUMN_OPTIONS, DEFAULT_FOLDS, TuneSettings
+from tuner.tuning.settings import (
+    COLUMN_LISTS,
+    COLUMN_OPTIONS,
+    DEFAULT_FOLDS,
+    MOST_FOLDS,
+    TuneSettings,
+)
 from tuner.tuning.testset import read_test, with_test_rows
 
 
@@ -82,6 +89,9 @@ def prepare(
             frame, name, kinds[name], task_name, settings.weight, exposure=settings.exposure
         )
         folds = _folds(rows, task, settings.folds or DEFAULT_FOLDS)
+    with blaming("fold_column"):
+        given = _given_folds(frame, settings) if settings.fold_column else None
+        folds = folds if given is None else int(given.max()) + 1
     with blaming("metric"):
         default = task.usual_metrics(rows)[0] if settings.costs is None else COST
         metric = metric_for(settings.metric or default, settings.costs, task, rows, scorer)
@@ -93,7 +103,10 @@ def prepare(
     warnings += filter(None, [doubt, very_rare_classes(name, rows, task)])
 
     # The columns and the families.
-    apart = {name, settings.weight} - {*settings.keep} | {name, settings.exposure}
+    apart = {name, settings.weight, settings.fold_column} - {*settings.keep} | {
+        name,
+        settings.exposure,
+    }
     others = {column: kind for column, kind in kinds.items() if column not in apart}
     inspection = Inspection(frame, others, rows.y, task.n_classes > 0)
     features = _features(inspection, settings, table, warnings)
@@ -107,24 +120,33 @@ def prepare(
     sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
     time = inspection.times.including(settings.time_column) if settings.time_column else []
     split_by = "time_column" if time else "group" if settings.group else "target"
+    split_by = "fold_column" if settings.fold_column else split_by
     with blaming(split_by):
         times = complete_times(inspection.times.order(time), time[0]) if time else None
         groups, strata = _groups(frame, features, settings, warnings), task.strata(rows)
         sets_aside = not test and _has_verdict(settings, len(rows), strata, groups, folds, warnings)
         holds_out, held_out = sets_aside and len(rows) >= FEWEST_ROWS_TO_HOLD_OUT, None
-        if earlier and holds_out and not time:
+        if holds_out and given is not None:
+            folds = folds_to_search(given)
+            held_out = given >= folds
+        elif earlier and holds_out and not time:
             held_out = rows_to_hold_out(earlier, table, frame, strata, groups, seed)
         most = sizes.most_searched()
-        parts = partition(len(rows), strata, groups, times, folds, holds_out, most, seed, held_out)
+        parts = partition(
+            len(rows), strata, groups, times, folds, holds_out, most, seed, held_out, given
+        )
     is_nested, splits = sets_aside and not holds_out, parts.splits()
-    sizes = sizes.on(splits if settings.folds or is_nested else sizes.scored_folds(strata, splits))
+    scores_all = settings.folds or settings.fold_column or is_nested
+    sizes = sizes.on(splits if scores_all else sizes.scored_folds(strata, splits))
     inherited = earlier.best_settings if earlier else []
     plan = plan_for(settings, families, sizes, seed, metric.direction, inherited)
     warnings += _subsample_warnings(parts, plan, sizes)
     named_groups = groups if settings.group else None
-    doubts = doubts_about_the_split(
-        inspection, frame, rows, task, metric, named_groups, times, folds, seed
-    )
+    doubts = []
+    if given is None:  # the user's own folds may well allow for times and entities
+        doubts = doubts_about_the_split(
+            inspection, frame, rows, task, metric, named_groups, times, folds, seed
+        )
 
     columns: Json = {option: getattr(settings, option) or None for option in COLUMN_OPTIONS}
     setup = Setup(
@@ -138,7 +160,7 @@ def prepare(
         kinds=kinds,
         features=features,
         folds=folds,
-        validation=_validation(folds, sizes.folds, task, settings.group, time),
+        validation=_validation(folds, sizes.folds, task, settings, time),
         racing=settings.racing,
         trial_timeout=settings.trial_timeout,
         is_nested=is_nested,
@@ -152,7 +174,8 @@ def prepare(
     )
     prepared = restore(table, setup, parts, plan, own, scorer)
     with blaming(split_by):
-        check_splits(metric, task, rows, prepared.folds)
+        held_folds = filter(None, [parts.verdict_split()]) if settings.fold_column else []
+        check_splits(metric, task, rows, [*prepared.folds, *held_folds])
     if settings.predict_seconds:
         with blaming("predict_seconds"):
             setup.members_seconds = seconds_for_members(prepared, settings.predict_seconds)
@@ -232,6 +255,34 @@ def _folds(rows: Rows, task: Task, asked: int) -> int:
     return asked
 
 
+def _given_folds(frame: pd.DataFrame, settings: TuneSettings) -> Indices:
+    """Number the user's own folds from 0, in the order of their names."""
+    name = settings.fold_column
+    for option in filter(vars(settings).get, ["folds", "time_column"]):
+        raise InputError(
+            f"The folds are those of {name!r}, so --{option.replace('_', '-')} cannot choose them. "
+            "Give either that or --fold-column."
+        )
+    codes, names = pd.factorize(frame[name], sort=True)
+    if gaps := (codes < 0).sum():
+        raise InputError(f"Rows with no {name!r}: {gaps}. Give each row a fold.")
+    if len(names) < 2:
+        raise InputError(f"{name!r} has only one fold. It takes two to fit and to score a model.")
+    if len(names) > MOST_FOLDS:
+        raise InputError(
+            f"{name!r} has {len(names):,} folds, and the most is {MOST_FOLDS}. To keep the rows of "
+            "each value together, name it with --group instead."
+        )
+    if settings.group:
+        folds_of_each = pd.Series(codes).groupby(groups_of(frame[settings.group])).nunique()
+        if cut := (folds_of_each > 1).sum():
+            raise InputError(
+                f"{cut:,} values of {settings.group!r} are in several folds of {name!r}, so the "
+                "groups cannot stay together. Correct the folds, or leave out --group."
+            )
+    return codes
+
+
 def _features(
     inspection: Inspection, settings: TuneSettings, table: Table, warnings: list[JobWarning]
 ) -> list[str]:
@@ -259,10 +310,19 @@ def _groups(
     if settings.group:
         return groups_of(frame[settings.group])
     groups = None if settings.time_column else copy_groups(frame[features])
-    if groups is not None:
-        copies = int((np.bincount(groups)[groups] > 1).sum())
-        message = f"{copies} rows are copies of others. A row and its copies stay in the same fold."
-        warnings.append(JobWarning(code="copies", message=message))
+    if groups is None:
+        return None
+    if settings.fold_column:
+        folds_of_each = frame[settings.fold_column].groupby(groups).transform("nunique")
+        if apart := (folds_of_each > 1).sum():
+            message = (
+                f"{apart} rows have a copy in another of your folds, which flatters the scores."
+            )
+            warnings.append(JobWarning(code="copies", message=message))
+        return None
+    copies = int((np.bincount(groups)[groups] > 1).sum())
+    message = f"{copies} rows are copies of others. A row and its copies stay in the same fold."
+    warnings.append(JobWarning(code="copies", message=message))
     return groups
 
 
@@ -278,6 +338,8 @@ def _has_verdict(
     reason = (
         why_no_verdict(rows, strata, groups, folds) if settings.verdict else "it was switched off"
     )
+    if settings.fold_column and settings.verdict and folds < 3:
+        reason = "two folds are too few to set one aside, so give a third or a file as --test"
     if reason:
         warnings.append(JobWarning(code="no_verdict", message=no_verdict(reason)))
     return not reason
@@ -295,9 +357,14 @@ def _subsample_warnings(parts: Partition, plan: Plan, sizes: Sizes) -> list[JobW
     return [JobWarning(code="subsample", message=message)]
 
 
-def _validation(folds: int, scored: int, task: Task, group: str | None, time: list[str]) -> str:
+def _validation(
+    folds: int, scored: int, task: Task, settings: TuneSettings, time: list[str]
+) -> str:
     """Say in words how the folds are made."""
-    if time:
+    group = settings.group
+    if settings.fold_column:
+        text = f"{folds} of your own folds in {settings.fold_column!r}"
+    elif time:
         text = f"{folds} folds in the order of {', '.join(map(repr, time))}"
     else:
         text = f"{folds} {'stratified' if task.n_classes else 'shuffled'} folds"

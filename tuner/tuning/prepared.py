@@ -56,6 +56,7 @@ class Setup(BaseModel):
     exposure: str | None = None
     group: str | None = None
     time_column: str | None = None
+    fold_column: str | None = None
     task: TaskName
     task_reason: str | None = None
     model: str

@@ -26,6 +26,7 @@ from tuner.tuning.settings import COLUMN_OPTIONS, DEFAULT_FOLDS, Budget, TuneSet
 Settings = TypeVar("Settings", bound=TuneSettings)
 
 FEWEST_UNSEEN_ROWS = 10
+_NO_FEATURES = "weight", "exposure", "fold_column"
 _ROWS_TO_COMPARE_ON = 300
 """Once the comparison has so many, further fits are not worth their time."""
 _MOST_ROWS_FOR_FIVE_FITS = 20_000
@@ -51,11 +52,13 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
         raise InputError(f"The earlier job was a {earlier.setup.task}, so this must be one too.")
     if earlier.setup.folds == DEFAULT_FOLDS:  # so that a time budget may still score fewer
         passed_over.add("folds")
+    if earlier.setup.fold_column or own.get("fold_column"):
+        passed_over.add("folds")
     names = (TuneSettings.model_fields.keys() & earlier.settings.keys()) - passed_over
     values = {name: earlier.settings[name] for name in names}
-    sizes = {"weight": earlier.setup.weight, "exposure": earlier.setup.exposure}
-    # A column that is no longer the weight or the exposure does not become a feature.
-    unused = [name for option, name in sizes.items() if name and own.get(option, name) != name]
+    roles = {option: getattr(earlier.setup, option) for option in _NO_FEATURES}
+    # A column that no longer has such a role does not become a feature.
+    unused = [name for option, name in roles.items() if name and own.get(option, name) != name]
     drop, keep = own.get("drop", []), own.get("keep", [])
     own["drop"] = [*(n for n in [*values.get("drop", []), *unused] if n not in keep), *drop]
     own["keep"] = [*(name for name in values.get("keep", []) if name not in drop), *keep]
@@ -72,7 +75,7 @@ def check_columns(earlier: FinishedJob, table: Table, settings: TuneSettings) ->
     if gone := [name for name in needed if now[name] is None]:
         raise InputError(f"The table lacks the earlier job's columns {', '.join(map(repr, gone))}.")
     named = {match_column(name, table.kinds) for name in [*settings.drop, *settings.keep]}
-    named |= {match_column(n or "", table.kinds) for n in (settings.weight, settings.exposure)}
+    named |= {match_column(getattr(settings, each) or "", table.kinds) for each in _NO_FEATURES}
     named |= {*now.values()}
     if new := [name for name in table.kinds if name not in named]:
         raise InputError(

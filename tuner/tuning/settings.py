@@ -11,9 +11,9 @@ from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.models.families.family import TaskName
 
-DEFAULT_TRIALS, DEFAULT_FOLDS = 60, 5
+DEFAULT_TRIALS, DEFAULT_FOLDS, MOST_FOLDS = 60, 5, 20
 
-COLUMN_OPTIONS = "target", "weight", "exposure", "group", "time_column"
+COLUMN_OPTIONS = "target", "weight", "exposure", "group", "time_column", "fold_column"
 """The settings that each name one column."""
 COLUMN_LISTS = "drop", "keep", "increasing", "decreasing"
 
@@ -131,8 +131,11 @@ class TuneSettings(JobSettings):
     folds: int | None = Field(
         default=None,
         ge=2,
-        le=20,
+        le=MOST_FOLDS,
         description=f"Cross-validation folds. Unset, {DEFAULT_FOLDS}, or fewer if time is short.",
+    )
+    fold_column: str | None = Field(
+        default=None, description="The column that holds your own fold for each row."
     )
     racing: bool = Field(default=True, description="Stop a trial once it cannot beat the best.")
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one fit.")

@@ -47,6 +47,8 @@ class Partition:
     """Whether blocks follow each other in time, each scored by a model of those before it."""
     unscored: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     """In a panel, the rows that are never scored, so that some groups are left to learn from."""
+    are_given: bool = False
+    """Whether the blocks are the user's own folds, which no split may cut."""
 
     def splits(self) -> list[Split]:
         """Return the folds of the search."""
@@ -71,7 +73,9 @@ class Partition:
         for train, test in self.splits()[int(self.is_ordered) :]:
             roles = np.full(len(self.roles), UNUSED, np.int8)
             roles[test], roles[train] = HELD_OUT, self.roles[train]
-            if not self.is_ordered:
+            if self.are_given:
+                roles[train] = np.unique(roles[train], return_inverse=True)[1] % _NESTED_FOLDS
+            elif not self.is_ordered:
                 labels = None if classes is None else classes[train]
                 groups = self.groups[train] if len(self.groups) else None
                 roles[train] = _deal(
@@ -170,6 +174,12 @@ def second_largest(classes: Indices) -> int:
     return int(np.sort(np.bincount(classes))[-2])
 
 
+def folds_to_search(given: Indices) -> int:
+    """Count the user's first folds, so that the rest are about a fifth of the rows and two stay."""
+    shares_after = 1 - np.bincount(given).cumsum()[1:-1] / len(given)
+    return 2 + int(np.abs(shares_after - 1 / _HELD_OUT_SHARE).argmin())
+
+
 def why_no_verdict(
     rows: int, classes: Indices | None, groups: Indices | None, folds: int
 ) -> str | None:
@@ -195,10 +205,16 @@ def partition(
     most_searched: int,
     seed: int,
     held_out: Mask | None = None,
+    given: Indices | None = None,
 ) -> Partition:
-    """Deal the rows into folds. If it `holds_out` rows, they are a fifth or else `held_out`."""
+    """Deal the rows into folds, unless each row's fold is `given`.
+
+    If it `holds_out` rows, they are a fifth or else `held_out`.
+    """
 
     def deal(some: Indices, piles: int) -> Indices:
+        if given is not None:
+            return given[some]
         pick = [None if values is None else values[some] for values in (classes, groups, times)]
         return _deal(len(some), pick[0], pick[1], pick[2], piles=piles, seed=seed)
 
@@ -214,7 +230,11 @@ def partition(
     units, moments = (None if each is None else each[held] for each in (groups, times))
     batches = independent_batches(len(held), units, moments, seed)
     parts = Partition(
-        roles, batches.astype(np.int8), rest[:0] if groups is None else groups, times is not None
+        roles,
+        batches.astype(np.int8),
+        rest[:0] if groups is None else groups,
+        times is not None,
+        are_given=given is not None,
     )
     if groups is None or times is None or not _is_panel(parts):
         return parts

@@ -13,7 +13,7 @@ import pytest
 
 from tests.released import common, make
 from tests.support import repeatable
-from tuner import tune
+from tuner import ConflictError, tune
 
 pytestmark = pytest.mark.xdist_group("released")
 
@@ -72,6 +72,8 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
     assert len(found["jobs"]) == JOBS[commit]
     assert found["jobs"]["interrupted"]["job"]["interrupted"]
     assert_holds(found, expected[kind])
+    judged = next(each["job"]["id"] for each in found["jobs"].values() if each["job"]["verdict"])
+    assert "Resume it with one more trial" in http.get(f"/jobs/{judged}/held-out").text
 
     common.go_on(http, db)
     resumed = common.contents(http, folder)["jobs"]
@@ -144,5 +146,7 @@ def test_a_pickled_result_prints_predicts_and_can_be_renewed(folder):
     rows = pd.read_csv(folder / "shop.csv", dtype={"branch": "str"})
     assert result.verdict.sentence in repr(result)
     assert result.model.score(rows, rows["price"]) > result.verdict.dummy + 0.3
+    with pytest.raises(ConflictError, match=r"earlier release.*Tune again"):
+        result.slices("branch")
     renewed = tune(rows, from_job=result, n_trials=1, workers=1, progress=False)
     assert renewed.study.trials[0].params == result.study.trials[result.blend[0].trial].params

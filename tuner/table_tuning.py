@@ -23,7 +23,7 @@ from tuner.study.study import study_of
 from tuner.tables.frames import Frame
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
-from tuner.tables.table import TableFile, name_and_content
+from tuner.tables.table import name_and_content
 from tuner.tune_result import Origin, TuneResult
 from tuner.tuning.finished import FinishedJob, recorded_settings
 from tuner.tuning.job import tune_prepared
@@ -131,7 +131,7 @@ def tune(
     resources = Resources(size, cluster)
     recorded = recorded_settings(settings, prepared.setup)
     held_out = tuple(prepared.partition.held_out.tolist())
-    tested = request.test and request.test.source
+    tested = request.test.source if request.test else None
     origin = Origin(file.name, file.source, recorded, own, _digest(db), held_out, scorer, tested)
     with ProgressBar(prepared.setup.metric, is_shown=progress) as bar:
         listener = Listener(bar.update, bar.say, finishes_if_interrupted=True)

@@ -168,9 +168,9 @@ def test_an_earlier_model_is_compared_on_the_test_rows_that_it_never_saw():
     result = tuned(table[100:], test=test, from_job=earlier, keep="strong")
     new = test[20:]
     assert (result.comparison.rows, result.comparison.conclusion) == (40, "switch")
-    with warnings.catch_warnings(action="ignore"):  # of a number beyond the 60 rows' range
-        assert result.comparison.old == pytest.approx(earlier.model.score(new, new["y"]))
-    assert result.comparison.new == pytest.approx(result.model.score(new, new["y"]))
+    with warnings.catch_warnings(action="ignore"):  # of a number beyond these few rows' range
+        scores = [each.model.score(new, new["y"]) for each in (earlier, result)]
+    assert [result.comparison.old, result.comparison.new] == pytest.approx(scores)
     assert tuned(shop(300), from_job=result).verdict.method == "held_out"
 
 

@@ -45,7 +45,7 @@ class LocalRunner:
         from_job = settings.from_job
         earlier = None if from_job is None else finished_job(self.connection.db, from_job)
         unread = UnreadFile(file.name, Source(file.read_bytes(), reading))
-        unread_test = test and UnreadFile(test.name, Source(test.read_bytes(), reading))
+        unread_test = UnreadFile(test.name, Source(test.read_bytes(), reading)) if test else None
         request = prepare_request(unread, settings, earlier, test=unread_test)
         self.connection.create_database()
         lease = start_here(self.connection.db, request)

@@ -63,7 +63,8 @@ class HeldOut:
     def to_bytes(self) -> bytes:
         """Store plain arrays, which unlike a pickle open with any version of the libraries."""
         fields, file = vars(self.rows) | vars(self.predictions) | vars(self), io.BytesIO()
-        np.savez(file, **{name: each for name, each in fields.items() if type(each) is np.ndarray})
+        arrays = {name: each for name, each in fields.items() if type(each) is np.ndarray}
+        np.savez(file, **arrays)  # type: ignore[arg-type]
         return file.getvalue()
 
     @classmethod

@@ -195,7 +195,8 @@ def judged_by(
         with in_the_test_file():
             test_table = read_test(test, table, prepared.layout, list(filter(None, needed)))
             prepared, table = with_test_rows(prepared, table, test_table), test_table
-    return replace(prepared, previous=earlier and previous_model(earlier, table, prepared))
+    previous = previous_model(earlier, table, prepared) if earlier else None
+    return replace(prepared, previous=previous)
 
 
 def swarm_warnings(plan: Plan) -> list[JobWarning]:

@@ -62,5 +62,7 @@ def prepare_request(
         test = test and UnreadFile(
             test.name, Source(test.source.content, reading.for_a_test_file())
         )
-    prepared = prepare(file.table, settings, own_family, earlier, scorer, test and test.source)
+    prepared = prepare(
+        file.table, settings, own_family, earlier, scorer, test.source if test else None
+    )
     return PreparedRequest(settings, file, prepared, test)

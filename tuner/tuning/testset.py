@@ -80,7 +80,9 @@ def with_test_rows(prepared: Prepared, training: Table, test: Table) -> Prepared
 
     old = setup.rows_of(training)[list(frame)]
     # The test's categories are the training table's, followed by any new ones.
-    categories = {name: frame[name].dtype for name in frame if test.kinds[name] == "category"}
+    categories = {
+        name: frame[name].dtype for name, kind in test.kinds.items() if kind == "category"
+    }
     both = pd.concat([old.astype(categories), frame], ignore_index=True)
     arrays = {
         name: np.concatenate([vars(own)[name], values])

@@ -184,9 +184,9 @@ def read_target(
     if kind == "date":
         raise InputError(f"The target {name!r} holds dates. It must hold numbers or classes.")
     if task == "regression":
-        y = amounts_of(values)
+        amounts = amounts_of(values)
         sizes = frame[exposure].to_numpy(float) if exposure else None
-        return Rows(frame, y, weights, exposure=sizes), Regression(floor_of(y))
+        return Rows(frame, amounts, weights, exposure=sizes), Regression(floor_of(amounts))
     if exposure:
         raise InputError("An exposure is for counts and amounts, and this is a classification.")
     as_labels = object if kind != "number" else int if _is_whole(values) else float

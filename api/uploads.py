@@ -102,6 +102,8 @@ class PredictionRequest:
     format: Literal["json", "csv"] = "json"
     threshold: float | None = None
     interval: float | None = None
+    explain: bool = False
+    label: str | None = None
 
 
 _prediction_route = partial(
@@ -119,7 +121,8 @@ def predict(
     """Predict the rows of a file, or rows given as JSON objects.
 
     For two classes, `threshold` replaces the model's. For a regression, `interval` adds ends that
-    hold that share of the true values. With CSV, the notes are a JSON list in the header
+    hold that share of the true values. `explain` adds each column's share of the prediction, or of
+    the probability of the class `label`. With CSV, the notes are a JSON list in the header
     `Tuner-Notes`.
     """
     return _predict(service, job, asked, f"predictions-{job}.csv")
@@ -142,6 +145,8 @@ def _predict(
         body.rows if isinstance(body, Rows) else body.named_file(),
         threshold=asked.threshold,
         interval=asked.interval,
+        explain=asked.explain,
+        label=asked.label,
         **({} if isinstance(body, Rows) else body.options()),
     )
     # All rows are predicted first, because a reply that has begun can no longer be a refusal.

@@ -236,6 +236,10 @@ def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
 
         classes = tuned(as_classes(table), target="y", model="linear", n_trials=1, threshold=0.7)
         assert classes["threshold"] == 0.7
+        reasons = client.predict(classes["id"], table[:2], explain=True, label="no")
+        for row in range(2):
+            total = reasons["base"][row] + sum(reasons["shares"][row])
+            assert total == pytest.approx(reasons["probabilities"][row][0], abs=1e-5)
         everyone = client.predict(classes["id"], table, threshold=0)
         assert set(everyone["predictions"]) == {classes["positive_class"]}
         for draw in (plots.confusion, plots.calibration, plots.thresholds):

@@ -330,13 +330,24 @@ class Client:
         *,
         threshold: float | None = None,
         interval: float | None = None,
+        explain: bool = False,
+        label: str | float | None = None,
         **reading: object,
     ) -> Json:
         """Predict a file, a frame or rows as dicts, with a job's model or a published name's.
 
-        The reply's `notes` also come as warnings.
+        `explain` adds each column's share of the prediction, or of the probability of the class
+        `label`. The reply's `notes` also come as warnings.
         """
-        prediction = self.prediction(job, rows, threshold=threshold, interval=interval, **reading)
+        prediction = self.prediction(
+            job,
+            rows,
+            threshold=threshold,
+            interval=interval,
+            explain=explain,
+            label=label,
+            **reading,
+        )
         predicted = prediction.view()
         for note in prediction.notes:
             warnings.warn(note, stacklevel=2)
@@ -349,6 +360,8 @@ class Client:
         *,
         threshold: float | None = None,
         interval: float | None = None,
+        explain: bool = False,
+        label: str | float | None = None,
         **reading: object,
     ) -> "RemotePrediction":
         """Predict as `predict` does, in a form of your choice.
@@ -357,7 +370,9 @@ class Client:
         After either, its `notes` are filled in.
         """
         path = f"{_path_of_model(job)}/predict"
-        query = as_request({"threshold": threshold, "interval": interval})
+        query = as_request(
+            {"threshold": threshold, "interval": interval, "explain": explain, "label": label}
+        )
 
         def post(format: str, **body: object) -> httpx.Response:
             # JSON is read whole, so that a reply that breaks off is asked for again.

@@ -91,6 +91,10 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             "verdicts --tables 1 --trials 1 --jobs 1 --models tree auto",
             r"\| r2, grouped \| tree \| 500 \| \d of 1",
         ),
+        (
+            "reasons --rows 2 --trials 1 --tables 1",
+            r"mass \| 7 \| 1 \| \S+ \| \d+% \|",
+        ),
         ("large_tables --rows 2000 --time 1", r"\| succeeded \|"),
         (
             "interfaces --rows 60 --seconds 0 --features looking minimizing",

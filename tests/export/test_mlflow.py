@@ -159,6 +159,13 @@ def test_it_takes_every_frame_that_the_saved_model_takes(regression, change):
     assert predicted["prediction"].tolist() == pytest.approx(model.predict(rows))
 
 
+def test_it_explains_when_asked(regression):
+    (model, served), rows = regression, sales(2)
+    reply = served.predict(rows, params={"explain": True})
+    assert list(reply) == ["prediction", *(f"share_{name}" for name in model.layout.kinds), "base"]
+    assert reply.iloc[:, 1:].to_numpy() == pytest.approx(model.explain(rows).to_numpy())
+
+
 def test_a_regression_gives_intervals(regression):
     (model, served), rows = regression, sales(10)
     predicted = served.predict(rows, params={"interval": 0.9})

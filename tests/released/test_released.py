@@ -112,6 +112,20 @@ def test_a_saved_model_of_each_family_predicts_the_same(commit, folder, expected
         assert np.isfinite(model.fit(rows, rows[model.target]).score(rows, rows[model.target]))
 
 
+@pytest.mark.filterwarnings("ignore:Column")
+def test_a_saved_model_of_each_family_explains_a_row_and_says_what_it_lacks(folder, expected):
+    table = pd.read_csv(folder / "shop.csv")
+    for name in expected["models"]:
+        model, row = joblib.load(folder / name), table[-1:]
+        with pytest.warns(UserWarning, match="without typical rows"):
+            total = model.explain(row).sum(axis=1).item()
+        outputs = getattr(model, "predict_proba", model.predict)(row)
+        assert np.isclose(outputs, total, atol=1e-5).any(), name
+    model = joblib.load(folder / "linear-price.joblib")
+    base = model.explain(row, background=table)["base"].item()
+    assert base == pytest.approx(model.predict(table).mean(), abs=0.1 * table["price"].std())
+
+
 def test_a_pickled_search_and_study_load_and_go_on(folder, expected):
     search, study = (
         pickle.loads((folder / f"{name}.pickle").read_bytes()) for name in ("search", "study")

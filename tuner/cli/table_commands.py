@@ -51,6 +51,12 @@ def predict(
         float | None,
         typer.Option(help="For a regression, add ends that hold this share of the truths: 0.9."),
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each column's share of each prediction.")
+    ] = False,
+    label: Annotated[
+        str | None, typer.Option(help="With --explain, the class whose probability is explained.")
+    ] = None,
     published: Annotated[
         bool, typer.Option("--published", help="JOB is the name of a published model.")
     ] = False,
@@ -66,7 +72,7 @@ def predict(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = reading.model_dump(exclude_defaults=True)
     prediction = connection.service.prediction(
-        model, file, threshold=threshold, interval=interval, **options
+        model, file, threshold=threshold, interval=interval, explain=explain, label=label, **options
     )
     view = Predictions.model_validate(prediction.view()) if as_json else None
     if output:

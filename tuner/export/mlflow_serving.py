@@ -12,6 +12,7 @@ from mlflow.types.schema import AnyType
 
 from tuner.errors import InputError
 from tuner.models.delivered import TableClassifier, TableRegressor
+from tuner.models.reasons import share_columns
 from tuner.tables.options import Kind
 
 Model = TableClassifier | TableRegressor
@@ -38,7 +39,10 @@ def signature_of(model: Model) -> ModelSignature:
     # for a "double", and a categorical or an empty column for a "string". It lets a cell be null
     # only in a column that is optional.
     inputs = [ColSpec(AnyType(), name, required=False) for name in model.layout.kinds]
-    params = ParamSchema([ParamSpec(option, "double", default=None)])
+    outputs += [ColSpec("double", name, required=False) for name in share_columns(model.layout)]
+    params = ParamSchema(
+        [ParamSpec(option, "double", default=None), ParamSpec("explain", "boolean", default=False)]
+    )
     return ModelSignature(Schema(inputs), Schema(outputs), params)
 
 
@@ -62,10 +66,13 @@ class ServedModel:
                 labels, probabilities = model.labelled(model.typed(rows), params.get("threshold"))
                 reply = pd.DataFrame(probabilities, columns=_probability_columns(model))
                 reply.insert(0, "prediction", labels)
-                return reply
-            reply = pd.DataFrame({"prediction": model.predict(rows)})
-            if (level := params.get("interval")) is not None:
-                reply[_INTERVAL_ENDS] = model.predict_interval(rows, level)
+            else:
+                reply = pd.DataFrame({"prediction": model.predict(rows)})
+                if (level := params.get("interval")) is not None:
+                    reply[_INTERVAL_ENDS] = model.predict_interval(rows, level)
+            if params.get("explain"):
+                shares = model.explain(rows).to_numpy()
+                return reply.join(pd.DataFrame(shares, columns=share_columns(model.layout)))
             return reply
         except InputError as error:  # MLflow's server passes on only its own kind
             raise MlflowException.invalid_parameter_value(str(error)) from None

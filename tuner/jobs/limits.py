@@ -16,6 +16,7 @@ Checked = Literal[
     "rows",
     "columns",
     "cells",
+    "explained_cells",
     "unpacked_mb",
     "parameters",
     "choices",
@@ -39,6 +40,7 @@ class Limits(BaseSettings):
     rows: PositiveInt = 20_000_000
     columns: PositiveInt = 5000
     cells: PositiveInt = 120_000_000
+    explained_cells: PositiveInt = 10_000
     unpacked_mb: PositiveInt = 1024
     read_seconds: PositiveInt = 900
     unpack_seconds: PositiveInt = 10

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pydantic_core import to_json
 
@@ -14,6 +15,7 @@ from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
 from tuner.jobs.views import Predictions
 from tuner.models.delivered import TableClassifier, TableRegressor, check_threshold
+from tuner.models.reasons import NO_BACKGROUND, share_columns
 from tuner.tables import reading
 from tuner.tables.columns.texts import TEXT
 from tuner.tables.conform import Conformer, Layout
@@ -47,8 +49,8 @@ class Prediction:
     """A model's predictions for some rows, made a batch at a time when they are first asked for.
 
     The rows are checked at once, so a fault in any line is raised before a prediction is given.
-    Of a file on disk only one batch is in memory at a time. The `limits` hold for the rows and for
-    the size of the reply.
+    Of a file on disk only one batch is in memory at a time. The `limits` hold for the rows, for
+    the work of explaining them and for the size of the reply.
     """
 
     def __init__(
@@ -58,13 +60,20 @@ class Prediction:
         threshold: float | None = None,
         interval: float | None = None,
         limits: Limits | None = None,
+        explain: bool = False,
+        label: str | None = None,
     ) -> None:
+        if label is not None and not explain:
+            raise InputError("A label names the class to explain, so ask for `explain` too.")
         _check_options(loaded.model, threshold, interval)
         self._loaded, self._rows = loaded, rows
         self._threshold, self._level = threshold, interval
-        self._added = _added_columns(loaded.model, interval)
-        self._outputs: list[Outputs] | None = None
+        self._explains, self._label = explain, label
         layout = loaded.model.layout
+        self._added = _added_columns(loaded.model, interval)
+        if explain:
+            self._added += share_columns(layout)
+        self._outputs: list[Outputs] | None = None
         if isinstance(rows, Source):
             table = _read_file(rows, layout, limits)
             count = len(table.lines) if isinstance(table, Grid) else table.rows
@@ -79,6 +88,7 @@ class Prediction:
             table = grid_of_rows(rows, {name: self._keys[name] for name in needed})
         self._table = table
         if limits:
+            limits.check("explained_cells", count * len(layout.kinds) if explain else None)
             longest_label = max(map(len, self._added))  # or a little more
             limits.check_unpacked(count * (8 * len(self._added) + longest_label))
         # A batch is as long in memory as on disk, since a model's last digits can depend on it.
@@ -91,7 +101,8 @@ class Prediction:
     @property
     def notes(self) -> list[str]:
         """What the user should know about the rows. It is complete once all are predicted."""
-        return self._conformer.notes() + self._loaded.notes
+        lacks_background = self._explains and self._loaded.model.background_ is None
+        return self._conformer.notes() + self._loaded.notes + [NO_BACKGROUND] * lacks_background
 
     def outputs(self) -> list[Outputs]:
         """Predict every batch, and keep the arrays for whichever forms are asked for later."""
@@ -120,7 +131,7 @@ class Prediction:
         yield self._view({"predictions": []}).model_dump_json(exclude=set(batches[0])).encode()[1:]
 
     def csv_parts(self) -> Iterator[str]:
-        """Yield CSV with the rows' own columns, the prediction and any probabilities or interval.
+        """Yield CSV with the rows' own columns, the prediction and whatever else was asked for.
 
         Unless the outputs are kept already, it keeps none, and so must be the last form asked for.
         """
@@ -144,14 +155,22 @@ class Prediction:
     def _predict(self, grid: Grid) -> Outputs:
         model, typed = self._loaded.model, self._conformer.typed(grid)
         try:
-            if isinstance(model, TableClassifier):
-                labels, probabilities = model.labelled(typed, self._threshold)
-                return {"predictions": labels, "probabilities": probabilities}
-            values = model.predict_typed(typed)
+            outputs = self._predict_typed(typed)
+            if self._explains:
+                shares = model.explain_typed(typed, self._label, model.background_)
+                outputs |= {"shares": shares[:, :-1], "base": shares[:, -1]}
         except InputError:
             raise
         except ValueError as error:  # such as a number too large for the model
             raise InputError(f"The model cannot take these rows. {describe(error)}") from None
+        return outputs
+
+    def _predict_typed(self, typed: pd.DataFrame) -> Outputs:
+        model = self._loaded.model
+        if isinstance(model, TableClassifier):
+            labels, probabilities = model.labelled(typed, self._threshold)
+            return {"predictions": labels, "probabilities": probabilities}
+        values = model.predict_typed(typed)
         if self._level is None:
             return {"predictions": values}
         low, high = model.intervals_for(self._level).around(values, typed, self._level).T
@@ -160,6 +179,8 @@ class Prediction:
     def _view(self, by_row: dict[str, list[object]]) -> Predictions:
         loaded = self._loaded
         fields: dict[str, object] = {**by_row, "notes": self.notes}
+        if self._explains:
+            fields["columns"] = list(loaded.model.layout.kinds)
         if isinstance(loaded.model, TableClassifier):
             threshold = loaded.threshold if self._threshold is None else self._threshold
             fields |= {"classes": loaded.model.classes_.tolist(), "threshold": threshold}

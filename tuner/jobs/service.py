@@ -253,6 +253,8 @@ class Service:
         *,
         threshold: float | None = None,
         interval: float | None = None,
+        explain: bool = False,
+        label: str | None = None,
         **reading: object,
     ) -> "Prediction":
         from tuner.jobs.predicting import Prediction
@@ -267,7 +269,7 @@ class Service:
             table = Source(rows[1], options) if isinstance(rows, tuple) else rows
         models = self.loaded_models or LoadedModels(self.db, most_bytes=0)
         loaded = models.published_as(job) if isinstance(job, str) else models.of_job(job)
-        return Prediction(loaded, table, threshold, interval, self.limits)
+        return Prediction(loaded, table, threshold, interval, self.limits, explain, label)
 
     # Published models
 

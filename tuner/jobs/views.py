@@ -134,6 +134,11 @@ class Predictions(BaseModel):
         default=None, description="A row is of `positive_class` from this probability on."
     )
     positive_class: Label | None = None
+    columns: list[str] | None = Field(default=None, description="With `explain`, the model's.")
+    shares: list[list[float]] | None = Field(default=None, description="One for each column.")
+    base: list[float] | None = Field(
+        default=None, description="With a row's `shares`, it sums to its prediction or probability."
+    )
     notes: list[str] = Field(
         description="What was passed over or guessed, and columns that are empty, new or moved."
     )

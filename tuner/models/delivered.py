@@ -23,6 +23,7 @@ from tuner.models.decision import Decision
 from tuner.models.intervals import Intervals
 from tuner.models.legacy import WithProbabilities, upgraded_regressor  # noqa: F401
 from tuner.models.predictions import Output
+from tuner.models.reasons import NO_BACKGROUND, Background, as_frame, background_of, shapley_values
 from tuner.models.sampling import subsample
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
@@ -53,6 +54,8 @@ class _TableModel(BaseEstimator):
         The versions of Python and the libraries that it was fitted with.
     """
 
+    background_: Background | None = None  # the files of earlier releases lack it
+
     def __init__(self, pipeline: Pipeline, layout: Layout, target: str) -> None:
         self.pipeline = pipeline
         self.layout = layout
@@ -63,7 +66,8 @@ class _TableModel(BaseEstimator):
         if sample_weight is not None:
             weights = np.asarray(sample_weight, dtype=float)
             options = {"model__sample_weight": weights / weights.mean()}
-        features = self._features(self.typed(X))
+        typed = self.typed(X)
+        self.background_, features = background_of(typed, self.layout), self._features(typed)
         return self.adopt(clone(self.pipeline).fit(features, self._encode(y), **options))
 
     def adopt(self, fitted: Pipeline) -> Self:
@@ -90,6 +94,36 @@ class _TableModel(BaseEstimator):
 
     def _features(self, typed: pd.DataFrame) -> pd.DataFrame:
         return typed
+
+    def explain(
+        self, X: Frame, *, label: object = None, background: Frame | None = None
+    ) -> pd.DataFrame:
+        """Return each column's share of each row's prediction or probability, and `base`.
+
+        A row of the result sums to the prediction. `base` is the mean prediction for typical rows.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The rows to explain.
+        label : optional
+            The class whose probability is explained. By default it is the positive one of two
+            classes, and each row's predicted label among more.
+        background : DataFrame, optional
+            The rows to take as typical, in place of the training rows.
+        """
+        typical = self.background_
+        if background is not None:
+            typical = background_of(self.typed(background), self.layout)
+        if typical is None:
+            warnings.warn(NO_BACKGROUND, stacklevel=2)
+        return as_frame(self.explain_typed(self.typed(X), label, typical), self.layout, X)
+
+    def explain_typed(self, X: pd.DataFrame, label: object, background: Background | None) -> Array:
+        """Return the shares of typed rows, with the base as the last column."""
+        if label is not None:
+            raise InputError("A label to explain is for classes, and this is a regression.")
+        return shapley_values(self.predict_typed, X, np.zeros(len(X), int), background, self.layout)
 
     def _encode(self, y: ArrayLike) -> ArrayLike:
         return y
@@ -219,6 +253,14 @@ class TableClassifier(ClassifierMixin, _TableModel):
 
     def predict_proba(self, X: Frame) -> Array:
         return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
+
+    def explain_typed(self, X: pd.DataFrame, label: object, background: Background | None) -> Array:
+        if label is None and len(self.classes_) == 2:
+            label = getattr(self, "positive_class_", self.classes_[1])
+        codes = self.codes_of(self.predict_typed(X) if label is None else [str(label)] * len(X))
+        if codes[0] < 0:
+            raise InputError(f"There is no class {label!r}, only {self.classes_.tolist()}.")
+        return shapley_values(self.pipeline_.predict_proba, X, codes, background, self.layout)
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
         """Return the accuracy on the rows that have a target.

@@ -13,6 +13,7 @@ from tuner.models.decision import Decision
 from tuner.models.delivered import ModelPipeline, TableClassifier, TableRegressor
 from tuner.models.losses import Line
 from tuner.models.predictions import Output
+from tuner.models.reasons import background_of
 from tuner.models.rows import Rows
 from tuner.models.tasks import Classification, Regression
 from tuner.tuning.run_fits import FailedFitError, Fitted
@@ -20,6 +21,13 @@ from tuner.tuning.run_fits import FailedFitError, Fitted
 
 def assemble(fitted: Fitted) -> TableClassifier | TableRegressor:
     """Return the model that the job delivers."""
+    model, prepared = _model(fitted), fitted.plan.prepared
+    exposure = {name: prepared.rows.exposure} if (name := prepared.setup.exposure) else {}
+    model.background_ = background_of(prepared.rows.X.assign(**exposure), model.layout)
+    return model
+
+
+def _model(fitted: Fitted) -> TableClassifier | TableRegressor:
     task, shares = fitted.plan.prepared.task, fitted.blend.shares
     members = [copy for copies in fitted.pipelines.values() for copy in copies]
     weights = [shares[m] / len(copies) for m, copies in fitted.pipelines.items() for _ in copies]

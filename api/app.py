@@ -25,7 +25,7 @@ from tuner.jobs.studies import OpenStudies
 from tuner.store.database import Database
 
 from . import datasets, jobs, keys, models, monitoring, rendering, studies, uploads
-from .dashboard import compare, job, lists, login, new_run
+from .dashboard import job, lists, login, new_run
 from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
 from .rendering import warm_up
@@ -67,7 +67,7 @@ def create_app(
             routes.router, prefix="/api/v1", dependencies=checks, max_body_size=largest
         )
     app.include_router(monitoring.router)
-    for pages in (lists, compare, new_run, job, login, rendering):
+    for pages in (lists, new_run, job, login, rendering):
         app.include_router(pages.router, include_in_schema=False)
     return app
 

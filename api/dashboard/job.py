@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
+from tuner.errors import NotFoundError
 from tuner.jobs.pages import model_figures, training_figures
 from tuner.jobs.results import stored_errors
 from tuner.jobs.service import Service
@@ -102,17 +103,7 @@ def figure(
     service: CallersService,
     app: State,
     job: int,
-    name: Literal[
-        "history",
-        "timeline",
-        "parameter",
-        "importance",
-        "parallel",
-        "swarm",
-        "spread",
-        "front",
-        "curves",
-    ],
+    name: str,
     start: Count = 0,
     x: int | None = None,
     y: int | None = None,
@@ -123,7 +114,7 @@ def figure(
     pair = [None if index is None else dict(enumerate(names)).get(index, "") for index in (x, y)]
     reply: Json = {"done": len(run.trials), "grows": False}
     if name == "swarm":
-        pair = [given or usual for given, usual in zip(pair, figures.usual_pair(run), strict=True)]
+        pair = figures.filled_pair(run, *pair)
         reply |= {
             "figure": figures.swarm(run, *pair),
             "pair": [names.index(n) for n in pair if n],
@@ -139,8 +130,10 @@ def figure(
         reply |= {"figure": figures.curves(run, seen), "is_live": True}
     elif name in _GROWING:
         reply |= {"figure": _GROWING[name](run, start), "grows": bool(run.records)}
-    else:
+    elif name in _WHOLE:
         reply["figure"] = _WHOLE[name](run)
+    else:
+        raise NotFoundError(f"There is no figure {name!r}.")
     return JSONResponse(reply)
 
 

@@ -156,9 +156,7 @@ def test_bad_input_is_named(options, message):
 
 def test_a_time_budget_ends_a_slow_function_within_a_round(monkeypatch):
     calls = []
-    monkeypatch.setattr(
-        "tuner.optimize.function.time", SimpleNamespace(monotonic=calls.__len__)
-    )
+    monkeypatch.setattr("tuner.optimize.function.time", SimpleNamespace(monotonic=calls.__len__))
     result = minimize(lambda x: calls.append(x) or x @ x, [(-5, 5)] * 3, time_budget=5.5)
     assert (result.nfev, result.stop_reason) == (6, "time_budget")
 

@@ -11,7 +11,8 @@ from tuner import Categorical, Float
 from tuner.engine.trial import Measurement
 from tuner.errors import TakenOverError
 from tuner.store.database import Database
-from tuner.store.jobs import Submission, locked_job
+from tuner.store.idempotency import KeyedRequest
+from tuner.store.jobs import add_study, locked_job
 from tuner.store.records import NewJob
 from tuner.study.state import StudyState
 from tuner.workers.calls import InProcess
@@ -83,7 +84,7 @@ def test_a_run_that_is_taken_over_ends_as_an_unbroken_one(db, stop_at):
             leases.append(locked.lease())
         return StudyState(plan(), leases[-1].storage())
 
-    job_id = Submission(None, "").add_study(database, NewJob("table", "test", plan()))
+    job_id = add_study(database, KeyedRequest(None, "", ""), NewJob("table", "test", plan()))
     with pytest.raises(TakenOverError, match="taken over by another process"):
         run(
             InProcess(Bowl()),

@@ -6,12 +6,13 @@ from scipy.optimize import approx_fprime
 
 from tuner.engine.space import INACTIVE
 from tuner.swarm.guide.gaussian_process import (
+    KernelInputs,
     NegativeLogPosterior,
     Posterior,
     TrainingSet,
     fit_kernel,
+    trend_covariance,
 )
-from tuner.swarm.guide.kernel import KernelInputs, trend_covariance
 
 
 @st.composite

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.tables import saved, source
 from tuner import InputError
-from tuner.tables.description import TableDescription
-from tuner.tables.table import read_table
+from tuner.tables.table import TableDescription, read_table
 
 CLEAN = """\
 city,price,day,rooms

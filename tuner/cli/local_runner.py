@@ -68,10 +68,8 @@ class LocalRunner:
         from tuner.tuning.resources import Listener, Resources
 
         connection, job_id = self.connection, lease.job.id
-        go_on, resources = (
-            connection.command(f"resume {job_id}"),
-            Resources(self.workers, self.cluster),
-        )
+        go_on = connection.command(f"resume {job_id}")
+        resources = Resources(self.workers, self.cluster)
         for ending in (signal.SIGINT, signal.SIGTERM):  # in the background, SIGINT starts ignored
             signal.signal(ending, signal.default_int_handler)
         try:

@@ -25,9 +25,8 @@ def inspect(
     server: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Show how a table's columns are read."""
-    from tuner.tables.description import TableDescription
     from tuner.tables.reading.grid import Source
-    from tuner.tables.table import read_table
+    from tuner.tables.table import TableDescription, read_table
 
     described = TableDescription.of(file.name, read_table(Source(file.read_bytes(), reading)))
     for note in described.notes:

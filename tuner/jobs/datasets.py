@@ -11,10 +11,9 @@ from tuner.store import files
 from tuner.store.database import Database
 from tuner.store.records import NewDataset, StoredDataset
 from tuner.tables import legacy
-from tuner.tables.description import TableDescription, describe_file
 from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
-from tuner.tables.table import TableFile
+from tuner.tables.table import TableDescription, TableFile, describe_file
 from tuner.tuning.prepared import Setup
 
 
@@ -50,7 +49,7 @@ def stored_file(db: Database, dataset_id: int, setup: Setup | None = None) -> Ta
     return TableFile.read(dataset.name, source, kinds=setup.kinds if setup else None)
 
 
-def new_dataset(file: TableFile, uploaded_by: str | None = None) -> NewDataset:
+def new_dataset(file: TableFile) -> NewDataset:
     description = TableDescription.of(file.name, file.table).model_dump(exclude={"name"})
     reading = file.source.options.model_dump()
-    return NewDataset(file.name, file.source.content, reading, description, uploaded_by)
+    return NewDataset(file.name, file.source.content, reading, description)

@@ -65,10 +65,8 @@ class Limits(BaseSettings):
     def check(self, name: Checked, amount: float | None) -> None:
         """Raise `PastLimitError` if the amount is over the limit of this name."""
         if amount is not None and amount > (limit := getattr(self, name)):
-            what, variable = (
-                name.replace("_mb", " MB").replace("_", " "),
-                f"{_PREFIX}{name}".upper(),
-            )
+            what = name.replace("_mb", " MB").replace("_", " ")
+            variable = f"{_PREFIX}{name}".upper()
             raise PastLimitError(
                 f"Past the limit on {what}: {amount:,.0f} is over {limit:,} ({variable})."
             )

@@ -15,9 +15,9 @@ from tuner.jobs.predicting import LoadedModel
 from tuner.jobs.views import job_view, model_file
 from tuner.models.delivered import TableClassifier, TableRegressor
 from tuner.store.database import Database
-from tuner.store.files import read_split
+from tuner.store.files import read_release, read_split
 from tuner.store.jobs import get_job, job_id_of, model_state
-from tuner.store.releases import current_release, read_release
+from tuner.store.releases import current_release
 from tuner.store.trials import list_trials
 from tuner.tuning.finished import FinishedJob
 from tuner.tuning.mistakes import Errors

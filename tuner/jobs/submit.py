@@ -13,7 +13,8 @@ from tuner.jobs.datasets import new_dataset, stored_file
 from tuner.jobs.limits import Limits
 from tuner.jobs.results import finished_job
 from tuner.store.database import Database
-from tuner.store.jobs import Submission, queue_length
+from tuner.store.idempotency import KeyedRequest
+from tuner.store.jobs import add_study, earlier_job, enqueue_new, queue_length
 from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewJob
 from tuner.store.studies import join_study
@@ -64,8 +65,8 @@ def submit(
     A request that comes again with the same `retry_key` gets the job that it got before. A table's
     job gets the `warnings` before its own.
     """
-    submission = Submission(retry_key, json.dumps(request.model_dump(), sort_keys=True))
-    if job_id := submission.earlier_job(db):
+    keyed = KeyedRequest(retry_key, "jobs", json.dumps(request.model_dump(), sort_keys=True))
+    if job_id := earlier_job(db, keyed):
         return job_id
     with blaming("n_trials"):
         limits.check("trials", request.n_trials)
@@ -77,14 +78,14 @@ def submit(
         limits.check_plan(job.plan)
         all_warnings = [*(warning.model_dump() for warning in warnings), *job.warnings]
         job = replace(job, started_by=person.name, warnings=all_warnings)
-        return submission.enqueue(db, job, request.dataset, limits.check_room)
+        return enqueue_new(db, keyed, job, request.dataset, limits.check_room)
     study = replace(_new_study(request), started_by=person.name)
     limits.check_plan(study.plan)
     if not request.join:
-        return submission.add_study(db, study)
+        return add_study(db, keyed, study)
     given = {"seed": request.seed, "swarm": request.swarm}
     unset = {name for name, value in given.items() if value is None}
-    return submission.note_joined(db, join_study(db, study, unset, person))
+    return add_study(db, keyed, join_study(db, study, unset, person))
 
 
 def check_request(db: Database, request: TuneRequest) -> tuple[PreparedRequest, FinishedJob | None]:

@@ -25,6 +25,8 @@ from tuner.plots.style import (
     RED,
     SERIES,
     Figure,
+    bars,
+    dots,
     escaped,
     figure,
     message,
@@ -81,21 +83,11 @@ def importance(run: Run) -> Figure:
         return message(
             "It takes two parameters and a dozen scores that differ<br>to tell which matter."
         )
-    names = list(shares)[:_MOST_PARAMETERS][::-1]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": to_digits((shares[name] for name in names), 3),
-        "y": list(range(len(names))),
-        "marker": {"color": BLUE},
-        "hovertemplate": "%{x:.0%}<extra></extra>",
-    }
-    y = {
-        "tickvals": bars["y"],
-        "ticktext": [f"{escaped(name)} " for name in names],
-        "showgrid": False,
-    }
-    return figure([bars], titled("share of the differences in score") | {"tickformat": ".0%"}, y)
+    top = list(shares.items())[:_MOST_PARAMETERS]
+    axis = titled("share of the differences in score") | {"tickformat": ".0%"}
+    return bars(
+        [name for name, _ in top], to_digits((share for _, share in top), 3), axis, "%{x:.0%}"
+    )
 
 
 def importances(run: Run) -> dict[str, float]:
@@ -212,20 +204,15 @@ def _dots(run: Run, x: Array, start: int) -> list[Json]:
     is_whole = np.isfinite(run.merits)
     is_constrained = any(trial.violation for trial in run.trials)
     other = "infeasible or pruned" if is_constrained else "pruned (estimated)"
+
+    def trace(name: str, rows: Indices, **marker: object) -> Json:
+        xs, ys = to_digits(x[rows], 6), to_digits(run.scores[rows], max(7, run.digits))
+        numbers = [run.trials[row].number for row in rows]
+        return dots(name, xs, ys, numbers, ": %{y}", size=7, opacity=0.8, **marker)
+
     return [
-        {
-            "name": name,
-            "mode": "markers",
-            "x": to_digits(x[rows], 6),
-            "y": to_digits(run.scores[rows], max(7, run.digits)),
-            "customdata": [run.trials[row].number for row in rows],
-            "marker": {"color": colour, "size": 7, "symbol": symbol, "opacity": 0.8},
-            "hovertemplate": "trial %{customdata}: %{y}<extra></extra>",
-        }
-        for name, colour, symbol, rows in [
-            (other, GREY, "circle-open", np.flatnonzero(is_drawn & ~is_whole)),
-            ("complete", BLUE, "circle", np.flatnonzero(is_drawn & is_whole)),
-        ]
+        trace(other, np.flatnonzero(is_drawn & ~is_whole), color=GREY, symbol="circle-open"),
+        trace("complete", np.flatnonzero(is_drawn & is_whole), color=BLUE, symbol="circle"),
     ]
 
 
@@ -293,19 +280,18 @@ def front(run: Run, x: str | None = None, y: str | None = None) -> Figure:
         return message(_NOTHING_YET)
     numbers = {trial.number for trial in run.front}
     beaten = [t for t in run.trials if t.scores and not t.violation and t.number not in numbers]
-    edge = _dots_over_objectives("on the front", run.front, x, y, color=ORANGE, size=10)
+    infeasible = [t for t in run.trials if t.scores and t.violation]
+
+    def trace(name: str, trials: list[Trial], **marker: object) -> Json:
+        xs, ys = (to_digits(t.scores[each] for t in trials if t.scores) for each in (x, y))
+        return dots(name, xs, ys, [t.number for t in trials], ": %{x}, %{y}", **marker)
+
+    edge = trace("on the front", run.front, color=ORANGE, size=10)
     if len(objectives) == 2:  # of more, two show no single edge
         edge |= {"mode": "lines+markers", "line": {"color": ORANGE, "width": 1, "dash": "dot"}}
     traces = [
-        _dots_over_objectives(
-            "infeasible",
-            [t for t in run.trials if t.scores and t.violation],
-            x,
-            y,
-            color=GREY,
-            symbol="x",
-        ),
-        _dots_over_objectives("beaten", beaten, x, y, color=BLUE, size=7, opacity=0.6),
+        trace("infeasible", infeasible, color=GREY, symbol="x"),
+        trace("beaten", beaten, color=BLUE, size=7, opacity=0.6),
         edge,
     ]
     across, up = (titled(escaped(str(objectives.only(name)), 60)) for name in (x, y))
@@ -332,22 +318,10 @@ def _lines(name: str, trials: Sequence[Trial], colour: str, width: float, opacit
     }
 
 
-def _dots_over_objectives(name: str, trials: list[Trial], x: str, y: str, **marker: object) -> Json:
-    return {
-        "name": name,
-        "mode": "markers",
-        "x": to_digits(trial.scores[x] for trial in trials if trial.scores),
-        "y": to_digits(trial.scores[y] for trial in trials if trial.scores),
-        "customdata": [trial.number for trial in trials],
-        "marker": marker,
-        "hovertemplate": "trial %{customdata}: %{x}, %{y}<extra></extra>",
-    }
-
-
-def usual_pair(run: Run) -> tuple[str | None, str | None]:
-    """Return the two most important parameters, with None for any that the space lacks."""
+def filled_pair(run: Run, x: str | None, y: str | None) -> list[str | None]:
+    """Default `x` and `y` to the two most important parameters, or to None if there are too few."""
     first, second = [*(importances(run) or run.scales), None, None][:2]
-    return first, second
+    return [x or first, y or second]
 
 
 def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
@@ -355,7 +329,7 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
 
     If there is only one parameter, each particle has a row of its own.
     """
-    x, y = (given or usual for given, usual in zip((x, y), usual_pair(run), strict=True))
+    x, y = filled_pair(run, x, y)
     if not run.trials or x is None:
         return message("No trial has finished yet.")
     size = run.plan.swarm.size
@@ -372,17 +346,9 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
         for name in (x, y)
     )
 
-    def dots(name: str, rows: list[int], **marker: object) -> Json:
-        return {
-            "type": "scatter",
-            "name": name,
-            "mode": "markers",
-            "x": to_digits(xs[rows], 3),
-            "y": to_digits(ys[rows], 3),
-            "customdata": numbers[rows].tolist(),
-            "marker": marker,
-            "hovertemplate": "trial %{customdata}<extra></extra>",
-        }
+    def trace(name: str, rows: list[int], **marker: object) -> Json:
+        places = to_digits(xs[rows], 3), to_digits(ys[rows], 3)
+        return dots(name, *places, numbers[rows].tolist(), "", **marker)
 
     def frame(end: int) -> Json:
         paths = [
@@ -399,27 +365,17 @@ def swarm(run: Run, x: str | None = None, y: str | None = None) -> Figure:
             to_digits(np.concatenate([np.r_[at[path[-_TRAIL:]], math.nan] for path in paths]), 3)
             for at in (xs, ys)
         ]
-        has_failed = np.isnan(run.scores)
+        best = [row for row in run.records if row < end][-1:]
+        has_failed, outline = np.isnan(run.scores), {"width": 1.5}
         traces = [
             {"type": "scatter", "name": "trail", "mode": "lines", "x": trail[0], "y": trail[1]}
             | {"line": {"color": GREY, "width": 1}, "opacity": 0.6, "hoverinfo": "skip"},
-            dots(
-                "its own best",
-                own,
-                color=GREEN,
-                symbol="diamond-open",
-                size=13,
-                line={"width": 1.5},
+            trace("its own best", own, color=GREEN, symbol="diamond-open", size=13, line=outline),
+            trace("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
+            trace(
+                "failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10
             ),
-            dots("particle", [row for row in now if not has_failed[row]], color=BLUE, size=11),
-            dots("failed", [row for row in now if has_failed[row]], color=RED, symbol="x", size=10),
-            dots(
-                "best",
-                [row for row in run.records if row < end][-1:],
-                color=ORANGE,
-                symbol="star",
-                size=24,
-            ),
+            trace("best", best, color=ORANGE, symbol="star", size=24),
         ]
         return {"name": str(end), "data": traces}
 

@@ -8,6 +8,7 @@ from tuner.plots.style import (
     GREY,
     ORANGE,
     Figure,
+    bars,
     escaped,
     figure,
     message,
@@ -23,23 +24,15 @@ _UNIT = {"range": [-0.02, 1.02]}
 
 def columns(importance: Sequence[ColumnImportance]) -> Figure:
     """Draw the permutation importance of the most important columns, with their intervals."""
-    if not (top := importance[:_MOST_COLUMNS][::-1]):
+    if not (top := importance[:_MOST_COLUMNS]):
         return message("Without a verdict, there are no unseen rows to measure it on.")
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": to_digits((each.loss for each in top), 4),
-        "y": list(range(len(top))),
-        "error_x": {
-            "array": to_digits((each.high - each.loss for each in top), 3),
-            "arrayminus": to_digits((each.loss - each.low for each in top), 3),
-            "color": GREY,
-        },
-        "marker": {"color": BLUE},
-        "hovertemplate": "%{x}<extra></extra>",
+    ends = {
+        "array": to_digits((each.high - each.loss for each in top[::-1]), 3),
+        "arrayminus": to_digits((each.loss - each.low for each in top[::-1]), 3),
+        "color": GREY,
     }
-    y = {"tickvals": bars["y"], "ticktext": [f"{escaped(each.column)} " for each in top]}
-    return figure([bars], titled("score lost when shuffled"), y | {"showgrid": False})
+    names, losses = [each.column for each in top], to_digits((each.loss for each in top), 4)
+    return bars(names, losses, titled("score lost when shuffled"), "%{x}", error_x=ends)
 
 
 def confusion(errors: Errors) -> Figure:

@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,31 @@ def figure(traces: list[Json], x: Json, y: Json, **layout: object) -> Figure:
         "hovermode": "closest",
     }
     return {"data": [{"type": "scatter"} | trace for trace in traces], "layout": base | layout}
+
+
+def bars(names: list[str], lengths: Sequence[object], x: Json, hover: str, **more: Json) -> Figure:
+    """Make a figure of horizontal bars, with the first at the top. `more` adds to their trace."""
+    places = list(range(len(names)))
+    trace = {"type": "bar", "orientation": "h", "x": lengths[::-1], "y": places, **more}
+    trace |= {"marker": {"color": BLUE}, "hovertemplate": f"{hover}<extra></extra>"}
+    labels = [f"{escaped(name)} " for name in names[::-1]]
+    return figure([trace], x, {"tickvals": places, "ticktext": labels, "showgrid": False})
+
+
+def dots(name: str, x: object, y: object, numbers: list[int], hover: str, **marker: object) -> Json:
+    """Make a trace with a dot for each trial, whose number comes before `hover` in its tooltip."""
+    tooltip = {
+        "customdata": numbers,
+        "hovertemplate": f"trial %{{customdata}}{hover}<extra></extra>",
+    }
+    return {
+        "type": "scatter",
+        "name": name,
+        "mode": "markers",
+        "x": x,
+        "y": y,
+        "marker": marker,
+    } | tooltip
 
 
 def titled(title: str) -> Json:

@@ -168,10 +168,8 @@ def _level(series: MeritSeries, step: float) -> float:
     after = bisect.bisect_left(series.steps, step)
     if after == 0:
         return series.merits[0]
-    (start, end), (low, high) = (
-        series.steps[after - 1 : after + 1],
-        series.merits[after - 1 : after + 1],
-    )
+    start, end = series.steps[after - 1 : after + 1]
+    low, high = series.merits[after - 1 : after + 1]
     return low + (high - low) * math.log(step / start) / math.log(end / start)
 
 

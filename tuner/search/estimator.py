@@ -28,11 +28,12 @@ from tuner.search.evaluator import (
     Scoring,
     SearchEvaluator,
     check_refit,
+    cv_results,
+    fold_details,
     is_built_in,
     named_scorers,
     route,
 )
-from tuner.search.results import cv_results, fold_details
 from tuner.search.running import run_search
 from tuner.study.folds import Data
 from tuner.study.planning import make_plan, warn_if_unstable

@@ -1,4 +1,4 @@
-"""Fitting and scoring an estimator on one fold, with the scorers and arguments of a search."""
+"""Fitting and scoring an estimator on one fold, and gathering the folds in `cv_results_`."""
 
 import copy
 import inspect
@@ -7,21 +7,22 @@ import numbers
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy.sparse
 import sklearn
+from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import _check_method_params
 
 from tuner.engine.arrays import Indices, Split
-from tuner.engine.trial import Measurement
+from tuner.engine.trial import Measurement, Trial
 from tuner.engine.values import Json, Params
 from tuner.errors import InputError
 from tuner.study.folds import Data, MeanOverFolds, size_in_bytes
@@ -125,7 +126,7 @@ class SearchEvaluator(MeanOverFolds):
     def fit(self, params: Params, fold: int) -> FoldModel:
         model, train = self.configured(params), self.splits[fold][0]
         if not self.fixed_steps:
-            fit_params = self._take(self.fit_params, train)
+            fit_params = _check_method_params(self.X, self.fit_params, train)
             model.fit(self._rows(model, train, train), *self._labels(train), **fit_params)
             return FoldModel(model, fold)
         head = self._fitted_head(model, fold, train)
@@ -145,7 +146,8 @@ class SearchEvaluator(MeanOverFolds):
             model, X = model[self.fixed_steps :], copy.deepcopy(head.test)
         else:
             X = self._rows(model, rows, train)
-        return self.scorer(model, X, *self._labels(rows), **self._take(self.score_params, rows))
+        score_params = _check_method_params(self.X, self.score_params, rows)
+        return self.scorer(model, X, *self._labels(rows), **score_params)
 
     @contextmanager
     def callers_settings(self) -> Iterator[None]:
@@ -174,15 +176,6 @@ class SearchEvaluator(MeanOverFolds):
 
     def _labels(self, rows: Indices) -> tuple[Data, ...]:
         return () if self.y is None else (_safe_indexing(self.y, rows),)
-
-    def _take(self, params: Params, rows: Indices) -> Params:
-        """Select these rows of each parameter that has one entry for each row, as weights do."""
-        return {
-            name: _safe_indexing(indexable(value)[0], rows)
-            if _length(value) == _length(self.X)
-            else value
-            for name, value in params.items()
-        }
 
 
 _Traceback = str
@@ -214,16 +207,6 @@ def _transform(head: Pipeline, X: Data) -> Data:
     return X
 
 
-def _length(value: Data) -> int | None:
-    if isinstance(value, str | bytes | Mapping) and not scipy.sparse.issparse(value):
-        return None
-    if shape := getattr(value, "shape", None):
-        return int(shape[0])
-    if hasattr(value, "__array__"):
-        return next(iter(np.asarray(value).shape), None)
-    return len(value) if isinstance(value, list | tuple | range) else None
-
-
 def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Scorer] | None:
     """Return each metric's scorer if `scoring` is a list or a dict, and otherwise None."""
     if not isinstance(scoring, list | tuple | set | Mapping):
@@ -241,13 +224,9 @@ def is_built_in(scoring: Scoring) -> bool:
     return scoring is None or isinstance(scoring, str)
 
 
-def is_routing() -> bool:
-    return bool(get_config()["enable_metadata_routing"])
-
-
 def route(search: BaseEstimator, scorers: list[Scorer], params: Params) -> tuple[Params, ...]:
     """Split `params` into those for the estimator's fit, for the scorer and for the splitter."""
-    if is_routing():
+    if get_config()["enable_metadata_routing"]:
         routed = process_routing(search, "fit", **params)
         return dict(routed.estimator.fit), dict(routed.scorer.score), dict(routed.splitter.split)
     for_fit = {name: value for name, value in params.items() if name != "groups"}
@@ -269,3 +248,60 @@ def _takes_weights(scorer: Scorer) -> bool:
     # Before scikit-learn 1.7 they do not tell, so ask what they wrap.
     wrapped = getattr(getattr(scorer, "_estimator", None), "score", scorer)
     return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", wrapped)).parameters
+
+
+def fold_details(trial: Trial) -> list[Json]:
+    """Return the times and further scores that were recorded for each of a trial's folds."""
+    return list((trial.details or {}).get("folds", []))
+
+
+def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> Json:
+    """Return `cv_results_` for these trials, at least one of which must be complete."""
+    status = np.array([trial.status for trial in trials], dtype=object)
+    example = fold_details(next(trial for trial in trials if trial.status == "complete"))[0]
+    results: Json = {}
+    for name in ("fit_time", "score_time"):
+        times = [[fold[name] for fold in fold_details(trial)] or [0.0] for trial in trials]
+        results[f"mean_{name}"] = np.array([np.mean(row) for row in times])
+        results[f"std_{name}"] = np.array([np.std(row) for row in times])
+    for name in dict.fromkeys(name for trial in trials for name in trial.params):
+        results[f"param_{name}"] = _param_column(trials, name)
+    results["params"] = [dict(trial.params) for trial in trials]
+
+    for metric in example.get("test", [None]):
+        for side in ("test", "train") if "train" in example else ("test",):
+            table = np.full((len(trials), n_splits), np.nan)
+            table[status == "failed"] = error_score
+            for row, trial in zip(table, trials, strict=True):
+                row[trial.folds] = _scores(trial, side, metric)
+            key = f"{side}_{metric or 'score'}"
+            results |= {f"split{fold}_{key}": table[:, fold] for fold in range(n_splits)}
+            means = results[f"mean_{key}"] = np.array([np.mean(row) for row in table])
+            with np.errstate(invalid="ignore"):  # an infinite error_score
+                results[f"std_{key}"] = table.std(axis=1)
+            if side == "test":
+                standing = np.where((status == "complete") & ~np.isnan(means), -means, np.inf)
+                results[f"rank_{key}"] = rankdata(standing, method="min").astype(np.int32)
+    return results | {"status": status, "pruned": status == "pruned"}
+
+
+def _scores(trial: Trial, side: str, metric: str | None) -> list[float]:
+    if side == "test" and metric is None:
+        return trial.fold_scores
+    scores = [fold[side] for fold in fold_details(trial)]
+    # A stored NaN comes back as the text "nan".
+    return [float(score if metric is None else score[metric]) for score in scores]
+
+
+def _param_column(trials: list[Trial], name: str) -> np.ma.MaskedArray:
+    """Return a parameter's values, masked where it is inactive and numeric if all are."""
+    values = {row: trial.params[name] for row, trial in enumerate(trials) if name in trial.params}
+    dtype = np.dtype(object)
+    with suppress(ValueError):
+        together = np.array(list(values.values()))
+        if together.ndim == 1 and together.dtype.kind != "U":
+            dtype = together.dtype
+    column = np.ma.MaskedArray(np.empty(len(trials), dtype), mask=np.ones(len(trials), bool))
+    for row, value in values.items():
+        column[row] = value
+    return column

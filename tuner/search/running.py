@@ -123,14 +123,8 @@ def _lease(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> tup
         plan.to_json() | {"seed": None if search.random_state is None else plan.seed},
         [[axis.dimension.value(unit / 9) for unit in range(10)] for axis in plan.space.axes],
         [getattr(axis.dimension, "choices", None) for axis in plan.space.axes],
-        *(
-            evaluator.estimator,
-            evaluator.X,
-            evaluator.y,
-            evaluator.splits,
-            evaluator.fit_params,
-            evaluator.score_params,
-        ),
+        *(evaluator.estimator, evaluator.X, evaluator.y, evaluator.splits),
+        *(evaluator.fit_params, evaluator.score_params),
         *(search.scoring, evaluator.refit, evaluator.return_train_score, _is_racing(search)),
     ]
     settings = {"metric": _metric_name(search), "validation": f"{len(evaluator.splits)} folds"}

@@ -131,17 +131,12 @@ class Database:
                     f"The database {self.label} is from a newer swarm-tuner. Upgrade this one."
                 )
             else:
-                _upgrade(connection)
+                from alembic import command, config
 
-
-def _upgrade(connection: sa.Connection) -> None:
-    """Run the migrations that bring an older database to the newest schema."""
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection, "version_table": version.name})
-    config.set_main_option("script_location", "tuner.migrations:.")
-    command.upgrade(config, "head")
+                attributes = {"connection": connection, "version_table": version.name}
+                settings = config.Config(attributes=attributes)
+                settings.set_main_option("script_location", "tuner.migrations:.")
+                command.upgrade(settings, "head")
 
 
 def existing_database(target: str | os.PathLike[str]) -> Database:

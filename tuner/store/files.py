@@ -9,8 +9,16 @@ from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
-from tuner.store.rows import ids_by_name, read_parts, storable_id, write_parts
-from tuner.store.schema import Now, dataset_parts, datasets, jobs, model_parts, split_parts
+from tuner.store.rows import ids_by_name, storable_id, write_parts
+from tuner.store.schema import (
+    Now,
+    dataset_parts,
+    datasets,
+    jobs,
+    model_parts,
+    release_parts,
+    split_parts,
+)
 
 _JOBS_NAMED = 5
 
@@ -18,6 +26,11 @@ _JOBS_NAMED = 5
 def read_model(db: Database, job_id: int) -> bytes:
     """Return a job's model as bytes, which are empty if it has none."""
     return _read_parts(db, model_parts, job_id)
+
+
+def read_release(db: Database, release_id: int) -> bytes:
+    """Return a release's model as bytes, which are empty if it has been withdrawn."""
+    return _read_parts(db, release_parts, release_id)
 
 
 def read_split(db: Database, job_id: int) -> bytes:
@@ -135,8 +148,9 @@ def delete_if_orphaned(connection: sa.Connection, dataset_id: int, started_by: s
 
 
 def _read_parts(db: Database, parts: sa.Table, whole_id: int) -> bytes:
+    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
     with db.read() as connection:
-        return read_parts(connection, parts, whole_id)
+        return b"".join(connection.scalars(query))
 
 
 def _identity(dataset: NewDataset, is_uploaded: bool) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -130,42 +130,33 @@ def count_jobs(db: Database) -> tuple[dict[JobStatus, int], int]:
     return {status: count for status, count, _ in rows}, sum(trials for *_, trials in rows)
 
 
-@dataclass(frozen=True)
-class Submission:
-    """A request for a job. If it comes again with its `retry_key`, it gets the same job."""
+def earlier_job(db: Database, request: KeyedRequest) -> int | None:
+    """Return the id of the job that this request got before, if it is a repeat."""
+    with db.read() as connection:
+        return request.earlier_result(connection)
 
-    retry_key: str | None
-    body: str
 
-    @property
-    def _request(self) -> KeyedRequest:
-        return KeyedRequest(self.retry_key, "jobs", self.body)
+def add_study(db: Database, request: KeyedRequest, study: NewJob | int) -> int:
+    """Store a study for a request, or remember the id of the study that it has joined."""
+    with db.exclusive() as connection:
+        if earlier := request.earlier_result(connection):
+            return earlier
+        study_id = study if isinstance(study, int) else add_job(connection, study)
+        return request.remember(connection, study_id)
 
-    def earlier_job(self, db: Database) -> int | None:
-        """Return the id of the job that this request got before, if it is a repeat."""
-        with db.read() as connection:
-            return self._request.earlier_result(connection)
 
-    def add_study(self, db: Database, study: NewJob) -> int:
-        return self._once(db, lambda connection: add_job(connection, study))
-
-    def note_joined(self, db: Database, study_id: int) -> int:
-        """Remember that this request has joined a study, which may have changed its budgets."""
-        return self._once(db, lambda _: study_id)
-
-    def enqueue(self, db: Database, job: NewJob, dataset_id: int, check_room: CheckRoom) -> int:
-        def add(connection: sa.Connection) -> int:
-            check_room(count_queued(connection) + 1)
-            find_dataset(connection, dataset_id, lock=True)
-            join_queue(connection, job.started_by)
-            return add_job(connection, job, dataset_id=dataset_id, is_submitted=True)
-
-        return self._once(db, add)
-
-    def _once(self, db: Database, add: Callable[[sa.Connection], int]) -> int:
-        with db.exclusive() as connection:
-            earlier = self._request.earlier_result(connection)
-            return earlier or self._request.remember(connection, add(connection))
+def enqueue_new(
+    db: Database, request: KeyedRequest, job: NewJob, dataset_id: int, check_room: CheckRoom
+) -> int:
+    """Store a table's job for a request, at the end of the queue."""
+    with db.exclusive() as connection:
+        if earlier := request.earlier_result(connection):
+            return earlier
+        check_room(count_queued(connection) + 1)
+        find_dataset(connection, dataset_id, lock=True)
+        join_queue(connection, job.started_by)
+        job_id = add_job(connection, job, dataset_id=dataset_id, is_submitted=True)
+        return request.remember(connection, job_id)
 
 
 def queue_length(db: Database) -> int:

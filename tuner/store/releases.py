@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
-from tuner.store.rows import Condition, find_job, read_parts
+from tuner.store.rows import Condition, find_job
 from tuner.store.schema import Now, model_parts, release_parts, releases
 from tuner.utils.access import Person, check_name
 
@@ -142,12 +142,6 @@ def current_release(db: Database, name: str) -> int:
     if release_id is None:
         raise _no_such_name(name)
     return release_id
-
-
-def read_release(db: Database, release_id: int) -> bytes:
-    """Return a release's model as bytes, which are empty if it has been withdrawn."""
-    with db.read() as connection:
-        return read_parts(connection, release_parts, release_id)
 
 
 def published_names(db: Database) -> dict[int, list[str]]:

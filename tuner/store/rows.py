@@ -45,11 +45,6 @@ def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, conte
         connection.execute(parts.insert().values(whole_id=whole_id, part=part, content=piece))
 
 
-def read_parts(connection: sa.Connection, parts: sa.Table, whole_id: int) -> bytes:
-    query = sa.select(parts.c.content).where(parts.c.whole_id == whole_id).order_by(parts.c.part)
-    return b"".join(connection.scalars(query))
-
-
 def ids_by_name(
     connection: sa.Connection, rows: Query, in_name: str | None, skip: int, limit: int | None
 ) -> list[int]:

@@ -50,10 +50,7 @@ _DELETE_REPORTS = reports.delete().where(
 _ASKED_WITH_KEY = sa.select(trials.c.number).where(
     trials_of_job(_THIS_JOB), trials.c.ask_key == sa.bindparam("key")
 )
-_READ_ASK_KEY = sa.select(trials.c.ask_key).where(
-    trials_of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL
-)
-_READ_HOLDERS = sa.select(trials.c.holder).where(
+_READ_HOLD = sa.select(*trials.c["holder", "ask_key"]).where(
     trials_of_job(_THIS_JOB), trials.c.number == _THIS_TRIAL
 )
 _OPEN_TRIALS = sa.select(*trials.c["number", "holder", "lease_until"]).where(
@@ -109,7 +106,6 @@ class SqlStorage:
     many writers, and holds just the trials that it asked for.
     """
 
-    job_id: int
     refusal: str | None = None
     """Why this process may look at the study but not ask it."""
 
@@ -296,8 +292,7 @@ class _SqlTransaction:
         result = {name: plain(getattr(trial, name)) for name in _RESULT}
         self._update(trial.number, result | {"curve": trial.curve} | self._next_revision())
         if trial.curve:
-            this = {"job": self.storage.job_id, "trial": trial.number}
-            self.connection.execute(_DELETE_REPORTS, this)
+            self.connection.execute(_DELETE_REPORTS, self._this(trial.number))
         self.changes |= {"crashes": 0} | ({} if self.job.kind == "study" else {"error": None})
 
     def extend(self, n_trials: int, time_budget: float | None) -> None:
@@ -327,19 +322,18 @@ class _SqlTransaction:
 
     def _retire_ask_key(self, number: int) -> None:
         """Remember the ask that a trial is taken from, so that a repeat of it gets no other."""
-        this = {"job": self.storage.job_id, "trial": number}
-        ask_key = self.connection.scalar(_READ_ASK_KEY, this)
+        ask_key = self.connection.execute(_READ_HOLD, self._this(number)).one().ask_key
         _ask(self.storage.job_id, ask_key).remember(self.connection, number)
 
     def _holders(self, number: int) -> _Holders:
-        this = {"job": self.storage.job_id, "trial": number}
-        return _Holders.read(self.connection.scalar(_READ_HOLDERS, this))
+        return _Holders.read(self.connection.scalar(_READ_HOLD, self._this(number)))
+
+    def _this(self, number: int) -> dict[str, object]:
+        return {"job": self.storage.job_id, "trial": number}
 
     def _next_revision(self) -> dict[str, int]:
         self.changes["revision"] = self.job.revision + 1
         return {"revision": self.job.revision + 1}
 
     def _update(self, number: int, values: dict[str, object]) -> None:
-        self.connection.execute(
-            _UPDATE_TRIAL, {"job": self.storage.job_id, "trial": number} | values
-        )
+        self.connection.execute(_UPDATE_TRIAL, self._this(number) | values)

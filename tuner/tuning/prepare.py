@@ -16,8 +16,8 @@ from tuner.models.metrics import metric_named
 from tuner.models.rows import Rows
 from tuner.models.tasks import Task
 from tuner.study.planning import chosen_seed
-from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Inspection
+from tuner.tables.checks.leaks import copy_groups
 from tuner.tables.spelling import find_column
 from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning

@@ -14,8 +14,7 @@ from tuner.engine.arrays import Array, Mask
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.pruning import estimated
-from tuner.swarm.guide.gaussian_process import Posterior, TrainingSet, fit_kernel
-from tuner.swarm.guide.kernel import Kernel
+from tuner.swarm.guide.gaussian_process import Kernel, Posterior, TrainingSet, fit_kernel
 
 Acquisition = Callable[[Array], Array]
 """A function that rates rows of points, where higher is better. A rating below zero marks a point

@@ -55,39 +55,32 @@ class Attractors:
     """It is false where trainings are pruned, since the guide then takes long shots itself."""
 
 
+@dataclass(frozen=True)
 class Candidates:
     """The possible moves of one particle. `x` has a copy of its position for each move."""
 
-    def __init__(
-        self,
-        space: Space,
-        particles: Particles,
-        x: Array,
-        attractors: Attractors,
-        rate: Acquisition,
-        rng: np.random.Generator,
-    ) -> None:
-        self._space = space
-        self._particles = particles
-        self._x = x
-        self._rate = rate
-        self._rng = rng
-        self._own, self._leading, self._attractors = (
-            attractors.own,
-            np.atleast_2d(attractors.leading),
-            attractors,
-        )
+    space: Space
+    particles: Particles
+    x: Array
+    attractors: Attractors
+    rate: Acquisition
+    rng: np.random.Generator
+
+    @property
+    def _leader(self) -> Array:
+        """The position of the first move's leader."""
+        return np.asarray(np.atleast_2d(self.attractors.leading)[0])
 
     def groups(self, steps: Array) -> Iterator[Array]:
         """Yield groups of positions, each sorted best first. `steps` are drawn velocities."""
-        stall, rng = self._attractors.stall, self._rng
+        stall, rng = self.attractors.stall, self.rng
         if (
             stall >= _SWITCH_AFTER
             and rng.random() < _SWITCH_SHARE
             and (axes := self._switchable_axes())
         ):
             yield self._category_switches(steps, rng.choice(axes))
-        elif self._attractors.may_leap and stall >= _LEAP_AFTER and rng.random() < _LEAP_SHARE:
+        elif self.attractors.may_leap and stall >= _LEAP_AFTER and rng.random() < _LEAP_SHARE:
             yield self._leaps()
         yield _best_first(*self._refined_moves(steps))
 
@@ -95,34 +88,36 @@ class Candidates:
         self, steps: Array, confine: Callable[[Array], Array] = lambda moves: moves
     ) -> tuple[Array, Array]:
         """Return moves and variations of the best of them, with their ratings."""
-        x, rng, is_ordered = self._x, self._rng, self._space.is_ordered
+        x, rng, is_ordered = self.x, self.rng, self.space.is_ordered
         is_joining = rng.random((MOVES, 1)) < _JOINING_SHARE
-        steps = np.where(is_joining, self._leading - x, steps)
-        moves = self._particles.moved(x, steps + self._jitter(_JITTERED_AXES), rng)
+        steps = np.where(is_joining, self.attractors.leading - x, steps)
+        moves = self.particles.moved(x, steps + self._jitter(_JITTERED_AXES), rng)
         if not is_ordered.all():
             # Nothing lies between two categories, so they are inherited.
             draw = rng.random(x.shape)
             cases = [draw < _DRAWN_BELOW, is_joining | (draw < _LEADERS_BELOW), draw < _OWN_BELOW]
-            categories = np.select(cases, [rng.random(x.shape), self._leading, self._own], x)
+            categories = np.select(
+                cases, [rng.random(x.shape), self.attractors.leading, self.attractors.own], x
+            )
             moves = confine(np.where(is_ordered, moves, categories))
-        ratings = self._rate(moves)
+        ratings = self.rate(moves)
         for _ in range(_REFINEMENTS):
             promising = _best_first(moves, ratings)[:_REFINED_MOVES]
             bases = promising.repeat(MOVES // _REFINED_MOVES, axis=0)
             varied = confine(self._varied(bases, self._jitter(_REFINED_AXES), _REFINED_CATEGORIES))
             moves = np.concatenate([moves, varied])
-            ratings = np.concatenate([ratings, self._rate(varied)])
+            ratings = np.concatenate([ratings, self.rate(varied)])
         return moves, ratings
 
     def _is_active(self) -> Mask:
         """Mark the axes that are free, and active at the leader's position."""
-        is_active = self._space.point(self._leading[0]) != INACTIVE
-        return np.asarray(is_active & self._attractors.is_free)
+        is_active = self.space.point(self._leader) != INACTIVE
+        return np.asarray(is_active & self.attractors.is_free)
 
     def _switchable_axes(self) -> list[int]:
         """Return the leader's active axes that have more than one category."""
-        axes = np.flatnonzero(~self._space.is_ordered & self._is_active()).tolist()
-        return [axis for axis in axes if len(list(self._space.axes[axis].dimension.grid())) > 1]
+        axes = np.flatnonzero(~self.space.is_ordered & self._is_active()).tolist()
+        return [axis for axis in axes if len(list(self.space.axes[axis].dimension.grid())) > 1]
 
     def _category_switches(self, steps: Array, axis: int) -> Array:
         """Return moves that leave the leader's category on this axis.
@@ -130,13 +125,13 @@ class Candidates:
         Otherwise a category whose first trials were badly set would never be tuned as much as the
         leader's has been.
         """
-        dimension = self._space.axes[axis].dimension
-        [taken] = dimension.snap(self._leading[0, [axis]])
+        dimension = self.space.axes[axis].dimension
+        [taken] = dimension.snap(self._leader[[axis]])
         others = [unit for unit in dimension.grid() if unit != taken]
 
         def confine(moves: Array) -> Array:
             is_loyal = dimension.snap(moves[:, axis]) == taken
-            moves[is_loyal, axis] = self._rng.choice(others, is_loyal.sum())
+            moves[is_loyal, axis] = self.rng.choice(others, is_loyal.sum())
             return moves
 
         moves, ratings = self._refined_moves(steps, confine)
@@ -148,19 +143,23 @@ class Candidates:
         On a rough surface the best is partly luck, and the guide then rates highest its near copies
         and the far corners. Luckier settings lie in between, so here the guide gets little choice.
         """
-        rng, shape = self._rng, self._x.shape
-        bases = np.where(rng.random((MOVES, 1)) < _LEAPS_FROM_OWN_BEST, self._own, self._leading)
-        share = _LEAP_AXES / max(1, np.sum(self._space.is_ordered & self._is_active()))
+        rng, shape = self.rng, self.x.shape
+        bases = np.where(
+            rng.random((MOVES, 1)) < _LEAPS_FROM_OWN_BEST,
+            self.attractors.own,
+            self.attractors.leading,
+        )
+        share = _LEAP_AXES / max(1, np.sum(self.space.is_ordered & self._is_active()))
         leaps = _LEAP_SIZE * rng.standard_normal(shape) * (rng.random(shape) < share)
         moves = self._varied(bases, leaps, _LEAP_CATEGORIES)
-        ratings = self._rate(moves)
+        ratings = self.rate(moves)
         few = np.flatnonzero(ratings >= 0)[:_LEAP_MOVES]
         return _best_first(moves[few], ratings[few])
 
     def _varied(self, bases: Array, nudges: Array, redrawn_share: float) -> Array:
         """Return moves to `bases`, with numbers nudged and a share of the categories redrawn."""
-        x, rng, is_ordered = self._x, self._rng, self._space.is_ordered
-        moves = self._particles.moved(x, bases - x + nudges, rng)
+        x, rng, is_ordered = self.x, self.rng, self.space.is_ordered
+        moves = self.particles.moved(x, bases - x + nudges, rng)
         if is_ordered.all():
             return moves
         categories = np.where(rng.random(x.shape) < redrawn_share, rng.random(x.shape), bases)
@@ -168,7 +167,7 @@ class Candidates:
 
     def _jitter(self, share: float) -> Array:
         """Draw Gaussian nudges from fine to coarse, on about this share of the axes."""
-        rng, shape = self._rng, self._x.shape
+        rng, shape = self.rng, self.x.shape
         finest, coarsest = map(math.log, _JITTER_SIZES)
         scale = np.exp(rng.uniform(finest, coarsest, (MOVES, 1)))
         return scale * rng.standard_normal(shape) * (rng.random(shape) < share)

@@ -14,8 +14,7 @@ from scipy.special import ndtri
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.objectives import Front
 from tuner.swarm.guide.acquisition import LATEST_KEPT, OPEN_KEPT, REFIT_GROWTH, Acquisition
-from tuner.swarm.guide.gaussian_process import Posterior, TrainingSet, fit_kernel
-from tuner.swarm.guide.kernel import Kernel
+from tuner.swarm.guide.gaussian_process import Kernel, Posterior, TrainingSet, fit_kernel
 
 # It keeps only these observations and the latest, so a step's cost has a ceiling.
 _FIRST_KEPT, _FRONT_KEPT = 20, 50

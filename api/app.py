@@ -22,6 +22,7 @@ from tuner.jobs.queue import QueueWorker
 from tuner.jobs.results import LoadedModels
 from tuner.jobs.service import Service
 from tuner.jobs.studies import OpenStudies
+from tuner.store.credentials import Access
 from tuner.store.database import Database
 
 from . import datasets, jobs, keys, models, monitoring, rendering, studies, uploads
@@ -29,7 +30,7 @@ from .dashboard import job, lists, login, new_run
 from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
 from .rendering import warm_up
-from .security import Access, Gate, guard, is_loopback
+from .security import Gate, guard, is_loopback
 
 _GRACE_SECONDS = 10
 

@@ -11,11 +11,10 @@ from tuner.jobs.pages import StoredRuns
 from tuner.jobs.service import Service
 from tuner.jobs.studies import OpenStudies
 from tuner.jobs.views import Item, Page
+from tuner.store.credentials import Access
 from tuner.store.database import Database
 from tuner.store.records import LARGEST_ID
 from tuner.utils.access import Person
-
-from .security import Access
 
 _PAGE_SIZE = 100
 

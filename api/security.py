@@ -17,11 +17,11 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner.errors import InputError, NotFoundError, StoreError, blaming, unknown_name
-from tuner.store.credentials import Sessions, has_had_keys, holder_of
+from tuner.store.credentials import Access
 from tuner.store.database import Database
 from tuner.store.files import get_dataset
 from tuner.store.jobs import get_job
-from tuner.utils.access import ANYONE, TOKEN_HOLDER, Person
+from tuner.utils.access import ANYONE, Person
 
 from .problems import is_browsing, problem, refuse
 from .rendering import root_of
@@ -47,31 +47,6 @@ def changes_something(request: Request) -> bool:
     return request.method not in READS and not is_prediction
 
 
-class Access:
-    """Finds out who sent a request.
-
-    It asks the database each time, so that a new or revoked key counts at once.
-    """
-
-    def __init__(self, db: Database, token: str | None) -> None:
-        self._db, self.sessions = db, Sessions(db, token)
-        self._is_locked = token is not None
-
-    def is_locked(self) -> bool:
-        """Return whether callers need a key, as they do for good once one has been made."""
-        self._is_locked = self._is_locked or has_had_keys(self._db)
-        return self._is_locked
-
-    def person(self, request: Request) -> Person | None:
-        """Return the sender of a request, or None if a valid key is needed and missing."""
-        if not self.is_locked():
-            return ANYONE
-        token, cookie = _bearer(request), request.cookies.get(COOKIE)
-        if token is None:
-            return self.sessions.person(cookie) if cookie else None
-        return TOKEN_HOLDER if self.sessions.is_service_token(token) else holder_of(self._db, token)
-
-
 class Gate:
     """Middleware that refuses unknown callers before any body is read or any route runs."""
 
@@ -93,7 +68,8 @@ class Gate:
         person = None
         if request.scope["path"] not in _OPEN:
             try:
-                person = await run_in_threadpool(self._access.person, request)
+                shown = _bearer(request), request.cookies.get(COOKIE)
+                person = await run_in_threadpool(self._access.person, *shown)
             except StoreError as error:
                 return refuse(request, 503, str(error))
             if person is None:

@@ -31,7 +31,7 @@ def log_in(
 ) -> Response:
     reply = RedirectResponse("./" + then.lstrip("/"), 303)  # relative, so never to another site
     if state.access.is_locked():
-        if not (cookie := state.access.sessions.begin(token.strip())):
+        if not (cookie := state.access.begin_session(token.strip())):
             return page(request, "login.html", 401, then=then, is_wrong=True)
         is_secure = request.headers.get("origin", "").startswith("https:")
         reply.set_cookie(
@@ -49,7 +49,7 @@ def log_in(
 @router.post("/logout")
 def log_out(request: Request, state: State) -> Response:
     if cookie := request.cookies.get(COOKIE):
-        state.access.sessions.end(cookie)
+        state.access.end_session(cookie)
     reply = RedirectResponse("./login", 303)
     reply.set_cookie(COOKIE, max_age=0, path=_UNDER_THIS_PREFIX)
     return reply

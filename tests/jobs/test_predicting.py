@@ -31,7 +31,7 @@ WORDS = ["a", "B", "new", "=1+1", " c", "two\nlines", "Total", ""]
 @cache
 def loaded():
     model = tune(TRAINING, model="tree", n_trials=1, folds=2).model
-    return predicting.LoadedModel(model, [], None, None)
+    return predicting.LoadedModel(model, [], 0)
 
 
 def whole(file):

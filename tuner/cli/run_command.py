@@ -85,8 +85,8 @@ def run(
     from tuner.cli.summary import print_front, print_paragraphs
     from tuner.engine.space import Space
     from tuner.study.command.training import Command
-    from tuner.study.progress import run_trainings
     from tuner.study.training import Training
+    from tuner.study.trainings import Trainings
     from tuner.workers.thread_pool import ThreadPool
 
     program = Command(arguments, Space(settings.space), workers, settings.trial_timeout)
@@ -116,7 +116,7 @@ def run(
 
     def take_turn(is_shown: bool = True) -> str | None:
         pool = ThreadPool(training, workers)
-        return run_trainings(study._state, pool, prunes=settings.prune, is_shown=is_shown)
+        return Trainings(study._state, pool, prunes=settings.prune, is_shown=is_shown).run()
 
     is_interrupted = False
     try:

@@ -1,8 +1,8 @@
 """Predictions from a job's model, as the command line and REST give them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,6 @@ from tuner.tables.outline import Outline
 from tuner.tables.reading.grid import Grid, Source, as_arrow, in_batches_of
 from tuner.tables.spelling import match_columns
 from tuner.tables.table import read_grid
-from tuner.tuning.scores import Label
 
 _BATCH_CELLS, _FEWEST_BATCH_ROWS, _MOST_BATCH_ROWS = 1_000_000, 2000, 50_000
 _NUMBERS_AT_ONCE = 100_000
@@ -33,14 +32,12 @@ Outputs = dict[str, Values]
 """The fields of `Predictions` that have an entry for each row."""
 
 
-@dataclass(frozen=True)
-class LoadedModel:
-    """A model in memory, with its job's notes on it and its threshold for two classes."""
+class LoadedModel(NamedTuple):
+    """A model in memory, with its job's notes on it and about how many bytes it takes."""
 
     model: TableClassifier | TableRegressor
     notes: list[str]
-    threshold: float | None
-    positive_class: Label | None
+    size: int
 
 
 class Prediction:
@@ -158,12 +155,13 @@ class Prediction:
         return {"predictions": values, "low": low, "high": high}
 
     def _view(self, by_row: dict[str, list[object]]) -> Predictions:
-        loaded = self._loaded
+        model = self._loaded.model
         fields: dict[str, object] = {**by_row, "notes": self.notes}
-        if isinstance(loaded.model, TableClassifier):
-            threshold = loaded.threshold if self._threshold is None else self._threshold
-            fields |= {"classes": loaded.model.classes_.tolist(), "threshold": threshold}
-            fields["positive_class"] = loaded.positive_class
+        if isinstance(model, TableClassifier):
+            own = getattr(model, "threshold_", None)
+            fields["threshold"] = own if self._threshold is None else self._threshold
+            fields["classes"] = model.classes_.tolist()
+            fields["positive_class"] = getattr(model, "positive_class_", None)
         return Predictions.model_validate(fields)
 
 

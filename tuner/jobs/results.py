@@ -55,7 +55,7 @@ def stored_errors(db: Database, job_id: int) -> Errors | None:
 
 def load_model(db: Database, job_id: int) -> Model:
     """Load a job's model, or raise `ConflictError` if it has none that loads."""
-    return _of_job(db, job_id)[0].model
+    return _of_job(db, job_id).model
 
 
 class LoadedModels:
@@ -66,44 +66,37 @@ class LoadedModels:
 
     def __init__(self, db: Database, most_bytes: int) -> None:
         self._db = db
-        kept: LRUCache[Hashable, tuple[LoadedModel, int]]
-        kept = LRUCache(most_bytes, getsizeof=lambda entry: entry[1])
+        kept = LRUCache[Hashable, LoadedModel](most_bytes, getsizeof=lambda loaded: loaded.size)
         # With a condition, callers that want the same model wait for one load.
         keeping = cached(kept, key=lambda key, _: key, condition=threading.Condition())
-        self._kept = keeping(_call)
+        self._kept: Callable[[Hashable, Callable[[], LoadedModel]], LoadedModel]
+        self._kept = keeping(lambda key, load: load())
 
     def of_job(self, job_id: int) -> LoadedModel:
         key = job_id, model_state(self._db, job_id)
-        return self._kept(key, partial(_of_job, self._db, job_id))[0]
+        return self._kept(key, partial(_of_job, self._db, job_id))
 
     def published_as(self, name: str) -> LoadedModel:
         release_id = current_release(self._db, name)
-        advice = f"Publish a new job as {name!r}."
 
-        def load() -> tuple[LoadedModel, int]:
+        def load() -> LoadedModel:
             if not (content := read_release(self._db, release_id)):  # rolled back this moment
-                return self.published_as(name), 0
-            return _loaded(content, [], advice)
+                return self.published_as(name)
+            return _loaded(content, [], f"Publish a new job as {name!r}.")
 
-        return self._kept(release_id, load)[0]
-
-
-def _call(key: Hashable, load: Callable[[], tuple[LoadedModel, int]]) -> tuple[LoadedModel, int]:
-    return load()
+        return self._kept(release_id, load)
 
 
-def _of_job(db: Database, job_id: int) -> tuple[LoadedModel, int]:
+def _of_job(db: Database, job_id: int) -> LoadedModel:
     advice = f"Resume job {job_id} with one more trial to fit it again."
     return _loaded(model_file(db, job_id), job_view(db, job_id).model_notes, advice)
 
 
-def _loaded(content: bytes, notes: list[str], advice: str) -> tuple[LoadedModel, int]:
-    """Unpickle a model, and return it with an estimate of the bytes that it takes in memory."""
+def _loaded(content: bytes, notes: list[str], advice: str) -> LoadedModel:
     try:
         pickled = zlib.decompress(content)
         model: Model = joblib.load(io.BytesIO(pickled))  # only our own workers write these
     except Exception as error:
         reason = f"Its model does not load with the libraries installed here ({describe(error)})."
         raise ConflictError(f"{reason} {advice}") from None
-    cut = getattr(model, "threshold_", None), getattr(model, "positive_class_", None)
-    return LoadedModel(model, notes, *cut), _BYTES_FOR_A_PICKLED_BYTE * len(pickled)
+    return LoadedModel(model, notes, _BYTES_FOR_A_PICKLED_BYTE * len(pickled))

@@ -277,10 +277,10 @@ class Service:
     def add_key(self, name: str, role: Role = "member") -> NewKeyView:
         with blaming("name"):
             key, token = credentials.add_key(self.db, name, role, self.retry_key)
-        return NewKeyView(**vars(key), token=token)
+        return NewKeyView(**key, token=token)
 
     def keys(self) -> list[KeyView]:
-        return [KeyView(**vars(key)) for key in credentials.list_keys(self.db)]
+        return list(map(KeyView.model_validate, credentials.list_keys(self.db)))
 
     def revoke_key(self, name: str) -> None:
         credentials.revoke_key(self.db, name, self.retry_key)

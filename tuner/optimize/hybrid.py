@@ -8,7 +8,6 @@
 4. The last of the budget polishes the best solution.
 """
 
-import contextlib
 import itertools
 import math
 import statistics
@@ -19,7 +18,7 @@ from scipy.stats import qmc
 from tuner.engine.arrays import Array
 from tuner.engine.plan import Plan
 from tuner.optimize.coordinate_search import coordinate_search
-from tuner.optimize.function import ROUNDING, Batch, BudgetedFunction, Solution, Stopped
+from tuner.optimize.function import ROUNDING, Batch, BudgetedFunction, Solution
 from tuner.optimize.local_search import QUICK, THOROUGH, local_search
 from tuner.optimize.ma_es import MAES
 from tuner.swarm.penalty import exchange_rate
@@ -50,13 +49,7 @@ _INFEASIBLE_SHARE, _WEIGHT_STEP, _WEIGHT_RANGE = 0.6, 1.3, 1e30
 otherwise. So the population straddles a constraint, and can slide along it."""
 
 
-def hybrid_search(function: BudgetedFunction, plan: Plan) -> None:
-    """Search until the budget is used up or a stop rule is met. The result is `function.best`."""
-    with contextlib.suppress(Stopped):
-        _HybridSearch(function, plan).run()
-
-
-class _HybridSearch:
+class HybridSearch:
     """The state of one hybrid search, whose schedule is in `run`."""
 
     def __init__(self, function: BudgetedFunction, plan: Plan) -> None:
@@ -68,6 +61,7 @@ class _HybridSearch:
         """The best solution after the latest local search that converged within its budget."""
 
     def run(self) -> None:
+        """Search until the function raises `Stopped`. The result is then its `best`."""
         samples = self._initial_sample()
         elite = [s for s in samples[: len(samples) // 4] if s.violation == samples[0].violation]
         self._noise = self._measure_noise(elite)

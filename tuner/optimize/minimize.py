@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -16,8 +17,8 @@ from tuner.engine.plan import MOST_TRIALS, Plan, RuleStop
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.values import Json
 from tuner.errors import InputError
-from tuner.optimize.function import Batch, BoundedFunction, BudgetedFunction
-from tuner.optimize.hybrid import hybrid_search
+from tuner.optimize.function import Batch, BoundedFunction, BudgetedFunction, Stopped
+from tuner.optimize.hybrid import HybridSearch
 from tuner.study.planning import make_plan, warn_if_unstable
 from tuner.study.state import StudyState
 from tuner.swarm.classic import ClassicSwarm
@@ -128,7 +129,8 @@ def minimize(
     with function.evaluator(workers) as evaluate:
         budgeted = BudgetedFunction(plan, evaluate, callback, seconds, history)
         if method == "hybrid":
-            hybrid_search(budgeted, plan)
+            with suppress(Stopped):
+                HybridSearch(budgeted, plan).run()
         else:
             optimizer = _GuidedSwarm(plan, function) if plan.swarm.guide else ClassicSwarm(plan)
             velocities = _run_swarm(optimizer, budgeted)

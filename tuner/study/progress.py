@@ -10,20 +10,14 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from tuner.engine.trial import Trial
 from tuner.errors import printable
-from tuner.study.loop import Hooks, commonest_failure
 from tuner.study.state import AskAndTell
-from tuner.study.trainings import MOST_FIRST_FAILURES, Trainings
 from tuner.utils.rounding import counted, score_text
-from tuner.workers.calls import Workers
 
 _LOG_SECONDS = 10.0
 """The least time between two updates in a log, which keeps every line."""
 _NOTEBOOK_SECONDS = 0.2
 """The least time between two updates in Jupyter, which drops a flood of output."""
-_TRAINING_SECONDS = 0.5
-"""The least time between two readings of a study, which on a service take requests."""
 
 
 class ProgressBar:
@@ -111,39 +105,6 @@ class ProgressBar:
         if now - self._said_at >= pause or is_last:
             self._said_at, self._said_of = now, done
             self.say(", ".join(parts))
-
-
-def run_trainings(
-    study: AskAndTell,
-    workers: Workers,
-    n_trials: float = math.inf,
-    timeout: float | None = None,
-    prunes: bool = True,
-    is_shown: bool = True,
-) -> str | None:
-    """Run a study's trainings under a progress bar. Return a message if they all failed."""
-    updated_at = -math.inf
-
-    def update() -> None:
-        nonlocal updated_at
-        if time.monotonic() > updated_at + _TRAINING_SECONDS:
-            updated_at = time.monotonic()
-            bar.update(study)
-
-    def on_trial(trial: Trial) -> None:
-        if trial.error:
-            bar.log(f"Trial {trial.number} failed. {trial.error}")
-        update()
-
-    trainings = Trainings(
-        study, workers, n_trials, timeout, prunes, Hooks(on_trial, on_tick=update)
-    )
-    with ProgressBar(next(iter(study.plan.objectives.names), "score"), is_shown) as bar:
-        trainings.run()
-    if not (failures := trainings.first_failures):
-        return None
-    stopped = ", so no more were run" * (len(failures) >= MOST_FIRST_FAILURES)
-    return f"Every trial failed{stopped}. {commonest_failure(failures)}"
 
 
 def _as_html(share: float, text: str) -> dict[str, str]:

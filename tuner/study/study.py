@@ -222,8 +222,8 @@ class Study:
         progress : bool, default True
             Show a progress bar, and each failure.
         """
-        from tuner.study.progress import run_trainings
         from tuner.study.training import Training, by_keywords, place_training
+        from tuner.study.trainings import Trainings
 
         most = math.inf if n_trials is None else checks.whole("n_trials", n_trials, least=1)
         size = None if workers is None else checks.whole("workers", workers, least=1)
@@ -234,7 +234,7 @@ class Study:
         if progress and not (n_trials or plan.n_trials or plan.time_budget):
             print("Without n_trials or time_budget, it runs until Ctrl-C.", file=sys.stderr)
         placed = place_training(training, size or (1 if timeout else None), cluster)
-        if message := run_trainings(self._state, placed, most, timeout, prune, progress):
+        if message := Trainings(self._state, placed, most, timeout, prune, progress).run():
             warnings.warn(message, stacklevel=2)
         elif n_trials and self.trials_done == before and self.stop_reason == "n_trials":
             warnings.warn("The study has no trial left. `extend` allows more.", stacklevel=2)

@@ -8,17 +8,20 @@ its turn as folds do in `loop`. With one worker, the trials are those of a plain
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tuner.engine.trial import Outcome, Trial
 from tuner.errors import ConflictError, InputError, TunerError
-from tuner.study.loop import Hooks
+from tuner.study.loop import commonest_failure
+from tuner.study.progress import ProgressBar
 from tuner.study.state import AskAndTell
 from tuner.study.training import Step, Training
 from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
 
-MOST_FIRST_FAILURES = 20
+_MOST_FIRST_FAILURES = 20
 """If this many trials fail before any ends otherwise, the run stops to spare the budget."""
+_SHOW_SECONDS = 0.5
+"""The least time between two updates of the bar, which on a service take requests."""
 _STUDY_POLL_SECONDS = 1.0
 """The time between checks for a cancel or a lost trial, each of which may take a request."""
 
@@ -32,10 +35,10 @@ class Trainings:
     n_trials: float = math.inf
     timeout: float | None = None
     prunes: bool = True
-    hooks: Hooks = field(default_factory=Hooks)
+    is_shown: bool = True
 
     def __post_init__(self) -> None:
-        self.first_failures: list[Trial] | None = []
+        self._first_failures: list[Trial] | None = []
         """The failed trials while all have failed, and None once one has ended otherwise."""
         self._open: set[int] = set()
         self._latest_steps: dict[int, Step] = {}
@@ -43,17 +46,23 @@ class Trainings:
         """Open trials that were stopped through no fault of theirs, and so have no result."""
         self._asked, self._is_asking = 0, True
         self._is_cancelled = False
-        self._polled_at = time.monotonic()
+        self._polled_at, self._shown_at = time.monotonic(), -math.inf
+        self._bar = ProgressBar(
+            next(iter(self.study.plan.objectives.names), "score"), self.is_shown
+        )
         self._study_error: TunerError | None = None
         self.workers.on_check_in = self._on_step
 
-    def run(self) -> None:
-        """Run until no trial is left. After Ctrl-C or a cancel, the open ones are released."""
+    def run(self) -> str | None:
+        """Run until no trial is left, and return a message if they all failed.
+
+        After Ctrl-C or a cancel, the open trials are released.
+        """
         try:
-            with self.workers:
+            with self._bar, self.workers:
                 self._ask()
                 while (self._open or self._is_asking) and not self._is_cancelled:
-                    self.hooks.on_tick()
+                    self._show()
                     ended = self.workers.collect(POLL_SECONDS)
                     if self._study_error:
                         raise self._study_error
@@ -65,6 +74,15 @@ class Trainings:
             with suppress(TunerError):  # they also go back once this process has ended
                 for number in self._open:
                     self._release(number)
+        if not (failures := self._first_failures):
+            return None
+        stopped = ", so no more were run" * (len(failures) >= _MOST_FIRST_FAILURES)
+        return f"Every trial failed{stopped}. {commonest_failure(failures)}"
+
+    def _show(self) -> None:
+        if time.monotonic() > self._shown_at + _SHOW_SECONDS:
+            self._shown_at = time.monotonic()
+            self._bar.update(self.study)
 
     def _ask(self) -> None:
         while self._is_asking and self.workers.idle > 0:
@@ -111,7 +129,9 @@ class Trainings:
         else:
             with suppress(ConflictError):
                 self._count(trial := self.study.tell(number, result))
-                self.hooks.on_trial(trial)
+                if trial.error:
+                    self._bar.log(f"Trial {number} failed. {trial.error}")
+                self._show()
         self._open.remove(number)
 
     def _release(self, number: int) -> None:
@@ -119,11 +139,11 @@ class Trainings:
             self.study.release(number)
 
     def _count(self, trial: Trial) -> None:
-        if self.first_failures is None or trial.status != "failed":
-            self.first_failures = None
+        if self._first_failures is None or trial.status != "failed":
+            self._first_failures = None
         else:
-            self.first_failures.append(trial)
-            self._is_asking &= len(self.first_failures) < MOST_FIRST_FAILURES
+            self._first_failures.append(trial)
+            self._is_asking &= len(self._first_failures) < _MOST_FIRST_FAILURES
 
     def _poll_study(self) -> None:
         """Notice a cancel or a lost trial, also while the trainings report nothing."""

@@ -23,11 +23,11 @@ from tuner.tables.columns.inference import (
     check_formulas,
     read_as,
     read_words,
+    survey,
     takes_points_plainly,
     type_columns,
 )
 from tuner.tables.columns.numbers import LARGEST_PLAUSIBLE, ExtremeValues
-from tuner.tables.columns.survey import survey
 from tuner.tables.drift import Drift, Range, ranges_of
 from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Grid, Source

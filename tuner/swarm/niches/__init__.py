@@ -5,7 +5,6 @@ second best, and a blend needs good members of several kinds. So here each niche
 guide of its own, and a share of the effort that follows its rank.
 
     niche.py     what has been learned of one space, and where its next trial may go
-    effort.py    which niche gets the next trial
-    fidelity.py  when trials move on to more rows
+    effort.py    which niche gets the next trial, and when trials move on to more rows
     sampler.py   the order in which proposals are tried, and a particle's step within a niche
 """

@@ -1,11 +1,12 @@
-"""How the effort of a search is shared among its niches.
+"""How the effort of a search is shared among its niches, and when its fidelity grows.
 
-In both functions, `ranked` holds the niches that have a leader, with the best first.
+In each function, `ranked` holds the niches that have a leader, with the best first.
 """
 
 import math
 from statistics import fmean
 
+from tuner.engine.plan import Plan
 from tuner.swarm.niches.niche import Niche
 
 _CONTENDERS = 3
@@ -19,6 +20,13 @@ _PATIENCE_PER_AXIS = 2
 """This many trials without a gain, for each of a niche's axes, halve its share."""
 _TRIAL_OVERHEAD = 0.25
 """Proposing and storing a trial counts as this share of an average trial's time."""
+
+_GROWTH = 3
+_SPENT_BEFORE_GROWTH = 4
+"""The fidelity grows once the trials so far have taken this many times as long as one trial at the
+higher fidelity would."""
+_SEARCH_TIME_SHARE = 0.55
+"""A trial at the higher fidelity must be expected to end within this share of the time budget."""
 
 
 def deferred_niches(ranked: list[Niche], elapsed: float, time_budget: float | None) -> list[Niche]:
@@ -42,3 +50,20 @@ def niches_by_turn(ranked: list[Niche], pending: list[Niche], *, by_time: bool) 
         return (niche.n_trials + pending.count(niche) + 1) * trial_cost / share
 
     return sorted(ranked, key=effort_per_share)
+
+
+def next_fidelity(plan: Plan, current: int, ranked: list[Niche], elapsed: float) -> int:
+    """Return the fidelity of the next trial: `current`, or a few times that if the time allows.
+
+    Without a time budget, the fidelity never grows.
+    """
+    if not (plan.fidelity and plan.time_budget and ranked and (leader := ranked[0].leader)):
+        return current
+    axis = next(axis for axis in plan.space.axes if axis.name == plan.fidelity)
+    highest = axis.dimension.value(1)
+    # Go straight to the highest where the step after this one would be a short one.
+    higher = highest if 1.5 * _GROWTH * current > highest else _GROWTH * current
+    seconds = (leader.seconds or 0) * higher / leader.params[plan.fidelity]
+    is_due = sum(niche.seconds for niche in ranked) >= _SPENT_BEFORE_GROWTH * seconds
+    is_in_time = elapsed + seconds <= _SEARCH_TIME_SHARE * plan.time_budget
+    return int(higher) if is_due and is_in_time else current

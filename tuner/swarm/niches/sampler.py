@@ -10,8 +10,7 @@ from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.swarm.guide.candidates import MOVES, Attractors, Candidates
-from tuner.swarm.niches.effort import deferred_niches, niches_by_turn
-from tuner.swarm.niches.fidelity import next_fidelity
+from tuner.swarm.niches.effort import deferred_niches, next_fidelity, niches_by_turn
 from tuner.swarm.niches.niche import Niche
 from tuner.swarm.sampler import Proposal, Swarm, proposals_at
 

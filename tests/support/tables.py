@@ -12,7 +12,7 @@ from tuner.tables.options import ReadingOptions
 from tuner.tables.reading.grid import Source
 from tuner.tables.table import read_table
 from tuner.tuning.fitting import TableEvaluator
-from tuner.tuning.job import Result, run_steps
+from tuner.tuning.job import run_steps
 from tuner.tuning.out_of_fold import InMemory
 from tuner.tuning.prepare import prepare
 from tuner.tuning.resources import Listener, Resources
@@ -60,7 +60,7 @@ def run(job, study=None, workers=None, storage=None, earlier=None, listener=None
     """The job's steps, of whose time budget so many seconds are `spent` already."""
     study, workers = study or StudyState(job.plan), workers or InProcess(TableEvaluator(job))
     storage, began = InMemory() if storage is None else storage, time.monotonic() - spent
-    earlier, listener = earlier or Result(), listener or Listener()
+    listener = listener or Listener()
     return run_steps(job, study, workers, storage, earlier, Resources(), listener, began)
 
 

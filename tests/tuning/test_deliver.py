@@ -10,10 +10,10 @@ import pytest
 
 from tests.support.tables import prepared, run
 from tuner.study.state import StudyState
+from tuner.tuning.finished import Result
 from tuner.tuning.fitting import TableEvaluator
-from tuner.tuning.job import Result
 from tuner.tuning.out_of_fold import InMemory
-from tuner.tuning.report import Summary
+from tuner.tuning.report import Report, Summary
 from tuner.workers.calls import InProcess
 
 ROWS, HOUR = 20_000, 3600
@@ -37,6 +37,9 @@ class Searched:
         if math.isfinite(seconds_left):
             job = replace(job, plan=replace(job.plan, time_budget=HOUR))
         spent = max(0, HOUR - seconds_left)
+        if earlier:  # a stored job knows its result by the report of it
+            known = {"verdict": earlier.verdict, "warnings": earlier.warnings}
+            earlier = Report.model_construct(**dict(earlier.summary), **known)
         return run(job, study, Changing(TableEvaluator(job)), self.storage, earlier, spent=spent)
 
 
@@ -93,7 +96,7 @@ def test_a_model_is_delivered_from_as_many_rows_as_can_be_had(
 def test_a_model_is_never_traded_for_one_from_fewer_rows(
     slow, seconds_left, fits_in_memory, earlier_rows, fitted_rows
 ):
-    earlier = Result(summary=Summary(model_rows=earlier_rows))
+    earlier = Result(None, Summary(model_rows=earlier_rows))
     result = slow.deliver(seconds_left, earlier, failing(lambda _, rows: rows > fits_in_memory))
     assert (result and result.summary.model_rows) == fitted_rows
 

@@ -11,15 +11,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy.sparse
 import sklearn
 from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
-from sklearn.utils.validation import _check_method_params
 
 from tuner.engine.arrays import Indices, Split
 from tuner.engine.trial import Measurement, Trial
@@ -126,7 +126,7 @@ class SearchEvaluator(MeanOverFolds):
     def fit(self, params: Params, fold: int) -> FoldModel:
         model, train = self.configured(params), self.splits[fold][0]
         if not self.fixed_steps:
-            fit_params = _check_method_params(self.X, self.fit_params, train)
+            fit_params = self._take(self.fit_params, train)
             model.fit(self._rows(model, train, train), *self._labels(train), **fit_params)
             return FoldModel(model, fold)
         head = self._fitted_head(model, fold, train)
@@ -146,8 +146,7 @@ class SearchEvaluator(MeanOverFolds):
             model, X = model[self.fixed_steps :], copy.deepcopy(head.test)
         else:
             X = self._rows(model, rows, train)
-        score_params = _check_method_params(self.X, self.score_params, rows)
-        return self.scorer(model, X, *self._labels(rows), **score_params)
+        return self.scorer(model, X, *self._labels(rows), **self._take(self.score_params, rows))
 
     @contextmanager
     def callers_settings(self) -> Iterator[None]:
@@ -174,6 +173,15 @@ class SearchEvaluator(MeanOverFolds):
             raise ValueError("A precomputed kernel or distance matrix must be a square array.")
         return _safe_indexing(_safe_indexing(self.X, rows), train, axis=1)
 
+    def _take(self, params: Params, rows: Indices) -> Params:
+        """Select these rows of each parameter that has one entry for each row, as weights do."""
+        return {
+            name: _safe_indexing(indexable(value)[0], rows)
+            if _length(value) == _length(self.X)
+            else value
+            for name, value in params.items()
+        }
+
     def _labels(self, rows: Indices) -> tuple[Data, ...]:
         return () if self.y is None else (_safe_indexing(self.y, rows),)
 
@@ -197,6 +205,16 @@ def _number(score: Data) -> float:
     if not isinstance(score, numbers.Real):
         raise UsageError(f"scoring must return a number, got {score!r}.")
     return float(score)
+
+
+def _length(value: Data) -> int | None:
+    if isinstance(value, str | bytes | Mapping) and not scipy.sparse.issparse(value):
+        return None
+    if shape := getattr(value, "shape", None):
+        return int(shape[0])
+    if hasattr(value, "__array__"):
+        return next(iter(np.asarray(value).shape), None)
+    return len(value) if isinstance(value, list | tuple | range) else None
 
 
 def _transform(head: Pipeline, X: Data) -> Data:

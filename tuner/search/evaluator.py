@@ -1,4 +1,4 @@
-"""Fitting and scoring an estimator on one fold, with the scorers and arguments of a search."""
+"""Fitting and scoring an estimator on one fold, and gathering the folds in `cv_results_`."""
 
 import copy
 import inspect
@@ -7,12 +7,13 @@ import numbers
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse
 import sklearn
+from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
@@ -21,7 +22,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
 from tuner.engine.arrays import Indices, Split
-from tuner.engine.trial import Measurement
+from tuner.engine.trial import Measurement, Trial
 from tuner.engine.values import Json, Params
 from tuner.errors import InputError
 from tuner.study.folds import Data, MeanOverFolds, size_in_bytes
@@ -172,9 +173,6 @@ class SearchEvaluator(MeanOverFolds):
             raise ValueError("A precomputed kernel or distance matrix must be a square array.")
         return _safe_indexing(_safe_indexing(self.X, rows), train, axis=1)
 
-    def _labels(self, rows: Indices) -> tuple[Data, ...]:
-        return () if self.y is None else (_safe_indexing(self.y, rows),)
-
     def _take(self, params: Params, rows: Indices) -> Params:
         """Select these rows of each parameter that has one entry for each row, as weights do."""
         return {
@@ -183,6 +181,9 @@ class SearchEvaluator(MeanOverFolds):
             else value
             for name, value in params.items()
         }
+
+    def _labels(self, rows: Indices) -> tuple[Data, ...]:
+        return () if self.y is None else (_safe_indexing(self.y, rows),)
 
 
 _Traceback = str
@@ -206,14 +207,6 @@ def _number(score: Data) -> float:
     return float(score)
 
 
-def _transform(head: Pipeline, X: Data) -> Data:
-    # Step by step, because a pipeline that ends in a stateless step does not count as fitted.
-    for _, step in head.steps:
-        if step is not None and not isinstance(step, str):  # "passthrough"
-            X = step.transform(X)
-    return X
-
-
 def _length(value: Data) -> int | None:
     if isinstance(value, str | bytes | Mapping) and not scipy.sparse.issparse(value):
         return None
@@ -222,6 +215,14 @@ def _length(value: Data) -> int | None:
     if hasattr(value, "__array__"):
         return next(iter(np.asarray(value).shape), None)
     return len(value) if isinstance(value, list | tuple | range) else None
+
+
+def _transform(head: Pipeline, X: Data) -> Data:
+    # Step by step, because a pipeline that ends in a stateless step does not count as fitted.
+    for _, step in head.steps:
+        if step is not None and not isinstance(step, str):  # "passthrough"
+            X = step.transform(X)
+    return X
 
 
 def named_scorers(estimator: BaseEstimator, scoring: Scoring) -> dict[str, Scorer] | None:
@@ -241,13 +242,9 @@ def is_built_in(scoring: Scoring) -> bool:
     return scoring is None or isinstance(scoring, str)
 
 
-def is_routing() -> bool:
-    return bool(get_config()["enable_metadata_routing"])
-
-
 def route(search: BaseEstimator, scorers: list[Scorer], params: Params) -> tuple[Params, ...]:
     """Split `params` into those for the estimator's fit, for the scorer and for the splitter."""
-    if is_routing():
+    if get_config()["enable_metadata_routing"]:
         routed = process_routing(search, "fit", **params)
         return dict(routed.estimator.fit), dict(routed.scorer.score), dict(routed.splitter.split)
     for_fit = {name: value for name, value in params.items() if name != "groups"}
@@ -269,3 +266,60 @@ def _takes_weights(scorer: Scorer) -> bool:
     # Before scikit-learn 1.7 they do not tell, so ask what they wrap.
     wrapped = getattr(getattr(scorer, "_estimator", None), "score", scorer)
     return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", wrapped)).parameters
+
+
+def fold_details(trial: Trial) -> list[Json]:
+    """Return the times and further scores that were recorded for each of a trial's folds."""
+    return list((trial.details or {}).get("folds", []))
+
+
+def cv_results(trials: list[Trial], n_splits: int, error_score: float) -> Json:
+    """Return `cv_results_` for these trials, at least one of which must be complete."""
+    status = np.array([trial.status for trial in trials], dtype=object)
+    example = fold_details(next(trial for trial in trials if trial.status == "complete"))[0]
+    results: Json = {}
+    for name in ("fit_time", "score_time"):
+        times = [[fold[name] for fold in fold_details(trial)] or [0.0] for trial in trials]
+        results[f"mean_{name}"] = np.array([np.mean(row) for row in times])
+        results[f"std_{name}"] = np.array([np.std(row) for row in times])
+    for name in dict.fromkeys(name for trial in trials for name in trial.params):
+        results[f"param_{name}"] = _param_column(trials, name)
+    results["params"] = [dict(trial.params) for trial in trials]
+
+    for metric in example.get("test", [None]):
+        for side in ("test", "train") if "train" in example else ("test",):
+            table = np.full((len(trials), n_splits), np.nan)
+            table[status == "failed"] = error_score
+            for row, trial in zip(table, trials, strict=True):
+                row[trial.folds] = _scores(trial, side, metric)
+            key = f"{side}_{metric or 'score'}"
+            results |= {f"split{fold}_{key}": table[:, fold] for fold in range(n_splits)}
+            means = results[f"mean_{key}"] = np.array([np.mean(row) for row in table])
+            with np.errstate(invalid="ignore"):  # an infinite error_score
+                results[f"std_{key}"] = table.std(axis=1)
+            if side == "test":
+                standing = np.where((status == "complete") & ~np.isnan(means), -means, np.inf)
+                results[f"rank_{key}"] = rankdata(standing, method="min").astype(np.int32)
+    return results | {"status": status, "pruned": status == "pruned"}
+
+
+def _scores(trial: Trial, side: str, metric: str | None) -> list[float]:
+    if side == "test" and metric is None:
+        return trial.fold_scores
+    scores = [fold[side] for fold in fold_details(trial)]
+    # A stored NaN comes back as the text "nan".
+    return [float(score if metric is None else score[metric]) for score in scores]
+
+
+def _param_column(trials: list[Trial], name: str) -> np.ma.MaskedArray:
+    """Return a parameter's values, masked where it is inactive and numeric if all are."""
+    values = {row: trial.params[name] for row, trial in enumerate(trials) if name in trial.params}
+    dtype = np.dtype(object)
+    with suppress(ValueError):
+        together = np.array(list(values.values()))
+        if together.ndim == 1 and together.dtype.kind != "U":
+            dtype = together.dtype
+    column = np.ma.MaskedArray(np.empty(len(trials), dtype), mask=np.ones(len(trials), bool))
+    for row, value in values.items():
+        column[row] = value
+    return column

@@ -17,8 +17,8 @@ from tuner.models.rows import Rows
 from tuner.models.scorers import Scorer
 from tuner.models.tasks import Task
 from tuner.study.planning import chosen_seed
-from tuner.tables.checks.copies import copy_groups
 from tuner.tables.checks.inspection import Inspection
+from tuner.tables.checks.leaks import copy_groups
 from tuner.tables.reading.grid import Source
 from tuner.tables.spelling import find_column, match_columns
 from tuner.tables.table import Table

@@ -1,4 +1,4 @@
-"""Fits AutoGluon or FLAML once, for `benchmarks.unseen_rows`.
+"""Fits AutoGluon or FLAML once, for `benchmarks.unseen_rows` and `benchmarks.own_metrics`.
 
 They need pandas 2, so this runs in an environment of their own and imports nothing of ours:
 
@@ -21,6 +21,8 @@ Fitted = tuple[Predict, Callable[[], int]]
 """How it predicts, and how to learn its size in bytes."""
 
 _AUTOGLUON_METRICS = {"roc_auc": "roc_auc", "neg_log_loss": "log_loss", "r2": "rmse"}
+_KINDS = {"roc_auc": "binary", "pinball": "quantile"}
+_KINDS |= dict.fromkeys(["neg_log_loss", "quadratic_kappa"], "multiclass")
 _BEST_QUALITY = {
     "presets": "best_quality",
     "dynamic_stacking": False,
@@ -34,10 +36,9 @@ def autogluon(
 ) -> Fitted:
     from autogluon.tabular import TabularPredictor
 
-    kind = {"r2": "regression", "roc_auc": "binary"}.get(metric, "multiclass")
-    predictor = TabularPredictor(
-        target, kind, _AUTOGLUON_METRICS[metric], str(folder / "model"), verbosity=0
-    )
+    kind, name = _KINDS.get(metric, "regression"), _AUTOGLUON_METRICS.get(metric, metric)
+    levels = {"quantile_levels": [0.9]} if kind == "quantile" else {}
+    predictor = TabularPredictor(target, kind, name, str(folder / "model"), verbosity=0, **levels)
     predictor.fit(train, time_limit=seconds, num_cpus=2, **(_BEST_QUALITY if is_best else {}))
 
     def size() -> int:
@@ -45,9 +46,9 @@ def autogluon(
         predictor.save_space()
         return int(predictor.disk_usage())
 
-    if metric == "r2":
-        return lambda rows: predictor.predict(rows).to_frame(), size
-    return predictor.predict_proba, size
+    if metric in ("roc_auc", "neg_log_loss"):
+        return predictor.predict_proba, size
+    return lambda rows: pd.DataFrame(predictor.predict(rows)), size
 
 
 def flaml(train: pd.DataFrame, target: str, metric: str, seconds: float) -> Fitted:

@@ -20,7 +20,7 @@ from tuner.api.app import create_app
 from tuner.cli.main import app_for
 from tuner.engine.plan import StopReason
 from tuner.jobs.limits import Limits
-from tuner.models.families import FAMILY_NAMES
+from tuner.models.families import FAMILY_NAMES, GLM
 from tuner.store.database import Database
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -114,7 +114,7 @@ def options_in(names):
 
 
 def test_the_manual_lists_every_family_stop_reason_and_setting_of_the_swarm():
-    assert listed("models.md", "Name") == set(FAMILY_NAMES)
+    assert listed("models.md", "Name") == {*FAMILY_NAMES, GLM}
     assert listed("python.md", "`stop_reason`") == set(get_args(StopReason))
     assert listed("swarm.md", "Setting") == set(inspect.signature(SwarmSettings).parameters)
 

@@ -77,7 +77,7 @@ def test_tune_takes_a_family_of_an_estimator_that_is_defined_on_the_spot():
     [
         (Family(regressor=Lasso, space=ALPHA), True, "no estimator for classification"),
         (Family(regressor=Lasso, space={"alfa": Float(0, 1)}), False, "Did you mean 'alpha'"),
-        (Family(regressor=Lasso), False, "no parameters"),
+        (Family(regressor=Lasso), False, "no ranges of its own"),
         (Family(regressor=Lasso, space=ALPHA, fixed={"beta": 1}), False, "cannot be made"),
         (Family(OutputCodeClassifier(KNeighborsClassifier()), space=ALPHA), True, "predict_proba"),
         (Family(regressor=Lasso, space=ALPHA, name="tree"), False, "is taken"),

@@ -144,3 +144,13 @@ def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     assert len(re.findall(r"\| penguins \| [^|]+ \| 0\.[89]\d+ \|", coverage)) == 3
     monkeypatch.setattr("benchmarks.portfolio._POOLS", {"svm": portfolio._POOLS["svm"]})
     assert re.search(r"\| svm \| \{'C'", printed("portfolio", "--count", "2", "--jobs", "1"))
+
+
+def test_the_benchmark_of_metrics_prints_its_table(tmp_path, monkeypatch, capsys):
+    (tmp_path / "tables").mkdir()
+    shutil.copy(PENGUINS, tmp_path / "tables" / "wine_quality.csv")
+    (tmp_path / "tables" / "tasks.json").write_text('{"wine_quality": {"target": "year"}}')
+    words = [str(tmp_path), "--metrics", "quadratic_kappa", "--seconds", "0.5"]
+    monkeypatch.setattr(sys, "argv", ["own_metrics", *words])
+    importlib.import_module("benchmarks.own_metrics").main()
+    assert re.search(r"\| wine_quality \| [\d.]+ \| [\d.]+ \|", capsys.readouterr().out)

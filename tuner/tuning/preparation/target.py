@@ -66,7 +66,8 @@ def usable_rows(
                 check(frame[name], table.kinds[name])
             if zeros := (frame[name] == 0).sum():
                 message = f"{zeros} rows have a {name!r} of 0 and were left out."
-                warnings.append(JobWarning(code=f"zero_{option}", message=message, columns=[name]))
+                code = "zero_weight" if option == "weight" else "zero_exposure"
+                warnings.append(JobWarning(code=code, message=message, columns=[name]))
     return labelled_rows(table, target, weight, exposure), warnings
 
 

@@ -167,14 +167,21 @@ def list_slices(service: CallersService, job: int, by: str) -> Page[Slice]:
         return Page(items=service.slices(job, by))
 
 
-@router.get("/{job}/code", response_class=Response, responses={200: {"content": {_PYTHON: {}}}})
-def download_code(service: CallersService, job: int) -> Response:
+@router.get(
+    "/{job}/code", response_class=Response, responses={200: {"content": {_PYTHON: {}, _BINARY: {}}}}
+)
+def download_code(
+    service: CallersService, job: int, format: Literal["py", "zip"] = "py"
+) -> Response:
     """Download a script that trains the model again, without swarm-tuner.
 
-    Where pandas alone would misread the job's file, the script's `TABLE` names the file that
-    `code/table` returns.
+    The zip file has the short script, its helpers and any table that it needs. `py` joins the
+    script and its helpers into one file, and `code/table` returns that table.
     """
-    return download(service.script(job).text, f"train-{job}.py", _PYTHON)
+    script, name = service.script(job), f"train-{job}"
+    if format == "zip":
+        return download(script.zipped(f"{name}.py"), f"{name}.zip", _BINARY)
+    return download(script.joined(), f"{name}.py", _PYTHON)
 
 
 @router.get(

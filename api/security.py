@@ -31,7 +31,7 @@ READS = ("GET", "HEAD", "OPTIONS")
 
 _OPEN = ("/healthz", "/login", "/logout")
 _PREDICT = re.compile(r"/api/v1/(jobs|models)/[^/]+/predict")
-_DOWNLOAD = re.compile(r"(?:/api/v1)?(/jobs/\d+)/(?:model|code|script|report|trials\.csv).*")
+_DOWNLOAD = re.compile(r"(?:/api/v1)?(/jobs/\d+)/(?:model|code|report|trials\.csv).*")
 
 
 def is_loopback(host: str) -> bool:

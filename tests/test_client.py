@@ -213,7 +213,7 @@ def test_rows_may_hold_dates_and_durations(sqlite, processes):
     assert client.predict(1, table.to_dict("records"))["predictions"] == pytest.approx(expected)
 
 
-def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
+def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path, monkeypatch):
     table = shop().assign(w=[1, 2] * 200)
     with Client(processes.serve("served.db", "--workers", 1).url) as client:
 
@@ -249,6 +249,7 @@ def test_explaining_shipping_and_renewing_over_rest(processes, tmp_path):
                 client.predict(job["id"], table, **option)
 
         client.download_code(first["id"], tmp_path / "train.py")
+        monkeypatch.syspath_prepend(tmp_path)
         script = runpy.run_path(str(tmp_path / "train.py"))
         model = script["train"](script["read_table"](tmp_path / script["TABLE"]))
         assert script["predict"](model, table)["prediction"].tolist() == pytest.approx(

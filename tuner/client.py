@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 import uuid
 import warnings
@@ -45,7 +44,6 @@ _ERRORS = {
 _PASSING_TROUBLE = (502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _POLL_SECONDS = 0.5
-_TRAINING_TABLE = r"training-table-\w+\.parquet"
 
 
 class _PassingTroubleError(ServiceError):
@@ -276,22 +274,11 @@ class Client:
         saving.MLFLOW_ZIP.save(Path(path), self.model_file(job, "mlflow"))
 
     def script(self, job: int) -> ScriptFiles:
-        """Get the `text` of a script that trains the model again, and its `table` if it has one."""
-        text = self.request("GET", f"/jobs/{job:d}/code").text
-        has_table = re.search(f"^TABLE = '{_TRAINING_TABLE}'$", text, re.M)
-        return ScriptFiles(text, self.training_table(job) if has_table else None)
-
-    def training_table(self, job: int) -> tuple[str, bytes]:
-        """Get the name and content of a Parquet file of the rows that the model learnt from."""
-        reply = self.request("GET", f"/jobs/{job:d}/code/table")
-        # The name becomes a path on this machine, so no other form of it is taken.
-        named = re.search(_TRAINING_TABLE, reply.headers.get("Content-Disposition", ""))
-        if not named:
-            raise ServiceError("The service's reply does not name the training table.")
-        return named[0], reply.content
+        """Get a training script's `text`, its `helpers`, and its `table` if it has one."""
+        return ScriptFiles.unzipped(self.request("GET", f"/jobs/{job:d}/code?format=zip").content)
 
     def download_code(self, job: int, path: File) -> None:
-        """Save a script that trains the model again and, if it needs one, its table beside it."""
+        """Save a script that trains the model again beside its helpers and any table."""
         saving.SCRIPT.check(Path(path))
         self.script(job).save(Path(path))
 

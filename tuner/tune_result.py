@@ -102,10 +102,10 @@ class TuneResult:
         return pd.DataFrame(map(dict, found)).astype(numbers)
 
     def save_code(self, path: str | os.PathLike[str]) -> None:
-        """Write a script that trains the model again. A frame's rows are saved beside it."""
-        from tuner.export.script import Script
+        """Write a script that trains the model again, beside its helpers and a frame's rows."""
+        from tuner.export.script import script_of
 
-        Script.of(self._finished()).files().save(Path(path))
+        script_of(self._finished()).save(Path(path))
 
     def save_mlflow(self, folder: str | os.PathLike[str]) -> None:
         """Write the model as a folder that MLflow can serve."""
@@ -181,6 +181,7 @@ class TuneResult:
         return FinishedJob(
             self.model,
             self._report,
+            self.verdict,
             id=self.study.id,
             file=file,
             settings=origin.settings,

@@ -1,7 +1,5 @@
 """One run's page, and what it asks for while it is open."""
 
-import io
-import zipfile
 import zlib
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -25,7 +23,7 @@ from tuner.swarm.diagnosis import Finding
 from tuner.tuning.mistakes import Errors
 
 from ..parameters import CallersService, State
-from ..rendering import download, macros, page
+from ..rendering import macros, page
 from .table_view import TableView, View
 
 router = APIRouter(prefix="/jobs/{job}")
@@ -145,18 +143,6 @@ def trial_page(request: Request, service: CallersService, job: int, number: int)
         for name in (found.objectives.names or [""] if trial.curve else [])
     }
     return page(request, "trial.html", job=found, trial=trial, curves=curves)
-
-
-@router.get("/script")
-def download_script(service: CallersService, job: int) -> Response:
-    """Download the script, zipped with its table if pandas would misread the job's own file."""
-    script, name = service.script(job), f"train-{job}"
-    if script.table is None:
-        return download(script.text, f"{name}.py", "text/x-python")
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr(f"{name}.py", script.text)
-        archive.writestr(*script.table)
-    return download(content.getvalue(), f"{name}.zip", "application/zip")
 
 
 def _seen(job: JobView, run: Run) -> Json:

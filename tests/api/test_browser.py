@@ -116,7 +116,9 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         ).all()
         expect(page.locator("form .warnings")).to_contain_text("such as '<b>Atlantis</b>'")
         assert len(pd.read_csv(downloaded(page, "Download the trials"))) == 30
-        assert b"def " in downloaded(page, "Download the script").getvalue()
+        script = zipfile.ZipFile(downloaded(page, "Download the script"))
+        text, helpers = map(script.read, script.namelist()[:2])
+        assert (b"def train(" in text, b"class Blend" in helpers) == (True, True)
         assert "MLmodel" in zipfile.ZipFile(downloaded(page, "Download for MLflow")).namelist()
 
         page.get_by_label("Name to publish under").fill("sexes")

@@ -36,6 +36,13 @@ def rich(rows, seed=0):
     return table.assign(w=rng.integers(0, 4, rows))
 
 
+@pytest.fixture(autouse=True)
+def in_the_scripts_folder(tmp_path, monkeypatch):
+    """Unlike Python itself, `runpy` does not look for modules beside a script."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
 def retrained(result, folder, path):
     """What the script predicts for its own table, in this process."""
     result.save_code(folder / "train.py")
@@ -45,15 +52,13 @@ def retrained(result, folder, path):
     return script["predict"](script["train"](table), table)["prediction"].to_numpy()
 
 
-def test_a_weighted_blend_runs_without_us(tmp_path, sqlite, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_weighted_blend_runs_without_us(tmp_path, sqlite):
     as_classes(rich(400), labels=("z", "a")).to_csv("old.csv", index=False)
     rich(50, seed=1).drop(columns=["y", "w"]).to_csv("new.csv", index=False)
     options = {"keep": ["remark"], "weight": "w", "metric": "f1", "verdict": False, "seed": 0}
     result = tune("old.csv", "y", n_trials=4, db=sqlite, workers=1, progress=False, **options)
     assert len(result.blend) > 1
     assert tuner("code", 1, "--output", "train.py", "--db", sqlite).code == 0
-    assert tuner("code", 1, "--db", sqlite).stdout == (tmp_path / "train.py").read_text()
     subprocess.run([sys.executable, "-c", ALONE], check=True)
     predicted, new = pd.read_csv("predicted.csv"), pd.read_csv("new.csv")
     assert predicted["prediction"].tolist() == result.model.predict(new).tolist()
@@ -61,8 +66,8 @@ def test_a_weighted_blend_runs_without_us(tmp_path, sqlite, monkeypatch):
         result.model.predict_proba(new), abs=1e-4
     )
     assert not (tmp_path / "ran").exists()
-    lint = [sys.executable, *"-m ruff check --isolated --no-cache --select F train.py".split()]
-    assert subprocess.run(lint).returncode == 0
+    lint = "-m ruff check --isolated --no-cache --select F"
+    assert subprocess.run([sys.executable, *lint.split()]).returncode == 0
     assert tuner("code", 1, "--output", "train.py", "--db", sqlite).code == 0
     (tmp_path / "train.py").write_text("# Mine.\n" + (tmp_path / "train.py").read_text())
     for mine in ("old.csv", "train.py"):
@@ -70,7 +75,6 @@ def test_a_weighted_blend_runs_without_us(tmp_path, sqlite, monkeypatch):
 
 
 def test_the_script_keeps_rows_and_files_and_names_new_categories(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
     options = {"model": "linear", "n_trials": 1, "verdict": False, "progress": False}
     tune(shop(50), "y", workers=1, **options).save_code("train.py")
     (tmp_path / "new.csv").write_text("strong,weak,noise,kind\n1,1,1,a\n,,,\n1,1,1,z\n")
@@ -128,7 +132,6 @@ def test_a_file_is_read_alike_or_else_copied(name, save, is_read, tmp_path):
 
 
 def test_the_script_writes_labels_as_tuner_predict_does(tmp_path, sqlite, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     labels = ["=1+1", "@home, or away", "-5"]
     table = shop(90).assign(y=lambda rows: pd.qcut(rows["y"], 3, labels))
     table.to_csv("t.csv", index=False)
@@ -143,8 +146,7 @@ def test_the_script_writes_labels_as_tuner_predict_does(tmp_path, sqlite, monkey
     pd.testing.assert_frame_equal(its, ours[its.columns], atol=1e-3)
 
 
-def test_it_gives_the_saved_models_intervals_for_known_later_and_new_rows(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_it_gives_the_saved_models_intervals_for_known_later_and_new_rows():
     rng, table = np.random.default_rng(0), shop(900)
     branch = rng.integers(20, size=900)
     table["branch"] = [f"b{each}" for each in branch]

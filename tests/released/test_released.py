@@ -1,8 +1,10 @@
 """What a release stored still opens, predicts the same and goes on as it would have."""
 
 import gzip
+import io
 import json
 import pickle
+import runpy
 from pathlib import Path
 
 import joblib
@@ -14,6 +16,8 @@ import pytest
 from tests.released import common, make
 from tests.support import repeatable
 from tuner import ConflictError, tune
+from tuner.jobs.service import Service
+from tuner.store.database import Database
 
 pytestmark = pytest.mark.xdist_group("released")
 
@@ -101,6 +105,27 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
         assert now["job"]["model_trial"] == then["job"]["model_trial"], name
         for field in then.keys() & {"predictions", "probabilities"}:
             assert_holds(now[field], then[field], name)
+
+
+def test_a_stored_jobs_script_predicts_as_its_model_does(folder, expected, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (db := tmp_path / "old.db").write_bytes(gzip.decompress((folder / "sqlite.db.gz").read_bytes()))
+    service = Service(Database(str(db)))
+    jobs = [
+        each["job"]["id"] for each in expected["sqlite"]["jobs"].values() if "predictions" in each
+    ]
+    assert jobs
+    for job in jobs:
+        service.script(job).save(tmp_path / "train.py")
+        script = runpy.run_path(str(tmp_path / "train.py"))
+        is_copied = (tmp_path / script["TABLE"]).exists()
+        table = script["read_table"]((tmp_path if is_copied else folder) / script["TABLE"])
+        found = script["predict"](script["train"](table), table)
+        model = joblib.load(io.BytesIO(service.model_file(job)))
+        wanted = pd.DataFrame({"prediction": model.predict(table)})
+        if hasattr(model, "predict_proba"):
+            wanted[found.columns[1:]] = model.predict_proba(table)
+        pd.testing.assert_frame_equal(found, wanted, rtol=1e-4, atol=1e-4, obj=f"Job {job}")
 
 
 def test_a_saved_model_of_each_family_predicts_the_same(commit, folder, expected):

@@ -24,7 +24,7 @@ def labelled(labels):
     return pd.DataFrame({"x": codes + 0.5, "y": np.array(labels, dtype=object)[codes]})
 
 
-def test_every_interface_gives_the_labels_as_they_were_written(tmp_path, sqlite):
+def test_every_interface_gives_the_labels_as_they_were_written(tmp_path, sqlite, monkeypatch):
     table, file, output = labelled(LABELS), tmp_path / "t.csv", tmp_path / "predicted.csv"
     file.write_bytes(saved(table))
     result, truth = tune(file, "y", db=sqlite, verdict=False, **QUICK), table["y"].tolist()
@@ -43,6 +43,7 @@ def test_every_interface_gives_the_labels_as_they_were_written(tmp_path, sqlite)
         assert pd.read_csv(io.BytesIO(content))["prediction"].tolist() == truth
 
     result.save_code(tmp_path / "train.py")
+    monkeypatch.syspath_prepend(tmp_path)
     script = runpy.run_path(str(tmp_path / "train.py"))
     model = script["train"](script["read_table"](tmp_path / script["TABLE"]))
     assert script["predict"](model, table)["prediction"].tolist() == truth

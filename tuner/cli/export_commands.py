@@ -54,14 +54,14 @@ def code(
     connection.check_output(output, saving.SCRIPT)
     script = connection.service.script(connection.service.job_id(job))
     if output:
-        table = script.save(output)
-        stderr(f"The script is in {output}.")
-        if table:
-            stderr(f"pandas alone would misread the job's file, so the script reads {table}.")
+        script.save(output)
+        stderr(f"The script is in {output}. Keep {script.helpers_name} beside it.")
+        if script.table:
+            stderr(f"pandas alone would misread the job's file, so it reads {script.table[0]}.")
     elif script.table:
         raise InputError(
             "pandas alone would misread the job's file. Give --output, and a table that it can "
             "read is written beside the script."
         )
     else:
-        print(script.text, end="")
+        print(script.joined(), end="")

@@ -1,7 +1,4 @@
-"""Writing an unfitted model as Python source, with the definitions from this package that it needs.
-
-A script thus runs the very code that fitted the job's model, and nothing is written twice.
-"""
+"""Writing values as Python source, and copying the definitions from this package that they need."""
 
 import ast
 import dataclasses
@@ -9,157 +6,202 @@ import inspect
 import math
 import re
 import sys
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from tuner.errors import ConflictError
 
 _WIDTH = 100
 _PACKAGE_PREFIX = "tuner."
+_CALLED_BY_SCIKIT_LEARN = {"fit", "fit_transform", "transform", "predict", "predict_proba"}
+
+
+class Code(str):
+    """Text that is written as source, and not as a string. It must never be a user's."""
 
 
 class SourceWriter:
-    """Writes objects as Python expressions, and collects the imports and definitions they need."""
+    """Writes objects as Python expressions, and notes where each name in them comes from."""
 
     def __init__(self) -> None:
-        self._imports: set[str] = set()
-        self._used: dict[str, set[str]] = {}
-        """The top-level names that are needed from each module of this package."""
-        self._variables: dict[int, str] = {}
+        self.homes: dict[str, str] = {}
+        """The module of each class and function that an expression has named."""
+        self.lists: dict[str, list[str]] = {}
+        """An expression refers to these lists by their names."""
 
-    def assignment(self, name: str, values: Sequence[object], indent: int) -> str:
-        """Return a line that gives these equal objects a name, which later expressions use."""
-        line = f"{' ' * indent}{name} = {self.expression(values[0], indent)}"
-        self._variables |= dict.fromkeys(map(id, values), name)
-        return line
+    def expression(self, value: object, indent: int = 0, taken: int = 0) -> str:
+        """Return an expression that builds a literal, an estimator or a dataclass.
 
-    def expression(self, value: object, indent: int = 0) -> str:
-        """Return an expression that builds the value: a literal, an estimator or a dataclass."""
-        if id(value) in self._variables:
-            return self._variables[id(value)]
+        It goes on a line that has this `indent`, after `taken` further characters.
+        """
         if isinstance(value, np.generic):
             value = value.item()
+        if isinstance(value, Code):
+            return value
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
         if isinstance(value, str | int | float | None):
             return repr(value)
         if isinstance(value, np.ndarray):
-            self.add_import("import numpy as np")
-            return f"np.array({self.expression(value.tolist(), indent)})"
-        if isinstance(value, list | tuple):
-            ends = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
-            return self._bracketed(ends[0], [("", item) for item in value], ends[1], indent)
-        if isinstance(value, Mapping):
-            items = [(f"{self.expression(key)}: ", item) for key, item in value.items()]
-            return self._bracketed("{", items, "}", indent)
-        if inspect.isclass(value) or inspect.isfunction(value):
+            return f"np.array({self.expression(value.tolist(), indent, taken + 10)})"
+        if inspect.isclass(value) or inspect.isroutine(value):
             return self.name_of(value)
-        arguments = [(f"{name}=", each) for name, each in _arguments(value)]
-        return self._bracketed(f"{self.name_of(type(value))}(", arguments, ")", indent)
+        if isinstance(value, list | tuple):
+            for name, words in self.lists.items():
+                if repr(value) == repr(words):
+                    return name
+            ends = (
+                ("[", "]") if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
+            )
+            items = [("", item) for item in value]
+        elif isinstance(value, Mapping):
+            ends, items = ("{", "}"), [(f"{self.expression(k)}: ", v) for k, v in value.items()]
+        elif isinstance(value, Pipeline) and _is_usual(value):
+            ends, items = (
+                (f"{self.name_of(make_pipeline)}(", ")"),
+                [("", s) for _, s in value.steps],
+            )
+        else:
+            ends, items = (f"{self.name_of(type(value))}(", ")"), list(_arguments(value))
+        texts = [label + self.expression(item, indent + 4, len(label)) for label, item in items]
+        return bracketed(ends[0], texts, ends[1], indent, taken)
 
     def name_of(self, item: Callable[..., object]) -> str:
-        """Return the name of a class or function, and note that it must be imported or copied."""
-        module, name = item.__module__, item.__qualname__
-        if module.startswith(_PACKAGE_PREFIX):
-            self._use(module, name)
-            return name
-        parts = module.split(".")
-        for home in (".".join(parts[: end + 1]) for end in range(len(parts))):
+        """Return the name of a class or function, and note the shortest way to import it."""
+        name, parts = item.__qualname__, str(item.__module__).split(".")
+        homes = [".".join(parts[: end + 1]) for end in range(len(parts))]
+        for home in homes[-1:] if parts[0] == "tuner" else homes:
             if home != "__main__" and getattr(sys.modules.get(home), name, None) is item:
-                self.add_import(f"from {home} import {name}")
+                self.homes[name] = home
                 return name
         raise ConflictError(f"A script cannot import {name}. Define it in a module of its own.")
 
-    def add_import(self, line: str) -> None:
-        self._imports.add(line)
 
-    def imports(self) -> str:
-        """Return the import lines so far, with those of the standard library first."""
-        by_module: dict[str, list[str]] = {}
-        for line in sorted(self._imports):
-            start, found, name = line.partition(" import ")
-            by_module.setdefault(start + found, []).append(name)
-        groups: dict[bool, list[str]] = {True: [], False: []}
-        for start in sorted(by_module, key=lambda each: each.startswith("from")):
-            is_standard = start.split()[1].partition(".")[0] in sys.stdlib_module_names
-            groups[is_standard].append(start + ", ".join(by_module[start]))
-        return "\n\n".join("\n".join(lines) for lines in groups.values() if lines)
+def bracketed(start: str, texts: list[str], end: str, indent: int = 0, taken: int = 0) -> str:
+    """Join items on one line or else on few, where a call or a long item has a line of its own."""
+    line = start + ", ".join(texts) + end
+    if "\n" not in line and indent + taken + len(line) < _WIDTH:
+        return line
+    rows, is_open = list[str](), False
+    for text in texts:
+        is_plain = "\n" not in text and not text.endswith(")")
+        if is_open and is_plain and len(rows[-1]) + len(text) + 2 <= _WIDTH:
+            rows[-1] += f" {text},"
+        else:
+            rows.append(f"{' ' * (indent + 4)}{text},")
+        is_open = is_plain
+    return "\n".join([start, *rows, " " * indent + end.lstrip(",")])
 
-    def definitions(self) -> str:
-        """Return the source of the copied definitions, each module's after those that it uses."""
-        parts, taken = list[str](), set[str]()
-        for name in dict.fromkeys(each for start in self._used for each in self._in_order(start)):
-            text = _module(name).source_of(self._used[name])
-            for repeated in sorted(self._used[name] & taken):  # private, such as _MOST_ROWS
-                text = re.sub(rf"\b{repeated}\b", f"{repeated}_{len(parts)}", text)
-            taken |= self._used[name]
-            parts.append(text)
-        return "\n\n\n".join(parts)
 
-    def _bracketed(self, start: str, items: list[tuple[str, object]], end: str, indent: int) -> str:
-        texts = [label + self.expression(value, indent + 4) for label, value in items]
-        line = start + ", ".join(texts) + end
-        if "\n" not in line and indent + len(line) + 12 <= _WIDTH:
-            return line
-        if all(isinstance(value, float) and not label for label, value in items):
-            texts = [
-                each[:-1] for each in textwrap.wrap(", ".join(texts) + ",", _WIDTH - indent - 4)
-            ]
-        rows = "".join(f"{' ' * (indent + 4)}{text},\n" for text in texts)
-        return f"{start}\n{rows}{' ' * indent}{end.lstrip(',')}"
-
-    def _use(self, module_name: str, name: str) -> None:
-        """Note that a top-level name is needed, and with it all that its definition refers to."""
-        module = _module(module_name)
-        if imported := module.imports.get(name):
-            home, original, line = imported
-            if home.startswith(_PACKAGE_PREFIX):
-                self._use(home, original)
-            else:
-                self.add_import(line)
-        elif name in module.statements and name not in self._used.setdefault(module_name, set()):
-            self._used[module_name].add(name)
-            for needed in module.needs(name):
-                self._use(module_name, needed)
-
-    def _in_order(self, name: str) -> Iterator[str]:
-        for home in dict.fromkeys(home for home, _, _ in _module(name).imports.values()):
-            yield from self._in_order(home) if home in self._used else []
-        yield name
+def _is_usual(pipeline: Pipeline) -> bool:
+    """Return whether `make_pipeline` makes the same of its steps."""
+    names = [type(step).__name__.lower() for _, step in pipeline.steps]
+    return type(pipeline) is Pipeline and names == list(pipeline.named_steps)
 
 
 def _arguments(value: object) -> Iterator[tuple[str, object]]:
-    """Yield the constructor arguments of an estimator or dataclass that are not the defaults."""
-    if isinstance(value, BaseEstimator):
-        given = value.get_params(deep=False)
-    elif dataclasses.is_dataclass(value):
+    """Yield the constructor's arguments that are not the defaults, each after its keyword."""
+    if dataclasses.is_dataclass(value):
         given = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "get_params"):
+        given = value.get_params(deep=False)
     else:
         raise ConflictError(f"A script cannot make a {type(value).__name__}, which the model has.")
     parameters = inspect.signature(type(value)).parameters
-    for name in sorted(given, key=[*parameters, *given].index):
-        default = parameters[name].default if name in parameters else inspect.Parameter.empty
-        # A required argument may be a whole pipeline, whose `repr` is slow.
-        if default is inspect.Parameter.empty or repr(given[name]) != repr(default):
-            yield name, given[name]
+    order = [*parameters, *given]
+    for name in sorted(given, key=order.index):
+        default = parameters[name].default if name in parameters else None
+        if default is inspect.Parameter.empty and name == order[0] in ("estimator", "columns"):
+            yield "", given[name]
+        elif repr(given[name]) != repr(default):
+            yield f"{name}=", given[name]
+
+
+def import_lines(homes: Mapping[str, str], lines: Iterable[str] = ()) -> str:
+    """Return these `lines` and the imports of these names, with the standard library's first."""
+    by_module: dict[str, list[str]] = {}
+    for line in sorted({*lines, *(f"from {home} import {name}" for name, home in homes.items())}):
+        start, found, name = line.partition(" import ")
+        by_module.setdefault(start + found, []).append(name)
+    groups: dict[bool, list[str]] = {True: [], False: []}
+    for start in sorted(by_module, key=lambda each: each.startswith("from")):
+        is_standard = start.split()[1].partition(".")[0] in sys.stdlib_module_names
+        groups[is_standard].append(start + ", ".join(by_module[start]))
+    return "\n\n".join("\n".join(group) for group in groups.values() if group)
+
+
+def copied(homes: Mapping[str, str], caller: str) -> tuple[set[str], str]:
+    """Return the import lines and the source of these definitions, with all that they refer to.
+
+    A method is left out unless the `caller`'s source or the copied source has a use for its name.
+    """
+    methods, before = {*_CALLED_BY_SCIKIT_LEARN, *_attributes(caller)}, set[str]()
+    while methods != before:
+        imports, texts = set[str](), dict[tuple[str, str], str]()
+        waiting = [(home, name) for name, home in homes.items()]
+        while waiting:
+            home, name = waiting.pop()
+            module = _module(home)
+            if imported := module.imports.get(name):
+                if imported[0].startswith(_PACKAGE_PREFIX):
+                    waiting.append(imported[:2])
+                else:
+                    imports.add(imported[2])
+            elif name in module.statements and (home, name) not in texts:
+                texts[home, name] = text = module.source_of(name, methods)
+                waiting += [(home, each) for each in globals_of(text)]
+        before, methods = methods, methods.union(*map(_attributes, texts.values()))
+    parts, taken = list[str](), set[str]()
+    for home in dict.fromkeys(each for start, _ in sorted(texts) for each in _in_order(start)):
+        names = [name for name in _module(home).statements if (home, name) in texts]
+        text = "\n".join(dict.fromkeys(texts[home, name] for name in names))
+        for repeated in sorted(taken.intersection(names)):  # private, such as _MOST_ROWS
+            text = re.sub(rf"\b{repeated}\b", f"{repeated}_{len(parts)}", text)
+        taken.update(names)
+        parts.append(text)
+    return imports, re.sub(r"\n{4,}", "\n\n\n", "\n\n\n".join(parts)).strip()
+
+
+@cache
+def _in_order(name: str) -> list[str]:
+    """List a module of this package after all those that it imports from."""
+    homes = [home for home, _, _ in _module(name).imports.values()]
+    earlier = (
+        each for home in homes if home.startswith(_PACKAGE_PREFIX) for each in _in_order(home)
+    )
+    return [*dict.fromkeys(earlier), name]
+
+
+def _attributes(source: str) -> set[str]:
+    return {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
+
+
+def globals_of(source: str) -> set[str]:
+    """Return the names that some source reads but does not set."""
+    nodes = list(ast.walk(ast.parse(source)))
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return {node.id for node in nodes if isinstance(node, ast.Name)} - own
 
 
 class _Module:
     """The source of a module of this package, indexed by its top-level names."""
 
     def __init__(self, name: str) -> None:
-        text = inspect.getsource(import_module(name))
-        self._lines, body = text.splitlines(), ast.parse(text).body
+        # The type of a field would bring in every class that its list may hold.
+        text = re.sub(
+            r"(?m)^(    \w+: list)\[.* \| .*\]", r"\1", inspect.getsource(import_module(name))
+        )
+        self._lines = re.sub(r"  # (type|noqa): .*", "", text).splitlines()
         self.imports: dict[str, tuple[str, str, str]] = {}
         """For each name: its module, its name there, and the line that imports it."""
         self.statements: dict[str, list[ast.stmt]] = {}
         latest: list[ast.stmt] = []
-        for node in body:
+        for node in ast.parse(text).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._add_imports(node)
             elif isinstance(node, ast.Expr):  # the docstring of a constant
@@ -168,28 +210,20 @@ class _Module:
                 latest = [node]
                 self.statements |= dict.fromkeys(_defined_by(node), latest)
 
-    def needs(self, name: str) -> list[str]:
-        """Return the global names that a name's statement reads or defines."""
-        statement = self.statements[name][0]
-        nodes = [*ast.walk(statement), *_quoted_annotations(statement)]
-        own = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        read = {node.id for node in nodes if isinstance(node, ast.Name)} - own
-        return sorted(read | {*_defined_by(statement)})
-
-    def source_of(self, names: set[str]) -> str:
-        spans = {self._span(self.statements[name]) for name in names}
-        text = ""
-        for first, last, is_block in sorted(spans):
-            gap = "\n\n\n" if is_block or text.endswith("\n") else "\n"
-            text = text.rstrip("\n") + gap * bool(text) + "\n".join(self._lines[first - 1 : last])
-            text += "\n" * is_block
-        return text.rstrip("\n")
-
-    def _span(self, nodes: list[ast.stmt]) -> tuple[int, int, bool]:
-        decorators = getattr(nodes[0], "decorator_list", [])
-        is_block = isinstance(nodes[0], ast.ClassDef | ast.FunctionDef)
-        return [*decorators, nodes[0]][0].lineno, nodes[-1].end_lineno or 0, is_block
+    def source_of(self, name: str, methods: set[str]) -> str:
+        """Return the statement that defines a name. Of a class's methods, it keeps only these."""
+        nodes = self.statements[name]
+        numbers = {number for node in nodes for number in _lines_of(node)}
+        for node in nodes[0].body if isinstance(nodes[0], ast.ClassDef) else []:
+            if (
+                isinstance(node, ast.FunctionDef)
+                and node.name not in methods
+                and "__" not in node.name
+            ):
+                numbers -= set(_lines_of(node))
+        text = "\n".join(self._lines[number - 1] for number in sorted(numbers))
+        text = re.sub(r"\n{3,}", "\n\n", text).rstrip()
+        return f"\n\n{text}\n\n" if isinstance(nodes[0], ast.ClassDef | ast.FunctionDef) else text
 
     def _add_imports(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -202,12 +236,9 @@ class _Module:
             )
 
 
-def _quoted_annotations(statement: ast.stmt) -> Iterator[ast.AST]:
-    """Yield the nodes inside annotations that are written as strings, such as "list[Curve]"."""
-    for node in ast.walk(statement):
-        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
-        if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
-            yield from ast.walk(ast.parse(annotation.value))
+def _lines_of(node: ast.stmt) -> range:
+    first = [*getattr(node, "decorator_list", []), node][0]
+    return range(first.lineno, (node.end_lineno or 0) + 1)
 
 
 def _defined_by(node: ast.stmt) -> list[str]:

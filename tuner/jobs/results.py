@@ -25,7 +25,7 @@ from tuner.tuning.mistakes import Errors
 from tuner.tuning.preparation.splits import Partition
 from tuner.tuning.prepared import Setup
 from tuner.tuning.report import Summary
-from tuner.tuning.scores import Slice
+from tuner.tuning.scores import Slice, Verdict
 from tuner.tuning.slices import slices
 
 Model = TableClassifier | TableRegressor
@@ -43,6 +43,7 @@ def finished_job(db: Database, job: int | str) -> FinishedJob:
     return FinishedJob(
         model,
         Summary.model_validate(stored.summary),
+        Verdict.model_validate(stored.verdict) if stored.verdict else None,
         id=job_id,
         file=stored_file(db, stored.dataset_id, setup),
         settings=stored.settings,

@@ -234,10 +234,10 @@ class Service:
         return zipped_for_mlflow(load_model(self.db, job))
 
     def script(self, job: int) -> "ScriptFiles":
-        from tuner.export.script import Script
+        from tuner.export.script import script_of
         from tuner.jobs.results import finished_job
 
-        return Script.of(finished_job(self.db, job)).files()
+        return script_of(finished_job(self.db, job))
 
     def training_table(self, job: int) -> NamedFile:
         from tuner.export.script import copy_name, copy_of_table

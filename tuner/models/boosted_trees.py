@@ -217,12 +217,12 @@ class BoostedClassifier(IterativeClassifier, _BoostedTrees):
 
     def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
         if self.class_weight or self.scale_pos_weight != 1:
-            factors = self._class_factors(rows[1])
+            factors = self.class_factors(rows[1])
             rows = _reweighted(rows, factors)
             validation = validation and _reweighted(validation, factors)
         super()._train(rows, validation, stopping)
 
-    def _class_factors(self, y: Values) -> Array:
+    def class_factors(self, y: Values) -> Array:
         factors = compute_class_weight(self.class_weight, classes=np.unique(y), y=y)
         if len(factors) == 2:
             factors[np.bincount(y).argmin()] *= self.scale_pos_weight

@@ -63,6 +63,38 @@ def _shuffled(
         waiting = waiting[count:]
 
 
+def by_batches(learner: Perceptron, rows: Rows) -> Iterator[Perceptron]:
+    """Yield after each round a perceptron that has the average of the recent weights."""
+    (X, y, weights), rng = rows, np.random.default_rng(learner.random_state)
+    classes = {"classes": np.unique(y)} if is_classifier(learner) else {}
+    batches = _shuffled(len(y), learner.batch_size * _BATCHES_IN_A_ROUND, weights, rng)
+    for number, some in enumerate(batches, 1):
+        learner.partial_fit(X[some], y[some], **classes)
+        if number == 1:
+            average, classes = copy.deepcopy(learner), {}
+            del average._optimizer  # twice the size of the weights, and of no use later
+        share = _AVERAGING_DECAY / (number + _AVERAGING_DECAY - 1)
+        average = copy.copy(average)
+        for name in ("coefs_", "intercepts_"):
+            pairs = zip(getattr(average, name), getattr(learner, name), strict=True)
+            setattr(average, name, [old + share * (new - old) for old, new in pairs])
+        yield average
+
+
+def by_lbfgs(learner: Perceptron, rows: Rows) -> Iterator[Perceptron]:
+    """Yield the perceptron after each round. L-BFGS has no batches, and no noise to average."""
+    (X, y, weights), rng = rows, np.random.default_rng(learner.random_state)
+    if weights is not None:
+        some = next(_shuffled(len(y), len(y), weights, rng))
+        if is_classifier(learner):  # a class must keep a row, however light its rows are
+            some = np.r_[some, np.unique(y, return_index=True)[1]]
+        X, y = X[some], y[some]
+    while True:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            learner.fit(X, y)
+        yield copy.deepcopy(learner)
+
+
 @dataclass(eq=False, repr=False)
 class _Network(Iterative):
     """A perceptron with scikit-learn's parameters, of which `max_iter` bounds the epochs.
@@ -105,47 +137,13 @@ class _Network(Iterative):
         options = self.get_params()
         del options["rounds"], options["max_iter"]
         options |= {"batch_size": self._rows_in_a_batch(len(rows[1])), "shuffle": False}
-        learner, rng = self._perceptron(**options), np.random.default_rng(self.random_state)
-        by_rounds = self._by_lbfgs if self.solver == "lbfgs" else self._by_batches
-        for _, perceptron in zip(stopping, by_rounds(learner, rows, rng), strict=False):
+        learner, by_rounds = self._perceptron(**options), by_batches
+        if self.solver == "lbfgs":
+            iterations = min(self.max_iter or _MOST_EPOCHS, _LBFGS_ITERATIONS_IN_A_ROUND)
+            learner, by_rounds = learner.set_params(warm_start=True, max_iter=iterations), by_lbfgs
+        for _, perceptron in zip(stopping, by_rounds(learner, rows), strict=False):
             if stopping.is_best(self._loss(perceptron, validation) if validation else None):
                 self.perceptron_ = perceptron
-
-    def _by_batches(
-        self, learner: Perceptron, rows: Rows, rng: np.random.Generator
-    ) -> Iterator[Perceptron]:
-        """Yield after each round a perceptron that has the average of the recent weights."""
-        X, y, weights = rows
-        classes = {"classes": np.unique(y)} if self._perceptron is MLPClassifier else {}
-        batches = _shuffled(len(y), learner.batch_size * _BATCHES_IN_A_ROUND, weights, rng)
-        for number, some in enumerate(batches, 1):
-            learner.partial_fit(X[some], y[some], **classes)
-            if number == 1:
-                average, classes = copy.deepcopy(learner), {}
-                del average._optimizer  # twice the size of the weights, and of no use later
-            share = _AVERAGING_DECAY / (number + _AVERAGING_DECAY - 1)
-            average = copy.copy(average)
-            for name in ("coefs_", "intercepts_"):
-                pairs = zip(getattr(average, name), getattr(learner, name), strict=True)
-                setattr(average, name, [old + share * (new - old) for old, new in pairs])
-            yield average
-
-    def _by_lbfgs(
-        self, learner: Perceptron, rows: Rows, rng: np.random.Generator
-    ) -> Iterator[Perceptron]:
-        """Yield the perceptron after each round. L-BFGS has no batches, and no noise to average."""
-        X, y, weights = rows
-        if weights is not None:
-            some = next(_shuffled(len(y), len(y), weights, rng))
-            if is_classifier(self):  # a class must keep a row, however light its rows are
-                some = np.r_[some, np.unique(y, return_index=True)[1]]
-            X, y = X[some], y[some]
-        iterations = min(self.max_iter or _MOST_EPOCHS, _LBFGS_ITERATIONS_IN_A_ROUND)
-        learner.set_params(warm_start=True, max_iter=iterations)
-        while True:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                learner.fit(X, y)
-            yield copy.deepcopy(learner)
 
     def _loss(self, perceptron: Perceptron, rows: Rows) -> float:
         X, y, weights = rows

@@ -77,9 +77,14 @@ def signed(script: str) -> str:
     return f"{script}{_CHECKSUM}{zlib.crc32(script.encode()):08x}\n"
 
 
+def unsigned(script: str) -> str:
+    """Return a `signed` script without its checksum."""
+    return script.rpartition(_CHECKSUM)[0]
+
+
 def _is_unedited(start: bytes) -> bool:
     text = start.decode(errors="replace")
-    return text == signed(text.rpartition(_CHECKSUM)[0])
+    return text == signed(unsigned(text))
 
 
 def _header(start: bytes) -> list[str]:

@@ -18,8 +18,9 @@ from tuner.engine.values import Params
 from tuner.export import parts
 from tuner.export.source import SourceWriter
 from tuner.models.calibration import Calibration
-from tuner.models.delivered import Calibrated, Floored
+from tuner.models.delivered import Calibrated, Transformed
 from tuner.models.encoders.categories import TargetMeans
+from tuner.models.monotonic import padded
 from tuner.models.network import by_lbfgs
 from tuner.models.preprocessing import as_float64, as_numbers
 from tuner.models.stopping import Iterative, IterativeRegressor
@@ -119,8 +120,11 @@ def _estimator(fitted: BaseEstimator, y: Values) -> BaseEstimator:
         if scaling.get("transformer__functiontransformer__inverse_func") is as_float64:
             with_mean = scaling["transformer__standardscaler__with_mean"]
             return parts.Standardised(_estimator(fitted.regressor_, y), with_mean)
-    if isinstance(fitted, Floored):
-        return parts.Rescaled(_estimator(fitted.estimator_, y), fitted.floor)
+    if isinstance(fitted, Transformed):
+        inner = _estimator(fitted.estimator_, y)
+        if fitted.log_offset is not None:
+            inner = parts.OnLogarithm(inner, fitted.log_offset)
+        return parts.Rescaled(inner, fitted.floor, fitted.slope, fitted.intercept)
     return clone(fitted)
 
 
@@ -136,6 +140,8 @@ def _with_fixed_rounds(fitted: Iterative, y: Values) -> BaseEstimator:
     categories = options.pop("categorical_features", [])
     options |= {"n_estimators": fitted.rounds_}
     options.pop("rounds", None)
+    if signs := options.pop("monotonic_cst", None):
+        options["monotone_constraints"] = tuple(padded(signs, fitted.n_features_in_))
     return (_xgboost if library == "xgboost" else _catboost)(fitted, options, categories)
 
 

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tuner.engine.arrays import Array, Values
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
-from tuner.models.delivered import _ROWS_FOR_A_SPREAD
+from tuner.models.delivered import _LARGEST_LOGARITHM, _ROWS_FOR_A_SPREAD
 from tuner.models.encoders import Encoder
 from tuner.models.network import by_batches
 from tuner.models.preprocessing import date_parts, stacked
@@ -157,6 +157,22 @@ class Standardised(BaseEstimator):
 
 
 @dataclass
+class OnLogarithm(BaseEstimator):
+    """A regressor that is fitted on the logarithm of the target plus an offset."""
+
+    estimator: BaseEstimator
+    offset: float
+
+    def fit(self, X: Values, y: Array, **options: object) -> Self:
+        self.estimator.fit(X, np.log(y + self.offset), **options)
+        return self
+
+    def predict(self, X: Values) -> Array:
+        logarithms = np.asarray(self.estimator.predict(X), float).clip(max=_LARGEST_LOGARITHM)
+        return np.asarray(np.exp(logarithms) - self.offset)
+
+
+@dataclass
 class Rescaled(BaseEstimator):
     """A regressor whose predictions are raised to a floor, and then multiplied and shifted."""
 
@@ -223,6 +239,12 @@ class WholeCodes(BaseEstimator):
     def _frame(self, X: Values) -> pd.DataFrame:
         codes = self.estimator.get_param("cat_features")
         return pd.DataFrame(X).fillna(dict.fromkeys(codes, -1)).astype(dict.fromkeys(codes, int))
+
+
+def checked(exposure: pd.Series) -> Array:
+    if not (exposure >= 0).all():
+        raise ValueError(f"The exposure {exposure.name!r} must not be missing or negative.")
+    return exposure.to_numpy(float)
 
 
 def is_replaceable(path: Path | None) -> bool:

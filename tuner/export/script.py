@@ -32,7 +32,14 @@ _USUAL_IMPORTS = {name: f"import {name}" for name in ("argparse", "sys", "joblib
     "np": "import numpy as np",
     "pd": "import pandas as pd",
 }
-_PARTS = {"Blend", "is_replaceable", "save", "warn_of_new_categories", "write_predictions"}
+_PARTS = {
+    "Blend",
+    "checked",
+    "is_replaceable",
+    "save",
+    "warn_of_new_categories",
+    "write_predictions",
+}
 """The parts that the script's template may name."""
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tuner.export", "."), trim_blocks=True, keep_trailing_newline=True
@@ -47,11 +54,12 @@ def script_of(job: FinishedJob) -> ScriptFiles:
     reading = reading or reading_of_a_copy(job.file, names)
     lists = {n: [c for c in setup.features if setup.kinds[c] == k] for n, k in _LISTS.items()}
     lists = {name: columns for name, columns in lists.items() if columns}
-    shown: dict[str, object] = {"TARGET": setup.target, "WEIGHT": setup.weight, **lists}
+    shown: dict[str, object] = {"TARGET": setup.target, "WEIGHT": setup.weight}
+    shown |= {"EXPOSURE": setup.exposure, **lists}
     shown["FEATURES"] = Code(" + ".join(lists))
     kept: dict[str, object] = {"READING": reading.options, "READERS": reading.columns}
     kept["SPECIAL_CELLS"] = reading.special
-    y = job.frame[setup.target]
+    y, intervals = job.frame[setup.target], getattr(model, "intervals_", None)
     if isinstance(model, TableClassifier):
         values = y.drop_duplicates().tolist()
         codes = dict(zip(values, model.codes_of(np.asarray(values, object)).tolist(), strict=True))
@@ -60,9 +68,9 @@ def script_of(job: FinishedJob) -> ScriptFiles:
         kept["CODES"] = dict(sorted(codes.items(), key=lambda pair: pair[1]))
         if hasattr(model.pipeline_[-1], "members_"):
             kept["BLEND_CALIBRATION"] = model.pipeline_[-1].decision.calibration
-    elif model.intervals_:
+    elif intervals:
         # What they know of the table's rows, the script learns from those again.
-        kept["INTERVALS"] = replace(model.intervals_, memories=())
+        kept["INTERVALS"] = replace(intervals, memories=())
     blend, calibrations = blend_of(model.pipeline_, y.to_numpy()), []
     for each in blend.members:
         if isinstance(each, parts.CalibratedMember):
@@ -76,9 +84,10 @@ def script_of(job: FinishedJob) -> ScriptFiles:
     short.lists = lists
     facts = {
         "has": {*lines, *kept},
+        "weighing": [name for name in ("WEIGHT", "EXPOSURE") if name in lines],
         "is_floored": getattr(model, "floor_", None) == 0,
         "is_calibrated": not isinstance(blend.members[0], parts.UncalibratedMember),
-        "highest_level": "INTERVALS" in kept and model.intervals_.highest_level,
+        "highest_level": intervals and intervals.highest_level,
         "versions": ", ".join(f"{k} {v}" for k, v in model.versions_.items() if k != "swarm-tuner"),
         "summary": "\n".join(line for each in _summary(job) for line in _comment(each)),
         "table": repr(table[0] if table else job.file.name),
@@ -120,6 +129,10 @@ def _rule(model: TableClassifier) -> dict[str, object]:
     """Return the constants by which probabilities become labels."""
     if not (decision := getattr(model.pipeline_[-1], "decision", None)):
         return {}
+    if decision.costs is not None:
+        return {"COSTS": decision.costs.tolist()}
+    if decision.cut_points is not None:
+        return {"CUT_POINTS": decision.cut_points.tolist()}
     if decision.threshold is not None:
         return {"POSITIVE": model.positive_class_, "THRESHOLD": decision.threshold}
     is_even = decision.weights is None or (decision.weights == 1).all()
@@ -130,6 +143,12 @@ def _summary(job: FinishedJob) -> Iterator[str]:
     setup, verdict = job.setup, job.verdict
     yield f"Task:    {setup.task} of {setup.target!r}, on {len(job.frame):,} rows"
     yield f"Metric:  {setup.metric}"
+    if setup.costs:
+        yield textwrap.shorten(f"Costs: {setup.costs}", 400).replace(" ", "   ", 1)
+    subject = "prediction" if setup.task == "regression" else "probability of POSITIVE"
+    for way, columns in {"falls": setup.increasing, "rises": setup.decreasing}.items():
+        if columns:
+            yield f"Rule:    The {subject} never {way} as one of these rises: {columns}"
     yield f"Split:   The search scored its trials on {setup.validation}."
     if verdict:
         scores = {"this model": verdict.tuned, verdict.baseline: verdict.default}
@@ -149,7 +168,11 @@ def _comment(text: str) -> list[str]:
 
 def _columns(job: FinishedJob) -> list[str]:
     setup = job.setup
-    return list(dict.fromkeys([*setup.features, setup.target, *filter(None, [setup.weight])]))
+    return list(
+        dict.fromkeys(
+            [*setup.features, setup.target, *filter(None, [setup.weight, setup.exposure])]
+        )
+    )
 
 
 def copy_of_table(job: FinishedJob) -> bytes:

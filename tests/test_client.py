@@ -177,7 +177,7 @@ def test_the_client_makes_every_call_of_the_api_and_gets_what_the_service_gives(
         expected = to_jsonable_python(getattr(service, name)(*arguments, **keywords))
         assert expected
         assert getattr(client, name)(*arguments, **keywords) == expected, name
-    for name in ["trials_csv", "held_out_csv", "report", "model_file", "script"]:
+    for name in ["trials_csv", "held_out_csv", "report", "model_file", "script", "training_table"]:
         assert getattr(client, name)(1) == getattr(service, name)(1), name
     assert client.me() == {"name": "TUNER_TOKEN", "role": "admin"}
     assert client.predict("live", shop(120)) == client.predict(1, shop(120))

@@ -20,7 +20,7 @@ from tuner.engine.settings import SwarmLike
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, ServiceError
-from tuner.export.files import ScriptFiles
+from tuner.export.files import TABLE_NAME, ScriptFiles
 from tuner.study.planning import as_request
 from tuner.study.remote_state import RemoteState
 from tuner.utils import saving
@@ -276,6 +276,15 @@ class Client:
     def script(self, job: int) -> ScriptFiles:
         """Get a training script's `text`, its `helpers`, and its `table` if it has one."""
         return ScriptFiles.unzipped(self.request("GET", f"/jobs/{job:d}/code?format=zip").content)
+
+    def training_table(self, job: int) -> tuple[str, bytes]:
+        """Get the name and content of a Parquet file of the rows that the model learnt from."""
+        reply = self.request("GET", f"/jobs/{job:d}/code/table")
+        # The name becomes a path on this machine, so no other form of it is taken.
+        named = TABLE_NAME.search(reply.headers.get("Content-Disposition", ""))
+        if not named:
+            raise ServiceError("The service's reply does not name the training table.")
+        return named[0], reply.content
 
     def download_code(self, job: int, path: File) -> None:
         """Save a script that trains the model again beside its helpers and any table."""

@@ -12,7 +12,7 @@ from typing import Self
 from tuner.errors import InputError
 from tuner.utils import saving
 
-_TRAINING_TABLE = r"training-table-[0-9a-f]{8}\.parquet"
+TABLE_NAME = re.compile(r"training-table-[0-9a-f]{8}\.parquet")
 _HELPERS_IMPORT = re.compile(r"^from helpers_([0-9a-f]{8}) import \([^)]*\)\n", re.MULTILINE)
 _MLFLOW_FILES = {"MLmodel", "code", "conda.yaml", "data", "python_env.yaml", "requirements.txt"}
 _MARK = "loader_module: tuner.export.mlflow_model"
@@ -65,7 +65,7 @@ class ScriptFiles:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             script, helpers, *others = archive.namelist()
             # The name becomes a path on this machine, so no other form of it is taken.
-            tables = [(n, archive.read(n)) for n in others if re.fullmatch(_TRAINING_TABLE, n)]
+            tables = [(n, archive.read(n)) for n in others if TABLE_NAME.fullmatch(n)]
             text, helpers = archive.read(script).decode(), archive.read(helpers).decode()
         return cls(text, helpers, tables[0] if tables else None)
 

@@ -31,7 +31,7 @@ _BATCH_ROWS, _BATCH_CELLS = 20_000, 1_000_000
 
 
 def background_of(X: pd.DataFrame, layout: Layout) -> Background:
-    """Make up a few rows that are typical of these, so that a saved model holds no real one.
+    """Make up a few rows that are typical of these, so that no real one need be saved.
 
     Each column gets its own evenly spaced quantiles. They are put in the order of random mixtures
     of all the rows' ranks, so columns that rise together still do (a Gaussian copula). Free text

@@ -79,6 +79,7 @@ JOBS = {
     "rules": ("sold", "boosting", RULES),
     "rules of a tree": ("amount", "tree", RULES),
     "rules of xgboost": ("sold", "xgboost", RULES),
+    "rules of catboost": ("sold", "catboost", RULES),
     "by name": ("amount", "HuberRegressor", {"space": {"epsilon": Float(1.1, 2)}}),
     "a classifier by name": ("grade", "MultinomialNB", {"space": {"alpha": Float(0.1, 2)}}),
     "lbfgs": ("sold", "mlp", {"space": only(solver="lbfgs", max_iter=30, hidden_layer_sizes=[8])}),

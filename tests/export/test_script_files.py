@@ -129,10 +129,12 @@ def test_names_stay_text_and_long_lists_go_to_the_helpers(run):
     labels = [f"one\n{HOSTILE}", "from helpers_00000000 import (x)"]
     table[HOSTILE] = np.where(table.iloc[:, 0] > 0, *labels)
     table[group := f"by {HOSTILE} \N{RIGHT-TO-LEFT OVERRIDE}"] = rng.integers(30, size=120)
-    result = tune(table, HOSTILE, model="tree", group=group, **QUICK)
+    result = tune(
+        table, HOSTILE, model="boosting", group=group, increasing=[table.columns[1]], **QUICK
+    )
     result.save_code("train.py")
     text = Path("train.py").read_text()
-    assert text.count("\n") < 110
+    assert (text.count("\n") < 110, "0, 0, 0" in text) == (True, False)
     assert text.replace("\n", "").isprintable()
     assert "touch" not in ast.get_docstring(ast.parse(text))
     table.to_parquet("new.parquet")

@@ -62,11 +62,10 @@ def blend_of(pipeline: Pipeline, y: Values) -> parts.Blend:
     The copies of a member, which differ only in their seeds, become one member.
     """
     encoders, members = dict[str, BaseEstimator](), dict[str, parts.Member]()
-    last = pipeline[-1]
-    is_blend = hasattr(last, "members_")
-    for each, weight in (
-        zip(last.members_, last.weights, strict=True) if is_blend else [(pipeline, 1)]
-    ):
+    last, weighted = pipeline[-1], [(pipeline, 1.0)]
+    if hasattr(last, "members_"):
+        weighted = list(zip(last.members_, last.weights, strict=True))
+    for each, weight in weighted:
         blocks = getattr(each[0], "transformer_list", [("columns", each[0])])
         used = {name: _encoder(block) for name, block in blocks if not _makes_nothing(block)}
         encoders |= used
@@ -141,7 +140,8 @@ def _with_fixed_rounds(fitted: Iterative, y: Values) -> BaseEstimator:
     options |= {"n_estimators": fitted.rounds_}
     options.pop("rounds", None)
     if signs := options.pop("monotonic_cst", None):
-        options["monotone_constraints"] = tuple(padded(signs, fitted.n_features_in_))
+        signs = padded(signs, fitted.n_features_in_)
+        options["monotone_constraints"] = tuple(signs) if library == "xgboost" else signs
     return (_xgboost if library == "xgboost" else _catboost)(fitted, options, categories)
 
 

@@ -32,14 +32,7 @@ _USUAL_IMPORTS = {name: f"import {name}" for name in ("argparse", "sys", "joblib
     "np": "import numpy as np",
     "pd": "import pandas as pd",
 }
-_PARTS = {
-    "Blend",
-    "checked",
-    "is_replaceable",
-    "save",
-    "warn_of_new_categories",
-    "write_predictions",
-}
+_PARTS = "Blend checked is_replaceable save warn_of_new_categories write_predictions"
 """The parts that the script's template may name."""
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tuner.export", "."), trim_blocks=True, keep_trailing_newline=True
@@ -78,7 +71,7 @@ def script_of(job: FinishedJob) -> ScriptFiles:
             vars(each)["calibration"] = Code(f"CALIBRATIONS[{len(calibrations) - 1}]")
     kept |= {"CALIBRATIONS": calibrations} if calibrations else {}
 
-    short, long = SourceWriter(), SourceWriter()
+    short, long = SourceWriter(aside=kept), SourceWriter()
     lines = {n: _assignment(short, n, value) for n, value in shown.items() if value is not None}
     kept |= {name: shown[name] for name in lines if lines[name].count("\n") >= _MOST_LINES}
     short.lists = lists
@@ -111,7 +104,7 @@ def _texts(
     script, helpers = map(_TEMPLATES.get_template, ("train.py.jinja", "helpers.py.jinja"))
     body, tail = script.render(facts), helpers.render(facts)
     ours = {name: home for name, home in (short | long).items() if home.startswith("tuner.")}
-    ours |= {name: parts.__name__ for name in globals_of(body) if name in _PARTS}
+    ours |= dict.fromkeys(globals_of(body) & set(_PARTS.split()), parts.__name__)
     ours |= dict.fromkeys(["typed", "tidied"], plain_reading.__name__)
     needed, definitions = copied(ours, body + tail)
     imports = import_lines({name: long[name] for name in long.keys() - ours.keys()}, needed)
@@ -168,11 +161,8 @@ def _comment(text: str) -> list[str]:
 
 def _columns(job: FinishedJob) -> list[str]:
     setup = job.setup
-    return list(
-        dict.fromkeys(
-            [*setup.features, setup.target, *filter(None, [setup.weight, setup.exposure])]
-        )
-    )
+    roles = filter(None, [setup.target, setup.weight, setup.exposure])
+    return list(dict.fromkeys([*setup.features, *roles]))
 
 
 def copy_of_table(job: FinishedJob) -> bytes:

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from tuner.errors import ConflictError
 
-_WIDTH = 100
+_WIDTH, _MOST_ITEMS = 100, 30
 _PACKAGE_PREFIX = "tuner."
 _CALLED_BY_SCIKIT_LEARN = {"fit", "fit_transform", "transform", "predict", "predict_proba"}
 
@@ -27,7 +27,9 @@ class Code(str):
 class SourceWriter:
     """Writes objects as Python expressions, and notes where each name in them comes from."""
 
-    def __init__(self) -> None:
+    def __init__(self, aside: dict[str, object] | None = None) -> None:
+        self._aside = aside
+        """If it is given, a long list among a call's arguments is put here, under a name."""
         self.homes: dict[str, str] = {}
         """The module of each class and function that an expression has named."""
         self.lists: dict[str, list[str]] = {}
@@ -66,9 +68,21 @@ class SourceWriter:
                 [("", s) for _, s in value.steps],
             )
         else:
-            ends, items = (f"{self.name_of(type(value))}(", ")"), list(_arguments(value))
+            ends, items = (
+                (f"{self.name_of(type(value))}(", ")"),
+                [self._short(*a) for a in _arguments(value)],
+            )
         texts = [label + self.expression(item, indent + 4, len(label)) for label, item in items]
         return bracketed(ends[0], texts, ends[1], indent, taken)
+
+    def _short(self, keyword: str, value: object) -> tuple[str, object]:
+        is_long = isinstance(value, list | tuple) and len(value) > _MOST_ITEMS
+        if self._aside is None or not is_long or value in self.lists.values():
+            return keyword, value
+        number = 1 + sum(name[-1].isdigit() for name in self._aside)
+        name = f"{keyword[:-1].upper() or 'COLUMNS'}_{number}"
+        self._aside[name] = value
+        return keyword, Code(name)
 
     def name_of(self, item: Callable[..., object]) -> str:
         """Return the name of a class or function, and note the shortest way to import it."""

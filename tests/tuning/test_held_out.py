@@ -76,6 +76,15 @@ def test_a_slice_says_when_the_metric_is_undefined(metric, undefined):
     assert found["note"][0] == f"{metric} is undefined on these rows."
 
 
+@pytest.mark.parametrize("test", [None, shop(40, seed=1)], ids=["held out", "test file"])
+def test_the_users_own_scorer_gets_the_features_of_a_slice(test):
+    def share_of_a(model, X, y):
+        return (X["kind"] == "a").mean() - 1e-9 * np.abs(model.predict(X) - y).mean()
+
+    found = tuned(shop(300), test=test, metric=share_of_a, folds=2).slices("kind")
+    assert found["score"].tolist() == pytest.approx([1, 0, 0], abs=1e-6)
+
+
 def test_a_slices_interval_is_wider_when_its_rows_come_in_groups():
     table = shop(100).loc[np.arange(100).repeat(8)].reset_index(names="shop").assign(all="rows")
     table["noise"] = np.random.default_rng(0).normal(size=800)

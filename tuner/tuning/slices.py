@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from tuner.engine.arrays import Indices, Mask
+from tuner.engine.arrays import Mask
 from tuner.models.metrics import Metric
 from tuner.models.predictions import Predictions
 from tuner.models.rows import Rows
@@ -40,13 +41,15 @@ def slices(
     rows, task = rows_and_task(table, setup)
     metric = metric_for(setup.metric, setup.costs, task, rows, scorer)
     if test:
-        table = read_test_column(test, table, column)
+        table = read_test_column(test, table, setup.features, column)
     places = np.searchsorted(table.positions, held_out.positions)
-    cells = table.frame[find_column(column, table.kinds)].iloc[places]
+    cells = table.frame[find_column(column, table.frame.columns)].iloc[places]
+    # The user's own scorer is given the rows' features too.
+    rows = replace(held_out.rows, features=table.frame[setup.features], positions=places)
     return [
-        _scored(name, np.flatnonzero(is_in), held_out, metric)
+        _scored(name, rows.take(which), held_out.predictions.take(which), metric)
         for name, is_in in [*_named_parts(cells), ("(missing)", cells.isna().to_numpy())]
-        if is_in.any()
+        if len(which := np.flatnonzero(is_in))
     ]
 
 
@@ -76,8 +79,7 @@ def _text(value: object, digits: int) -> str:
     return str(value)
 
 
-def _scored(name: str, which: Indices, held_out: HeldOut, metric: Metric) -> Slice:
-    rows, predictions = held_out.rows.take(which), held_out.predictions.take(which)
+def _scored(name: str, rows: Rows, predictions: Predictions, metric: Metric) -> Slice:
     batches = independent_batches(len(rows), rows.entities, rows.times, seed=0)
     merits = jackknife(metric, rows, predictions, batches)
     if not math.isfinite(merits[0]) or _needs_other_targets(metric, rows):

@@ -47,16 +47,19 @@ def read_test(source: Source, training: Table, layout: Layout, others: Collectio
     return replace(test, notes=notes, positions=positions)
 
 
-def read_test_column(source: Source, training: Table, column: str) -> Table:
-    """Read one column of a test file, which may be one that the training table lacks."""
+def read_test_column(source: Source, training: Table, features: list[str], column: str) -> Table:
+    """Read a test file's `features` and one more column, which the training table may lack."""
     with in_the_test_file():
         header = read_filled_rows(source, {})[0].header
         name = find_column(column, header)
-        if known := [*match_columns([name], training.kinds).values()]:
-            return read_test(source, training, Layout.of(training, known), [])
+        known = match_columns([name], training.kinds).values()
+        test = read_test(source, training, Layout.of(training, features), known)
+        if known:
+            return test
         others = [each for each in header if each != name]
         options = source.options.model_copy(update={"category": others})
-        return read_table(replace(source, options=options))
+        own = read_table(replace(source, options=options))
+        return replace(test, frame=test.frame.join(own.frame[name]))
 
 
 def with_test_rows(prepared: Prepared, training: Table, test: Table) -> Prepared:

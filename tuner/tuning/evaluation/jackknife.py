@@ -26,7 +26,7 @@ def jackknife(metric: Metric, rows: Rows, predictions: Predictions, batches: Val
         kept = np.flatnonzero(batches != left_out)
         try:
             scores.append(metric.merit(rows.take(kept), predictions.take(kept)))
-        except ValueError:  # the batch held all of one class
+        except (ValueError, ArithmeticError):  # as when the batch held all of one class
             scores.append(math.nan)
     return np.array(scores, dtype=float)
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from tuner.engine.arrays import Array, Values
 from tuner.models.decision import Decision
 from tuner.models.predictions import Output
-from tuner.models.preprocessing import stacked
+from tuner.models.preprocessing import Blocks, Matrix, stacked
 
 
 class _Blend(BaseEstimator):
@@ -47,12 +47,27 @@ class _Blend(BaseEstimator):
         blocks = {
             name: each for member in self.members_ for name, each in member[0].transformer_list
         }
-        columns = {name: block.transform(X) for name, block in blocks.items()}
+        columns = _transformed(blocks, X)
         total = np.zeros(())
         for member, weight in zip(self.members_, self.weights, strict=True):
             features = stacked([columns[name] for name, _ in member[0].transformer_list])
             total = total + weight * np.asarray(getattr(member[-1], method)(features), dtype=float)
         return total / sum(self.weights)
+
+
+def _transformed(blocks: Blocks, X: pd.DataFrame) -> dict[str, Matrix]:
+    """Apply each block. Those of numbers begin with the same steps, which are taken only once."""
+    columns, shared = {}, dict[str, Matrix]()
+    for name, block in blocks.items():
+        if not name.startswith(("numbers", "splines")):
+            columns[name] = block.transform(X)
+            continue
+        values, path = X, ""
+        for step_name, step in block.steps:
+            path += f"/{step_name}{getattr(step, 'knots', '')}"
+            values = shared[path] = shared[path] if path in shared else step.transform(values)
+        columns[name] = values
+    return columns
 
 
 class RegressorBlend(RegressorMixin, _Blend):

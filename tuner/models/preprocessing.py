@@ -96,7 +96,7 @@ def date_names(step: FunctionTransformer, dates: list[str]) -> list[str]:
 def as_numbers(X: pd.DataFrame, numbers: list[str], dates: list[str]) -> Array:
     """Return the numeric columns, followed by the `date_parts` of the date columns."""
     values = X[numbers].to_numpy(float)
-    return np.hstack([values, date_parts(X[dates])]) if dates else values
+    return np.hstack([values, *(date_parts(X[name]) for name in dates)]) if dates else values
 
 
 def as_float64(values: Values) -> Array:
@@ -104,19 +104,15 @@ def as_float64(values: Values) -> Array:
     return np.asarray(values, dtype=float)
 
 
-def date_parts(dates: pd.DataFrame) -> Array:
+def date_parts(dates: pd.DataFrame | pd.Series) -> Array:
     """Turn each date into a trend, a season, and its place in the month, the week and the day."""
-    parts = []
-    for _, written in dates.items():
-        moments = written.where(written.dt.year < 9000)  # databases write 9999 for "never"
-        season = moments.dt.day_of_year * (2 * np.pi / 365.25)
-        days = (moments - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)
-        parts += [
-            days,
-            np.sin(season),
-            np.cos(season),
-            moments.dt.day,
-            moments.dt.day_of_week,
-            days % 1,
-        ]
-    return np.column_stack(parts).astype(float)
+    # NumPy's dates, since pandas takes a millisecond for each column however short it is.
+    written, day = dates.to_numpy().reshape(len(dates), -1), np.timedelta64(1, "D")
+    is_never = written.astype("M8[Y]") >= np.datetime64("9000")  # as databases write it
+    moments = np.where(is_never, np.datetime64("NaT", "s"), written)
+    days, midnight = (moments - np.datetime64("1970-01-01")) / day, moments.astype("M8[D]")
+    season = ((midnight - moments.astype("M8[Y]")) / day + 1) * (2 * np.pi / 365.25)
+    of_month = (midnight - moments.astype("M8[M]")) / day + 1
+    of_week = (midnight - np.datetime64("1970-01-05")) / day % 7  # that was a Monday
+    parts = days, np.sin(season), np.cos(season), of_month, of_week, days % 1
+    return np.stack(parts, axis=2).reshape(len(dates), -1)

@@ -47,7 +47,12 @@ class _RankEncoder(Encoder):
         return self
 
     def _ranks(self, X: pd.DataFrame, name: str) -> Indices:
-        codes, words = _factorized(X[name])
+        column = X[name]
+        values = column.array
+        if isinstance(values, pd.Categorical) and len(values.categories) <= MOST_CODES + len(X):
+            codes, words = values.codes, [*values.categories.tolist(), ""]  # a gap's code is -1
+        else:
+            codes, words = _factorized(column)
         return np.array([self.ranks_[name].get(word, _UNSEEN) for word in words])[codes]
 
 

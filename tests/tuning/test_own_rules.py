@@ -8,7 +8,6 @@ from sklearn.metrics import mean_poisson_deviance
 
 from tests.support.tables import as_classes, prepared, shop, tune
 from tuner.errors import InputError, TunerError
-from tuner.models.families import FAMILY_NAMES
 from tuner.models.families.scikit_learn import estimators
 from tuner.tuning import job
 from tuner.tuning.fitting import TableEvaluator
@@ -114,9 +113,8 @@ def test_a_prediction_never_goes_against_its_rule(labels, options):
 
 
 def test_families_that_cannot_keep_a_rule_are_named():
-    messages = " ".join(each.message for each in prepared(shop(), increasing=["weak"]).warnings)
-    left_out = {name for name in FAMILY_NAMES if f"'{name}' cannot keep" in messages}
-    assert left_out == {"linear", "svm", "knn", "mlp"}
+    (warning,) = prepared(shop(), increasing=["weak"]).warnings
+    assert warning.message.endswith("decreasing: linear, svm, knn, mlp.")
 
 
 @pytest.mark.parametrize(

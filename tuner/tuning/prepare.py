@@ -103,10 +103,8 @@ def prepare(
     warnings += filter(None, [doubt, very_rare_classes(name, rows, task)])
 
     # The columns and the families.
-    apart = {name, settings.weight, settings.fold_column} - {*settings.keep} | {
-        name,
-        settings.exposure,
-    }
+    never = {name, settings.exposure}
+    apart = {settings.weight, settings.fold_column} - {*settings.keep} | never
     others = {column: kind for column, kind in kinds.items() if column not in apart}
     inspection = Inspection(frame, others, rows.y, task.n_classes > 0)
     features = _features(inspection, settings, table, warnings)
@@ -119,8 +117,7 @@ def prepare(
     usual = named or family_or_own("boosting", own)
     sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
     time = inspection.times.including(settings.time_column) if settings.time_column else []
-    split_by = "time_column" if time else "group" if settings.group else "target"
-    split_by = "fold_column" if settings.fold_column else split_by
+    split_by = next(filter(vars(settings).get, ["fold_column", "time_column", "group", "target"]))
     with blaming(split_by):
         times = complete_times(inspection.times.order(time), time[0]) if time else None
         groups, strata = _groups(frame, features, settings, warnings), task.strata(rows)
@@ -290,11 +287,8 @@ def _features(
     """Choose the columns to predict from, and add what the checks found to the `warnings`."""
     keep, drop, group = settings.keep, settings.drop, settings.group
     # The model will meet groups that it has never seen, so their names can teach it nothing.
-    wanted = ({*inspection.usable} - {group} | {*keep}) - {
-        *drop,
-        settings.target,
-        settings.exposure,
-    }
+    wanted = {*inspection.usable} - {group} | {*keep}
+    wanted -= {*drop, settings.target, settings.exposure}
     features = [name for name in table.kinds if name in wanted]
     left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
     if not features:

@@ -20,6 +20,8 @@ from tuner.tables.warnings import JobWarning
 from tuner.tuning.preparation.sizes import Sizes
 from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
 
+_UNRULY = "cannot keep a prediction increasing or decreasing"
+
 
 def families_to_search(
     settings: TuneSettings, recipe: Recipe
@@ -40,17 +42,25 @@ def families_to_search(
     if settings.space is not None:
         with blaming("space"):
             raise InputError("A space belongs to one model, so name the model too.")
-    families, warnings = {}, []
+    families, warnings, unruly = {}, [], []
     built_in = [*FAMILY_NAMES, *[GLM] * (recipe.loss.name == "deviance")]
     for name in [*built_in, *plugin_names()]:
         try:
             family = family_or_own(name, own)
             if (name in built_in or family.joins_auto) and family.can_do(task):
+                if (settings.increasing or settings.decreasing) and not family.can_be_monotonic(
+                    task
+                ):
+                    unruly.append(name)
+                    continue
                 _check(name, family, task, settings)
                 families[name] = family
         except InputError as error:
             code = "no_lightgbm" if name == "boosting" else "family_left_out"
             warnings.append(JobWarning(code=code, message=f"{error} It is left out."))
+    if unruly:
+        message = f"These families are left out, because they {_UNRULY}: {', '.join(unruly)}."
+        warnings.append(JobWarning(code="family_left_out", message=message))
     return families, warnings
 
 
@@ -72,7 +82,7 @@ def _check(name: str, family: Family, task: TaskName, settings: TuneSettings) ->
         what = "weights" if settings.weight else "an exposure"
         raise InputError(f"The model {name!r} cannot take {what}: its fit has no sample_weight.")
     if (settings.increasing or settings.decreasing) and not family.can_be_monotonic(task):
-        raise InputError(f"The model {name!r} cannot keep a prediction increasing or decreasing.")
+        raise InputError(f"The model {name!r} {_UNRULY}.")
 
 
 def has_niches(settings: TuneSettings) -> bool:

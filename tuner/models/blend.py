@@ -62,7 +62,8 @@ def _transformed(blocks: Blocks, X: pd.DataFrame) -> dict[str, Matrix]:
         if not name.startswith(("numbers", "splines")):
             columns[name] = block.transform(X)
             continue
-        values, path = X, ""
+        values: pd.DataFrame | Matrix = X
+        path = ""
         for step_name, step in block.steps:
             path += f"/{step_name}{getattr(step, 'knots', '')}"
             values = shared[path] = shared[path] if path in shared else step.transform(values)

@@ -53,7 +53,7 @@ class _RankEncoder(Encoder):
             codes, words = values.codes, [*values.categories.tolist(), ""]  # a gap's code is -1
         else:
             codes, words = _factorized(column)
-        return np.array([self.ranks_[name].get(word, _UNSEEN) for word in words])[codes]
+        return np.take([self.ranks_[name].get(word, _UNSEEN) for word in words], codes)
 
 
 class Codes(_RankEncoder):

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.work import Bowl, Shuffled, loop_plan, run
+from tests.support.bowl import Bowl
+from tests.support.work import Shuffled, loop_plan, run
 from tuner import Categorical, Float
 from tuner.engine.trial import Measurement
 from tuner.errors import TakenOverError

@@ -1,26 +1,29 @@
 import os
 import signal
 
+import dask
 import distributed
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 
-from tests.support import PENGUINS
+from tests.support import PENGUINS, wait_for
+from tests.support.bowl import Bowl
 from tests.support.processes import tuner
 from tests.support.service import OPTIONS, stored_trials, unbroken_trials
-from tests.support.work import Bowl, loop_plan, run
+from tests.support.work import loop_plan, run
 from tuner import Categorical, Float, Int, PSOSearchCV, Study
-from tuner.workers.calls import InProcess
+from tuner.workers.calls import Call, InProcess
 from tuner.workers.cluster import Cluster
-
-pytestmark = pytest.mark.xdist_group("dask")
 
 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as started:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # it works even when idle
+        distributed.LocalCluster(host="127.0.0.1", **options) as started,
+    ):
         yield started
 
 
@@ -45,6 +48,33 @@ def test_a_job_and_a_search_run_there_and_get_the_same_trials_as_at_home(cluster
         search.set_params(cluster=address).fit(*load_iris(return_X_y=True))
         assert search.study_.trials == at_home
         assert tasks_run() - before >= sum(len(trial.folds) for trial in at_home) > 8
+
+
+def test_a_fit_that_is_abandoned_can_end_itself_and_so_keep_its_process(cluster, tmp_path):
+    def work_until_abandoned(bowl, key):
+        (tmp_path / f"{key}.{os.getpid()}").touch()
+        bowl.works_until_abandoned()
+
+    def has_begun():
+        workers.collect(0.05)
+        return list(tmp_path.glob(f"{key}.*"))
+
+    with Cluster(Bowl(), cluster.scheduler_address) as workers:
+        for key in range(len(cluster.workers) + 1):
+            workers.start(key, Call(work_until_abandoned, (key,)))
+            wait_for(has_begun)
+            workers.abandon(key)
+    assert len({file.suffix for file in tmp_path.iterdir()}) <= len(cluster.workers)
+
+
+def test_a_run_that_has_ended_leaves_no_data_in_a_process(cluster, tmp_path):
+    class Data:
+        def __del__(self):
+            (tmp_path / f"freed by {os.getpid()}").touch()
+
+    with Cluster(Data(), cluster.scheduler_address) as workers:
+        [pid] = workers.run_all({"": Call(lambda data: os.getpid(), ())}).values()
+    wait_for((tmp_path / f"freed by {pid}").exists)
 
 
 def test_a_crash_or_a_hang_costs_one_trial(cluster):

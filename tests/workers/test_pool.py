@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from tests.support import ROOT, wait_for
-from tests.support.work import Bowl, loop_plan, run
+from tests.support.bowl import Bowl
+from tests.support.work import loop_plan, run
 from tuner import Categorical, TunerError
 from tuner.workers import shared_work
 from tuner.workers.calls import Call, is_abandoned
@@ -68,6 +69,29 @@ def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay
     assert pid != os.getpid()
     assert counts == {"blas": 1, "openmp": 1}
     assert threads()[0] == pid
+
+
+def test_a_worker_that_is_still_loading_holds_up_no_pool_and_serves_a_later_one(tmp_path):
+    def load_slowly():
+        (tmp_path / "loading").touch()
+        wait_for((tmp_path / "go on").exists)
+
+    class Slow:
+        def __reduce__(self):
+            return load_slowly, ()
+
+    def workers_of(size):
+        with Pool("work", size) as pool:
+            wait_for(lambda: pool.collect(0.1) or pool.idle == size)
+            calls = dict.fromkeys(range(size), Call(lambda work: (os.getpid(), work), ()))
+            return set(pool.run_all(calls).values())
+
+    [slow] = workers_of(1)
+    with Pool(Slow(), 1):
+        wait_for((tmp_path / "loading").exists)
+    assert workers_of(1) != {slow}
+    (tmp_path / "go on").touch()
+    wait_for(lambda: slow in workers_of(2))
 
 
 def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():
@@ -135,7 +159,7 @@ def test_the_data_is_removed_where_a_mapped_file_cannot_be(monkeypatch, tmp_path
 
 def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):
     program = """
-        from tests.support.work import Bowl
+        from tests.support.bowl import Bowl
         from tuner.workers.pool import Pool
         from tuner.workers.calls import Call
         pool = Pool(Bowl(), 2)
@@ -153,5 +177,5 @@ def test_kill_9_leaves_no_worker_and_no_data(processes, tmp_path):
     assert len(children) >= 2
     assert list(tmp_path.glob("swarm-tuner-*"))
     parent.kill()
-    wait_for(lambda: all(map(is_gone, children)), seconds=5)
+    wait_for(lambda: all(map(is_gone, children)))
     assert not list(tmp_path.glob("swarm-tuner-*"))

@@ -10,15 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import methodcaller
 from statistics import fmean
 
 from tuner.engine.objectives import Objectives
 from tuner.engine.protocols import Evaluator, Pruner
 from tuner.engine.trial import Measurement, Outcome, Trial
-from tuner.engine.values import Params
 from tuner.pruning.racing import NoPruning, Racing
 from tuner.study.state import StudyState
-from tuner.workers.calls import POLL_SECONDS, Failure, Workers, call
+from tuner.workers.calls import POLL_SECONDS, Call, Failure, Workers
 
 Merits = Mapping[int, float]
 """A trial's merits by step."""
@@ -238,12 +238,9 @@ class _Loop:
         for open_trial in islice(by_priority(contenders, self.pruner.best), self.workers.idle):
             trial, step = open_trial.trial, open_trial.order[open_trial.started]
             open_trial.started += 1
-            measure = replace(call(_measure, trial.params, step), timeout=self.step_timeout)
-            self.workers.start((trial.number, step), measure)
-
-
-def _measure(evaluator: Evaluator, params: Params, step: int) -> Measurement:
-    return evaluator.measure(params, step)
+            # For a function of this module, a worker would import the swarm within its time limit.
+            measure = methodcaller("measure", trial.params, step)
+            self.workers.start((trial.number, step), Call(measure, (), self.step_timeout))
 
 
 def _checked(result: Measurement | Failure) -> Measurement | Failure:

@@ -13,13 +13,14 @@ import uuid
 import weakref
 from collections.abc import Hashable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import partial
 
 import cloudpickle
 import distributed
 
 from tuner.errors import TunerError
-from tuner.workers.calls import Call, Failure, Finished, Workers
+from tuner.workers.calls import POLL_SECONDS, Call, Failure, Finished, Workers
 from tuner.workers.pool import Pool
 
 _TIMEOUT_SECONDS = 30
@@ -37,7 +38,10 @@ class Cluster(Workers):
         environment: dict[str, str] | None = None,
     ) -> None:
         topic = f"tuner-{uuid.uuid4().hex}"
-        self._shared = _ScatteredWork(cloudpickle.dumps(work), memory_limit, environment, topic)
+        buffers: list[pickle.PickleBuffer] = []
+        skeleton = cloudpickle.dumps(work, protocol=5, buffer_callback=buffers.append)
+        arrays = [bytearray(buffer.raw()) for buffer in buffers]
+        self._shared = _ScatteredWork(skeleton, arrays, memory_limit, environment, topic)
         self._address = address
         self._scattered: distributed.Future | None = None
         self._calls: dict[Hashable, Call[object]] = {}
@@ -67,7 +71,8 @@ class Cluster(Workers):
 
     def abandon(self, key: Hashable) -> None:
         self._calls.pop(key, None)
-        self._futures.pop(key, None)  # Dask cancels a task that no future refers to
+        if future := self._futures.pop(key, None):
+            future.release()  # which cancels it; dropping it would not, as its callback holds it
 
     def collect(self, seconds: float) -> Finished:
         if self._client.status != "running":
@@ -118,11 +123,27 @@ class Cluster(Workers):
             self._futures[key] = future
 
 
+class _PickledWork:
+    """A work object that a Dask worker passes on to its pools without loading it.
+
+    Loading would import all of its libraries there too. Unpickling this gives the work itself.
+    """
+
+    def __init__(self, skeleton: bytes, arrays: list[bytearray]) -> None:
+        self._skeleton, self._arrays = skeleton, arrays
+
+    def __reduce__(self) -> tuple[object, ...]:
+        buffers = [pickle.PickleBuffer(array) for array in self._arrays]  # which a pool maps
+        return partial(pickle.loads, buffers=buffers), (self._skeleton,)
+
+
 @dataclass(eq=False)
 class _ScatteredWork:
     """The pickled work object and, on each Dask worker, the pools that have loaded it."""
 
-    work: bytes
+    skeleton: bytes
+    arrays: list[bytearray]
+    """The contents of the work's arrays, which the `skeleton` was pickled without."""
     memory_limit: int | None
     environment: dict[str, str] | None
     topic: str
@@ -132,7 +153,7 @@ class _ScatteredWork:
         weakref.finalize(self, _close, self.idle_pools)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _ScatteredWork, (self.work, self.memory_limit, self.environment, self.topic)
+        return _ScatteredWork, tuple(getattr(self, each.name) for each in fields(self))
 
 
 def _close(pools: list[Pool]) -> None:
@@ -144,16 +165,17 @@ def _run(shared: _ScatteredWork, call: Call[object], name: str) -> object:
     try:
         pool = shared.idle_pools.pop()
     except IndexError:
-        work = cloudpickle.loads(shared.work)
+        work = _PickledWork(shared.skeleton, shared.arrays)
         pool = Pool(work, 1, shared.memory_limit, shared.environment)
-    worker = distributed.get_worker()
+    # The pool keeps `pass_on`. If that referred to `shared`, the finalizer would never close it.
+    worker, topic = distributed.get_worker(), shared.topic
 
     def is_wanted() -> bool:
         return name in worker.state.tasks and worker.state.tasks[name].state != "cancelled"
 
     def pass_on(_: Hashable, message: object) -> bool:
         with closing(distributed.Queue(name)) as answers:
-            worker.log_event(shared.topic, (name, cloudpickle.dumps(message)))
+            worker.log_event(topic, (name, cloudpickle.dumps(message)))
             while is_wanted():
                 with suppress(TimeoutError):
                     return bool(answers.get(timeout=_ANSWER_SECONDS))
@@ -162,12 +184,15 @@ def _run(shared: _ScatteredWork, call: Call[object], name: str) -> object:
     pool.on_check_in = pass_on
     try:
         pool.start(name, call)
-        while not (results := pool.collect(0.2)):
-            if not is_wanted():
-                pool.close()
-                return None
+        while not (results := pool.collect(POLL_SECONDS)) and is_wanted():
+            pass
+        if not results:
+            # Closing the pool would end its process, which takes seconds to start again.
+            pool.abandon(name)
+            while not pool.idle:
+                pool.collect(POLL_SECONDS)
     except BaseException:
         pool.close()
         raise
     shared.idle_pools.append(pool)
-    return results[0][1]
+    return results[0][1] if results else None

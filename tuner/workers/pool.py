@@ -63,12 +63,18 @@ class _WarmProcesses:
         self._spawner = ThreadPoolExecutor(1, "tuner-spawner")
         self._lock = threading.Lock()
         self._timers: dict[WorkerProcess, threading.Timer] = {}
+        self._loading: set[WorkerProcess] = set()
+        """Those that have yet to answer the `Load` of a pool that is closed."""
 
     def take(self) -> WorkerProcess:
         with self._lock:
-            while self._timers:
-                process, timer = self._timers.popitem()
-                timer.cancel()
+            for process in reversed(list(self._timers)):
+                if process in self._loading and not process.has_answered_or_died:
+                    continue  # it may hang in the work that it was given
+                self._timers.pop(process).cancel()
+                if process in self._loading:
+                    self._loading.remove(process)
+                    process.receive()
                 if process.is_alive:
                     return process
         return self.spawn(ONE_THREAD)
@@ -76,16 +82,19 @@ class _WarmProcesses:
     def spawn(self, environment: dict[str, str]) -> WorkerProcess:
         return self._spawner.submit(_start_process, environment).result()
 
-    def keep(self, process: WorkerProcess) -> None:
+    def keep(self, process: WorkerProcess, is_loading: bool = False) -> None:
         timer = threading.Timer(_WARM_SECONDS, self._retire, [process])
         timer.daemon = True
         with self._lock:
             self._timers[process] = timer
+            if is_loading:
+                self._loading.add(process)
         timer.start()
 
     def _retire(self, process: WorkerProcess) -> None:
         with self._lock:
             is_unused = self._timers.pop(process, None)
+            self._loading.discard(process)
         if is_unused:
             process.kill()
 
@@ -215,17 +224,19 @@ class Pool(Workers):
             if slot.request and slot.process.answers_within(deadline - time.monotonic()):
                 is_over = not isinstance(slot.process.receive(), CheckIn)
                 slot.request = None if is_over else slot.request
-            if slot.request is None and slot.process.is_alive and self._environment is None:
+            # One that is still loading is kept too, or in short runs it would never get ready.
+            is_free = not (isinstance(slot.request, Call) or slot.process.is_in_mid_message)
+            if is_free and slot.process.is_alive and self._environment is None:
                 slot.process.send(Unload())
-                unloading.append(slot.process)
+                unloading.append(slot)
             else:
                 slot.process.kill()
         if shared_work.remove(self._folder, _UNMAP_SECONDS):
-            for process in unloading:
-                _warm.keep(process)
+            for slot in unloading:
+                _warm.keep(slot.process, is_loading=slot.request is not None)
         else:  # something in a worker still refers to the arrays
-            for process in unloading:
-                process.kill()
+            for slot in unloading:
+                slot.process.kill()
             shared_work.remove(self._folder, _UNMAP_SECONDS)
 
     def _add_slot(self, *, may_be_warm: bool = True) -> None:

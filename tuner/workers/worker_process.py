@@ -127,7 +127,7 @@ class WorkerProcess:
         """The worker, and any processes that loading the user's modules has started."""
         if self._runs_trainings:
             self._tree.guard()
-        self._is_in_mid_message = False
+        self.is_in_mid_message = False
         """Whether a message is being passed. Ctrl-C may then leave half of it in the pipe."""
         self.died_before_reading = False
         """Whether it died before it had read the last request, which is then not to blame."""
@@ -141,25 +141,25 @@ class WorkerProcess:
         return self.connection.poll() or not self.is_alive
 
     def answers_within(self, seconds: float) -> bool:
-        return not self._is_in_mid_message and self.connection.poll(max(0, seconds))
+        return not self.is_in_mid_message and self.connection.poll(max(0, seconds))
 
     def send(self, request: Load | Unload | Abandon | GoOn | Import | Call[object]) -> None:
-        message, self._is_in_mid_message = cloudpickle.dumps(request), True
+        message, self.is_in_mid_message = cloudpickle.dumps(request), True
         try:
             self.connection.send_bytes(message)
         except OSError:  # `receive` says how
             self.died_before_reading = True
-        self._is_in_mid_message = False
+        self.is_in_mid_message = False
 
     def receive(self) -> object:
         """Return its answer, or a `Failure` if it died. Check `has_answered_or_died` first."""
-        message, self._is_in_mid_message = None, True
+        message, self.is_in_mid_message = None, True
         try:
             message = self.connection.recv_bytes() if self.connection.poll() else None
         except (EOFError, OSError) as error:
             # A socket that closes with unread data is reset.
             self.died_before_reading |= isinstance(error, ConnectionResetError)
-        self._is_in_mid_message = False
+        self.is_in_mid_message = False
         if message is not None:
             answer = pickle.loads(message)
             if self._runs_trainings and not isinstance(answer, CheckIn):

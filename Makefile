@@ -17,12 +17,13 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/tuner tune examples/penguins.csv --target species --seed 0
 
+# Many tests wait for a server or a time limit, so it takes three processes to keep two cores busy.
 test: .venv/installed-for-development
-	$(BIN)/pytest --numprocesses 2 --ignore tests/benchmarks
+	$(BIN)/pytest --numprocesses 3 --ignore tests/benchmarks
 
 # These check that each benchmark script still runs, and not the product.
 test-benchmarks: .venv/installed-for-development
-	$(BIN)/pytest --numprocesses 2 tests/benchmarks
+	$(BIN)/pytest --numprocesses 2 --dist load tests/benchmarks
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest --numprocesses 2 $(QUICK_TESTS)

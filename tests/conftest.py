@@ -1,13 +1,19 @@
 import gc
 import importlib
+import time
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
 
-from tests.support import missing
+from tests.support import missing, seed_the_unseeded
+from tests.support.clock import Clock
 from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import Processes
+
+gc.set_threshold(50_000)  # as `tuner` does, which would otherwise change it in mid-run
 
 settings.register_profile(
     "quick",
@@ -18,6 +24,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# Hypothesis also draws the constants of whichever of our modules are loaded, and has no setting
+# against that. Its examples would then change with the order of the tests, and with any commit.
+providers.is_local_module_file = lambda path: False
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    seed_the_unseeded()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    seed_the_unseeded()  # again, since it depends on the order which shared fixtures ran just now
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,9 +45,15 @@ def _one_thread():
     importlib.import_module("sklearn.ensemble")
     importlib.import_module("lightgbm")
     importlib.import_module("xgboost")
-    gc.freeze()  # or each collection would walk through every imported library
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections(_one_thread):
+    """Spare the collector what imports and earlier tests have left, a second's work each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -38,10 +63,29 @@ def _no_service_of_the_developers(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def _postgres_server():
     server = Postgres(find_programs() or missing("Postgres"))
     yield server
     server.remove()
+
+
+@pytest.fixture
+def postgres(_postgres_server):
+    yield _postgres_server
+    _postgres_server.end_sessions()  # or those that await the collector would add up to its limit
+
+
+@pytest.fixture
+def rng():
+    """A generator that tests shared would give each one data that depends on the tests before."""
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    movable = Clock()
+    monkeypatch.setattr(time, "monotonic", movable.monotonic)
+    return movable
 
 
 @pytest.fixture

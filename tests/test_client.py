@@ -2,7 +2,6 @@ import inspect
 import math
 import runpy
 import threading
-import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -66,13 +65,19 @@ def test_a_remote_study_is_a_local_one_and_outlives_its_server(sqlite, processes
         study.tell(0, 99)
     assert "open-sesame" not in server.output()
 
-    holder, other = (client.study(SPACE, n_trials=1, name="slow", lease_seconds=1.5) for _ in "ab")
+
+def test_a_remote_study_renews_its_leases_for_as_long_as_it_exists(sqlite, processes):
+    def lease_until():
+        with Database(sqlite).read() as connection:
+            return connection.exec_driver_sql("SELECT lease_until FROM tuner_trials").scalar()
+
+    client = Client(processes.serve(sqlite, "--workers", 0).url)
+    holder, other = (client.study(SPACE, n_trials=1, name="slow", lease_seconds=0.5) for _ in "ab")
     trial = holder.ask()
-    time.sleep(2)
-    assert other.ask() is None  # renewed
+    first = lease_until()
+    wait_for(lambda: lease_until() > first + 0.5)
     del holder
-    time.sleep(1.6)
-    assert other.ask() == trial
+    assert wait_for(other.ask) == trial
 
 
 def test_clients_of_two_servers_get_different_trials(db, processes):

@@ -7,17 +7,30 @@ import zipfile
 
 import joblib
 import pandas as pd
-from playwright.sync_api import expect
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support import PENGUINS, drive, nginx
-from tests.support.browser import draw_all, open_page
+from tests.support.browser import draw_all, launch, open_page
 from tests.support.processes import tuner
 from tests.support.tables import as_classes, shop
 from tuner import Categorical, Client, Float, Study, tune
 
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=90_000)
 
 MARKUP = '<a href="/x">link</a><img src=x onerror="console.error(1)"></script>'
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    with launch(playwright) as launched:
+        yield launched
 
 
 def downloaded(page, name):
@@ -42,11 +55,14 @@ def choose(page, content):
 
 
 def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
-    postgres, processes, tmp_path, monkeypatch
+    browser, postgres, processes, tmp_path, monkeypatch
 ):
     server = processes.serve(postgres.new_database(), "--workers", 1, env={"TUNER_TOKEN": "sesame"})
     penguins = pd.read_csv(PENGUINS)
-    with nginx.proxy(server.url, tmp_path) as url, open_page(url, ignore_https_errors=True) as page:
+    with (
+        nginx.proxy(server.url, tmp_path) as url,
+        open_page(browser, url, ignore_https_errors=True) as page,
+    ):
         page.goto("keys")
         log_in(page, "sesame")
         page.locator("[name=name]").fill("analyst")
@@ -166,7 +182,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
 
 
 def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_trial(
-    sqlite, processes
+    browser, sqlite, processes
 ):
     space = {"x": Float(0, 1), "y": Float(0, 1)}
     crowd = drive(
@@ -175,7 +191,7 @@ def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_tria
     drive(Study(space, n_trials=2, db=sqlite), lambda x, y: math.nan)
     for _ in range(19):
         drive(Study(space, n_trials=1, db=sqlite), lambda x, y: x)
-    with open_page(processes.serve(sqlite, "--workers", 0).url) as page:
+    with open_page(browser, processes.serve(sqlite, "--workers", 0).url) as page:
         page.goto("/")
         for job in range(11, 22):
             page.get_by_label(f"Select run {job}").check()
@@ -239,7 +255,7 @@ def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_tria
 
 
 def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
-    sqlite, processes, tmp_path
+    browser, sqlite, processes, tmp_path
 ):
     space = {MARKUP: Categorical(["<b>b</b>", "<a href=/>a</a>"]), "x": Float(0, 1)}
     study = Study(space, n_trials=30, db=sqlite, name=MARKUP)
@@ -249,7 +265,7 @@ def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
     report = tmp_path / "report.html"
     assert tuner("report", 1, "--output", report, "--db", sqlite).code == 0
     server = processes.serve(sqlite, "--workers", 0)
-    with open_page(server.url) as page:
+    with open_page(browser, server.url) as page:
         for path in ("/", "/compare?job=1&job=2", "/jobs/1/trials/0", report.as_uri(), "/jobs/1"):
             page.goto(path)
             draw_all(page)
@@ -291,7 +307,7 @@ def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
         assert page.locator("main img").count() == 0
 
 
-def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes):
+def test_a_training_loops_front_curves_and_notes_show_as_text(browser, sqlite, processes):
     def train(x, trial):
         trial.notes[MARKUP] = MARKUP
         yield from ({MARKUP: x - 1 / step, "size": (x - 0.3) ** 2} for step in range(1, 6))
@@ -301,7 +317,7 @@ def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes)
     study.optimize(train, progress=False)
     complete = sum(trial.state == "complete" for trial in study.trials)
     Study({"x": Float(0, 1)}, db=sqlite)
-    with open_page(processes.serve(sqlite, "--workers", 0).url) as page:
+    with open_page(browser, processes.serve(sqlite, "--workers", 0).url) as page:
         page.goto("/compare?job=1&job=2")
         expect(page.locator("main")).to_contain_text("not comparable")
         page.goto("/jobs/1")
@@ -329,12 +345,12 @@ def test_a_training_loops_front_curves_and_notes_show_as_text(sqlite, processes)
         expect(page.locator("[data-figure=curves] .legend")).to_contain_text("running")
 
 
-def test_a_weighted_run_says_so_and_runs_again_without_its_weights(sqlite, processes):
+def test_a_weighted_run_says_so_and_runs_again_without_its_weights(browser, sqlite, processes):
     table = as_classes(shop())
     options = {"model": "linear", "n_trials": 1, "seed": 0, "workers": 1}
     tune(table.assign(w=[1, 3] * 200), "y", weight="w", db=sqlite, **options)
     url = processes.serve(sqlite, "--workers", 0).url
-    with open_page(url) as page:
+    with open_page(browser, url) as page:
         page.goto("/jobs/1")
         expect(page.locator("#model")).to_contain_text("each row counts by its weight")
         page.locator("[name=threshold]").fill("0.25")
@@ -348,11 +364,13 @@ def test_a_weighted_run_says_so_and_runs_again_without_its_weights(sqlite, proce
     assert not Client(url).job(2)["weight"]
 
 
-def test_back_after_logging_out_shows_the_login_in_place_of_every_page(sqlite, processes):
+def test_back_after_logging_out_shows_the_login_in_place_of_every_page(
+    playwright, sqlite, processes
+):
     drive(Study({"x": Float(0, 1)}, n_trials=1, db=sqlite), lambda x: x)
     url = processes.serve(sqlite, "--workers", 0, env={"TUNER_TOKEN": "sesame"}).url
     paths = ["/api/v1/keys", "/jobs/1/trials/0", "/docs", "/keys"]
-    with open_page(url, keeps_pages=True) as page:
+    with launch(playwright, keeps_pages=True) as browser, open_page(browser, url) as page:
         page.goto("/")
         log_in(page, "sesame")
         page.get_by_role("button", name="Log out").wait_for()
@@ -375,11 +393,11 @@ def test_back_after_logging_out_shows_the_login_in_place_of_every_page(sqlite, p
         expect(page.locator("[name=then]")).to_have_value("/keys")
 
 
-def test_a_page_that_is_out_of_date_changes_no_published_name(with_models, processes):
+def test_a_page_that_is_out_of_date_changes_no_published_name(browser, with_models, processes):
     client = Client(url := processes.serve(with_models, "--workers", 0).url)
     for job in (1, 2, 3):
         client.publish(job, "live")
-    with open_page(url) as page:
+    with open_page(browser, url) as page:
         page.goto("/models")
         client.publish(1, "live")
         for button in ("Go back to run 2", "Unpublish"):

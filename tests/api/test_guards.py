@@ -133,13 +133,20 @@ def test_what_json_should_not_hold_is_refused_wherever_it_stands(sqlite, value):
         assert field in reply.json()["detail"] or len(value) > 1000  # too much even to parse
 
 
-def test_no_request_that_the_specification_suggests_gives_a_500(api, dataset):
-    api.post("/jobs", json={"space": {"x": LINE}})
-    # Without a key of its own, the first that it makes would shut out all later requests.
-    admin = api.post("/keys", json={"name": "tester", "role": "admin"}).json()["token"]
-    sent = {"base_url": "http://127.0.0.1", "headers": {"Authorization": f"Bearer {admin}"}}
-    schema = schemathesis.openapi.from_dict(api.app.openapi())
-    schema.app = api.app
+def test_no_request_that_the_specification_suggests_gives_a_500(sqlite, postgres):
+    """Making up the requests takes longer than answering them, so both databases get the same."""
+
+    def service_on(db):
+        http = client(db)
+        http.post("/api/v1/datasets", files={"file": PENGUINS.read_bytes()}).raise_for_status()
+        http.post("/api/v1/jobs", json={"space": {"x": LINE}}).raise_for_status()
+        # Without a key of its own, the first that it makes would shut out all later requests.
+        admin = http.post("/api/v1/keys", json={"name": "tester", "role": "admin"}).json()["token"]
+        return http.app, {"Authorization": f"Bearer {admin}"}
+
+    services = [service_on(sqlite), service_on(postgres.new_database())]
+    schema = schemathesis.openapi.from_dict(services[0][0].openapi())
+    schema.app = services[0][0]
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) > 15
     for operation in operations:
@@ -148,7 +155,9 @@ def test_no_request_that_the_specification_suggests_gives_a_500(api, dataset):
             @settings(max_examples=8)
             @given(operation.as_strategy(generation_mode=mode))
             def check(case):
-                case.call_and_validate(**sent, checks=[not_a_server_error])
+                for app, headers in services:
+                    reply = case.call("http://127.0.0.1", headers=headers, app=app)
+                    case.validate_response(reply, checks=[not_a_server_error])
 
             if mode == schemathesis.GenerationMode.POSITIVE or operation.body or operation.query:
                 check()

@@ -20,10 +20,9 @@ from tuner.api.app import create_app
 from tuner.jobs.limits import Limits
 from tuner.store.database import Database
 
-pytestmark = [
-    pytest.mark.xdist_group("sizes"),
-    pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Only Linux caps another process."),
-]
+pytestmark = pytest.mark.skipif(
+    not hasattr(resource, "prlimit"), reason="Only Linux caps another process."
+)
 
 ROOM = 2**30
 """Beyond what the server has once it has served an ordinary table. Threads' stacks count too."""

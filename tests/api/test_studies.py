@@ -1,7 +1,7 @@
-import time
-
 import pytest
 from fastapi.testclient import TestClient
+
+from tests.support.clock import HOUR, age_leases
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 
@@ -57,13 +57,15 @@ def test_a_follower_of_the_cursor_misses_no_late_result(api, new_study):
     ]
 
 
-def test_a_trial_is_handed_out_again_only_after_its_lease(api, new_study):
-    kept, lapsing = new_study(n_trials=1), new_study(n_trials=1, lease_seconds=0.05)
+def test_a_trial_is_handed_out_again_only_after_its_lease(api, db, new_study):
+    kept, lapsing = new_study(n_trials=1), new_study(n_trials=1, lease_seconds=60)
     asked = [api.post(f"{study}/ask").json() for study in (kept, lapsing)]
-    time.sleep(0.1)
+    age_leases(db, 400)
     assert api.post(f"{kept}/ask").status_code == 204
     assert api.post(f"{lapsing}/ask").json() == asked[1]
     assert api.post(f"{kept}/trials/0/renew").json() == {"lease_seconds": 600}
+    age_leases(db, 400)
+    assert api.post(f"{kept}/ask").status_code == 204
     api.post(f"{kept}/trials/0/tell", json={"score": 1})
     assert api.post(f"{kept}/trials/0/renew").status_code == 409
 
@@ -93,15 +95,15 @@ def test_swarm_settings_and_warm_starts_come_over_rest(api, new_study):
     assert api.get(f"{study}/diagnosis").json() == {"rounds": [], "findings": []}
 
 
-def test_a_report_says_whether_to_prune_and_keeps_the_trial(api, new_study):
-    study = new_study(max_steps=10, lease_seconds=1)
+def test_a_report_says_whether_to_prune_and_keeps_the_trial(api, db, new_study):
+    study = new_study(max_steps=10, lease_seconds=HOUR)
 
     def report(number, score, step):
         return api.post(f"{study}/trials/{number}/report", json={"score": score, "step": step})
 
     api.post(f"{study}/ask")
     for step in range(1, 11):
-        time.sleep(0.12)
+        age_leases(db, HOUR / 2)
         assert report(0, None if step == 2 else 1, step).json() == {"prune": False}
     assert api.post(f"{study}/ask").json()["number"] == 1
     assert api.get(f"{study}/trials").json()["items"][0]["curve"][:2] == [[1, 1], [2, None]]
@@ -129,8 +131,10 @@ def test_a_study_with_several_objectives_has_a_front_and_no_best(api, new_study)
 
 
 @pytest.mark.parametrize("differ_by", ["header", "address"])
-def test_a_client_whose_trial_was_taken_is_refused_and_the_other_goes_on(api, new_study, differ_by):
-    study = new_study(n_trials=1, lease_seconds=0.05)
+def test_a_client_whose_trial_was_taken_is_refused_and_the_other_goes_on(
+    api, db, new_study, differ_by
+):
+    study = new_study(n_trials=1, lease_seconds=60)
     first, second, bystander = (
         TestClient(api.app, str(api.base_url), headers={"Tuner-Client": name})
         if differ_by == "header"
@@ -142,9 +146,9 @@ def test_a_client_whose_trial_was_taken_is_refused_and_the_other_goes_on(api, ne
         return client.post(f"{study}/trials/0/{action}", json=body or None).status_code
 
     first.post(f"{study}/ask")
-    time.sleep(0.1)
+    age_leases(db, HOUR)
     assert status(first, "report", score=9, step=1) == 200  # nobody has taken it yet
-    time.sleep(0.1)
+    age_leases(db, HOUR)
     assert second.post(f"{study}/ask").json()["number"] == 0
     assert status(second, "report", score=1, step=1) == 200
     late = [status(first, "report", score=9, step=5), status(first, "tell", pruned=True)]

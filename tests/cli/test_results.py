@@ -25,8 +25,6 @@ from tuner.store.database import Database
 from tuner.tuning.resources import Listener, Resources
 from tuner.tuning.settings import Budget
 
-pytestmark = pytest.mark.xdist_group("results")
-
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
@@ -195,7 +193,7 @@ def test_a_time_budget_ends_with_a_model(sqlite):
     job = tuner(
         "tune",
         PENGUINS,
-        *"--target sex --model tree --time 3 --swarm topology=ring --json --db".split(),
+        *"--target sex --model tree --time 1 --swarm topology=ring --json --db".split(),
         sqlite,
     ).json
     assert (job["status"], job["stop_reason"], job["swarm"]["topology"]) == (

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from tests.support import ROOT, wait_for
+from tests.support.clock import HOUR, age_leases
 from tests.support.processes import have_ended, tuner
 from tuner import Client, Study
 from tuner.store.database import Database
@@ -96,10 +97,11 @@ time.sleep(0 if is_first else 600)
     assert have_ended(tmp_path) == 3
 
 
-def test_a_command_that_ignores_the_time_limit_is_killed(run, tmp_path):
+def test_a_command_that_ignores_the_time_limit_is_killed(run, tmp_path, clock):
     deaf = f"trap '' TERM; echo begun; sleep 600 & echo $$ $! > {tmp_path}/pids; wait"
-    _, [trial] = run(shell(deaf), "--trials", 1, "--trial-timeout", 1)
-    assert trial.error == "It was stopped at its time limit of 1 s."
+    clock.skip_when((tmp_path / "pids").exists, HOUR)
+    _, [trial] = run(shell(deaf), "--trials", 1, "--trial-timeout", HOUR)
+    assert trial.error == "It was stopped at its time limit of 3600 s."
     assert (trial.notes["output"], have_ended(tmp_path)) == ("begun", 2)
 
 
@@ -204,10 +206,13 @@ def test_a_run_takes_over_the_trial_of_a_machine_that_has_died(processes, monkey
 
 
 @pytest.mark.parametrize("ending", ["echo score=1", "exit 1", "kill -KILL $$", "sleep 600"])
-def test_children_that_left_the_session_end_with_their_trial(run, tmp_path, ending):
+def test_children_that_left_the_session_end_with_their_trial(run, tmp_path, clock, ending):
     daemon = f"env -i setsid sh -c 'echo $$ > {tmp_path}/pids; exec sleep 600' >/dev/null 2>&1"
     has_left = f"until [ -s {tmp_path}/pids ]; do sleep 0.01; done"
-    run(shell(f"({daemon} &); {has_left}; {ending}"), "--trials", 1, "--trial-timeout", 1)
+    if "sleep" in ending:
+        pids = tmp_path / "pids"
+        clock.skip_when(lambda: pids.exists() and pids.read_text(), HOUR)
+    run(shell(f"({daemon} &); {has_left}; {ending}"), "--trials", 1, "--trial-timeout", HOUR)
     assert have_ended(tmp_path) == 1
 
 
@@ -309,15 +314,23 @@ def test_a_machine_that_wakes_stops_the_trial_that_another_has_taken(work, proce
         "lease_seconds": 0.5,
     }
     with Client(url) as client:
-        study = client.study(json.loads(X), **options)
+
+        def post(path, **body):
+            return client.request("POST", f"/jobs/1/{path}", json=body or None)
+
+        client.study(json.loads(X), **options)
         words = ["--space", X, "--maximize", "score", "--name", "it", "--server", url]
         sleeper = processes.forked("run", *words, *shell(f"echo $$ > pids; {work}"))
+        machine = psutil.Process(sleeper.pid)
         wait_for((tmp_path / "pids").exists)
-        psutil.Process(sleeper.pid).suspend()
-        trial = wait_for(study.ask)
-        study.report(trial, 0.1)
-        psutil.Process(sleeper.pid).resume()
+        machine.suspend()
+        wait_for(lambda: post("ask").content)
+        post("trials/0/report", score=0.1, step=1)
+        age_leases(tmp_path / "served.db", -HOUR)  # so that the machine cannot take it back
+        machine.resume()
         wait_for(lambda: have_ended(tmp_path))
-        study.report(trial, 0.2)
-        assert study.tell(trial, 0.2).curve == {1: 0.1, 2: 0.2}
+        machine.suspend()  # since a report makes the lease short again
+        post("trials/0/report", score=0.2, step=2)
+        assert post("trials/0/tell", score=0.2).json()["curve"] == [[1, 0.1], [2, 0.2]]
+        machine.resume()
     assert sleeper.wait() == 0, sleeper.output()

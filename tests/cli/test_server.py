@@ -13,8 +13,6 @@ from tests.support.processes import Processes, tuner
 from tests.support.service import assert_unbroken
 from tuner import Client
 
-pytestmark = pytest.mark.xdist_group("server")
-
 QUICK = ["--model", "tree", "--seed", 0, "--trials"]
 
 

@@ -68,7 +68,7 @@ def test_a_job_whose_trials_all_fail_gives_the_cause(sqlite):
 
 
 def test_one_seed_gives_the_same_trials_on_any_workers_and_after_any_stop(db, processes):
-    process = processes.tuner("tune", PENGUINS, *OPTIONS, "--db", db, "--workers", 2)
+    process = processes.forked("tune", PENGUINS, *OPTIONS, "--db", db, "--workers", 2)
     wait_for(lambda: trials_done(db) >= 5)
     process.kill()
     process.wait()

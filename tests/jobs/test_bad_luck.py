@@ -7,12 +7,13 @@ from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 import pytest
 import yaml
 from fastapi.testclient import TestClient
 
 from tests.support import PENGUINS, ROOT, drive, wait_for
-from tuner import Client, Float, InputError, Study
+from tuner import Client, Float, InputError, StoreError, Study
 from tuner.api.app import create_app
 from tuner.jobs.limits import Limits
 from tuner.store.database import Database
@@ -37,14 +38,16 @@ def test_a_model_that_finds_no_room_waits_in_memory_and_is_stored_when_there_is(
     assert (waiting["status"], waiting["trials_done"]) == ("running", 1)
     assert "will go on by itself" in waiting["error"]
 
-    def fitting_seconds():
-        return sum(child.cpu_times().user for child in process.children(recursive=True))
-
-    fitted = fitting_seconds()
+    for worker in (workers := process.children(recursive=True)):
+        worker.suspend()  # so that nothing can be fitted again
     process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    ended = client.wait(job, timeout=60)
+    try:
+        ended = client.wait(job, timeout=90)
+    finally:
+        for worker in workers:
+            worker.resume()
     assert (ended["status"], ended["error"], ended["model_trial"]) == ("succeeded", None, 0)
-    assert fitting_seconds() == fitted
+    assert process.children(recursive=True) == workers
 
 
 def test_a_frozen_postgres_gets_a_503_and_a_slow_one_does_not(postgres, processes):
@@ -88,9 +91,11 @@ def test_behind_pgbouncer_a_full_pool_is_waited_for_and_a_frozen_server_gives_50
         return lambda: http.get("/healthz").status_code
 
     with (
-        postgres.bounced(postgres.new_database(), pool_size=2) as url,
-        ThreadPoolExecutor(3) as threads,
+        postgres.bounced(direct := postgres.new_database(), pool_size=2) as url,
+        ThreadPoolExecutor(4) as threads,
+        psycopg.connect(direct) as blocker,
     ):
+        blocker.execute("SELECT pg_advisory_xact_lock(7)")
         usual = health(url)
         monkeypatch.setenv("TUNER_DB_WAIT_SECONDS", "3")
         impatient, database, pool_is_full = health(url), Database(url), threading.Barrier(3)
@@ -98,12 +103,15 @@ def test_behind_pgbouncer_a_full_pool_is_waited_for_and_a_frozen_server_gives_50
         def slow_transaction():
             with database.write() as connection:
                 pool_is_full.wait()
-                return connection.exec_driver_sql("SELECT 7 FROM pg_sleep(6)").scalar()
+                return connection.exec_driver_sql("SELECT 7 FROM pg_advisory_xact_lock(7)").scalar()
 
         slow = [threads.submit(slow_transaction) for _ in range(2)]
         pool_is_full.wait()
-        waiting = threads.submit(usual)
-        assert impatient() == 503
+        waiting, refused = threads.submit(usual), threads.submit(impatient)
+        with pytest.raises(StoreError, match="does not answer"):
+            database.check()  # but it does not give up on the transactions that have begun
+        assert refused.result() == 503
+        blocker.commit()
         assert [each.result() for each in (*slow, waiting)] == [7, 7, 200]
         wait_for(lambda: impatient() == 200)
         with postgres.frozen():

@@ -14,8 +14,6 @@ from tuner.jobs.capped_reading import read_capped
 from tuner.jobs.limits import Limits
 from tuner.tables.table import read_grid
 
-pytestmark = pytest.mark.xdist_group("capped reading")
-
 PARQUET = source(saved(shop(20), "parquet"))
 
 

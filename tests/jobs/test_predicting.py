@@ -19,8 +19,6 @@ from tuner.tables.reading import delimited, parquet
 from tuner.tables.reading.grid import Source
 from tuner.utils import saving
 
-pytestmark = pytest.mark.xdist_group("predicting")
-
 TRAINING = as_classes(shop(80)).drop(columns=["weak", "noise"])
 TRAINING["day"] = pd.date_range("2024-01-01", periods=7).astype(str)[TRAINING.index % 7]
 NUMBERS = [["1", "2.5", "inf", "1e35"], ["1.250", "3"], ["1,250", "2,5"], ["yes", "0"], ["1:30"]]

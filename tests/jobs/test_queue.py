@@ -87,13 +87,15 @@ def test_cancel_stops_a_running_fit_and_resume_goes_on(sqlite, processes):
     stuck = client.tune(dataset, "species", model="forest", space=endless)["id"]
 
     def busy_fits():
-        children = psutil.Process(server.pid).children()
-        return [child for child in children if sum(child.cpu_times()[:2]) > 4]
+        """A worker is forked with its imports done, so only a fit gives it anything to do."""
+        parent = psutil.Process(server.pid)
+        forked = [child for child in parent.children() if child.cmdline() == parent.cmdline()]
+        return [child for child in forked if child.cpu_times().user > 0.5]
 
     fit = wait_for(busy_fits)[0]
     job = client.tune(dataset, **JOB | {"n_trials": 20})["id"]
     assert client.cancel(job)["status"] == client.cancel(stuck)["status"] == "cancelled"
-    wait_for(lambda: not fit.is_running(), seconds=20)
+    wait_for(lambda: not fit.is_running())
     assert client.trials(stuck) == []
 
     client.resume(job)

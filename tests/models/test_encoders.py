@@ -14,8 +14,6 @@ from tuner.models.encoders.categories import Codes, OneHot, TargetMeans
 from tuner.models.encoders.numbers import Filled, Splines, Tamed, WithinRange
 from tuner.models.encoders.text import NGrams, Topics
 
-RNG = np.random.default_rng(0)
-
 
 def words(values):
     return pd.DataFrame({"w": pd.Categorical(values)})
@@ -30,8 +28,8 @@ def test_categories_go_by_their_words_and_a_gap_is_one_of_them():
 
 
 @pytest.mark.parametrize("is_classification", [False, True])
-def test_a_rows_own_target_is_not_in_its_mean(is_classification):
-    X, y = words(RNG.integers(1000, size=4000).astype(str)), RNG.integers(2, size=4000)
+def test_a_rows_own_target_is_not_in_its_mean(rng, is_classification):
+    X, y = words(rng.integers(1000, size=4000).astype(str)), rng.integers(2, size=4000)
     encoder = TargetMeans(["w"], is_classification, seed=0)
     assert abs(np.corrcoef(encoder.fit_transform(X, y).ravel(), y)[0, 1]) < 0.06
     assert abs(np.corrcoef(encoder.transform(X).ravel(), y)[0, 1]) > 0.3
@@ -39,10 +37,10 @@ def test_a_rows_own_target_is_not_in_its_mean(is_classification):
 
 
 @pytest.mark.parametrize("model", ["linear", "boosting", "extra_trees"])
-def test_a_column_of_many_categories_is_learned(model):
-    shop, effects = RNG.integers(400, size=6000), RNG.normal(size=400)
+def test_a_column_of_many_categories_is_learned(rng, model):
+    shop, effects = rng.integers(400, size=6000), rng.normal(size=400)
     table = pd.DataFrame(
-        {"shop": [f"s{n}" for n in shop], "y": effects[shop] + RNG.normal(size=6000) / 3}
+        {"shop": [f"s{n}" for n in shop], "y": effects[shop] + rng.normal(size=6000) / 3}
     )
     assert tune(table, model=model, n_trials=1, folds=2).verdict.tuned > 0.7
 
@@ -54,9 +52,9 @@ def test_any_numbers_become_moderate_ones(values):
         assert (np.abs(encoder.transform(values)) <= bound).all()
 
 
-def test_a_linear_model_bends_with_splines():
-    x = RNG.uniform(-3, 3, 600)
-    table = pd.DataFrame({"x": x, "y": np.cos(2 * x) + RNG.normal(size=600) / 10})
+def test_a_linear_model_bends_with_splines(rng):
+    x = rng.uniform(-3, 3, 600)
+    table = pd.DataFrame({"x": x, "y": np.cos(2 * x) + rng.normal(size=600) / 10})
     verdict = tune(table, n_trials=6).verdict
     assert verdict.default < 0.1 < 0.85 < verdict.tuned
 
@@ -79,9 +77,9 @@ def test_a_text_column_that_is_empty_in_a_fold_stops_nothing(encoder):
     assert encoder.transform(pd.DataFrame({"t": ["something"]})).shape[0] == 1
 
 
-def test_a_linear_model_reads_words_that_few_texts_have():
-    vocabulary = np.array(["".join(RNG.choice(list("abcdefghiklmnoprstu"), 7)) for _ in range(300)])
-    chosen = RNG.integers(300, size=(3000, 5))
+def test_a_linear_model_reads_words_that_few_texts_have(rng):
+    vocabulary = np.array(["".join(rng.choice(list("abcdefghiklmnoprstu"), 7)) for _ in range(300)])
+    chosen = rng.integers(300, size=(3000, 5))
     table = pd.DataFrame({"t": [" ".join(row) for row in vocabulary[chosen]]})
     table["y"] = (chosen < 40).any(axis=1)
     assert tune(table, metric="roc_auc", n_trials=1, folds=2).verdict.tuned > 0.97

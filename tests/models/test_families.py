@@ -135,21 +135,21 @@ def test_a_support_vector_machine_serves_any_kind_of_metric(penguins, metric):
 
 
 @pytest.mark.parametrize("model", ["linear", "tree", "forest", "boosting", "mlp"])
-def test_the_scale_of_a_column_or_of_the_target_changes_no_score(model):
+def test_the_scale_of_a_column_or_of_the_target_changes_no_score(rng, model):
     def score(table):
         _, work, space = prepare(table, target="y", model=model)
         return work.measure(space.params([0.5] * len(space)), 0).score
 
-    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"]).eval("y = a + b ** 2 / 2")
+    table = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"]).eval("y = a + b ** 2 / 2")
     for factor in (2.0**-30, 2.0**150):
         assert score(table * factor) == pytest.approx(score(table))
     assert score(table) > 0.3
 
 
 @pytest.mark.parametrize("model", FAMILY_NAMES)
-def test_a_target_that_crowds_far_from_zero_keeps_its_digits(model):
-    table = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"])
-    table["y"] = 1e9 + table["a"] + table["b"] / 2 + RNG.normal(size=200) / 9
+def test_a_target_that_crowds_far_from_zero_keeps_its_digits(rng, model):
+    table = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    table["y"] = 1e9 + table["a"] + table["b"] / 2 + rng.normal(size=200) / 9
     assert deliver(table, model=model, folds=2).score(table, table["y"]) > 0.6
 
 
@@ -168,11 +168,11 @@ def test_labels_stay_what_they_were_and_can_be_scored_however_pandas_read_them(l
     assert model.score(table, table["y"]) == model.score(table, table["y"].astype(float)) > 0.7
 
 
-def test_a_saved_model_takes_what_pandas_reads_from_its_own_file(tmp_path):
+def test_a_saved_model_takes_what_pandas_reads_from_its_own_file(rng, tmp_path):
     table = SMALL.assign(
         shift=pd.to_datetime(np.where(SMALL["a"] > 0, "09:00", "17:30"), format="%H:%M").time,
         wait=pd.to_timedelta((SMALL["b"] * 100).round(), "h"),
-        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.permutation(40), "D"),
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.permutation(40), "D"),
     )
     table.drop(columns=["a", "b"]).set_index("day").to_parquet(tmp_path / "t.parquet")
     model = deliver((tmp_path / "t.parquet").read_bytes())
@@ -195,9 +195,9 @@ def test_a_class_of_one_row_is_named_and_stops_nothing(model, metric):
     assert tuned.verdict.tuned > tuned.verdict.dummy
 
 
-def test_boosting_fits_a_large_table_with_a_very_rare_class():
-    a = RNG.normal(size=13_000)
-    table = pd.DataFrame({"a": a, "y": np.where(a + RNG.normal(size=len(a)) > 0, "up", "down")})
+def test_boosting_fits_a_large_table_with_a_very_rare_class(rng):
+    a = rng.normal(size=13_000)
+    table = pd.DataFrame({"a": a, "y": np.where(a + rng.normal(size=len(a)) > 0, "up", "down")})
     table.loc[:1, "y"] = "rare"
     space = {"max_iter": {"type": "int", "low": 5, "high": 5}}
     model = deliver(table, model="boosting", space=space, folds=2)
@@ -217,8 +217,8 @@ def test_values_that_crowd_far_from_zero_are_told_apart(family):
 
 
 @pytest.mark.parametrize("options", [{"gamma": 0.3}, {}, {"gamma": 0.3, "kernel": "poly"}])
-def test_the_quick_machines_answer_as_libsvm_does(options):
-    X, y = RNG.normal(size=(300, 3)).astype("float32"), RNG.integers(3, size=300)
+def test_the_quick_machines_answer_as_libsvm_does(rng, options):
+    X, y = rng.normal(size=(300, 3)).astype("float32"), rng.integers(3, size=300)
     for labels in (y, y > 0):
         quick, usual = (kind(**options).fit(X, labels) for kind in (QuickSVC, SVC))
         assert quick.decision_function(X) == pytest.approx(usual.decision_function(X))
@@ -227,9 +227,9 @@ def test_the_quick_machines_answer_as_libsvm_does(options):
 
 
 @pytest.mark.parametrize("metric", ["neg_mean_squared_log_error", "neg_mean_poisson_deviance"])
-def test_a_metric_with_a_logarithm_fails_no_trial_on_counts(metric):
-    table = pd.DataFrame({"a": RNG.normal(size=400)})
-    table["y"] = RNG.poisson(3 * np.exp(1.5 * table["a"]))
+def test_a_metric_with_a_logarithm_fails_no_trial_on_counts(rng, metric):
+    table = pd.DataFrame({"a": rng.normal(size=400)})
+    table["y"] = rng.poisson(3 * np.exp(1.5 * table["a"]))
     tuned = tune(table, model="auto", metric=metric, n_trials=3, folds=2)
     assert tuned.verdict.tuned > tuned.verdict.dummy
     with pytest.warns(UserWarning, match="far outside its training range"):

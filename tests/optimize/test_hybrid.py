@@ -13,7 +13,8 @@ from tuner import minimize
 from tuner.optimize.coordinate_search import parabola_vertices
 from tuner.optimize.ma_es import MAES, from_unit_cube, to_unit_cube
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A `ResourceWarning` may come at any time, from the garbage of an earlier test.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 SEEDS = st.integers(0, 2**32 - 1)
 SURFACES = {

@@ -50,7 +50,7 @@ def test_an_unset_setting_keeps_minimize_unguided_and_the_guide_can_be_asked_for
     assert minimize(bowl, BOX, max_evals=2000, seed=0, **options).fun < 1e-3
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # which earlier tests may cause
 @pytest.mark.parametrize(
     ("options", "method"),
     [

@@ -19,8 +19,6 @@ from tuner import ConflictError, tune
 from tuner.jobs.service import Service
 from tuner.store.database import Database
 
-pytestmark = pytest.mark.xdist_group("released")
-
 JOBS = {"64c413f": 8, "d25412d": 12}
 """How many each released commit stored."""
 MODELS = {"64c413f": 14, "d25412d": 21}

@@ -26,7 +26,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 from sklearn.utils.fixes import parse_version
 from xgboost import XGBClassifier
 
@@ -201,15 +201,20 @@ def test_groups_reach_every_split_when_nested(routing):
     [(Ridge(), {"alpha": [0.1, 1]}), (LogisticRegression(), {PENALTY: [0.1, 1]})],
 )
 def test_check_estimator_passes_wherever_it_does_for_randomized_search(estimator, grid):
-    def failures(kind):
-        search = kind(estimator, grid, n_iter=2, cv=2, random_state=0)
-        with warnings.catch_warnings(action="ignore"):
-            results = check_estimator(search, on_fail=None, on_skip=None)
-        assert len(results) > 40
-        return {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    def search(kind):
+        return kind(estimator, grid, n_iter=2, cv=2, random_state=0)
 
-    ours, theirs = failures(PSOSearchCV), failures(selection.RandomizedSearchCV)
-    assert {name: ours[name] for name in ours.keys() - theirs.keys()} == {}
+    with warnings.catch_warnings(action="ignore"):
+        results = check_estimator(search(PSOSearchCV), on_fail=None, on_skip=None)
+        failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+        for theirs, check in estimator_checks_generator(search(selection.RandomizedSearchCV)):
+            if (name := check.func.__name__) in failures:
+                try:
+                    check(theirs)
+                except Exception:
+                    del failures[name]
+    assert len(results) > 40
+    assert failures == {}
 
 
 def test_racing_marks_pruned_trials_and_the_best_score_is_cross_val_scores():

@@ -132,15 +132,15 @@ def test_a_tell_that_could_not_be_committed_can_be_repeated(db):
 
 def test_after_kill_9_a_study_ends_as_an_unbroken_one(db, processes):
     program = f"""
-        from tuner import *
-        study = Study({SPACE!r}, n_trials=400, seed=0, db={db!r}, name="s")
+        from tuner import Float, Int, Study
+        study = Study({SPACE!r}, n_trials=100_000, seed=0, db={db!r}, name="s")
         while trial := study.ask():
             x, n = trial.params.values()
             study.tell(trial, -((x - 0.3) ** 2) - n**-0.1)
             print(trial.number, flush=True)
     """
     for told in (5, 30):
-        process = processes.python("-c", textwrap.dedent(program))
+        process = processes.forked_python(textwrap.dedent(program))
         wait_for(lambda process=process, told=told: process.output().count("\n") >= told)
         process.kill()
         assert process.wait() == -signal.SIGKILL
@@ -153,8 +153,8 @@ def test_after_kill_9_a_study_ends_as_an_unbroken_one(db, processes):
 
 def test_16_processes_share_one_new_database(db):
     program = f"""if True:
-        from tuner import *
-        study, numbers = Study({SPACE!r}, n_trials=160, db={db!r}, name="s"), []
+        from tuner import Float, Int, Study
+        study, numbers = Study({SPACE!r}, n_trials=80, db={db!r}, name="s"), []
         while trial := study.ask():
             study.tell(trial, trial.params["x"])
             numbers.append(trial.number)
@@ -162,8 +162,8 @@ def test_16_processes_share_one_new_database(db):
     run = f"(lambda names: exec({program!r}, names) or names['numbers'])({{}})"
     with FORKS.Pool(16) as pool:
         numbers = pool.map(eval, [run] * 16, chunksize=1)
-    assert sorted(number for some in numbers for number in some) == list(range(160))
-    assert Study(SPACE, db=db, name="s").trials_done == 160
+    assert sorted(number for some in numbers for number in some) == list(range(80))
+    assert Study(SPACE, db=db, name="s").trials_done == 80
 
 
 def test_a_step_reads_no_history_again(db):

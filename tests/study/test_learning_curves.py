@@ -64,9 +64,6 @@ def by_hand(study):
     return study
 
 
-pytestmark = pytest.mark.xdist_group("training loop")
-
-
 def test_every_place_and_optimize_give_the_same_trials(new_study):
     options = {"n_trials": 10, "max_steps": 20, "seed": 0}
     expected, study = by_hand(Study(SPACE, **options)), new_study(SPACE, **options)

@@ -4,7 +4,6 @@ import math
 import pickle
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -35,12 +34,12 @@ def test_the_trial_budget_counts_open_and_failed_trials(new_study):
     assert study.trials[0].error == "out of luck"
 
 
-def test_the_time_budget_stops_new_trials_but_takes_late_results(new_study):
-    study = new_study(time_budget=0.05)
+def test_the_time_budget_stops_new_trials_but_takes_late_results(new_study, clock):
+    study = new_study(time_budget=600)
     trial = study.ask()
-    time.sleep(0.06)
+    clock.skip(601)
     assert study.ask() is None
-    assert study.tell(trial, 1).seconds >= 0.06
+    assert study.tell(trial, 1).seconds >= 601
     assert (study.stop_reason, study.best.score) == ("time_budget", 1)
     seconds = study.seconds
     study.extend(1)

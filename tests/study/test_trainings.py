@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from tests.support import wait_for
+from tests.support.clock import HOUR, age_leases
 from tests.support.processes import have_ended
 from tuner import Float, InputError, Int, Study
 from tuner.store.database import Database
@@ -160,7 +161,7 @@ def test_a_trial_whose_lease_ran_out_is_not_run_twice(sqlite, tmp_path):
         with (tmp_path / "runs").open("a") as file:
             print(trial.number, file=file)
         if trial.number == 0:
-            Study.load(sqlite, 1)._state.release(0)
+            age_leases(sqlite, HOUR)
         awaited = {0: "2", 1: "released"}.get(trial.number, "2")
         (tmp_path / ("released" if trial.number == 0 else str(trial.number))).touch()
         while not (tmp_path / awaited).exists():
@@ -217,7 +218,7 @@ study.optimize(lambda x, trial: os.system(hangs) if trial.number >= 3 else x, wo
 """
     study = Study(SPACE, seed=0, db=sqlite, name="killed")
     (tmp_path / "pids").touch()
-    process = processes.python("-c", program)
+    process = processes.forked_python(program)
     wait_for(lambda: len((tmp_path / "pids").read_text().split()) == 4 and study.trials_done == 3)
     process.kill()
     process.wait()

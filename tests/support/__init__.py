@@ -1,9 +1,12 @@
 """Helpers for the tests: real databases, real processes and small tables."""
 
 import os
+import random
+import secrets
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -15,13 +18,22 @@ def missing(program):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed.")
 
 
+def seed_the_unseeded():
+    """Make the runs that are given no seed draw the same seeds every time."""
+    secrets.randbelow = random.Random(0).randrange
+    np.random.seed(0)  # noqa: NPY002 (for estimators whose `random_state` is None)
+
+
 def wait_for(condition, seconds=90):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return value
+    deadline = time.perf_counter() + seconds  # which the `clock` fixture does not move
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
+        assert time.perf_counter() < deadline, "the condition never came true"
+        # A costly condition is asked less often, or it would slow down what it waits for.
+        time.sleep(min(0.02 + 3 * (time.thread_time() - began), 0.5))
 
 
 def drive(study, objective):

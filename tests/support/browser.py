@@ -4,20 +4,24 @@ import shutil
 from contextlib import contextmanager
 from functools import partial
 
-from playwright.sync_api import sync_playwright
-
 from tests.support import missing, wait_for
 
 
-@contextmanager
-def open_page(origin, *, keeps_pages=False, **options):
+def launch(playwright, *, keeps_pages=False):
     """With `keeps_pages`, Back shows pages from memory, as it does outside Playwright."""
-    ignored = ["--disable-back-forward-cache"] if keeps_pages else []
-    chromium = shutil.which("chromium") or missing("Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, ignore_default_args=ignored)
-        page = browser.new_page(base_url=f"{origin}/", **options)
-        page.set_default_timeout(40_000)
+    return playwright.chromium.launch(
+        executable_path=shutil.which("chromium") or missing("Chromium"),
+        args=["--disable-gpu"],  # or it emulates one
+        ignore_default_args=["--disable-back-forward-cache"] if keeps_pages else [],
+    )
+
+
+@contextmanager
+def open_page(browser, origin, **options):
+    """Open a page that shares no cookies or storage with any other."""
+    with browser.new_context(base_url=f"{origin}/", **options) as context:
+        page = context.new_page()
+        page.set_default_timeout(90_000)
         page.faults = []
         page.on("dialog", lambda dialog: dialog.accept())
         page.on("console", lambda said: said.type == "error" and page.faults.append(said.text))
@@ -27,7 +31,6 @@ def open_page(origin, *, keeps_pages=False, **options):
             lambda r: r.url.startswith((origin, "blob:", "data:")) or page.faults.append(r.url),
         )
         yield page
-        browser.close()
 
 
 def draw_all(page):

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,8 +23,18 @@ def find_programs():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Find a port that refuses connections until a test starts a server on it.
+
+    On Linux it stays bound, without listening. A server can still take it, but the kernel gives it
+    to no other test and to no outgoing connection, not even while that server is restarted.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform == "linux":
+            holder.detach()
+    return port
 
 
 def is_listening(port):
@@ -93,6 +104,12 @@ class Postgres:
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options if encoding else ''}")
         return self._url(name)
+
+    def end_sessions(self):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname LIKE 'test%'"
+            )
 
     def _url(self, database):
         return f"postgresql://tuner:{self.password}@127.0.0.1:{self._port}/{database}"

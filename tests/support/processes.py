@@ -14,8 +14,8 @@ from unittest import mock
 import httpx
 import psutil
 
-from tests.support import wait_for
-from tests.support.postgres import free_port
+from tests.support import seed_the_unseeded, wait_for
+from tests.support.postgres import free_port, is_listening
 from tuner.cli.main import main
 
 PRELOADED = (
@@ -66,7 +66,7 @@ def have_ended(folder):
     return len(pids) if all(map(has_ended, pids)) else 0
 
 
-def _run_command(arguments, folder, log, environment):
+def _run_forked(program, arguments, folder, log, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -74,7 +74,8 @@ def _run_command(arguments, folder, log, environment):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.argv = ["tuner", *arguments]
-    main()
+    seed_the_unseeded()
+    exec(program, {"__name__": "__main__"})
 
 
 class _Forked(FORKS.Process):
@@ -114,10 +115,14 @@ class Processes:
 
     def forked(self, *arguments, env=None):
         """As `tuner`, for tests that are not about how the command starts."""
+        return self.forked_python("from tuner.cli.main import main; main()", *arguments, env=env)
+
+    def forked_python(self, program, *arguments, env=None):
+        """As `python -c`, for tests that do not need a new interpreter."""
         log = self._folder / f"process-{uuid.uuid4().hex}.log"
         log.touch()
-        command = (list(map(str, arguments)), self._folder, log, os.environ | (env or {}))
-        process = _Forked(target=_run_command, args=command)
+        command = (program, list(map(str, arguments)), self._folder, log, os.environ | (env or {}))
+        process = _Forked(target=_run_forked, args=command)
         process.start()
         process.output = log.read_text
         self._started.append(process)
@@ -131,7 +136,7 @@ class Processes:
         def is_up():
             assert process.poll() is None, process.output()
             with contextlib.suppress(httpx.TransportError):
-                return httpx.get(f"{process.url}/healthz").is_success
+                return is_listening(port) and httpx.get(f"{process.url}/healthz").is_success
 
         wait_for(is_up)
         return process

@@ -25,8 +25,8 @@ def all_splits(table, **settings):
     return [*parts.splits(), parts.verdict_split()]
 
 
-def test_sound_tables_raise_no_warning():
-    coarse = pd.DataFrame(RNG.integers(3, size=(N, 4)), columns=list("abcy"))  # full of equal rows
+def test_sound_tables_raise_no_warning(rng):
+    coarse = pd.DataFrame(rng.integers(3, size=(N, 4)), columns=list("abcy"))  # full of equal rows
     assert found(CLEAN.assign(day=DAYS)) == found(CLASSES) == found(coarse) == []
     assert found(CLEAN.assign(year=range(1750, 1750 + N), store_id=np.arange(N) % 20)) == []
     assert found(pd.read_csv(PENGUINS), target="species") == []
@@ -77,9 +77,9 @@ def test_what_only_the_user_can_judge_is_named_with_its_option_and_stays():
 
 
 @pytest.mark.parametrize("noise", [0, 0.001])
-def test_copies_stay_on_one_side(noise):
+def test_copies_stay_on_one_side(rng, noise):
     table = pd.concat([CLASSES[:150]] * 3)
-    table[list("abcde")] += RNG.normal(scale=noise, size=(450, 5))
+    table[list("abcde")] += rng.normal(scale=noise, size=(450, 5))
     table["row"] = range(450)
     assert ("copies", []) in found(table)
     for train, test in all_splits(table):
@@ -110,9 +110,9 @@ def test_no_split_shares_a_row_or_a_group_or_learns_from_the_future(
         assert pd.Series(parts.batches).groupby(groups[parts.held_out]).nunique().max() == 1
 
 
-def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled():
+def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sampled(rng):
     assert (found(CLEAN[:19]), found(CLEAN[:20])) == ([("no_verdict", [])], [])
-    large = pd.DataFrame(RNG.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
+    large = pd.DataFrame(rng.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
         y=np.arange(25_000) % 1000 == 0
     )
     assert (
@@ -230,8 +230,8 @@ def test_a_target_that_was_read_as_codes_may_be_an_amount():
     assert found(table) == [("reading", []), ("task", ["y"])]
 
 
-def test_quantities_are_neither_times_nor_entities():
-    whole = RNG.integers(20, 80, size=N)
+def test_quantities_are_neither_times_nor_entities(rng):
+    whole = rng.integers(20, 80, size=N)
     for name in ("age", "response_time", "hour", "year_built"):
         table = CLEAN.assign(**{name: whole + 1900 * (name == "year_built")})
         assert found(table.assign(y=CLEAN["y"] + whole / 8)) == []
@@ -299,9 +299,9 @@ def test_a_nested_search_never_sees_the_fold_that_judges_it(has_groups, has_time
         ("fault type", [300, 60, 30, 9, 5], "classification"),
     ],
 )
-def test_counts_are_amounts_and_numbered_labels_are_classes(name, counts, task):
+def test_counts_are_amounts_and_numbered_labels_are_classes(rng, name, counts, task):
     values = np.repeat(np.arange(len(counts)), counts)
-    table = pd.DataFrame({"a": RNG.normal(size=len(values)), name: values})
+    table = pd.DataFrame({"a": rng.normal(size=len(values)), name: values})
     job = prepared(table, target=name)
     assert job.setup.task == task
     assert task == "classification" or [each.code for each in job.warnings] == ["task"]

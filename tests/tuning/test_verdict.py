@@ -14,19 +14,17 @@ from tuner.models.rows import Rows
 from tuner.tuning.evaluation.jackknife import interval, jackknife
 from tuner.tuning.evaluation.verdict import judge
 
-RNG = np.random.default_rng(0)
 
-
-def test_the_jackknife_leaves_out_each_batch_in_turn():
-    X, y, batches = RNG.normal(size=(60, 2)), np.arange(60) % 2, np.arange(60) % 3
+def test_the_jackknife_leaves_out_each_batch_in_turn(rng):
+    X, y, batches = rng.normal(size=(60, 2)), np.arange(60) % 2, np.arange(60) % 3
     model, scorer = LogisticRegression().fit(X, y), get_scorer("roc_auc")
     expected = [scorer(model, X[batches != k], y[batches != k]) for k in (-1, 0, 1, 2)]
     predictions, rows = Predictions(model.predict(X), model.predict_proba(X)), Rows(None, y)
     assert jackknife(metric_named("roc_auc"), rows, predictions, batches).tolist() == expected
 
 
-def test_for_a_mean_the_interval_is_the_paired_t_interval():
-    y = RNG.normal(size=25)
+def test_for_a_mean_the_interval_is_the_paired_t_interval(rng):
+    y = rng.normal(size=25)
     one, other = (
         jackknife(
             metric_named("neg_mean_absolute_error"),

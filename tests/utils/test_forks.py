@@ -8,10 +8,9 @@ import pytest
 from tests.support import ROOT, forking
 from tests.support.tables import tune
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux's libraries survive a fork."),
-    pytest.mark.xdist_group("forks"),
-]
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="Only Linux's libraries survive a fork."
+)
 
 
 def run(processes, *arguments):

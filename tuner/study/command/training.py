@@ -99,7 +99,7 @@ class CommandProcess:
     def __init__(
         self, arguments: list[str], environment: Mapping[str, str], tail: OutputTail
     ) -> None:
-        self._tail = tail
+        self._tail, self._began = tail, time.monotonic()
         with ExitStack() as theirs, ExitStack() as ours:
             # Most languages hold back what they print to a pipe, but not to a terminal.
             (self._stdout, stdout), (self._stderr, stderr) = os.openpty(), os.pipe()
@@ -131,7 +131,7 @@ class CommandProcess:
 
     def output(self, timeout: float | None) -> Iterator[str]:
         """Yield its standard output in pieces until it has ended, and then a final newline."""
-        deadline = time.monotonic() + (timeout or math.inf)
+        deadline = self._began + (timeout or math.inf)
         while self.exit_code is None:
             if is_abandoned():
                 raise TunerError("It was no longer wanted.")

@@ -20,7 +20,7 @@ from tuner import InputError, tune
 from tuner.api.app import create_app
 from tuner.store.database import Database
 
-pytestmark = [pytest.mark.xdist_group("reasons"), pytest.mark.filterwarnings("ignore:Column")]
+pytestmark = pytest.mark.filterwarnings("ignore:Column")
 
 QUICK = {"n_trials": 1, "folds": 2, "verdict": False, "seed": 0, "workers": 1, "progress": False}
 

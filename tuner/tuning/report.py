@@ -283,11 +283,11 @@ class Report(Summary):
     def _scores(self, verdict: Verdict) -> Paragraph:
         gain = f"{verdict.gain:+.3g}"
         between = f"95% interval {verdict.gain_low:+.3g} to {verdict.gain_high:+.3g}"
-        over = "over" if verdict.direction == "maximize" else "saved against"
+        gain = gain if verdict.direction == "maximize" else f"a gain of {gain}"
         tuned = score_text(verdict.tuned, verdict.digits)
         lines = [
             f"{self.metric} {verdict.basis}:",
-            f"tuned    {tuned}  ({gain} {over} default, {between})",
+            f"tuned    {tuned}  ({gain} over default, {between})",
             f"default  {score_text(verdict.default, verdict.digits)}",
             f"dummy    {score_text(verdict.dummy)}",
             *_naive_line(verdict.naive),
@@ -311,7 +311,9 @@ class Report(Summary):
 
     @property
     def importance_heading(self) -> str:
-        return f"What drives it ({self.metric} lost when a column is shuffled, and a 95% interval):"
+        effect = "added" if self.direction == "minimize" else "lost"
+        shuffled = f"{self.metric} {effect} when a column is shuffled"
+        return f"What drives it ({shuffled}, and a 95% interval):"
 
     def _drivers(self) -> Paragraph:
         top = self.importance[:_DRIVERS_SHOWN]

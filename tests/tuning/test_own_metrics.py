@@ -1,6 +1,7 @@
 """A job scored by the user's own metric or costs, judged on fresh rows of a known generator."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,16 @@ from scipy.stats import norm, spearmanr
 from sklearn import metrics as sk
 
 import tuner
-from tests.support.tables import as_classes, prepared, shop, tune
-from tuner.errors import InputError
+from tests.support.tables import as_classes, prepared, run, shop, tune
+from tuner.errors import ConflictError, InputError
+from tuner.jobs.service import Service
 from tuner.models.losses import Loss
 from tuner.models.metrics import metric_named
 from tuner.models.predictions import Predictions
 from tuner.models.rows import Rows
 from tuner.models.scorers import scorer_metric
+from tuner.store.database import Database
+from tuner.study.state import StudyState
 
 FRESH = shop(4000, seed=1)
 MEAN = 2 * FRESH["strong"] + 0.5 * FRESH["weak"] + 2 * (FRESH["kind"] == "a")
@@ -180,6 +184,7 @@ def test_a_scorer_chooses_the_loss(function, options, loss):
         (sk.make_scorer(lambda y, predicted: 1 / 0), "fails on this table. ZeroDivisionError"),
         (sk.make_scorer(lambda y, predicted: np.nan), "gives nan"),
         (sk.mean_absolute_error, "make_scorer"),
+        (sk.make_scorer(sk.mean_absolute_error), "greater_is_better=False"),
     ],
 )
 def test_a_broken_scorer_is_refused(scorer, message):
@@ -240,3 +245,35 @@ def test_a_renewal_compares_errors_as_errors():
     comparison = tuner.tune(shop(600, seed=2), from_job=old, **options).comparison
     assert 0 < comparison.new < comparison.old
     assert (comparison.conclusion, comparison.gain_low > 0) == ("switch", True)
+
+
+def test_a_scorer_may_predict_some_of_its_rows_but_no_others():
+    def on_one_kind(model, X, y):
+        is_a = (X["kind"] == "a").to_numpy()
+        return -np.abs(model.predict(X[is_a]) - y[is_a]).mean()
+
+    table = shop()
+    rows, right = Rows(table, table["y"].to_numpy()), np.where(table["kind"] == "a", table["y"], 9)
+    assert scorer_metric("own", on_one_kind, rows, None).merit(rows, Predictions(right)) == 0
+    with pytest.raises(InputError, match="only the rows that it is given"):
+        scorer_metric("own", lambda model, X, y: model.predict(X.assign(weak=0)).sum(), rows, None)
+
+
+def test_a_stored_job_with_a_scorer_object_is_not_spoiled_by_a_resume(tmp_path):
+    scorer = sk.make_scorer(sk.mean_pinball_loss, greater_is_better=False)
+    job = in_this_process(shop(), scorer, db=tmp_path / "t.db").study.id
+    service = Service(Database(tmp_path / "t.db"))
+    with pytest.raises(ConflictError, match="Python object"):
+        service.resume(job, n_trials=3)
+    assert service.job(job).status == "succeeded"
+
+
+def test_trials_that_an_earlier_release_fitted_by_another_loss_are_scored_again():
+    job = prepared(positive(shop()), metric="mape", model="boosting", n_trials=1)
+    run(job, study := StudyState(job.plan))
+    folds = [{k: v for k, v in each.items() if k != "loss"} for each in study.best.details["folds"]]
+    params = study.best.params | {"objective": "poisson"}
+    old = replace(study.best, score=9.0, params=params, details={"folds": folds})
+    result = run(job, resumed := StudyState(replace(job.plan, n_trials=2), trials=[old]))
+    assert resumed.trials[0].score < 1
+    assert result.verdict.tuned < 1

@@ -49,7 +49,7 @@ def test_a_quantile_with_exposure_stays_in_proportion():
         2 * model.predict(fresh)
     )
     with (
-        pytest.raises(InputError, match="Rows with no 'years': 1"),
+        pytest.raises(InputError, match="'years' is empty in 1 row"),
         pytest.warns(UserWarning, match="empty"),
     ):
         model.predict(fresh[:2].assign(years=[1, np.nan]))
@@ -138,6 +138,8 @@ def test_families_that_cannot_keep_a_rule_are_named():
             "no estimator for regression",
         ),
         ({"model": "StackingRegressor"}, "wraps other estimators"),
+        ({"model": "SelfTrainingClassifier"}, "wraps other estimators"),
+        ({"model": "tree", "space": {"monotonic_cst": one_of([1])}}, "Unknown tree parameter"),
         ({"model": "MultiTaskLasso"}, "one target"),
         ({"model": "sklearn.svm.SVR"}, "Unknown model"),
         ({"model": "StandardScaler"}, "Unknown model"),
@@ -160,7 +162,7 @@ def test_a_trial_that_predicts_too_slowly_gets_fewer_rounds_or_fails():
     free = bounded(1000, model="boosting").measure(params, 0).details
     cut = bounded(free["limit_seconds"] / 8, model="boosting").measure(params, 0).details
     assert cut["rounds"] < free["rounds"] / 2
-    with pytest.raises(TunerError, match="longer than predict_seconds"):
+    with pytest.raises(TunerError, match="that predict_seconds leaves"):
         bounded(1e-5, model="knn").measure({}, 0)
 
 
@@ -191,3 +193,21 @@ def test_an_estimator_of_scikit_learn_is_tuned_by_its_name(model, space):
     last = result.model.pipeline_[-1]
     assert type(last.estimator_ if is_classifier else last) is estimators()[model]
     assert result.verdict.tuned > result.verdict.dummy + 0.05
+
+
+def test_an_interval_holds_beyond_the_exposures_in_the_table():
+    model, (fresh, rate) = (
+        tune(policies()[0], exposure="years", model="glm").model,
+        policies(seed=1),
+    )
+    low, high = model.predict_interval(fresh.assign(years=40)).T
+    claims = np.random.default_rng(0).poisson(40 * rate)
+    assert np.mean((low <= claims) & (claims <= high)) > 0.88
+
+
+def test_an_empty_row_gets_a_gap_and_a_few_claims_get_a_verdict():
+    table = policies(150)[0].assign(y=[1] * 3 + [0] * 147)
+    result = tune(table, exposure="years")
+    assert result.verdict
+    with pytest.warns(UserWarning, match="empty"):
+        assert np.isnan(result.model.predict(table.reindex([0, -1]))).tolist() == [False, True]

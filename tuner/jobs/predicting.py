@@ -90,7 +90,9 @@ class Prediction:
             limits.check_unpacked(count * (8 * len(self._added) + longest_label))
         # A batch is as long in memory as on disk, since a model's last digits can depend on it.
         fitting = _BATCH_CELLS // (columns + len(self._added))
-        self._batch_rows = min(_MOST_BATCH_ROWS, max(_FEWEST_BATCH_ROWS, fitting))
+        self._batch_rows = min(
+            _MOST_BATCH_ROWS, loaded.model.batch_rows_, max(_FEWEST_BATCH_ROWS, fitting)
+        )
         self._conformer = Conformer(layout, options)
         if count > self._batch_rows:
             self._conformer.settle(list(self._batches()) if isinstance(table, Grid) else table)

@@ -8,6 +8,7 @@ from tuner.engine.plan import RuleStop, StopReason
 from tuner.engine.space import Space
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, InputError
+from tuner.models import OWN_SCORER
 from tuner.models.families import FAMILY_NAMES, family_named
 from tuner.models.spaces import parameter_names
 from tuner.store.database import Database
@@ -109,6 +110,11 @@ def requeue(
 def _set_goal(locked: LockedJob, budget: Budget | None) -> bool:
     """Set the job to resume or, without a budget, to finish. Return whether that is new work."""
     job = locked.job
+    if str(job.settings.get("metric")).endswith(OWN_SCORER):
+        raise ConflictError(
+            f"Job {job.id} is scored by a Python object, which is not stored. To go on, call tune "
+            f"with that scorer{' and from_job' * bool(job.summary)}."
+        )
     if budget is None:
         if not _needs_finishing(job):
             return False

@@ -246,7 +246,11 @@ class BoostedRegressor(IterativeRegressor, _BoostedTrees):
         }
         return _OBJECTIVES[self.objective] | shapes.get(self.objective, {})
 
+    @property
+    def has_log_link(self) -> bool:
+        return self.objective in _LOGARITHMIC_OBJECTIVES
+
     def _learn_target(self, y: Values) -> None:
         super()._learn_target(y)
-        if self.objective in _LOGARITHMIC_OBJECTIVES:  # a logarithm needs the target's own zero
+        if self.has_log_link:  # a logarithm needs the target's own zero
             self.centre_ = 0.0

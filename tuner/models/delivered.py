@@ -3,6 +3,7 @@
 import io
 import math
 import platform
+import sys
 import warnings
 from importlib.metadata import version
 from typing import Self
@@ -29,6 +30,7 @@ from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
 from tuner.tables.frames import Frame, grid_of
 from tuner.utils.forks import notice_unannounced_fork
+from tuner.utils.rounding import counted
 
 _ROWS_FOR_A_SPREAD = 2000
 """They measure it within a few percent."""
@@ -55,6 +57,9 @@ class _TableModel(BaseEstimator):
     """
 
     background_: Background | None = None  # the files of earlier releases lack it
+
+    batch_rows_ = sys.maxsize
+    """The most rows that a command or the service should predict at once, to bound the memory."""
 
     def __init__(self, pipeline: Pipeline, layout: Layout, target: str) -> None:
         self.pipeline = pipeline
@@ -164,7 +169,12 @@ class TableRegressor(RegressorMixin, _TableModel):
 
     def predict_typed(self, X: pd.DataFrame) -> Values:
         rates = np.ravel(np.maximum(super().predict_typed(self._features(X)), self.floor_))
-        return rates * checked_exposure(X[self.exposure]) if self.exposure else rates
+        if not self.exposure:
+            return rates
+        if (exposure := X[self.exposure]).hasnans:  # an empty row keeps its place, and gets a gap
+            exposure = exposure[X.notna().any(axis=1)]
+        checked_exposure(exposure)
+        return np.asarray(rates * X[self.exposure].to_numpy(float))
 
     def _features(self, typed: pd.DataFrame) -> pd.DataFrame:
         return typed.drop(columns=self.exposure) if self.exposure else typed
@@ -286,10 +296,12 @@ def checked_exposure(values: pd.Series) -> Array:
     """Return a column of exposures as an array, and refuse one that is missing or negative."""
     exposure = values.to_numpy(float)
     if gaps := np.isnan(exposure).sum():
-        raise InputError(f"Every row needs its exposure. Rows with no {values.name!r}: {gaps}.")
+        raise InputError(
+            f"Every row needs its exposure, and {values.name!r} is empty in {counted(gaps, 'row')}."
+        )
     if negative := (exposure < 0).sum():
         raise InputError(
-            f"An exposure cannot be negative. Rows where {values.name!r} is: {negative}."
+            f"An exposure cannot be negative, and {values.name!r} is in {counted(negative, 'row')}."
         )
     return exposure
 

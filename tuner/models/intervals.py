@@ -129,6 +129,8 @@ class Intervals:
     """Whether the target holds only whole numbers, so that an interval can end at one."""
     memories: tuple[frozenset[object], ...] = ()
     """What each of the `unusual` needs to know of the rows that the model was fitted on."""
+    exposure: tuple[str, float] | None = None
+    """Any column of exposure, and its largest known value. Beyond that, widths grow in step."""
 
     def knowing(self, X: pd.DataFrame) -> "Intervals":
         """Return these intervals for a model that was fitted on these rows."""
@@ -140,11 +142,14 @@ class Intervals:
 
     def around(self, predictions: Array, X: pd.DataFrame, level: float) -> Array:
         """Return a low and a high end for each row, which hold that share of the true values."""
-        ends = self.usual.around(predictions, X, level)
+        beyond = np.ones(len(X))
+        if self.exposure:
+            beyond = np.maximum(1, X[self.exposure[0]].to_numpy(float) / self.exposure[1])
+        ends = self.usual.around(predictions / beyond, X, level)
         for (rows, widths), memory in zip(self.unusual, self.memories, strict=True):
             if (is_unusual := rows.of(X, memory)).any():
-                ends[is_unusual] = widths.around(predictions, X, level)[is_unusual]
-        low, high = np.maximum(ends, self.floor).T
+                ends[is_unusual] = widths.around(predictions / beyond, X, level)[is_unusual]
+        low, high = np.maximum(ends * beyond[:, None], self.floor).T
         if self.are_whole:
             low, high = (
                 np.minimum(np.ceil(low), predictions),

@@ -16,7 +16,7 @@ from tuner.engine.arrays import Array, Indices, Values
 from tuner.engine.objectives import Direction
 from tuner.errors import InputError
 from tuner.models import label_goals
-from tuner.models.decision import Rule, cut_points, least_cost, maximising
+from tuner.models.decision import Decision, Evidence, Rule, cut_points, least_cost, maximising
 from tuner.models.families.family import TaskName
 from tuner.models.label_goals import f_score
 from tuner.models.losses import ABSOLUTE, SQUARED, Loss
@@ -26,7 +26,9 @@ from tuner.models.rows import Rows
 COST = "cost"
 """The name of the metric of a job that has costs."""
 
-_LIKELIEST = maximising(label_goals.accuracy)
+
+def _likeliest(plain: Decision, evidence: Evidence) -> Decision:
+    return maximising(label_goals.accuracy)(plain, evidence)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Metric:
     @property
     def needs_rule(self) -> bool:
         """Whether a model's likeliest class, or its mean, would not do it justice."""
-        return self.rule is not _LIKELIEST if self.reads == "labels" else self.loss.needs_line
+        return self.rule is not _likeliest if self.reads == "labels" else self.loss.needs_line
 
     def merit(self, rows: Rows, predictions: Predictions) -> float:
         """Return the score with the sign that makes more better, or NaN if it is undefined."""
@@ -76,11 +78,13 @@ class Metric:
             warnings.catch_warnings(action="ignore"),
             config_context(skip_parameter_validation=True),
         ):
-            return self.score_of(self._value(rows, predictions))
+            return self.merit_of(self._value(rows, predictions))
 
     def score_of(self, merit: float) -> float:
         """Return the score that users see, which for an error is a positive number."""
         return merit if self.direction == "maximize" else 0.0 - merit
+
+    merit_of = score_of
 
     def _value(self, rows: Rows, predictions: Predictions) -> float:
         """Score over all the table's classes, whichever these rows have."""
@@ -199,9 +203,9 @@ METRICS = [
     *_scorers("top_k_accuracy", reads="probabilities", counts="each class"),
     *_of_ranks("roc_auc average_precision"),
     *_of_ranks("roc_auc_ovr roc_auc_ovr_weighted roc_auc_ovo roc_auc_ovo_weighted"),
-    *_of_labels("accuracy", rule=_LIKELIEST, counts="rows"),
-    *_of_labels("f1_micro jaccard_micro precision_micro", rule=_LIKELIEST),
-    *_of_labels("recall_micro recall_weighted", rule=_LIKELIEST),
+    *_of_labels("accuracy", rule=_likeliest, counts="rows"),
+    *_of_labels("f1_micro jaccard_micro precision_micro", rule=_likeliest),
+    *_of_labels("recall_micro recall_weighted", rule=_likeliest),
     # Alone, recall is best if every row is called positive and precision if one is, so each
     # gets a goal that leans its way.
     *_of_labels(

@@ -54,7 +54,7 @@ class Predictions:
     def guess(cls, y: Values, classes: int, count: int) -> "Predictions":
         """Make up so many plausible predictions of this target, to try a metric on."""
         if not classes:
-            return cls(y.mean() + (y.max() - y.mean()) * (np.arange(count) % 7) / 14)
+            return cls((y.mean() or 1) + (y.max() - y.mean()) * (np.arange(count) % 7) / 14)
         labels, rates = np.arange(count) % classes, np.bincount(y, minlength=classes) / len(y)
         return cls(labels, 0.9 * rates + 0.1 * (labels[:, None] == np.arange(classes)))
 

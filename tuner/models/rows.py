@@ -53,6 +53,10 @@ class Rows:
             self, y=self.y / self.exposure, weights=weights / weights.mean(), exposure=None
         )
 
+    def as_input(self, exposure: str | None) -> pd.DataFrame:
+        """Return what a delivered model takes: the features, and any exposure under this name."""
+        return self.X.assign(**{exposure: self.exposure}) if exposure else self.X
+
     def times_exposure(self, rates: Array) -> Array:
         return rates if self.exposure is None else rates * self.exposure
 

@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
-from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from tuner.engine.arrays import Array, Values
 from tuner.errors import InputError, describe
+from tuner.models import OWN_SCORER
 from tuner.models.decision import by_trying
 from tuner.models.losses import ABSOLUTE, SQUARED, Loss
 from tuner.models.metrics import Metric
@@ -22,9 +23,6 @@ from tuner.models.sampling import subsample
 
 Scorer = Callable[..., float]
 """It takes a model, rows and their target, and gives a score of which more is better."""
-
-OWN = " (your scorer)"
-"""The ending of a scorer object's name, so that it is never taken for a built-in metric."""
 
 _TRIED_ROWS = 1000
 _QUANTILES = sorted([0.01, *(k / 20 for k in range(1, 20)), 0.99], key=lambda q: abs(q - 0.5))
@@ -53,24 +51,34 @@ def name_of(scorer: Scorer) -> str:
         known = get_scorer(name)
         if getattr(known, "_score_func", None) is function and repr(known) == repr(scorer):
             return str(name)
-    return getattr(function, "__name__", type(function).__name__) + OWN
+    return getattr(function, "__name__", type(function).__name__) + OWN_SCORER
 
 
 @dataclass
-class _Regressor(RegressorMixin, BaseEstimator):
-    """A scorer wants a model. This one answers with predictions that are known already."""
+class _Known(BaseEstimator):
+    """A scorer wants a model. This one answers for the rows `X` with their known predictions."""
 
+    X: pd.DataFrame
     predictions: Predictions
 
-    def predict(self, X: object) -> Values:
-        return self.predictions.values
+    def _of(self, X: pd.DataFrame) -> Predictions:
+        if X is self.X:
+            return self.predictions
+        places = self.X.index.get_indexer(X.index) if isinstance(X, pd.DataFrame) else None
+        if places is None or (places < 0).any() or not self.X.iloc[places].equals(X):
+            raise InputError("A scorer may predict only the rows that it is given, or some of them")
+        return self.predictions.take(places)
+
+
+class _Regressor(RegressorMixin, _Known):
+    def predict(self, X: pd.DataFrame) -> Values:
+        return self._of(X).values
 
 
 @dataclass
-class _Classifier(ClassifierMixin, BaseEstimator):
-    """The same for classes. It notes whether it was asked for probabilities."""
+class _Classifier(ClassifierMixin, _Known):
+    """It notes whether it was asked for probabilities."""
 
-    predictions: Predictions
     labels: Values
     gave_probabilities: bool = False
 
@@ -78,13 +86,16 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def classes_(self) -> Values:
         return np.sort(self.labels)
 
-    def predict(self, X: object) -> Values:
-        return np.asarray(self.labels[self.predictions.values])
+    def predict(self, X: pd.DataFrame) -> Values:
+        return np.asarray(self.labels[self._of(X).values])
 
-    def predict_proba(self, X: object) -> Array:
-        assert self.predictions.probabilities is not None
+    def predict_proba(self, X: pd.DataFrame) -> Array:
         self.gave_probabilities = True
-        return self.predictions.probabilities[:, np.argsort(self.labels)]
+        return np.asarray(self._of(X).probabilities)[:, np.argsort(self.labels)]
+
+    def decision_function(self, X: pd.DataFrame) -> Array:
+        logits = np.log(self.predict_proba(X).clip(1e-300))
+        return np.asarray(logits[:, 1] - logits[:, 0] if len(self.labels) == 2 else logits)
 
 
 @dataclass(frozen=True)
@@ -94,13 +105,17 @@ class ScorerMetric(Metric):
     labels: Values | None = field(default=None, compare=False)
 
     def _value(self, rows: Rows, predictions: Predictions) -> float:
-        if self.labels is None:
-            return self._call(_Regressor(predictions), rows, rows.y)
-        return self._call(_Classifier(predictions, self.labels), rows, self.labels[rows.y])
+        return self.tried(rows, predictions)[0]
 
-    def _call(self, model: BaseEstimator, rows: Rows, y: Values) -> float:
+    def tried(self, rows: Rows, predictions: Predictions) -> tuple[float, bool]:
+        """Return the score, and whether the scorer asked for probabilities."""
+        X, labels = rows.X.reset_index(drop=True), self.labels
+        model = (
+            _Regressor(X, predictions) if labels is None else _Classifier(X, predictions, labels)
+        )
         options = {} if rows.weights is None else {"sample_weight": rows.weights}
-        return float(self.function(model, rows.X, y, **options))
+        score = self.function(model, X, rows.y if labels is None else labels[rows.y], **options)
+        return float(score), getattr(model, "gave_probabilities", False)
 
 
 def scorer_metric(name: str, scorer: Scorer, rows: Rows, labels: Values | None) -> Metric:
@@ -120,15 +135,30 @@ def scorer_metric(name: str, scorer: Scorer, rows: Rows, labels: Values | None) 
         raise InputError(
             f"The metric {name!r} gives {score} on this table, and must give a number."
         )
+    if _is_an_error(metric, some, guess):
+        raise InputError(
+            f"The metric {name!r} scores right predictions lower than wrong ones, and a scorer's "
+            "higher score must be the better. Give make_scorer greater_is_better=False."
+        )
     if labels is None:
         needs_positive = some.y.min() >= 0 and _fails(metric, some, Predictions(0 * guess.values))
         return replace(metric, loss=_likeliest_loss(metric, some), needs_positive=needs_positive)
     takes_weights = not _fails(metric, replace(some, weights=np.ones(len(some))), guess)
-    metric._call(model := _Classifier(guess, labels), some, labels[some.y])
-    reads: Literal["labels", "probabilities"] = (
-        "probabilities" if model.gave_probabilities else "labels"
-    )
-    return replace(metric, reads=reads, rule=by_trying(metric.merit), takes_weights=takes_weights)
+    if metric.tried(some, guess)[1]:
+        return replace(metric, reads="probabilities", takes_weights=takes_weights)
+    return replace(metric, rule=by_trying(metric.merit), takes_weights=takes_weights)
+
+
+def _is_an_error(metric: Metric, rows: Rows, guess: Predictions) -> bool:
+    """Tell whether the score rises from the truth to a guess, and on to what is plainly wrong."""
+    y = rows.y
+    right, wrong = Predictions(y), Predictions(y + 10 * np.ptp(y))
+    if guess.probabilities is not None:
+        sure = np.eye(classes := guess.probabilities.shape[1]) * 0.999 + 0.001 / classes
+        right, wrong = (Predictions(each, sure[each]) for each in (y, (y + 1) % classes))
+    if _fails(metric, rows, right) or _fails(metric, rows, wrong):
+        return False
+    return metric.merit(rows, right) < metric.merit(rows, guess) < metric.merit(rows, wrong)
 
 
 def _fails(metric: Metric, rows: Rows, predictions: Predictions) -> bool:

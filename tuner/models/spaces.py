@@ -15,7 +15,8 @@ SEARCH_ROWS = "search_rows"
 
 # These decide how a fit runs and not what it learns, so the pool keeps them to itself.
 _RESERVED = {"n_jobs", "verbose", "cache_size", "warm_start", "copy_X", "categorical_features"}
-_RESERVED |= {"stopping_power"}
+# These go by the order of the encoded columns or classes, which is the job's own.
+_RESERVED |= {"monotonic_cst", "priors", "class_prior", "stopping_power"}
 _STOPPING_RULES = {"early_stopping", "n_iter_no_change", "scoring", "tol", "validation_fraction"}
 
 

@@ -123,10 +123,13 @@ class Regression(Task):
     ) -> tuple[BaseEstimator, FitOptions]:
         y, floor = rows.per_exposure.y, -math.inf
         if metric.needs_positive:  # the floor lies below every target but zero
-            floor = float(y.min() if y.min() < 0 else y[y > 0].min() / 100)
+            floor = float(
+                y.min() if y.min() < 0 else y.min(where=y > 0, initial=y.max() or 1) / 100
+            )
         if not (metric.needs_positive or metric.loss.needs_line):
             return estimator, {}
-        return Transformed(estimator, floor, metric.loss.log_offset(y)), {}
+        takes_logs = getattr(estimator, "has_log_link", False) or not family.centres_target
+        return Transformed(estimator, floor, None if takes_logs else metric.loss.log_offset(y)), {}
 
     def output(self, model: BaseEstimator, X: Values, rows: Rows) -> Output:
         return Output.of_amounts(rows.times_exposure(np.ravel(model.predict(X))))
@@ -210,9 +213,8 @@ class Classification(Task):
             names += ["f1_macro", "roc_auc_ovr"]
         else:
             names += ["roc_auc", "average_precision", "f1", "precision", "recall"]
-        if len(
-            rare_classes(np.bincount(rows.y), rows.y)
-        ):  # which accuracy would reward for ignoring
+        # Accuracy would reward a model for ignoring a rare class.
+        if len(rare_classes(np.bincount(rows.y), rows.y)):
             names.insert(0, "roc_auc" if self.n_classes == 2 else "balanced_accuracy")
         return list(dict.fromkeys(names))
 

@@ -1,5 +1,6 @@
 """The sixth step of a job: making one calibrated model of the fitted pipelines."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -18,12 +19,15 @@ from tuner.models.rows import Rows
 from tuner.models.tasks import Classification, Regression
 from tuner.tuning.run_fits import FailedFitError, Fitted
 
+_ROWS_FOR_A_KERNEL = 2000
+
 
 def assemble(fitted: Fitted) -> TableClassifier | TableRegressor:
     """Return the model that the job delivers."""
     model, prepared = _model(fitted), fitted.plan.prepared
-    exposure = {name: prepared.rows.exposure} if (name := prepared.setup.exposure) else {}
-    model.background_ = background_of(prepared.rows.X.assign(**exposure), model.layout)
+    model.background_ = background_of(prepared.rows.as_input(prepared.setup.exposure), model.layout)
+    if math.isfinite(prepared.recipe.family(fitted.blend.heaviest.trial.params).row_limit):
+        model.batch_rows_ = _ROWS_FOR_A_KERNEL
     return model
 
 

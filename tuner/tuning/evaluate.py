@@ -157,8 +157,7 @@ def _test_predictions(
     orders = list(fitted.plan.shuffles.orders(len(sample)))
 
     def typed(places: Indices) -> pd.DataFrame:
-        rows, name = prepared.all_rows.take(places), prepared.setup.exposure
-        return rows.X.assign(**{name: rows.exposure}) if name else rows.X
+        return prepared.all_rows.take(places).as_input(prepared.setup.exposure)
 
     rows, width, X = prepared.verdict_rows, len(prepared.setup.features), typed(sample)
     try:
@@ -223,7 +222,9 @@ def _verdict(
         uses=uses,
         method=prepared.setup.verdict_method,
         other_splits=[
-            _other_score(prepared, each, further.get(each.code)) for each in prepared.other_splits
+            _other_score(prepared, each, further.get(each.code))
+            for each in prepared.other_splits
+            if not prepared.test  # the user's own rows answer their question
         ],
         baseline=baseline,
         naive=_naive(prepared, rows, scores["tuned"][0]) if prepared.setup.time_column else None,
@@ -278,7 +279,7 @@ def _other_score(prepared: Prepared, other: OtherSplit, tuned: Predictions | Non
 
     tuned_score, naive = score(tuned), None
     if other.code == "time_order" and tuned_score is not None:
-        naive = _naive(prepared, other.rows, prepared.metric.score_of(tuned_score))
+        naive = _naive(prepared, other.rows, prepared.metric.merit_of(tuned_score))
     return OtherScore(
         code=other.code,
         column=other.column,

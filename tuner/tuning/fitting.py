@@ -22,6 +22,7 @@ from tuner.engine.values import Params
 from tuner.errors import TunerError
 from tuner.models.delivered import Calibrated, ModelPipeline, Transformed
 from tuner.models.encoders.text import NGrams, Topics
+from tuner.models.losses import SQUARED
 from tuner.models.predictions import Output
 from tuner.models.preprocessing import Matrix, stacked
 from tuner.models.rows import Rows
@@ -54,6 +55,8 @@ class FoldDetails(TypedDict):
     predict_seconds: float
     """The time for each row, as in `score_seconds`."""
     score_seconds: float
+    loss: NotRequired[str]
+    """The loss that it was fitted by, unless that is the squared error."""
     limit_seconds: NotRequired[float]
     """With `predict_seconds`, how long the final model would take for the limit's rows."""
 
@@ -139,6 +142,8 @@ class TableEvaluator(MeanOverFolds):
             predict_seconds=(predicted_at - fitted_at) / len(test),
             score_seconds=(time.perf_counter() - decided_at) / len(test),
         )
+        if prepared.metric.loss != SQUARED:
+            details["loss"] = prepared.metric.loss.name
         if limit_seconds is not None:
             details["limit_seconds"] = limit_seconds
         smooth = smooth and prepared.metric.score_of(smooth)
@@ -166,7 +171,10 @@ class TableEvaluator(MeanOverFolds):
         while needed > allowed:
             rounds = math.ceil(_FEWER_ROUNDS * rounds_of(fitted.model) * allowed / needed)
             if is_fixed or not rounds or needed > _FEWER_ROUNDS * before:  # or the cut did not help
-                raise TunerError("Its predictions would take longer than predict_seconds allows.")
+                raise TunerError(
+                    f"It takes {needed:.2g} s for {LIMIT_ROWS:,} rows, longer than the "
+                    f"{allowed:.2g} s that predict_seconds leaves for it."
+                )
             fitted = fit(params | {"rounds": rounds})
             needed, before = seconds(fitted.model), needed
         return fitted, needed

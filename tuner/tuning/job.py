@@ -9,8 +9,8 @@ from typing import Literal
 
 from joblib import cpu_count
 
+from tuner.models import OWN_SCORER
 from tuner.models.delivered import TableClassifier, TableRegressor
-from tuner.models.scorers import OWN
 from tuner.models.spaces import FAMILY
 from tuner.study.state import StudyState
 from tuner.tables.warnings import JobWarning
@@ -52,7 +52,7 @@ def tune_prepared(
 
     def run(began: float) -> Result | None:
         own, metric = prepared.recipe.own, prepared.metric
-        has_own_code = own or metric.name.endswith(OWN)
+        has_own_code = own or metric.name.endswith(OWN_SCORER)
         with (
             sending_edited_code(own, metric) if has_own_code else nullcontext(),
             _workers(prepared, resources) as workers,

@@ -11,7 +11,7 @@ import numpy as np
 from tuner.engine.arrays import Array
 from tuner.engine.trial import Measurement, Trial
 from tuner.models.calibration import Calibration, Spread
-from tuner.models.losses import Line
+from tuner.models.losses import SQUARED, Line
 from tuner.models.predictions import Output
 from tuner.tuning.prepared import Prepared
 from tuner.utils.threads import one_blas_thread
@@ -64,6 +64,14 @@ class Candidate:
         return fmean(fold.get("limit_seconds", 0) for fold in folds)
 
 
+def is_old(prepared: Prepared, trial: Trial) -> bool:
+    """Tell whether an earlier release fitted a complete trial otherwise than this one would."""
+    folds, family = (trial.details or {}).get("folds"), prepared.recipe.family(trial.params)
+    if not folds or (prepared.metric.loss != SQUARED and "loss" not in folds[0]):
+        return True
+    return not folds[0]["rounds"] and family.stops_early(prepared.recipe.task)
+
+
 class OutOfFoldPredictions:
     """The predictions that a search keeps, beginning with the stored ones of its earlier `trials`.
 
@@ -88,7 +96,11 @@ class OutOfFoldPredictions:
         self.best_trial = prepared.plan.objectives.best(self.trials)
         stored = storage.read_predictions()
         for trial in self.trials:
-            if trial.status == "complete" and trial.number in stored:
+            if (
+                trial.status == "complete"
+                and trial.number in stored
+                and not is_old(prepared, trial)
+            ):
                 self._enter(trial, stored[trial.number])
 
     @property

@@ -54,6 +54,6 @@ def model_seconds(model: TableClassifier | TableRegressor, prepared: Prepared) -
 
 def _raw_rows(prepared: Prepared) -> pd.DataFrame:
     """Return the limit's rows as a user would have them, with words in place of categories."""
-    rows, setup = prepared.rows.take(np.arange(LIMIT_ROWS) % len(prepared.rows)), prepared.setup
-    frame = rows.X.astype(dict.fromkeys(prepared.layout.categories, "str"))
-    return frame.assign(**{setup.exposure: rows.exposure}) if setup.exposure else frame
+    rows = prepared.rows.take(np.arange(LIMIT_ROWS) % len(prepared.rows))
+    words = dict.fromkeys(prepared.layout.categories, "str")
+    return rows.as_input(prepared.setup.exposure).astype(words)

@@ -84,6 +84,13 @@ def prepare(
 
     # The task and the metric.
     task_name, reason, doubt = choose_task(frame[name], kinds[name], settings, named)
+    if earlier and task_name != earlier.setup.task:
+        raise InputError(f"The earlier job was a {earlier.setup.task}, so this must be one too.")
+    if named and len(frame) > named.row_limit:
+        raise InputError(
+            f"{settings.model} takes at most {named.row_limit:,} rows, since its memory grows with "
+            f"their square. The table has {len(frame):,}."
+        )
     with blaming("target"):
         rows, task = read_target(
             frame, name, kinds[name], task_name, settings.weight, exposure=settings.exposure
@@ -223,6 +230,12 @@ def _with_the_tables_names(settings: TuneSettings, table: Table) -> TuneSettings
     return settings.model_copy(update=names | lists | {"target": target})
 
 
+def _no_features(settings: TuneSettings) -> set[str | None]:
+    """Return the columns that are dropped, or have another role and are not kept as well."""
+    roles = {settings.weight, settings.fold_column, settings.group} - {*settings.keep}
+    return {*roles, *settings.drop, settings.target, settings.exposure}
+
+
 def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
     """Refuse a rule that the prediction must rise or fall, where that has no meaning."""
     for option in ("increasing", "decreasing"):
@@ -235,7 +248,7 @@ def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
                     )
                 if name in settings.increasing and name in settings.decreasing:
                     raise InputError(f"{name!r} cannot be both increasing and decreasing.")
-                if name in (settings.target, settings.exposure, *settings.drop):
+                if name in _no_features(settings):
                     raise InputError(f"{name!r} is no feature, so it cannot be {option}.")
                 if (kind := table.kinds[name]) != "number":
                     raise InputError(
@@ -261,7 +274,10 @@ def _given_folds(frame: pd.DataFrame, settings: TuneSettings) -> Indices:
             f"The folds are those of {name!r}, so --{option.replace('_', '-')} cannot choose them. "
             "Give either that or --fold-column."
         )
-    codes, names = pd.factorize(frame[name], sort=True)
+    folds = frame[name]
+    if folds.dtype.kind == "O":  # so that fold10 comes after fold9
+        folds = folds.astype("str").str.replace(r"\d+", lambda m: m[0].zfill(20), regex=True)
+    codes, names = pd.factorize(folds, sort=True)
     if gaps := (codes < 0).sum():
         raise InputError(f"Rows with no {name!r}: {gaps}. Give each row a fold.")
     if len(names) < 2:
@@ -287,8 +303,7 @@ def _features(
     """Choose the columns to predict from, and add what the checks found to the `warnings`."""
     keep, drop, group = settings.keep, settings.drop, settings.group
     # The model will meet groups that it has never seen, so their names can teach it nothing.
-    wanted = {*inspection.usable} - {group} | {*keep}
-    wanted -= {*drop, settings.target, settings.exposure}
+    wanted = {*inspection.usable, *keep} - _no_features(settings)
     features = [name for name in table.kinds if name in wanted]
     left_out = list(inspection.left_out(named={*keep, *drop, *filter(None, [group])}))
     if not features:

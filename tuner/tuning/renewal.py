@@ -47,7 +47,9 @@ def inherited_settings(earlier: FinishedJob, given: Settings) -> Settings:
     if own.get("model", earlier.setup.model) != earlier.setup.model:
         passed_over.add("space")
     if own.keys() & {"metric", "costs"}:  # either replaces the other
-        passed_over |= {"metric", "costs"} - ({"costs"} if own.get("metric") == COST else set())
+        passed_over |= {"metric", "costs", "threshold"} - (
+            {"costs"} if own.get("metric") == COST else set()
+        )
     if own.get("task", earlier.setup.task) != earlier.setup.task:
         raise InputError(f"The earlier job was a {earlier.setup.task}, so this must be one too.")
     if earlier.setup.folds == DEFAULT_FOLDS:  # so that a time budget may still score fewer

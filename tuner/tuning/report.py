@@ -187,6 +187,8 @@ class Report(Summary):
     metric: str | None = None
     weight: str | None = None
     exposure: str | None = None
+    increasing: list[str] = Field(default=[], description="The prediction only rises with these.")
+    decreasing: list[str] = Field(default=[], description="The prediction only falls with these.")
     from_job: int | None = None
     features: list[str] | None = None
     validation: str | None = Field(default=None, description="How the folds are made.")
@@ -217,11 +219,14 @@ class Report(Summary):
         """What the job predicts, and how that is scored."""
         why = f" (because {self.task_reason})" if self.task_reason else ""
         weighted = f", weighted by {self.weight!r}," if self.weight else ""
+        sense = " (lower is better)" if self.direction == "minimize" else ""
+        rules = {"rising": self.increasing, "falling": self.decreasing}
+        kept = "".join(f", {way} with {name!r}" for way, names in rules.items() for name in names)
         per = f" per {self.exposure!r}" if self.exposure else ""
         return (
             f"{(self.task or '').capitalize()} of {self.target!r}{per}{why} with model "
-            f"{self.model}, scored by {self.metric}{weighted} on {self.validation}, "
-            f"seed {self.seed}"
+            f"{self.model}{kept}, scored by {self.metric}{sense}{weighted} on "
+            f"{self.validation}, seed {self.seed}"
         )
 
     @property

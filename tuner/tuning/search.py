@@ -12,7 +12,7 @@ from tuner.pruning import racing
 from tuner.study import loop
 from tuner.study.state import StudyState
 from tuner.tuning.fitting import TableEvaluator
-from tuner.tuning.out_of_fold import OutOfFoldPredictions, PredictionStorage
+from tuner.tuning.out_of_fold import OutOfFoldPredictions, PredictionStorage, is_old
 from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import FamilyBest
 from tuner.tuning.resources import Listener, PausedError, Resources
@@ -87,7 +87,7 @@ def _score_old_best_again(
     compare with those of new trials. If no trials follow, its stored score stays as it is.
     """
     prepared = predictions.prepared
-    while predictions.best_trial and _is_old(prepared, trial := predictions.best.trial):
+    while predictions.best_trial and is_old(prepared, trial := predictions.best.trial):
         folds = range(len(prepared.folds))
         calls = {fold: call(TableEvaluator.measure, trial.params, fold) for fold in folds}
         measured = {}
@@ -103,11 +103,6 @@ def _score_old_best_again(
         if study.stop_reason is None:
             predictions.candidates[trial.number].trial = study.rescore(trial.number, outcome)
             predictions.best_trial = study.best
-
-
-def _is_old(prepared: Prepared, trial: Trial) -> bool:
-    folds, family = (trial.details or {}).get("folds"), prepared.recipe.family(trial.params)
-    return not folds or (not folds[0]["rounds"] and family.stops_early(prepared.recipe.task))
 
 
 def family_bests(study: StudyState) -> list[FamilyBest]:

@@ -49,9 +49,9 @@ def read_test(source: Source, training: Table, layout: Layout, others: Collectio
 
 def read_test_column(source: Source, training: Table, features: list[str], column: str) -> Table:
     """Read a test file's `features` and one more column, which the training table may lack."""
+    header = read_filled_rows(source, {})[0].header
+    name = find_column(column, header)
     with in_the_test_file():
-        header = read_filled_rows(source, {})[0].header
-        name = find_column(column, header)
         known = match_columns([name], training.kinds).values()
         test = read_test(source, training, Layout.of(training, features), known)
         if known:

@@ -126,6 +126,8 @@ class Family:
     """Whether the same settings give much larger logits when they are fitted on more rows."""
     most_rows: float = math.inf
     """On more rows than this, `auto` leaves the family out. With 0, it is used only when named."""
+    row_limit: float = math.inf
+    """A table of more rows is refused, because the fit would not fit in memory."""
     seconds: float = 0.1
     """The approximate time of a fit on 5,000 rows of 20 columns."""
     growth: float = 1.0

@@ -55,7 +55,10 @@ def learn_intervals(
             unusual.append((Later(columns[0]) if is_later else Unknown(columns), widths))
         else:  # the model is not given the column, so any row may be such a one
             usual, unusual = widths, []
-    return Intervals(usual, unusual, floor, are_whole=not (y % 1).any()).knowing(prepared.rows.X)
+    sizes = prepared.rows.exposure
+    exposure = None if sizes is None else (str(setup.exposure), float(sizes.max()))
+    intervals = Intervals(usual, unusual, floor, not (y % 1).any(), exposure=exposure)
+    return intervals.knowing(prepared.rows.X)
 
 
 def _misses(prepared: Prepared, parts: list[Scored], of_new_entities: bool) -> tuple[Misses, Mask]:

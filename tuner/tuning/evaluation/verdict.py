@@ -67,7 +67,7 @@ def judge(
 
 def _headline(metric: Metric, verdict: Verdict, has_learned: bool) -> str:
     """Give the estimated gain in plain terms, and say how sure it is."""
-    merits = map(metric.score_of, (verdict.tuned, verdict.default))  # which is its own inverse
+    merits = map(metric.merit_of, (verdict.tuned, verdict.default))
     size, baseline = _size_of_gain(metric, *merits), verdict.baseline
     if verdict.conclusion == "worse":
         return f"The tuned model is worse than {baseline}, with {size or 'slightly more error'}."

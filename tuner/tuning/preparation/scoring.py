@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from tuner.engine.arrays import Array, Split, Values
 from tuner.errors import InputError, blaming, unknown_name
-from tuner.models import scorers
+from tuner.models import OWN_SCORER, scorers
 from tuner.models.delivered import label_codes
 from tuner.models.metrics import COST, METRICS, WITH_A_PARAMETER, Metric, cost_metric, metric_named
 from tuner.models.predictions import Predictions
@@ -36,10 +35,10 @@ def metric_for(
             return cost_metric(_cost_matrix(costs, labels))
     if name == COST:
         raise InputError(f"The metric {COST!r} needs --costs.")
-    if name.endswith(scorers.OWN):
+    if name.endswith(OWN_SCORER):
         if scorer is None:
             raise InputError(
-                f"The metric was a Python object, {name.removesuffix(scorers.OWN)}, which is not "
+                f"The metric was a Python object, {name.removesuffix(OWN_SCORER)}, which is not "
                 "stored. Call tune with that scorer, or choose another metric."
             )
         return scorers.scorer_metric(name, scorer, rows, labels)
@@ -122,7 +121,7 @@ def check_splits(metric: Metric, task: Task, rows: Rows, splits: list[Split]) ->
                 "targets. Choose another group or time column, or fewer folds."
             )
         with suppress(ValueError):
-            scored = replace(rows.take(test), weights=None)
+            scored = rows.take(test)
             if np.isfinite(
                 metric.merit(scored, Predictions.guess(rows.y, task.n_classes, len(test)))
             ):

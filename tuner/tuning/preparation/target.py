@@ -104,10 +104,10 @@ def choose_task(
         if settings.costs is not None:
             return TaskChoice("classification", "it has costs")
         if metric:
-            return TaskChoice(metric.task, "the metric is for that")
+            return TaskChoice(metric.task, f"{metric.name} is a metric for that")
         if family and family.can_do("regression") != family.can_do("classification"):
             only: TaskName = "regression" if family.can_do("regression") else "classification"
-            return TaskChoice(only, "the model is for that")
+            return TaskChoice(only, f"{settings.model} is a model for that")
     name, distinct, folds = str(values.name), values.nunique(), settings.folds or DEFAULT_FOLDS
     if kind != "number":
         are_digits = pd.Series(values.unique()).astype("str").str.isdigit().all()

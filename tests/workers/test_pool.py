@@ -72,9 +72,14 @@ def test_from_a_background_thread_workers_are_used_with_one_thread_each_and_stay
 
 
 def test_a_worker_that_is_still_loading_holds_up_no_pool_and_serves_a_later_one(tmp_path):
+    class Loaded:
+        def __del__(self):
+            (tmp_path / "unloaded").touch()
+
     def load_slowly():
         (tmp_path / "loading").touch()
         wait_for((tmp_path / "go on").exists)
+        return Loaded()
 
     class Slow:
         def __reduce__(self):
@@ -91,7 +96,8 @@ def test_a_worker_that_is_still_loading_holds_up_no_pool_and_serves_a_later_one(
         wait_for((tmp_path / "loading").exists)
     assert workers_of(1) != {slow}
     (tmp_path / "go on").touch()
-    wait_for(lambda: slow in workers_of(2))
+    wait_for((tmp_path / "unloaded").exists)
+    assert slow in workers_of(2)
 
 
 def test_a_worker_that_died_while_idle_is_not_blamed_on_the_next_fit():

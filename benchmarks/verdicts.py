@@ -88,6 +88,7 @@ def with_fresh_rows(prepared: Prepared, fresh: pd.DataFrame) -> Prepared:
     return replace(
         prepared,
         rows=Rows(X, np.r_[rows.y, fresh["y"].to_numpy(rows.y.dtype)]),
+        file_positions=np.arange(len(X)),
         partition=Partition(roles, (np.arange(len(fresh)) % 3).astype(np.int8), groups, False),
         setup=prepared.setup.model_copy(update={"is_nested": False, "doubts": {}}),
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from tuner.models.metrics import Metric
 from tuner.models.predictions import Predictions
 from tuner.models.rows import Rows
 from tuner.models.sampling import subsample
+from tuner.utils.plugins import load_plugin
 
 Scorer = Callable[..., float]
 """It takes a model, rows and their target, and gives a score of which more is better."""
@@ -34,14 +36,7 @@ def plugin_names() -> list[str]:
 
 
 def plugin_named(name: str) -> Scorer:
-    entry = entry_points(group="tuner.metrics")[name]
-    try:
-        scorer: Scorer = entry.load()
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"The metric {name!r} cannot be loaded from {entry.value} ({describe(error)})."
-        ) from None
-    return scorer
+    return cast(Scorer, load_plugin(entry_points(group="tuner.metrics")[name], "metric"))
 
 
 def name_of(scorer: Scorer) -> str:
@@ -156,9 +151,15 @@ def _is_an_error(metric: Metric, rows: Rows, guess: Predictions) -> bool:
     if guess.probabilities is not None:
         sure = np.eye(classes := guess.probabilities.shape[1]) * 0.999 + 0.001 / classes
         right, wrong = (Predictions(each, sure[each]) for each in (y, (y + 1) % classes))
-    if _fails(metric, rows, right) or _fails(metric, rows, wrong):
-        return False
-    return metric.merit(rows, right) < metric.merit(rows, guess) < metric.merit(rows, wrong)
+    of_right, of_guess, of_wrong = (_merit_or_nan(metric, rows, p) for p in (right, guess, wrong))
+    return of_right < of_guess < of_wrong
+
+
+def _merit_or_nan(metric: Metric, rows: Rows, predictions: Predictions) -> float:
+    try:
+        return metric.merit(rows, predictions)
+    except Exception:
+        return math.nan
 
 
 def _fails(metric: Metric, rows: Rows, predictions: Predictions) -> bool:
@@ -177,12 +178,10 @@ def _likeliest_loss(metric: Metric, rows: Rows) -> Loss:
     # Small errors, so that a metric of ratios is not taken for one that leans to a side.
     sizes = 0.02 * np.where(rows.y != 0, np.abs(rows.y), rows.y.std())
     ranks = np.random.default_rng(0).permutation(len(rows))
+    of_truth = _merit_or_nan(metric, rows, Predictions(rows.y))
 
     def shortfall(errors: Array) -> float:
-        guess, right = Predictions(rows.y + sizes * errors), Predictions(rows.y)
-        if _fails(metric, rows, guess) or _fails(metric, rows, right):
-            return math.nan
-        return metric.merit(rows, right) - metric.merit(rows, guess)
+        return of_truth - _merit_or_nan(metric, rows, Predictions(rows.y + sizes * errors))
 
     def both_ways(errors: Array, shift: float = 0) -> float:
         return shortfall(shift + errors) + shortfall(shift - errors)

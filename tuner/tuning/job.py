@@ -117,8 +117,8 @@ def run_steps(
     if earlier_rows and (not fitted.has_heaviest or (fitted.is_cut_short and was_whole)):
         return None
 
-    fitted, slowness = _within_predict_seconds(fitted)
     model = assemble(fitted)
+    fitted, model, slowness = _within_predict_seconds(fitted, model)
 
     evaluation = evaluate(
         fitted, model, workers, earlier_verdict.uses + 1 if earlier_verdict else 1, on_tick
@@ -135,19 +135,22 @@ def run_steps(
     )
 
 
-def _within_predict_seconds(fitted: Fitted) -> tuple[Fitted, list[JobWarning]]:
+def _within_predict_seconds(
+    fitted: Fitted, model: TableClassifier | TableRegressor
+) -> tuple[Fitted, TableClassifier | TableRegressor, list[JobWarning]]:
     """Time the real model, and drop its lightest members while it is slower than was estimated."""
     prepared = fitted.plan.prepared
     limit = prepared.setup.predict_seconds
-    while limit and (seconds := model_seconds(assemble(fitted), prepared)) > limit:
+    while limit and (seconds := model_seconds(model, prepared)) > limit:
         if len(fitted.pipelines) == 1:
             message = (
                 f"The model takes {seconds:.2g} s for {LIMIT_ROWS:,} rows, more than the "
                 f"predict_seconds of {limit:g} that its folds kept. Tune again with less."
             )
-            return fitted, [JobWarning(code="slow_model", message=message)]
+            return fitted, model, [JobWarning(code="slow_model", message=message)]
         fitted = replace(fitted, too_slow=(*fitted.too_slow, list(fitted.pipelines)[-1]))
-    return fitted, []
+        model = assemble(fitted)
+    return fitted, model, []
 
 
 def _workers(prepared: Prepared, resources: Resources) -> Workers:

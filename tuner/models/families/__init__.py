@@ -10,8 +10,9 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 
-from tuner.errors import InputError, describe, unknown_name
+from tuner.errors import InputError, unknown_name
 from tuner.models.families.family import Family
+from tuner.utils.plugins import load_plugin
 
 AUTO = "auto"
 FAMILY_NAMES = (
@@ -60,12 +61,7 @@ def family_named(name: str) -> Family:
             raise unknown_name("model", name, names)
         return scikit_learn.family_of(name)
     entry = entry_points(group="tuner.families")[name]
-    try:
-        loaded = entry.load()
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"The model {name!r} cannot be loaded from {entry.value} ({describe(error)})."
-        ) from None
+    loaded = load_plugin(entry, "model")
     if not isinstance(loaded, Family):
         raise InputError(f"The model {name!r} must be a tuner.Family, and {entry.value} is not.")
     return loaded

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tuner.engine import checks
 from tuner.engine.curve import LAST_STEP
+from tuner.engine.earlier import EarlierStudy
 from tuner.engine.objectives import Directions, Objectives
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
@@ -60,6 +61,8 @@ class Plan:
     longer. It is not searched. It starts at the portfolio's value, and grows as the time allows."""
     max_steps: int | None = None
     """The step at which a trial that reports a learning curve is complete."""
+    earlier: Sequence[EarlierStudy] = ()
+    """What the run has taken from the earlier studies that it learns from."""
 
     def __post_init__(self) -> None:
         if isinstance(self.direction, Mapping):
@@ -96,7 +99,11 @@ class Plan:
         return min(1.0, number / self.n_trials) if self.n_trials else 1.0
 
     def to_json(self) -> Json:
-        """Return the plan without its budgets, which may grow, and constraints, which are code."""
+        """Return the plan as it is stored in its job's row.
+
+        That leaves out its budgets, which may grow, its constraints, which are code, and its
+        earlier studies, which are large.
+        """
         return {
             "space": self.space.to_json(),
             "direction": self.direction,

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tuner.engine.curve import StepReport
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.plan import RuleStop, StopReason
 from tuner.engine.trial import Measurement, Outcome, Trial, TrialStatus
 from tuner.engine.values import Params
@@ -27,6 +28,9 @@ class Sampler(Protocol):
 
     def stop_rule(self) -> RuleStop | None:
         """Return the name of the stop rule that is met now, if one is."""
+
+    def learned_from(self) -> list[LearnedFrom]:
+        """Return the plan's earlier studies, each with how far it is trusted now."""
 
 
 class Evaluator(Protocol):
@@ -136,6 +140,9 @@ class Transaction(Protocol):
     ) -> None:
         """Write the run's progress: its trials done, best trial, time and reason to stop."""
 
+    def record_trust(self, learned_from: Sequence[LearnedFrom]) -> None:
+        """Write how far each earlier study is trusted now."""
+
 
 class Storage(Protocol):
     """Where one run's trials are kept. Other processes may write to it too."""
@@ -197,4 +204,7 @@ class MemoryStorage:
     def summarise(
         self, trials_done: int, best: Trial | None, seconds: float, ended: StopReason | None
     ) -> None:
+        pass
+
+    def record_trust(self, learned_from: Sequence[LearnedFrom]) -> None:
         pass

@@ -5,6 +5,7 @@ from typing import Generic, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.objectives import Objectives
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
@@ -56,6 +57,9 @@ class JobView(Report):
     space: Json | list[Json]
     swarm: Json
     max_steps: int | None = None
+    learned_from: list[LearnedFrom] = Field(
+        default=[], description="The earlier studies that it learns from, and its trust in each."
+    )
 
     @property
     def can_finish(self) -> bool:

@@ -96,6 +96,7 @@ class StoredJob:
     priority: int
     turn_at: float | None
     model_version: int
+    learned_from: list[Json]
     created_at: float
     now: float
     """The database's clock when the row was read."""

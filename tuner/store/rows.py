@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tuner.errors import NotFoundError
 from tuner.store.records import LARGEST_ID, JobStatus, NewJob, StoredJob
-from tuner.store.schema import Now, jobs, split_parts, trials
+from tuner.store.schema import Now, earlier_studies, jobs, split_parts, trials
 
 Condition = sa.ColumnElement[bool]
 Query: TypeAlias = "sa.Select[int, str]"
@@ -91,6 +91,7 @@ def add_job(
         time_budget=job.plan.time_budget,
         started_by=job.started_by,
         priority=job.priority,
+        learned_from=[vars(study.described()) for study in job.plan.earlier],
         crashes=0,
         records=[],
         revision=0,
@@ -99,6 +100,9 @@ def add_job(
         created_at=Now(),
     )
     job_id: int = connection.scalars(insert.returning(jobs.c.id)).one()
+    for place, study in enumerate(job.plan.earlier):
+        row = {"job_id": job_id, "place": place, "content": vars(study)}
+        connection.execute(earlier_studies.insert(), row)
     if job.split:
         write_parts(connection, split_parts, job_id, job.split)
     return job_id

@@ -10,7 +10,7 @@ from tuner.engine.curve import ScoreJson, curve_from_json, curve_to_json
 from tuner.engine.trial import Score
 from tuner.errors import storable
 
-REVISION = "0007"
+REVISION = "0008"
 """The newest migration."""
 
 
@@ -142,6 +142,7 @@ jobs = sa.Table(
     # When its latest turn began or ended. NULL before its first, and while it runs out of turn.
     sa.Column("turn_at", sa.Double),
     sa.Column("model_version", sa.Integer, nullable=False, server_default="0"),  # counts its models
+    sa.Column("learned_from", Json, nullable=False, server_default="[]"),  # with the trust in each
     sa.Column("created_at", sa.Double, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -186,6 +187,15 @@ reports = sa.Table(
     sa.Column("step", sa.BigInteger),
     sa.Column("score", Json),
     sqlite_with_rowid=False,
+)
+
+# What a job took from each study that it learns from. It is a copy, so that one may be deleted.
+earlier_studies = sa.Table(
+    "tuner_earlier_studies",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),  # in its learn_from
+    sa.Column("content", Json, nullable=False),
 )
 
 predictions = sa.Table(

@@ -1,6 +1,6 @@
 """The `Storage` of a run that has a database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tuner.engine.curve import StepReport, score_to_json
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.plan import StopReason
 from tuner.engine.protocols import Snapshot, Transaction
 from tuner.engine.trial import Outcome, Trial
@@ -319,6 +320,9 @@ class _SqlTransaction:
         if ended and self.job.kind == "study":  # other jobs have a model to fit first
             error = NO_RESULT.get(ended)
             self.changes |= {"status": "failed" if error else "succeeded", "error": error}
+
+    def record_trust(self, learned_from: Sequence[LearnedFrom]) -> None:
+        self.changes["learned_from"] = list(map(vars, learned_from))
 
     def _retire_ask_key(self, number: int) -> None:
         """Remember the ask that a trial is taken from, so that a repeat of it gets no other."""

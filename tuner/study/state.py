@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from tuner.engine import checks
 from tuner.engine.curve import LAST_STEP, MOST_REPORTS, StepReport, score_from_json, score_to_json
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.history import History
 from tuner.engine.plan import MOST_TRIALS, Plan, StopReason
 from tuner.engine.protocols import MemoryStorage, Sampler, Storage, Transaction
@@ -263,6 +264,11 @@ class StudyState:
             return len(self._history.finished)
 
     @property
+    def learned_from(self) -> list[LearnedFrom]:
+        with self._transaction(write=False):
+            return self._sampler.learned_from()
+
+    @property
     def stop_reason(self) -> StopReason | None:
         with self._transaction(write=False):
             return self._ended() or self._limit_reached()
@@ -358,6 +364,8 @@ class StudyState:
         if ended:
             self.clock.stop()
         transaction.summarise(len(history.finished), history.best, self.clock.seconds, ended)
+        if self.plan.earlier and self._storage.job_id is not None:
+            transaction.record_trust(self._sampler.learned_from())
 
 
 def _told_again(known: Trial, outcome: Outcome) -> Trial:

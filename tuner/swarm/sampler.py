@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from tuner.engine.arrays import Array
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.history import History
 from tuner.engine.plan import Plan, RuleStop
 from tuner.engine.space import INACTIVE
@@ -49,6 +50,9 @@ class Swarm:
     def stop_rule(self) -> RuleStop | None:
         self._catch_up()
         return self._particles.stop_rule()
+
+    def learned_from(self) -> list[LearnedFrom]:
+        return [study.described() for study in self._plan.earlier]
 
     def propose(self, number: int) -> Trial | None:
         self._catch_up()

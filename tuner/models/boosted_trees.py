@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from tuner.engine.arrays import Array, Features, Values
 from tuner.engine.values import Params
 from tuner.errors import unknown_name
+from tuner.models.leaf_tables import booster_predictions
 from tuner.models.losses import Loss
 from tuner.models.monotonic import padded
 from tuner.models.stopping import (
@@ -202,7 +203,7 @@ class _BoostedTrees(Iterative):
         return float(self.booster_.eval_valid(deviance if is_deviance else None)[-1][2])
 
     def _output(self, X: Features) -> Array:
-        return np.asarray(self.booster_.predict(X))
+        return booster_predictions(self.booster_, X)
 
 
 class BoostedClassifier(IterativeClassifier, _BoostedTrees):

@@ -6,16 +6,18 @@ Saved models refer to these classes by name.
 import copy
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, TypeAlias
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from tuner.engine.arrays import Array, Features, Indices
+from tuner.engine.arrays import Array, Features, Indices, Values
 from tuner.models.stopping import (
     EarlyStopping,
     Iterative,
@@ -32,8 +34,15 @@ _LBFGS_ITERATIONS_IN_A_ROUND = 25
 _PATIENCE = 7
 _AVERAGING_DECAY = 5
 """The averaged weights come mostly from the last fifth of the rounds."""
-_PREDICTED_ROWS = 4096
-"""This many rows are predicted at once, which bounds the memory of the hidden layers."""
+_PREDICTED_ROWS = 512
+"""This many rows are predicted at once, so that the hidden layers stay in the processor's cache."""
+_ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
+    "identity": np.asarray,
+    "relu": lambda sums: np.maximum(sums, 0, out=sums),
+    "tanh": np.tanh,
+    "logistic": expit,
+    "softmax": partial(softmax, axis=1),
+}
 
 Perceptron: TypeAlias = MLPClassifier | MLPRegressor
 
@@ -95,6 +104,19 @@ def by_lbfgs(learner: Perceptron, rows: Rows) -> Iterator[Perceptron]:
         yield copy.deepcopy(learner)
 
 
+def _forward(perceptron: Perceptron, X: Features) -> Values:
+    """Predict as the perceptron does, without its checks, which take five times as long for a row.
+
+    Of two classes, it gives only the second's probability.
+    """
+    names = [perceptron.activation] * (len(perceptron.coefs_) - 1) + [perceptron.out_activation_]
+    for weights, biases, name in zip(perceptron.coefs_, perceptron.intercepts_, names, strict=True):
+        X = X @ weights
+        X += biases
+        X = _ACTIVATIONS[name](X)
+    return X[:, 0] if X.shape[1] == 1 else X
+
+
 @dataclass(eq=False, repr=False)
 class _Network(Iterative):
     """A perceptron with scikit-learn's parameters, of which `max_iter` bounds the epochs.
@@ -153,9 +175,9 @@ class _Network(Iterative):
         return -float(np.average(np.log(probabilities + 1e-7), weights=weights))
 
     def _output(self, X: Features) -> Array:
-        predict = getattr(self.perceptron_, "predict_proba", self.perceptron_.predict)
         starts = range(0, len(X), _PREDICTED_ROWS)
-        return np.concatenate([predict(X[i : i + _PREDICTED_ROWS]) for i in starts], dtype=float)
+        parts = [_forward(self.perceptron_, X[i : i + _PREDICTED_ROWS]) for i in starts]
+        return np.concatenate(parts, dtype=float)
 
 
 class NetworkClassifier(IterativeClassifier, _Network):

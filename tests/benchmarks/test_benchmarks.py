@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from benchmarks import portfolio
+from benchmarks import portfolio, predicting
 from tests.support import PENGUINS, ROOT, missing
 
 
@@ -144,6 +144,21 @@ def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     assert len(re.findall(r"\| penguins \| [^|]+ \| 0\.[89]\d+ \|", coverage)) == 3
     monkeypatch.setattr("benchmarks.portfolio._POOLS", {"svm": portfolio._POOLS["svm"]})
     assert re.search(r"\| svm \| \{'C'", printed("portfolio", "--count", "2", "--jobs", "1"))
+
+
+def test_the_benchmark_of_predicting_prints_both_ratios(tmp_path, monkeypatch, capsys):
+    if not (ROOT / ".git").exists():
+        missing("The repository's history")
+    (tmp_path / "tables").mkdir()
+    shutil.copy(PENGUINS, tmp_path / "tables")
+    (tmp_path / "tables" / "tasks.json").write_text("{}")
+    table, saved = tmp_path / "tables" / "penguins.csv", tmp_path / "penguins-HEAD-1-2000.joblib"
+    predicting.tune(table, saved, 2000, {"target": "species", "model": "tree", "n_trials": 1})
+    words = "--tables penguins --commit HEAD --trials 1 --rows 20 --cache".split()
+    monkeypatch.setattr(sys, "argv", ["predicting", str(tmp_path), *words, str(tmp_path)])
+    monkeypatch.setattr(predicting, "_TIMED_SECONDS", 0)
+    predicting.main()
+    assert re.search(r"\| penguins \| 20( \| [\d.]+){6} \| \de", capsys.readouterr().out)
 
 
 def test_the_benchmark_of_metrics_prints_its_table(tmp_path, monkeypatch, capsys):

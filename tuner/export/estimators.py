@@ -9,7 +9,6 @@ import re
 from dataclasses import replace
 
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, SVR
 
@@ -22,7 +21,8 @@ from tuner.models.delivered import Calibrated, Transformed
 from tuner.models.encoders.categories import TargetMeans
 from tuner.models.monotonic import padded
 from tuner.models.network import by_lbfgs
-from tuner.models.preprocessing import as_float64, as_numbers
+from tuner.models.preprocessing import as_numbers
+from tuner.models.shortcuts import target_scaler
 from tuner.models.stopping import Iterative, IterativeRegressor
 from tuner.models.support_vectors import QuickSVC, QuickSVR
 
@@ -114,11 +114,8 @@ def _estimator(fitted: BaseEstimator, y: Values) -> BaseEstimator:
         return estimator
     if isinstance(fitted, QuickSVC | QuickSVR):
         return (SVC if is_classifier(fitted) else SVR)(**fitted.get_params())
-    if isinstance(fitted, TransformedTargetRegressor):
-        scaling = fitted.get_params()
-        if scaling.get("transformer__functiontransformer__inverse_func") is as_float64:
-            with_mean = scaling["transformer__standardscaler__with_mean"]
-            return parts.Standardised(_estimator(fitted.regressor_, y), with_mean)
+    if scaler := target_scaler(fitted):
+        return parts.Standardised(_estimator(fitted.regressor_, y), scaler.with_mean)
     if isinstance(fitted, Transformed):
         inner = _estimator(fitted.estimator_, y)
         if fitted.log_offset is not None:

@@ -13,8 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from tuner.engine.arrays import Array, Values
 from tuner.models.decision import Decision
+from tuner.models.features import Preprocessor, share_equal_steps
 from tuner.models.predictions import Output
-from tuner.models.preprocessing import Blocks, Matrix, stacked
+from tuner.models.shortcuts import quick
 
 
 class _Blend(BaseEstimator):
@@ -35,40 +36,22 @@ class _Blend(BaseEstimator):
         return self.adopt([clone(member).fit(X, y, **options) for member in self.members])
 
     def adopt(self, fitted: list[Pipeline]) -> Self:
-        """Take members that are fitted already, all on the same rows."""
-        shared: dict[str, BaseEstimator] = {}
-        for member in fitted:
-            blocks = member[0].transformer_list
-            blocks[:] = [(name, shared.setdefault(name, block)) for name, block in blocks]
+        """Take members that are fitted already."""
+        share_equal_steps(member[0] for member in fitted)
         self.members_ = fitted
         return self
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "members_"):  # the files of earlier releases share only whole blocks
+            self.adopt(self.members_)
+
     def _mean(self, X: pd.DataFrame, method: str) -> Array:
-        blocks = {
-            name: each for member in self.members_ for name, each in member[0].transformer_list
-        }
-        columns = _transformed(blocks, X)
-        total = np.zeros(())
+        preprocessor, total = Preprocessor(X), np.zeros(())
         for member, weight in zip(self.members_, self.weights, strict=True):
-            features = stacked([columns[name] for name, _ in member[0].transformer_list])
-            total = total + weight * np.asarray(getattr(member[-1], method)(features), dtype=float)
+            predicted = getattr(quick(member[-1]), method)(preprocessor.features(member[0]))
+            total = total + weight * np.asarray(predicted, dtype=float)
         return total / sum(self.weights)
-
-
-def _transformed(blocks: Blocks, X: pd.DataFrame) -> dict[str, Matrix]:
-    """Apply each block. Those of numbers begin with the same steps, which are taken only once."""
-    columns, shared = {}, dict[str, Matrix]()
-    for name, block in blocks.items():
-        if not name.startswith(("numbers", "splines")):
-            columns[name] = block.transform(X)
-            continue
-        values: pd.DataFrame | Matrix = X
-        path = ""
-        for step_name, step in block.steps:
-            path += f"/{step_name}{getattr(step, 'knots', '')}"
-            values = shared[path] = shared[path] if path in shared else step.transform(values)
-        columns[name] = values
-    return columns
 
 
 class RegressorBlend(RegressorMixin, _Blend):

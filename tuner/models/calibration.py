@@ -24,7 +24,8 @@ def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
 
     A regressor of ratings gives those of a normal curve around its prediction.
     """
-    logits = np.tile(np.log(_DOUBT * rates), (X.shape[0], 1))
+    # Stored column by column, since NumPy sums along short rows very slowly otherwise.
+    logits = np.full((X.shape[0], len(rates)), np.log(_DOUBT * rates), order="F")
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(X)
         logits[:, model.classes_] = np.log(chances + _DOUBT * rates[model.classes_])
@@ -34,7 +35,7 @@ def logits_of(model: BaseEstimator, X: Array, rates: Array) -> Array:
         margins = model.decision_function(X)
         margins = np.c_[-margins, margins] if margins.ndim == 1 else margins
         logits[:, model.classes_] = log_softmax(margins, axis=1)
-    return np.asarray(logits - logits.mean(axis=1, keepdims=True))
+    return np.asarray(logits - logits.sum(axis=1, keepdims=True) / len(rates))
 
 
 def class_totals(y: Indices, classes: int, weights: Array | None = None) -> Array:

@@ -21,11 +21,13 @@ from tuner.engine.arrays import Array, Indices, Values
 from tuner.errors import InputError
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.decision import Decision
+from tuner.models.features import Preprocessor
 from tuner.models.intervals import Intervals
 from tuner.models.legacy import WithProbabilities, upgraded_regressor  # noqa: F401
 from tuner.models.predictions import Output
 from tuner.models.reasons import NO_BACKGROUND, Background, as_frame, background_of, shapley_values
 from tuner.models.sampling import subsample
+from tuner.models.shortcuts import quick
 from tuner.tables.categories import KnownCategories
 from tuner.tables.conform import Layout
 from tuner.tables.frames import Frame, grid_of
@@ -95,7 +97,15 @@ class _TableModel(BaseEstimator):
         return self.predict_typed(self.typed(X))
 
     def predict_typed(self, X: pd.DataFrame) -> Values:
-        return np.asarray(self.pipeline_.predict(X))
+        return self._output(X, "predict")
+
+    def _output(self, X: pd.DataFrame, method: str) -> Values:
+        """Call a method of the pipeline, without the pipeline's own cost for each call."""
+        if len(self.pipeline_.steps) != 2:
+            return np.asarray(getattr(self.pipeline_, method)(X))
+        (_, prepare), (_, model) = self.pipeline_.steps
+        features = Preprocessor(X).features(prepare)
+        return np.asarray(getattr(quick(model), method)(features))
 
     def _features(self, typed: pd.DataFrame) -> pd.DataFrame:
         return typed
@@ -253,7 +263,7 @@ class TableClassifier(ClassifierMixin, _TableModel):
             check_threshold(threshold, len(self.classes_))
             if decision is None:
                 raise InputError("A model of version 0.1 has no threshold. Tune it again.")
-        chances = np.asarray(self.pipeline_.predict_proba(X))
+        chances = self._probabilities(X)
         if decision is None:
             return self.predict_typed(X), chances
         return self.classes_[decision.at(threshold).labels(chances)], chances
@@ -262,7 +272,10 @@ class TableClassifier(ClassifierMixin, _TableModel):
         return np.asarray(self.classes_[super().predict_typed(X)])
 
     def predict_proba(self, X: Frame) -> Array:
-        return np.asarray(self.pipeline_.predict_proba(self.typed(X)))
+        return self._probabilities(self.typed(X))
+
+    def _probabilities(self, X: pd.DataFrame) -> Array:
+        return np.ascontiguousarray(self._output(X, "predict_proba"))
 
     def explain_typed(self, X: pd.DataFrame, label: object, background: Background | None) -> Array:
         if label is None and len(self.classes_) == 2:
@@ -270,14 +283,14 @@ class TableClassifier(ClassifierMixin, _TableModel):
         codes = self.codes_of(self.predict_typed(X) if label is None else [str(label)] * len(X))
         if codes[0] < 0:
             raise InputError(f"There is no class {label!r}, only {self.classes_.tolist()}.")
-        return shapley_values(self.pipeline_.predict_proba, X, codes, background, self.layout)
+        return shapley_values(self._probabilities, X, codes, background, self.layout)
 
     def score(self, X: Frame, y: ArrayLike, sample_weight: Array | None = None) -> float:
         """Return the accuracy on the rows that have a target.
 
         Labels count however pandas has read them: `02` as 2, or yes as True.
         """
-        is_right = self.pipeline_.predict(self.typed(X)) == label_codes(y, self.classes_)
+        is_right = self._output(self.typed(X), "predict") == label_codes(y, self.classes_)
         return float(np.average(is_right, weights=_weights(y, sample_weight)))
 
     def _encode(self, y: ArrayLike) -> ArrayLike:
@@ -365,7 +378,7 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         return self
 
     def logits(self, X: Values) -> Output:
-        logits = logits_of(self.estimator_, X, self.rates) + self.shift_
+        logits = logits_of(quick(self.estimator_), X, self.rates) + self.shift_
         return Output(self.spread_.standardised(logits), self.spread_)
 
     def predict(self, X: Array) -> Values:
@@ -411,7 +424,7 @@ class Transformed(RegressorMixin, BaseEstimator):
         return y if self.log_offset is None else np.log(np.asarray(y) + self.log_offset)
 
     def predict(self, X: Values) -> Array:
-        amounts = np.asarray(self.estimator_.predict(X), dtype=float)
+        amounts = np.asarray(quick(self.estimator_).predict(X), dtype=float)
         if self.log_offset is not None:
             amounts = np.exp(amounts.clip(max=_LARGEST_LOGARITHM)) - self.log_offset
         return np.asarray(self.slope * np.maximum(amounts, self.floor) + self.intercept)

@@ -22,11 +22,11 @@ from tuner.engine.arrays import Array, Features, Indices, Mask, Values
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-FEWEST_ROWS = 3000
-"""LightGBM predicts about this many rows in the time that it takes to make the tables."""
+FEWEST_ROWS = 4000
+"""From about this many rows, the tables save the time that it takes to make them."""
 _MOST_BYTES, _MOST_KEPT_BYTES = 64 * 2**20, 256 * 2**20
 """The limits on the tables of one booster, and on those that a process keeps for later calls."""
-_BYTES_FOR_A_STEP = 80
+_BYTES_FOR_A_STEP = 130
 """Looking up this many bytes takes about as long as one step down a tree."""
 _WORDS_AT_ONCE = 2**16
 """This many stay in the processor's cache."""

@@ -5,10 +5,12 @@ share most of their blocks, so a worker fits each only once.
 """
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
@@ -75,7 +77,12 @@ def blocks(kinds: Mapping[str, Kind], needs: Needs, knots: int, classes: int, se
 def stacked(columns: list[Matrix]) -> Matrix:
     """Join the outputs of blocks side by side, as a `FeatureUnion` of them would."""
     if any(map(sparse.issparse, columns)):
-        return sparse.hstack(columns, format="csr")
+        # SciPy joins CSR matrices as they are, but sorts every cell if one part is dense.
+        parts = list[Matrix]()
+        for is_sparse, group in groupby(columns, sparse.issparse):
+            run = list(group)
+            parts += run if is_sparse else [sparse.csr_matrix(np.hstack(run))]
+        return sparse.hstack(parts, format="csr")
     return np.hstack(columns)
 
 
@@ -104,7 +111,7 @@ def as_float64(values: Values) -> Array:
     return np.asarray(values, dtype=float)
 
 
-def date_parts(dates: pd.DataFrame | pd.Series) -> Array:
+def date_parts(dates: pd.DataFrame | pd.Series | ExtensionArray) -> Array:
     """Turn each date into a trend, a season, and its place in the month, the week and the day."""
     # NumPy's dates, since pandas takes a millisecond for each column however short it is.
     written, day = dates.to_numpy().reshape(len(dates), -1), np.timedelta64(1, "D")

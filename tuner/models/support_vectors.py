@@ -4,9 +4,7 @@ Saved models refer to these classes by name.
 """
 
 import numpy as np
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
-from sklearn.utils import gen_batches
 
 from tuner.engine.arrays import Array, Values
 
@@ -18,10 +16,15 @@ def _margins(machine: SVC | SVR, X: Values) -> Array | None:
     is_usual = machine.kernel == "rbf" and isinstance(machine.gamma, float)
     if not (is_usual and len(machine.dual_coef_) == 1 and len(machine.support_)):
         return None
-    parts = [
-        rbf_kernel(X[rows], machine.support_vectors_, machine.gamma) @ machine.dual_coef_[0]
-        for rows in gen_batches(len(X), _BATCH_ROWS)
-    ]
+    # `rbf_kernel` would check the support vectors, and find their lengths, again for each batch.
+    vectors, parts = machine.support_vectors_, []
+    lengths = np.einsum("ij,ij->i", vectors, vectors)
+    for first in range(0, len(X), _BATCH_ROWS):
+        rows = np.asarray(X[first : first + _BATCH_ROWS], dtype=float)
+        kernel = (2 * machine.gamma * rows) @ vectors.T
+        kernel -= machine.gamma * lengths
+        kernel -= machine.gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
+        parts.append(np.exp(kernel.clip(max=0, out=kernel), out=kernel) @ machine.dual_coef_[0])
     return np.asarray(np.concatenate(parts) + machine.intercept_[0])
 
 

@@ -21,7 +21,7 @@ from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError, ServiceError
 from tuner.export.files import TABLE_NAME, ScriptFiles
-from tuner.study.planning import as_request
+from tuner.study.planning import as_request, hint_at_learning, listed_studies
 from tuner.study.remote_state import RemoteState
 from tuner.utils import saving
 from tuner.utils.access import check_name
@@ -153,10 +153,14 @@ class Client:
         swarm: SwarmLike = None,
         name: str | None = None,
         warm_start: Sequence[Json] = (),
+        learn_from: "Sequence[Study | str | int] | None" = None,
         lease_seconds: float | None = None,
         id: int | None = None,
     ) -> "Study":
-        """Start a `Study` on the service, join the one of this `name`, or open one by its `id`."""
+        """Start a `Study` on the service, join the one of this `name`, or open one by its `id`.
+
+        `learn_from` takes the service's own jobs, by name, by id or as its `Study` objects.
+        """
         from tuner.study.study import study_of  # it loads SciPy, which other calls do not need
 
         if (space is None) == (id is None):
@@ -172,8 +176,20 @@ class Client:
             }
             search = {"space": space, "direction": direction, "seed": seed, "swarm": swarm}
             naming = {"name": name, "join": bool(name)}
-            job = self.submit(as_request({**search, **budgets, "warm_start": warm_start, **naming}))
+            earlier = [self._job_meant_by(each) for each in listed_studies(learn_from)]
+            known = {"warm_start": warm_start, "learn_from": earlier or None}
+            job = self.submit(as_request({**search, **budgets, **known, **naming}))
+            hint_at_learning(job.get("could_learn_from", []), job["trials_done"] > 0)
         return study_of(RemoteState(self, job, Space(space or job["space"])))
+
+    def _job_meant_by(self, earlier: object) -> object:
+        """Return the id of a `Study` on this service, and leave anything else to the service."""
+        if (state := getattr(earlier, "_state", None)) is None:
+            return earlier
+        holder = state.client if isinstance(state, RemoteState) else None
+        if not (isinstance(holder, Client) and holder._http.base_url == self._http.base_url):
+            raise InputError("A study on a service can only learn from jobs of the same service.")
+        return state.job_id
 
     def jobs(
         self,

@@ -19,13 +19,13 @@ from tests.support import PENGUINS, ROOT, missing
 def shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared")
     landmarks = {
-        "yahpo": {"lcbench/1": {"median": 0.5, "best": 1}},
+        "yahpo": {f"lcbench/{task}": {"median": 0.5, "best": 1} for task in (1, 2)},
         "live": {"svc/digits": {"top_tenth": 0.98, "best": 1}},
     }
     (folder / "landmarks.json").write_text(json.dumps(landmarks))
     scenario = folder / "yahpo" / "lcbench"
     scenario.mkdir(parents=True)
-    (scenario / "encoding.json").write_text(json.dumps({"OpenML_task_id": {"1": 1}}))
+    (scenario / "encoding.json").write_text(json.dumps({"OpenML_task_id": {"1": 1, "2": 2}}))
     momentum = {"name": "momentum", "type": "uniform_float", "lower": 0, "upper": 1, "log": False}
     (scenario / "config_space.json").write_text(
         json.dumps({"hyperparameters": [momentum], "conditions": []})
@@ -80,6 +80,11 @@ QUALITY = "{shared} --seeds 1 --jobs 1 --cache {tmp} --plot {tmp}/plot.png"
             f"two_objectives {QUALITY} --budget 12 --methods swarm NSGA-II",
             r"\| swarm \| 1 \| \S+ \| -?0\.[0-2]\d\d \|",
         ),
+        (
+            "learn_from {shared} --seeds 1 --budget 5 --methods cold TPE_WINNERS "
+            f"--estimators tree --tables diabetes friedman --against {ROOT}",
+            r"(?s)\| TPE, winners first \| 2 \|.*\| tree \| 2 \|.* ms \|.* 2 of 2 tasks",
+        ),
         ("steps --scale 0.01", r"\| SQLite \| 3 \| \d"),
         ("rastrigin --runs 2 --rounds 5 --plot {tmp}/plot.png", r"\| social = 0 \| 0% \| 0% \|"),
         ("optimisers --evals 200 --seeds 1", r"\| Griewank, 30-D( \| [\d.e+-]+){6} \|"),
@@ -110,7 +115,8 @@ def test_a_benchmark_prints_its_table(command, row, shared, tmp_path, monkeypatc
     if name == "dashboard" and not shutil.which("chromium"):
         missing("Chromium")
     pruned = {"WILCOXON": "TPE with WilcoxonPruner", "HYPERBAND": "TPE with HyperbandPruner"}
-    monkeypatch.setattr(sys, "argv", [name, *(pruned.get(word, word) for word in words)])
+    spaced = pruned | {"TPE_WINNERS": "TPE, winners first"}
+    monkeypatch.setattr(sys, "argv", [name, *(spaced.get(word, word) for word in words)])
     importlib.import_module(f"benchmarks.{name}").main()
     assert re.search(row, capsys.readouterr().out)
 

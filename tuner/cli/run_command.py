@@ -48,6 +48,7 @@ class RunSettings(JobSettings):
     maximize: list[str] = Field(default=[], description="The name of a score to raise.")
     minimize: list[str] = Field(default=[], description="The name of a score to lower.")
     max_steps: MaxSteps = None
+    learn_from: list[str] = Field(default=[], description="An earlier job to learn from.")
     prune: bool = Field(default=True, description="Stop a trial once it will not win.")
     trial_timeout: Seconds | None = Field(default=None, description="Seconds for one trial.")
 
@@ -172,7 +173,8 @@ def _shared_suffix(arguments: list[str], settings: RunSettings) -> str:
     """
     command = json.dumps(_CREDENTIAL.sub(r"\1", "\0".join(arguments))).encode()
     token = os.environ.get("TUNER_TOKEN", "").strip()
-    salt = json.dumps([token, settings.space, settings.direction, settings.seed]).encode()
+    search = [settings.space, settings.direction, settings.seed, *settings.learn_from]
+    salt = json.dumps([token, *search]).encode()
     return hashlib.pbkdf2_hmac("sha256", command, salt, _HASH_ROUNDS, dklen=3).hex()
 
 

@@ -19,8 +19,8 @@ class LearnedFrom:
     trials : int
         How many finished trials it had when the study began.
     trust : float or None
-        From 0 to 1, by how well it orders the study's own trials. It is 0 for an order no better
-        than chance, and None until two trials have different scores.
+        From 0 to 1, by how well it orders the study's own trials. It falls towards 0 for an
+        order no better than chance. It is None until two trials have different scores.
     """
 
     name: str
@@ -42,8 +42,8 @@ class EarlierStudy:
     key: str
     """It tells this earlier study from others when the study is resumed, even if it has grown."""
     points: list[list[float]]
-    ranks: list[float]
-    """The share of the earlier study's trials that each trial beat, with half for a tie."""
+    merits: list[float]
+    """The scores on the guide's scale, which is the same for any metric, unit and direction."""
     uncertainty: list[float]
     """Above 0 for a trial that was pruned, or that lay outside the ranges of the new space."""
 

@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,15 +25,19 @@ from optuna.trial import FrozenTrial, TrialState
 
 from tuner.engine import checks
 from tuner.engine.dimensions import Categorical, Condition, Dimension, Float, Int
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.history import History
-from tuner.engine.objectives import Direction, Directions
+from tuner.engine.objectives import Direction, Directions, Objectives
 from tuner.engine.plan import LARGEST_SEED, Plan
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json, Params
-from tuner.study.planning import chosen_seed, make_plan
+from tuner.errors import InputError
+from tuner.study.planning import chosen_seed, listed_studies, make_plan
 from tuner.study.state import sampler_for
+from tuner.swarm.learning.experience import Experience
+from tuner.swarm.learning.taking import EarlierRun, no_result, take_from
 from tuner.swarm.penalty import total_violation
 from tuner.utils.threads import one_blas_thread
 
@@ -57,6 +61,9 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         The same seed gives the same trials. Processes that share a study may share it too.
     swarm : SwarmSettings, optional
         How the swarm moves. Optuna decides when to stop, so the stop rules do nothing.
+    learn_from : list of optuna.Study, optional
+        Up to 50 earlier studies to learn from, each with one objective. Their finished trials are
+        copied now, so later ones do not count.
 
     Examples
     --------
@@ -68,17 +75,34 @@ class SwarmSampler(optuna.samplers.BaseSampler):
     2.0
     """
 
-    def __init__(self, seed: int | None = None, *, swarm: SwarmLike = None) -> None:
+    def __init__(
+        self,
+        seed: int | None = None,
+        *,
+        swarm: SwarmLike = None,
+        learn_from: Sequence[optuna.Study] | None = None,
+    ) -> None:
         self._seed = checks.whole("seed", chosen_seed(seed), least=0, most=LARGEST_SEED)
         self._swarm = SwarmSettings.of(swarm)
         self._lock = threading.Lock()
         self._mirror: _MirroredStudy | None = None
+        self._earlier = list(map(_CopiedStudy.of, listed_studies(learn_from)))
+        self._learned_starts: list[Params] | None = None
+
+    @property
+    def learned_from(self) -> list[LearnedFrom]:
+        """The studies of `learn_from`, each with its `trust` as of the latest trial's start."""
+        with self._lock:
+            if self._mirror:
+                return self._mirror.sampler.learned_from()
+            return [LearnedFrom(each.name, None, len(each.trials)) for each in self._earlier]
 
     def __getstate__(self) -> Json:
-        return {"seed": self._seed, "swarm": self._swarm}
+        return {"seed": self._seed, "swarm": self._swarm, "earlier": self._earlier}
 
     def __setstate__(self, pickled: Json) -> None:
-        SwarmSampler.__init__(self, **pickled)
+        SwarmSampler.__init__(self, pickled["seed"], swarm=pickled["swarm"])
+        self._earlier = pickled.get("earlier", [])
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
@@ -111,7 +135,10 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> object:
-        """Sample a parameter at random or, if no trial has had it yet, in its middle."""
+        """Sample a parameter at random or, if no trial has had it yet, in its middle.
+
+        Where earlier studies had it, their starts take the place of the middle.
+        """
         dimension = dimension_of(param_distribution)
         rng = np.random.default_rng(
             [self._seed, trial.number, zlib.crc32(ascii(param_name).encode())]
@@ -119,8 +146,33 @@ class SwarmSampler(optuna.samplers.BaseSampler):
         mirror = self._mirror
         # Trials that begin together, before any has ended, must not all be the same.
         is_new = param_name not in mirror.inferred.distributions if mirror else trial.number == 0
+        if self._earlier and (is_new or not mirror):
+            for start in self._starts(study)[0 if mirror else trial.number :]:
+                if (value := _nearest(param_distribution, start, param_name)) is not None:
+                    return param_distribution.to_external_repr(value)
         unit = 0.5 if is_new and dimension.is_ordered else rng.random()
         return param_distribution.to_external_repr(dimension.value(unit))
+
+    def _starts(self, study: optuna.Study) -> list[Params]:
+        """Return the starts in the earlier studies' own space, since this one's is not known."""
+        with self._lock:
+            if self._learned_starts is None:
+                trials = [trial for each in self._earlier for trial in each.trials]
+                inferred = InferredSpace(list(filter(_has_all_its_params, trials)))
+                with one_blas_thread():
+                    positions = Experience(self._plan(study, inferred)).starts
+                self._learned_starts = [
+                    {n: inferred.distributions[n].to_external_repr(v) for n, v in params.items()}
+                    for params in map(inferred.space.params, positions)
+                ]
+            return self._learned_starts
+
+    def _plan(self, study: optuna.Study, inferred: "InferredSpace") -> Plan:
+        plan = make_plan(
+            inferred.space, direction=_direction(study), seed=self._seed, swarm=self._swarm
+        )
+        runs = [each.as_run(inferred, plan) for each in self._earlier]
+        return replace(plan, earlier=take_from(runs, plan))
 
     def _caught_up(self, study: optuna.Study) -> "_MirroredStudy | None":
         # Under Hyperband, the study's own method would give the trials of one bracket alone.
@@ -134,9 +186,7 @@ class SwarmSampler(optuna.samplers.BaseSampler):
             informative = list(filter(_has_all_its_params, trials))
             inferred = InferredSpace(informative) if informative else None
             if inferred and not (mirror and mirror.inferred == inferred):
-                plan = make_plan(
-                    inferred.space, direction=_direction(study), seed=self._seed, swarm=self._swarm
-                )
+                plan = self._plan(study, inferred)
                 mirror, new_trials = _MirroredStudy(identity, inferred, plan), trials
         if mirror:
             mirror.record(new_trials)
@@ -151,12 +201,12 @@ class _MirroredStudy:
         self.identity, self.inferred, self._plan = identity, inferred, plan
         self.ended: set[int] = set()
         self._history = History(plan)
-        self._sampler = sampler_for(plan, self._history)
+        self.sampler = sampler_for(plan, self._history)
 
     def propose(self, number: int) -> Params | None:
         """Return the parameters of trial `number`, or None once every point has been tried."""
         with one_blas_thread():
-            trial = self._sampler.propose(number)
+            trial = self.sampler.propose(number)
         if trial:
             self._history.record(trial)
         return trial.params if trial else None
@@ -187,15 +237,67 @@ class _MirroredStudy:
             velocity.tolist(),
             violation,
         )
-        if not trial.state.is_finished():
-            return step
-        objectives = self._plan.objectives
-        if trial.state == TrialState.COMPLETE:
-            score = dict(zip(objectives.names, trial.values, strict=True))
-            step = replace(step, **vars(objectives.outcome(score)))
-        else:
-            step = replace(step, status="pruned" if trial.state == TrialState.PRUNED else "failed")
-        return replace(step, curve=dict(sorted(trial.intermediate_values.items())))
+        return (
+            _with_result(step, trial, self._plan.objectives) if trial.state.is_finished() else step
+        )
+
+
+@dataclass(frozen=True)
+class _CopiedStudy:
+    """The finished trials of an earlier Optuna study."""
+
+    name: str
+    direction: Directions
+    trials: list[FrozenTrial]
+
+    @classmethod
+    def of(cls, study: object) -> "_CopiedStudy":
+        if not isinstance(study, optuna.Study):
+            raise InputError(f"SwarmSampler learns from Optuna's studies, not from {study!r}.")
+        if len(study.directions) > 1:
+            raise InputError(f"The earlier study {study.study_name!r} has several objectives.")
+        trials = [trial for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()]
+        if not any(map(_has_all_its_params, trials)):
+            raise no_result(study.study_name)
+        return cls(study.study_name, _direction(study), trials)
+
+    def as_run(self, inferred: "InferredSpace", plan: Plan) -> EarlierRun:
+        """Return it with each category as its index in the `inferred` space, or else as -1."""
+        plan, trials = replace(plan, direction=self.direction), []
+        for trial in self.trials:
+            params = dict(trial.params)
+            for name, distribution in inferred.distributions.items():
+                if name in params and isinstance(distribution, CategoricalDistribution):
+                    index = _nearest(distribution, params, name)
+                    params[name] = -1 if index is None else index
+            trials.append(
+                _with_result(Trial(trial.number, 0, params, [], []), trial, plan.objectives)
+            )
+        return EarlierRun(self.name, None, len(trials), self.name, plan, trials)
+
+
+def _with_result(step: Trial, trial: FrozenTrial, objectives: Objectives) -> Trial:
+    """Return the step with the result and the curve of a finished Optuna trial."""
+    if trial.state == TrialState.COMPLETE:
+        score = dict(zip(objectives.names, trial.values, strict=True))
+        step = replace(step, **vars(objectives.outcome(score)))
+    else:
+        step = replace(step, status="pruned" if trial.state == TrialState.PRUNED else "failed")
+    return replace(step, curve=dict(sorted(trial.intermediate_values.items())))
+
+
+def _nearest(distribution: BaseDistribution, params: Params, name: str) -> float | None:
+    """Return, as Optuna stores it, the distribution's value that is nearest to a parameter's."""
+    if name not in params:
+        return None
+    value = params[name]
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices.index(value) if value in distribution.choices else None
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    if not checks.is_number(value):
+        return None
+    inside = min(max(value, distribution.low), distribution.high)
+    return _on_the_grid(dimension_of(distribution), inside)
 
 
 def _has_all_its_params(trial: FrozenTrial) -> bool:

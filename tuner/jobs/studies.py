@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 
 from tuner.errors import ConflictError, NotFoundError, TakenOverError
 from tuner.jobs.submit import DEFAULT_LEASE_SECONDS
 from tuner.store.database import Database
+from tuner.store.earlier import read_kept
 from tuner.store.jobs import get_job
 from tuner.store.storage import RemoteStorage
 from tuner.study.state import StudyState
@@ -45,4 +47,5 @@ class OpenStudies:
             raise ConflictError(f"Study {job_id} has constraints that only its own program knows.")
         seconds = job.settings.get("lease_seconds", DEFAULT_LEASE_SECONDS)
         storage = RemoteStorage(self._db, job_id, seconds)
-        return StudyState(job.read_plan(), storage), storage, threading.Lock()
+        plan = replace(job.read_plan(), earlier=read_kept(self._db, job_id))
+        return StudyState(plan, storage), storage, threading.Lock()

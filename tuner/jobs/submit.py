@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from pydantic import Field
 
+from tuner.engine.earlier import MOST_EARLIER_STUDIES
 from tuner.engine.objectives import Direction
 from tuner.errors import InputError, blaming
 from tuner.jobs.datasets import new_dataset, stored_file, stored_unread
@@ -17,7 +18,8 @@ from tuner.store.idempotency import KeyedRequest
 from tuner.store.jobs import add_study, earlier_job, enqueue_new, queue_length
 from tuner.store.leases import Lease, lease_new
 from tuner.store.records import NewJob
-from tuner.store.studies import join_study
+from tuner.store.studies import join_study, kept_by_study
+from tuner.study.earlier import learning_plan
 from tuner.study.planning import make_plan
 from tuner.tables.table import TableFile, read_grid
 from tuner.tables.warnings import JobWarning
@@ -38,6 +40,11 @@ class StudySettings(JobSettings):
         default="maximize", description="An object names up to four objectives."
     )
     max_steps: MaxSteps = None
+    learn_from: list[int | str] = Field(
+        default=[],
+        max_length=MOST_EARLIER_STUDIES,
+        description="Earlier jobs to learn from, by their ids or names.",
+    )
     lease_seconds: Seconds = Field(
         default=DEFAULT_LEASE_SECONDS,
         description="How long a trial may go untold and unrenewed before it is handed out again.",
@@ -84,6 +91,9 @@ def submit(
         return enqueue_new(db, keyed, job, request.dataset, limits.check_room)
     study = replace(_new_study(request), started_by=person.name)
     limits.check_plan(study.plan)
+    if request.learn_from:
+        kept = kept_by_study(db, study.name) if request.join else None
+        study = replace(study, plan=learning_plan(study.plan, request.learn_from, db, kept))
     if not request.join:
         return add_study(db, keyed, study)
     given = {"seed": request.seed, "swarm": request.swarm}
@@ -103,7 +113,7 @@ def check_request(db: Database, request: TuneRequest) -> tuple[PreparedRequest, 
 def _new_study(request: StudySettings) -> NewJob:
     if request.join and not request.name:
         raise InputError("join needs the study's name.")
-    plan = make_plan(**request.model_dump(exclude={"name", "join", "lease_seconds"}))
+    plan = make_plan(**request.model_dump(exclude={"name", "join", "lease_seconds", "learn_from"}))
     settings = {"lease_seconds": request.lease_seconds}
     warnings = [warning.model_dump() for warning in swarm_warnings(plan)]
     return NewJob("study", request.name or "study", plan, settings, warnings)

@@ -60,6 +60,9 @@ class JobView(Report):
     learned_from: list[LearnedFrom] = Field(
         default=[], description="The earlier studies that it learns from, and its trust in each."
     )
+    could_learn_from: list[int] = Field(
+        default=[], description="Jobs with the same parameters that had a result when it began."
+    )
 
     @property
     def can_finish(self) -> bool:
@@ -123,7 +126,16 @@ class JobView(Report):
         heading = f"Job {self.id}, {self.name}: {'; '.join(str(fact) for fact in facts if fact)}"
         first, *rest = super().paragraphs()
         error = [Paragraph(self.error, "error")] if self.error else []
-        return [Paragraph(heading, "heading"), first, *error, *rest]
+        learned = [Paragraph(self._earlier_studies)] if self.learned_from else []
+        return [Paragraph(heading, "heading"), first, *error, *rest, *learned]
+
+    @property
+    def _earlier_studies(self) -> str:
+        trusted = [
+            each.name + ("" if each.trust is None else f" (trust {each.trust:.2f})")
+            for each in self.learned_from
+        ]
+        return f"Learned from {', '.join(trusted)}."
 
 
 class Predictions(BaseModel):

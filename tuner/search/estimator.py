@@ -4,6 +4,7 @@ import numbers
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Self, cast
 
@@ -37,7 +38,7 @@ from tuner.search.evaluator import (
 from tuner.search.running import run_search
 from tuner.study.folds import Data
 from tuner.study.planning import make_plan, warn_if_unstable
-from tuner.study.study import study_of
+from tuner.study.study import Study, study_of
 
 
 class PSOSearchCV(BaseSearchCV):
@@ -74,6 +75,9 @@ class PSOSearchCV(BaseSearchCV):
         How the swarm moves.
     warm_start : list of dicts, optional
         Parameter sets to try first.
+    learn_from : list, optional
+        Up to 50 earlier searches to learn from: fitted searches, `Study` objects, or names and ids
+        of jobs in `db`. `study_.learned_from` says how far each was trusted.
     window : int, default 4
         How many trials are open at once. Raise it to keep more than about 16 workers busy.
     db : path or SQLAlchemy URL, optional
@@ -126,6 +130,7 @@ class PSOSearchCV(BaseSearchCV):
         trial_timeout: float | None = None,
         swarm: SwarmLike = None,
         warm_start: Sequence[Params] | None = None,
+        learn_from: "Sequence[PSOSearchCV | Study | str | int] | None" = None,
         window: int = WINDOW,
         db: str | os.PathLike[str] | None = None,
         name: str | None = None,
@@ -148,6 +153,7 @@ class PSOSearchCV(BaseSearchCV):
         self.trial_timeout = trial_timeout
         self.swarm = swarm
         self.warm_start = warm_start
+        self.learn_from = learn_from
         self.window = window
         self.db = db
         self.name = name
@@ -199,6 +205,17 @@ class PSOSearchCV(BaseSearchCV):
         if callable(self.refit) and getattr(self, "multimetric_", False):
             raise InputError("With several metrics and a callable refit, use one of `scorer_`.")
         return cast(float, super().score(X, y, **params))
+
+    def __sklearn_clone__(self) -> Self:
+        """Clone all but the earlier searches, which a clone would leave without their trials."""
+        bare = copy(self)
+        bare.learn_from = None
+        cloned: Self = super(PSOSearchCV, bare).__sklearn_clone__()
+        cloned.learn_from = self.learn_from
+        return cloned
+
+    def __setstate__(self, state: Params) -> None:
+        super().__setstate__({"learn_from": None} | state)  # an earlier release's search lacks it
 
     def __sklearn_tags__(self) -> Tags:
         return replace(super().__sklearn_tags__(), array_api_support=False)

@@ -15,9 +15,12 @@ from tuner.errors import InputError, StoreError, TakenOverError, describe
 from tuner.search.evaluator import SearchEvaluator, UsageError, named_scorers
 from tuner.search.fingerprint import fingerprint
 from tuner.study import loop
+from tuner.study.earlier import key_of, learning_plan
 from tuner.study.loop import commonest_failure
+from tuner.study.planning import hint_at_learning
 from tuner.study.progress import ProgressBar
 from tuner.study.state import StudyState
+from tuner.study.study import sources_of
 from tuner.utils.rounding import counted
 from tuner.workers.calls import Failure, InProcess, Workers
 from tuner.workers.edited_code import sending_edited_code
@@ -40,7 +43,9 @@ def run_search(
     A stored run is marked as finished only once the block is left, so that it includes the refit.
     """
     lease = None
-    if search.db is not None:
+    if search.db is None:
+        plan = learning_plan(plan, sources_of(search.learn_from))
+    else:
         plan, lease = _lease(search, plan, evaluator)
     study = StudyState(plan, lease.storage() if lease else None)
     try:
@@ -116,9 +121,11 @@ def _workers(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> I
 def _lease(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> tuple[Plan, "Lease"]:
     """Take over the unfinished stored run of this very search, or store a new one."""
     from tuner.store.database import Database
-    from tuner.store.leases import lease_search
+    from tuner.store.leases import kept_by_search, lease_search
     from tuner.store.records import NewJob
 
+    db = Database(search.db)
+    sources = sources_of(search.learn_from, db)
     determinants: list[object] = [
         plan.to_json() | {"seed": None if search.random_state is None else plan.seed},
         [[axis.dimension.value(unit / 9) for unit in range(10)] for axis in plan.space.axes],
@@ -126,12 +133,15 @@ def _lease(search: BaseEstimator, plan: Plan, evaluator: SearchEvaluator) -> tup
         *(evaluator.estimator, evaluator.X, evaluator.y, evaluator.splits),
         *(evaluator.fit_params, evaluator.score_params),
         *(search.scoring, evaluator.refit, evaluator.return_train_score, _is_racing(search)),
+        *map(key_of, sources),
     ]
+    digest = fingerprint(*determinants)
+    plan = learning_plan(plan, sources, db, kept_by_search(db, digest))
     settings = {"metric": _metric_name(search), "validation": f"{len(evaluator.splits)} folds"}
     name = search.name or type(evaluator.estimator).__name__
-    return lease_search(
-        Database(search.db), NewJob("search", name, plan, settings), fingerprint(*determinants)
-    )
+    plan, lease = lease_search(db, NewJob("search", name, plan, settings), digest)
+    hint_at_learning(lease.job.settings.get("could_learn_from", []), lease.job.revision > 0)
+    return plan, lease
 
 
 def _report_failures(study: StudyState, cause: Exception | None) -> None:

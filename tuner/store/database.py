@@ -76,6 +76,9 @@ class Database:
         weakref.finalize(self, self.engine.dispose)
         self._migrate()
 
+    def is_same_as(self, other: "Database") -> bool:
+        return self.engine.url == other.engine.url
+
     def check(self) -> None:
         """Raise `StoreError` unless the database answers."""
         with self.read() as connection:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from tuner.engine.earlier import EarlierStudy
 from tuner.engine.plan import Plan
 from tuner.errors import NotFoundError, StoreError, TakenOverError
 from tuner.store.database import Database
@@ -17,6 +18,7 @@ from tuner.store.rows import (
     find_job,
     find_jobs,
     hand_over,
+    kept_by,
     lookup_key,
     update_job,
     write_parts,
@@ -145,16 +147,28 @@ def lease_search(db: Database, search: NewJob, digest: str) -> tuple[Plan, Lease
     """Lease the unfinished search with this digest, or else a new one, and return its plan."""
     key, plan = lookup_key("search", digest), search.plan
     with db.exclusive() as connection:
-        # One that is running right now belongs to another fit, and is left to it.
-        unfinished = (
-            job.id
-            for job in find_jobs(connection, jobs.c.key == key, jobs.c.status != "succeeded")
-            if (job.owner is None or job.is_abandoned) and job.stop_reason != "all_failed"
-        )
-        job_id = next(unfinished, None) or add_job(connection, search, key=key)
+        job_id = _unfinished_search(connection, key) or add_job(connection, search, key=key)
+        earlier = kept_by(connection, job_id)
         job = find_job(connection, job_id, lock=True)
         lease = Lease(db, connection, job, n_trials=plan.n_trials, time_budget=plan.time_budget)
-    return replace(plan, seed=job.plan["seed"]), lease
+    return replace(plan, seed=job.plan["seed"], earlier=earlier), lease
+
+
+def kept_by_search(db: Database, digest: str) -> list[EarlierStudy] | None:
+    """Return what the unfinished search with this digest keeps of earlier ones, if there is one."""
+    with db.read() as connection:
+        job_id = _unfinished_search(connection, lookup_key("search", digest))
+        return None if job_id is None else kept_by(connection, job_id)
+
+
+def _unfinished_search(connection: sa.Connection, key: str) -> int | None:
+    # One that is running right now belongs to another fit, and is left to it.
+    unfinished = (
+        job.id
+        for job in find_jobs(connection, jobs.c.key == key, jobs.c.status != "succeeded")
+        if (job.owner is None or job.is_abandoned) and job.stop_reason != "all_failed"
+    )
+    return next(unfinished, None)
 
 
 def lease_next(db: Database, but: Container[int] = ()) -> Lease | None:

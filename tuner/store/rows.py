@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import sqlalchemy as sa
 
+from tuner.engine.earlier import EarlierStudy
+from tuner.engine.values import Json
 from tuner.errors import NotFoundError
 from tuner.store.records import LARGEST_ID, JobStatus, NewJob, StoredJob
 from tuner.store.schema import Now, earlier_studies, jobs, split_parts, trials
@@ -15,6 +17,8 @@ Condition = sa.ColumnElement[bool]
 Query: TypeAlias = "sa.Select[int, str]"
 
 _PART_BYTES = 4 * 2**20
+_JOBS_COMPARED, _MOST_SUGGESTED = 200, 5
+"""Among this many of the latest jobs, up to this many are suggested to learn from."""
 _WITH_CLOCK = sa.select(jobs, Now().label("now"))
 
 
@@ -76,6 +80,7 @@ def add_job(
     key: str | None = None,
     is_submitted: bool = False,
 ) -> int:
+    alike = _jobs_to_learn_from(connection, job)
     insert = jobs.insert().values(
         kind=job.kind,
         name=job.name,
@@ -84,7 +89,7 @@ def add_job(
         is_submitted=is_submitted,
         dataset_id=dataset_id,
         test_dataset_id=job.test_dataset_id,
-        settings=job.settings,
+        settings=job.settings | ({"could_learn_from": alike} if alike else {}),
         warnings=job.warnings,
         plan=job.plan.to_json(),
         n_trials=job.plan.n_trials,
@@ -106,6 +111,31 @@ def add_job(
     if job.split:
         write_parts(connection, split_parts, job_id, job.split)
     return job_id
+
+
+def _jobs_to_learn_from(connection: sa.Connection, job: NewJob) -> list[int]:
+    """Return the latest jobs with a result and the same parameters, unless it learns already."""
+    if job.kind == "table" or job.plan.earlier or len(job.plan.objectives) > 1:
+        return []
+    latest = (
+        sa.select(jobs.c.id, jobs.c.plan)
+        .where(jobs.c.kind != "table", jobs.c.best_score.is_not(None))
+        .order_by(jobs.c.id.desc())
+        .limit(_JOBS_COMPARED)
+    )
+    names, found = set(job.plan.space.names), connection.execute(latest).all()
+    alike = [job_id for job_id, plan in found if _names_in(plan["space"]) == names]
+    return alike[:_MOST_SUGGESTED]
+
+
+def _names_in(space: Json | list[Json]) -> set[str]:
+    return {name for each in (space if isinstance(space, list) else [space]) for name in each}
+
+
+def kept_by(connection: sa.Connection, job_id: int) -> list[EarlierStudy]:
+    """Return what a job has kept of the earlier studies that it learns from."""
+    query = sa.select(earlier_studies.c.content).filter_by(job_id=job_id).order_by("place")
+    return [EarlierStudy(**content) for content in connection.scalars(query)]
 
 
 def find_job(connection: sa.Connection, job_id: int, *, lock: bool = False) -> StoredJob:

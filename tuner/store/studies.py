@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,14 +9,24 @@ import numpy as np
 import sqlalchemy as sa
 
 from tuner.engine.dimensions import Categorical
+from tuner.engine.earlier import EarlierStudy
 from tuner.engine.plan import MOST_TRIALS, Penalty, Plan, Repair
 from tuner.engine.settings import SwarmRules
 from tuner.engine.space import Space
 from tuner.engine.values import Json, plain
 from tuner.errors import ConflictError, InputError, NotFoundError
 from tuner.store.database import Database
+from tuner.store.earlier import read_kept
 from tuner.store.records import NewJob, StoredJob
-from tuner.store.rows import add_job, find_job, find_jobs, hand_over, lookup_key, storable_id
+from tuner.store.rows import (
+    add_job,
+    find_job,
+    find_jobs,
+    hand_over,
+    kept_by,
+    lookup_key,
+    storable_id,
+)
 from tuner.store.schema import jobs, trials
 from tuner.store.storage import SqlStorage
 from tuner.utils.access import Person
@@ -26,13 +35,17 @@ _MUST_MATCH = "space", "direction", "seed", "swarm", "max_steps"
 _MOST_LISTED = 12
 
 
+def kept_by_study(db: Database, name: str) -> list[EarlierStudy] | None:
+    """Return what the study of this name keeps of earlier ones, or None if there is no such one."""
+    with db.read() as connection:
+        found = find_jobs(connection, jobs.c.key == lookup_key("study", name))
+        return kept_by(connection, found[0].id) if found else None
+
+
 def open_study(
-    target: str | os.PathLike[str], name: str | None, plan: Plan, unset: set[str]
-) -> tuple[Plan, SqlStorage]:
+    db: Database, name: str | None, plan: Plan, unset: set[str]
+) -> tuple[Plan, SqlStorage, StoredJob]:
     """Find or start the stored study behind a `Study`. One without a name is always new."""
-    if name is not None and not (isinstance(name, str) and name):
-        raise InputError(f"name must be text, not {name!r}.")
-    db = Database(target)
     settings = {"is_constrained": bool(plan.repair or plan.penalty)}
     study = NewJob("study", name or "study", plan, settings | _python_choices(plan.space))
     with db.exclusive() as connection:
@@ -41,7 +54,7 @@ def open_study(
         else:
             job_id = add_job(connection, study)
         job = find_job(connection, job_id)
-    return plan, _storage(db, job, plan)
+    return plan, _storage(db, job, plan), job
 
 
 def load_study(
@@ -60,7 +73,7 @@ def load_study(
         listed = ", ".join(str(each.id) for each in found)
         raise InputError(f"The studies {listed} are all named {name!r}. Give the id of one.")
     [job] = found
-    plan = replace(job.read_plan(), repair=repair, penalty=penalty)
+    plan = replace(job.read_plan(), repair=repair, penalty=penalty, earlier=read_kept(db, job.id))
     storage = _storage(db, job, plan)
     for index, source in job.settings.get("python_choices", {}).items():
         axis = plan.space.axes[int(index)]
@@ -127,6 +140,7 @@ def _find_or_add(connection: sa.Connection, study: NewJob, unset: set[str]) -> t
         seed=job.plan["seed"],
         swarm=SwarmRules(**job.plan["swarm"]),
         max_steps=job.plan.get("max_steps"),
+        earlier=kept_by(connection, job.id),
     )
     # A budget that is not given stays, so that a process may just look at a study or join it.
     n_trials = plan.n_trials and min(plan.n_trials + _added(connection, job.id), MOST_TRIALS)

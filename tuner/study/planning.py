@@ -1,15 +1,18 @@
 """The conversion of a user's arguments to a `Plan`, or to the request for one."""
 
 import secrets
+import sys
 import warnings
+from collections.abc import Sequence
 from typing import cast
 
+from tuner.engine.earlier import MOST_EARLIER_STUDIES
 from tuner.engine.objectives import Directions
 from tuner.engine.plan import Plan
 from tuner.engine.settings import SwarmLike, SwarmSettings
 from tuner.engine.space import Space, SpaceLike
 from tuner.engine.values import Json
-from tuner.errors import blaming
+from tuner.errors import InputError, blaming
 
 
 def chosen_seed(given: int | None) -> int:
@@ -44,6 +47,27 @@ def as_request(options: Json) -> Json:
     if "swarm" in request:
         request["swarm"] = vars(SwarmSettings.of(request["swarm"]))
     return request
+
+
+def listed_studies(learn_from: object) -> list[object]:
+    """Check that `learn_from` is a list of no more than the limit, or None for an empty one."""
+    if not isinstance(learn_from, list | tuple | None):
+        raise InputError(f"learn_from must be a list of earlier studies, not {learn_from!r}.")
+    if len(studies := list(learn_from or [])) > MOST_EARLIER_STUDIES:
+        raise InputError(
+            f"learn_from has {len(studies)} studies, and the limit is {MOST_EARLIER_STUDIES}."
+        )
+    return studies
+
+
+def hint_at_learning(job_ids: Sequence[int], has_begun: bool) -> None:
+    """Print one line if a stored study that has not begun could learn from these jobs."""
+    if job_ids and not has_begun:
+        print(
+            "Hint: a study with these parameters could learn from earlier ones, with "
+            f"learn_from={list(job_ids)} or --learn-from.",
+            file=sys.stderr,
+        )
 
 
 def warn_if_unstable(plan: Plan, stacklevel: int) -> None:

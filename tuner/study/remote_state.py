@@ -9,6 +9,7 @@ import httpx
 
 from tuner.engine import checks
 from tuner.engine.curve import curve_from_json, score_to_json
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.plan import Plan, StopReason
 from tuner.engine.space import Space
 from tuner.engine.trial import Outcome, Score, Trial
@@ -38,7 +39,7 @@ class RemoteState:
 
     def __init__(self, client: Service, job: Json, space: Space) -> None:
         self.job_id: int = job["id"]
-        self._client, self._name = client, uuid.uuid4().hex
+        self.client, self._name = client, uuid.uuid4().hex
         stored = {name: job[name] for name in ("space", "direction", "seed", "swarm", "max_steps")}
         self.plan = replace(
             Plan.from_json(stored, job["n_trials"], job["time_budget"]), space=space
@@ -51,7 +52,7 @@ class RemoteState:
         self._is_renewing = False
 
     def ask(self) -> Trial | None:
-        reply = self._client.request("POST", f"/jobs/{self.job_id}/ask", headers=self._headers)
+        reply = self.client.request("POST", f"/jobs/{self.job_id}/ask", headers=self._headers)
         if reply.status_code == httpx.codes.NO_CONTENT:
             return None
         asked = reply.json()
@@ -99,12 +100,12 @@ class RemoteState:
         failed = dict.fromkeys(self.plan.objectives.names) or None
         score = failed if outcome.error else outcome.scores or outcome.score
         known = {"params": plain(params), "score": score, "notes": outcome.notes}
-        reply = self._client.request("POST", f"/jobs/{self.job_id}/trials", json=known)
+        reply = self.client.request("POST", f"/jobs/{self.job_id}/trials", json=known)
         self._job()  # whose budget has grown
         return self._trial(reply.json())
 
     def extend(self, n_trials: int) -> None:
-        self._client.resume(self.job_id, n_trials=len(self.trials) + n_trials)
+        self.client.resume(self.job_id, n_trials=len(self.trials) + n_trials)
 
     @property
     def best(self) -> Trial | None:
@@ -113,11 +114,11 @@ class RemoteState:
 
     @property
     def front(self) -> list[Trial]:
-        return list(map(self._trial, self._client.front(self.job_id)))
+        return list(map(self._trial, self.client.front(self.job_id)))
 
     @property
     def trials(self) -> list[Trial]:
-        return list(map(self._trial, self._client.trials(self.job_id)))
+        return list(map(self._trial, self.client.trials(self.job_id)))
 
     @property
     def trials_to_replay(self) -> list[Trial]:
@@ -127,6 +128,10 @@ class RemoteState:
     @property
     def trials_done(self) -> int:
         return int(self._job()["trials_done"])
+
+    @property
+    def learned_from(self) -> list[LearnedFrom]:
+        return [LearnedFrom(**each) for each in self._job()["learned_from"]]
 
     @property
     def stop_reason(self) -> StopReason | None:
@@ -143,13 +148,13 @@ class RemoteState:
         return {"Tuner-Client": f"{self._name}-{os.getpid()}"}
 
     def _job(self) -> Json:
-        job = self._client.job(self.job_id)
+        job = self.client.job(self.job_id)
         self.plan.n_trials, self.plan.time_budget = job["n_trials"], job["time_budget"]
         return job
 
     def _post(self, number: int, action: str, body: Json | None = None) -> httpx.Response:
         path = f"/jobs/{self.job_id}/trials/{number}/{action}"
-        return self._client.request("POST", path, json=body, headers=self._headers)
+        return self.client.request("POST", path, json=body, headers=self._headers)
 
     def _number(self, trial: Trial | int) -> int:
         if not isinstance(trial, Trial):

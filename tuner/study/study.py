@@ -1,6 +1,7 @@
 """`Study`: ask and tell, for trials that the user evaluates."""
 
 import math
+import numbers
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import cloudpickle
 
 from tuner.engine import checks
+from tuner.engine.earlier import LearnedFrom
 from tuner.engine.objectives import Directions, ScoreLike
 from tuner.engine.plan import Penalty, Plan, Repair, StopReason
 from tuner.engine.settings import SwarmLike
@@ -17,12 +19,15 @@ from tuner.engine.space import SpaceLike
 from tuner.engine.trial import Trial, trial_table
 from tuner.engine.values import Json, Params
 from tuner.errors import InputError
-from tuner.study.planning import make_plan, warn_if_unstable
+from tuner.study.earlier import Source, learning_plan
+from tuner.study.planning import hint_at_learning, listed_studies, make_plan, warn_if_unstable
 from tuner.study.state import AskAndTell, StudyState
 from tuner.swarm.diagnosis import Diagnosis, diagnose
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from tuner.store.database import Database
 
 
 class Study:
@@ -51,6 +56,9 @@ class Study:
         A stored study of this name is resumed. A budget given here replaces the stored one.
     warm_start : list of dicts, optional
         Parameter sets to try first. What one leaves out is set to the middle of its range.
+    learn_from : list, optional
+        Up to 50 earlier studies to learn from: `Study` objects, or names and ids of jobs in `db`.
+        Parameters are matched by name. The scores may have another metric, scale or direction.
     repair : callable, optional
         Takes a trial's parameters and returns legal ones, which are handed out in their place.
     penalty : callable, optional
@@ -69,6 +77,7 @@ class Study:
     """
 
     _state: AskAndTell
+    _db: "Database | None" = None
 
     def __init__(
         self,
@@ -83,6 +92,7 @@ class Study:
         db: str | os.PathLike[str] | None = None,
         name: str | None = None,
         warm_start: Sequence[Params] = (),
+        learn_from: "Sequence[Study | str | int] | None" = None,
         repair: Repair | None = None,
         penalty: Penalty | None = None,
     ) -> None:
@@ -100,12 +110,21 @@ class Study:
         )
         warn_if_unstable(plan, stacklevel=2)
         if db is None:
-            self._state = StudyState(plan)
+            self._state = StudyState(learning_plan(plan, sources_of(learn_from)))
             return
-        from tuner.store.studies import open_study
+        from tuner.store.database import Database
+        from tuner.store.studies import kept_by_study, open_study
 
+        if name is not None and not (isinstance(name, str) and name):
+            raise InputError(f"name must be text, not {name!r}.")
+        self._db = Database(db)
+        if sources := sources_of(learn_from, self._db):
+            kept = kept_by_study(self._db, name) if name else None
+            plan = learning_plan(plan, sources, self._db, kept)
         unset = {key for key, value in {"seed": seed, "swarm": swarm}.items() if value is None}
-        self._state = StudyState(*open_study(db, name, plan, unset))
+        plan, storage, job = open_study(self._db, name, plan, unset)
+        hint_at_learning(job.settings.get("could_learn_from", []), job.revision > 0)
+        self._state = StudyState(plan, storage)
 
     @staticmethod
     def load(
@@ -122,7 +141,10 @@ class Study:
         from tuner.store.database import existing_database
         from tuner.store.studies import load_study
 
-        return study_of(StudyState(*load_study(existing_database(db), name, repair, penalty)))
+        database = existing_database(db)
+        study = study_of(StudyState(*load_study(database, name, repair, penalty)))
+        study._db = database
+        return study
 
     def ask(self) -> Trial | None:
         """Get the next trial, or None when there is nothing more to hand out. It never waits."""
@@ -282,6 +304,15 @@ class Study:
         return self._state.trials_done
 
     @property
+    def learned_from(self) -> list[LearnedFrom]:
+        """The studies of `learn_from`, each with its `name`, `id`, `trials` and `trust`.
+
+        `trust` runs from 0 to 1, by how well that study orders this one's trials. It is None until
+        two trials have different scores, and without the guide.
+        """
+        return self._state.learned_from
+
+    @property
     def stop_reason(self) -> StopReason | None:
         """Why no more trials are handed out, or None while they are.
 
@@ -327,6 +358,25 @@ class Study:
             cloudpickle.loads(pickled["plan"]), None, pickled["trials"]
         )
         state.clock.catch_up(pickled["seconds"])
+
+
+def sources_of(learn_from: object, db: "Database | None" = None) -> list[Source]:
+    """Check `learn_from`. A `Study` that is stored in `db` is taken by its id."""
+    sources: list[Source] = []
+    for given in listed_studies(learn_from):
+        if hasattr(given, "param_distributions") and not hasattr(given, "study_"):
+            raise InputError("A search in learn_from must be a PSOSearchCV that has been fitted.")
+        each = getattr(given, "study_", given)
+        if isinstance(each, Study):
+            is_here = db and each._db and each._db.is_same_as(db)
+            sources.append(each.id if is_here and each.id else each._state)
+        elif isinstance(each, str | numbers.Integral) and not isinstance(each, bool):
+            sources.append(each if isinstance(each, str) else int(each))
+        else:
+            raise InputError(
+                f"learn_from takes studies, fitted searches, names and ids, not {given!r}."
+            )
+    return sources
 
 
 def study_of(state: AskAndTell) -> Study:

@@ -12,6 +12,7 @@ Read the modules in this order:
     pareto.py      the same for several objectives, with leaders from the front
     niches/        the same for a list of spaces with a portfolio, with a leader in each space
     guide/         a Gaussian process that chooses among a particle's possible moves
+    learning/      starts, leaders and a prior for the guide, from earlier studies
 
 Beside them are `penalty.py` for constraints, `diversity.py` for the spread, and `diagnosis.py`. The
 defaults of w, c1 and c2, and the constriction factor, are in `tuner.engine.settings`.

@@ -15,8 +15,9 @@ from tuner.engine.space import INACTIVE
 from tuner.engine.trial import Trial
 from tuner.engine.values import Params
 from tuner.errors import InputError
-from tuner.swarm.guide.acquisition import Acquisition, Guide, observe
+from tuner.swarm.guide.acquisition import OPEN_KEPT, Acquisition, Guide, observe
 from tuner.swarm.guide.candidates import MOVES, Attractors, Candidates
+from tuner.swarm.learning.experience import Experience
 from tuner.swarm.particles import Particles
 from tuner.swarm.penalty import violation_of
 
@@ -25,6 +26,8 @@ Proposal = tuple[Array, Params]
 
 _UNGUIDED_TRIALS = 3
 """This many trials stay on their starting positions, to give the guide its first observations."""
+_UNGUIDED_LEARNED_TRIALS = 2
+"""The same for starts from earlier studies, from which the guide knows much already."""
 _START_REACH = 0.7
 """The share of each range, around its middle, in which a guided swarm starts."""
 _MOST_REPAIRS = 20_000
@@ -41,6 +44,7 @@ class Swarm:
         self._history = history
         self._particles = Particles(plan)
         self._guide = Guide(plan.space.is_ordered) if plan.swarm.guide else None
+        self._experience = Experience(plan) if plan.earlier else None
         self._best: Trial | None = None
         self._smooth_best: Trial | None = None
         self._has_pruned_curves = False
@@ -52,7 +56,10 @@ class Swarm:
         return self._particles.stop_rule()
 
     def learned_from(self) -> list[LearnedFrom]:
-        return [study.described() for study in self._plan.earlier]
+        if self._experience is None:
+            return []
+        self._catch_up()
+        return self._experience.learned_from(self._guide.remembered() if self._guide else [])
 
     def propose(self, number: int) -> Trial | None:
         self._catch_up()
@@ -140,11 +147,17 @@ class Swarm:
         """Yield groups of positions. Each group serves if all before it were repeats."""
         particles, rules, shape = self._particles, self._rules, (MOVES, len(self._space))
         particle = slice(number % rules.size, number % rules.size + 1)
-        rate = self._move_acquisition(number) if number >= _UNGUIDED_TRIALS else None
+        unguided = _UNGUIDED_LEARNED_TRIALS if self._experience else _UNGUIDED_TRIALS
+        rate = self._move_acquisition(number) if number >= unguided else None
         if number < rules.size:
             x, v = particles.starts[particle], np.zeros(shape[1])
             is_given = isinstance(rules.start, list) and number < len(rules.start)
             is_first = number == len(self._plan.warm_start) + len(self._plan.portfolio)
+            if self._experience and not is_given:
+                is_first = False
+                turn = max(0, number - len(self._plan.warm_start))
+                if turn < unguided or not rate:
+                    yield self._experience.starts[turn:]
             if self._guide and rules.start == "sobol" and (is_first or not rate):
                 reach = 0 if is_first else _START_REACH  # the middle is the best first guess
                 yield np.where(self._space.is_ordered, 0.5 + reach * (x - 0.5), x)
@@ -174,6 +187,8 @@ class Swarm:
         attractors = Attractors(
             own, leading, particles.stall, self._all_axes, not self._has_pruned_curves
         )
+        if self._experience:
+            attractors = self._experience.steered(attractors, rng)
         steps = self._draw_velocities(number, x, v, attractors, rng)
         yield from Candidates(self._space, particles, x, attractors, rate, rng).groups(steps)
 
@@ -196,7 +211,11 @@ class Swarm:
 
     def _point_acquisition(self, number: int, pending: list[Array]) -> Acquisition | None:
         """Return the guide's acquisition function over points, or None without a guide."""
-        return self._guide.acquisition(number, pending) if self._guide else None
+        if self._guide is None:
+            return None
+        experience, latest = self._experience, pending[-OPEN_KEPT:]
+        advice = experience.advice(self._guide.remembered(), latest) if experience else None
+        return self._guide.acquisition(number, pending, advice)
 
     def _move_acquisition(self, number: int) -> Acquisition | None:
         """Return the function that rates positions, or None while moves cannot be rated."""

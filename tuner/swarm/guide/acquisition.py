@@ -4,7 +4,7 @@ import bisect
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -14,7 +14,14 @@ from tuner.engine.arrays import Array, Mask
 from tuner.engine.plan import Plan
 from tuner.engine.trial import Trial
 from tuner.pruning import estimated
-from tuner.swarm.guide.gaussian_process import Kernel, Posterior, TrainingSet, fit_kernel
+from tuner.swarm.guide.gaussian_process import (
+    Kernel,
+    KernelInputs,
+    LinearPrior,
+    Posterior,
+    TrainingSet,
+    fit_kernel,
+)
 
 Acquisition = Callable[[Array], Array]
 """A function that rates rows of points, where higher is better. A rating below zero marks a point
@@ -43,6 +50,10 @@ _EXTRA_DEVIATION = 0.7
 _MARGIN = 0.3
 _PRUNED_COST_SHARE = 0.5
 """The share of a pruned training's steps that counts as lost. The rest teaches the guide."""
+_ADVISED_BOLDNESS = 0.35
+"""The share of its boldness that the guide keeps when it relies wholly on earlier studies."""
+_ADVISED_ROUGHNESS = 0.1
+"""Its trials then lie close together, so this much more of their variance is taken to be local."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,20 @@ class Observation:
     """How much of the merit is estimated: 0 for a complete trial, and 1 after a single step."""
     cost: float = 1.0
     """For a pruned training, the share of its steps that it took."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What earlier studies expect of each point, and from 0 to 1 how far to rely on that."""
+
+    terms: Callable[[KernelInputs], Array]
+    """Gives each earlier study's predictions in a column. They are the terms of the `prior`."""
+    prior: LinearPrior
+    reliance: float
+
+    def improvement(self, terms: Array) -> Array:
+        """Return by how much the trusted studies expect each point to beat all that were tried."""
+        return np.maximum(terms - self.prior.known_terms.max(axis=0), 0) @ self.prior.means
 
 
 def observe(plan: Plan, trial: Trial, best: Trial | None, point: Array) -> Observation:
@@ -92,19 +117,31 @@ class Guide:
             # The kernel depends on these trials alone, not on earlier kernels, so a resumed run
             # gets the same one from a single fit.
             self._next_refit = self._count * REFIT_GROWTH
-            self._kernel_basis, self._kernel = self._remembered(), None
+            self._kernel_basis, self._kernel = self.remembered(), None
 
-    def acquisition(self, number: int, pending_points: list[Array]) -> Acquisition:
-        """Return the expected improvement as a function of points, for trial `number`."""
+    def acquisition(
+        self, number: int, pending_points: list[Array], advice: Advice | None = None
+    ) -> Acquisition:
+        """Return the expected improvement as a function of points, for trial `number`.
+
+        Any `advice` must be for the `remembered` observations and the last `OPEN_KEPT` pending
+        points.
+        """
         if self._kernel is None:
             self._kernel = fit_kernel(_training_set(self._kernel_basis), self._is_ordered)
-        observations = self._remembered()
+        observations = self.remembered()
         sample = _training_set(observations)
         has_failed = np.array([each.merit == -math.inf for each in observations])
         pending = np.reshape(pending_points[-OPEN_KEPT:], (-1, len(self._is_ordered)))
-        posterior = Posterior(self._kernel, sample, pending, self._is_ordered)
+        kernel, boldness = self._kernel, min(1, _BOLD_TRIALS / number)
+        if advice:
+            # Earlier studies have explored already, and know better than the middle where to look.
+            boldness *= 1 - advice.reliance * (1 - _ADVISED_BOLDNESS)
+            sample = replace(sample, favours_the_middle=1 - advice.reliance)
+            kernel = replace(kernel, rough=kernel.rough + advice.reliance * _ADVISED_ROUGHNESS)
+        prior = advice.prior if advice else None
+        posterior = Posterior(kernel, sample, pending, self._is_ordered, prior)
         is_feasible = [not each.violation for each in observations] + [True] * len(pending)
-        boldness = min(1, _BOLD_TRIALS / number)
         # The incumbent is the best posterior mean, because the best score is partly luck.
         best = posterior.means.max(where=is_feasible, initial=sample.values.min())
         goal = best + _MARGIN * boldness
@@ -112,10 +149,14 @@ class Guide:
         pruned_cost = _PRUNED_COST_SHARE * fmean(costs) if costs else None
 
         def rate(points: Array) -> Array:
-            mean, deviation, nearest = posterior(points)
+            inputs = KernelInputs(points, self._is_ordered)
+            terms = advice.terms(inputs) if advice else None
+            mean, deviation, nearest = posterior.at(inputs, terms)
             widened = deviation * (1 + _EXTRA_DEVIATION * boldness)
             z = (mean - goal) / widened
             improvement = widened * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+            if advice and terms is not None:
+                improvement += advice.improvement(terms)
             if pruned_cost:
                 # Divide by the expected cost. A long shot is cheap, because it is pruned early.
                 improvement /= pruned_cost + ndtr((mean - best) / deviation)
@@ -124,7 +165,8 @@ class Guide:
 
         return rate
 
-    def _remembered(self) -> list[Observation]:
+    def remembered(self) -> list[Observation]:
+        """Return the best and the latest observations, which are all that the guide keeps."""
         return list({each.number: each for each in (*self._best, *self._latest)}.values())
 
 
@@ -134,11 +176,11 @@ def _training_set(observations: list[Observation]) -> TrainingSet:
     numbers = np.array([each.number for each in observations])
     # Nothing is gained on a plateau, so each repeat of a score counts as a little worse.
     repeats = ((merits[:, None] == merits) & (numbers[:, None] > numbers)).sum(axis=1)
-    values = _warp(merits) - _REPEAT_COST * np.log1p(repeats)
+    values = warp(merits) - _REPEAT_COST * np.log1p(repeats)
     return TrainingSet(points, values, np.array([each.uncertainty for each in observations]))
 
 
-def _warp(merits: Array) -> Array:
+def warp(merits: Array) -> Array:
     """Return the standardised logarithm of each merit's gap to the best.
 
     Without the logarithm, one disaster would make all the good results look alike.

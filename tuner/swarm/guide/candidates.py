@@ -53,6 +53,7 @@ class Attractors:
     """Marks the axes on which the particle may move."""
     may_leap: bool = True
     """It is false where trainings are pruned, since the guide then takes long shots itself."""
+    refinements: int = _REFINEMENTS
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Candidates:
             )
             moves = confine(np.where(is_ordered, moves, categories))
         ratings = self.rate(moves)
-        for _ in range(_REFINEMENTS):
+        for _ in range(self.attractors.refinements):
             promising = _best_first(moves, ratings)[:_REFINED_MOVES]
             bases = promising.repeat(MOVES // _REFINED_MOVES, axis=0)
             varied = confine(self._varied(bases, self._jitter(_REFINED_AXES), _REFINED_CATEGORIES))

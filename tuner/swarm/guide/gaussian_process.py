@@ -107,9 +107,14 @@ class Kernel:
         return np.asarray(self.smooth + self.rough + self.trend * trend)
 
 
+def interaction_scale(axes: int) -> float:
+    """Return the factor on two points' dot product, whose square is the trend's interactions."""
+    return 3 * math.sqrt(_INTERACTIONS) / axes
+
+
 def trend_covariance(a: KernelInputs, b: KernelInputs) -> Array:
     """Return the covariance between two sets of points under a trend of variance 1."""
-    covariance = (3 * math.sqrt(_INTERACTIONS) / a.axes * a.numbers) @ b.numbers.T
+    covariance = (interaction_scale(a.axes) * a.numbers) @ b.numbers.T
     covariance *= covariance
     covariance += a.terms @ b.terms.T
     for left, right in zip(a.categories.T, b.categories.T, strict=True):
@@ -138,13 +143,23 @@ class TrainingSet:
     values: Array
     uncertainty: Array
     """How much of each value is estimated: 0 with every fold, and 1 with a single fold."""
-    favours_the_middle: bool = True
-    """Whether the prior mean is highest in the middle of the ranges. That suits a single objective,
-    but one of several objectives is often best at an end."""
+    favours_the_middle: float = 1.0
+    """From 0 to 1, how far the prior mean is highest in the middle of the ranges. That suits a
+    single objective, but one of several objectives is often best at an end."""
 
     def expected(self, inputs: KernelInputs) -> Array:
         """Return the prior mean at these inputs."""
         return inputs.expected * self.favours_the_middle
+
+
+@dataclass(frozen=True)
+class LinearPrior:
+    """A further part of a score: a sum of given functions, each with a normal coefficient."""
+
+    known_terms: Array
+    """The functions' values in columns, with a row for each training and each pending point."""
+    means: Array
+    variances: Array
 
 
 class Posterior:
@@ -155,7 +170,12 @@ class Posterior:
     """
 
     def __init__(
-        self, kernel: Kernel, sample: TrainingSet, pending: Array, is_ordered: Mask
+        self,
+        kernel: Kernel,
+        sample: TrainingSet,
+        pending: Array,
+        is_ordered: Mask,
+        prior: LinearPrior | None = None,
     ) -> None:
         self._kernel, self._is_ordered, self._expected = kernel, is_ordered, sample.expected
         inputs = self._inputs = KernelInputs(np.concatenate([sample.points, pending]), is_ordered)
@@ -163,24 +183,37 @@ class Posterior:
         covariance = kernel.local_covariance(inputs, inputs) + kernel.trend * trend_covariance(
             inputs, inputs
         )
+        self._prior, expected = prior, sample.expected(inputs)
+        if prior:
+            covariance += (prior.known_terms * prior.variances) @ prior.known_terms.T
+            expected += prior.known_terms @ prior.means
         uncertainty = np.concatenate([sample.uncertainty, np.zeros(len(pending))])
         noise = np.diag(kernel.noise + kernel.estimate_noise * uncertainty)
         self._whiten = _inverse_cholesky(covariance + noise)
         whiten_known = self._whiten[:known, :known]
-        expected = sample.expected(inputs)
-        self._alpha = whiten_known.T @ (whiten_known @ (sample.values - expected[:known]))
-        self.means: Array = expected + self._alpha @ covariance[:known]
+        self.alpha: Array = whiten_known.T @ (whiten_known @ (sample.values - expected[:known]))
+        """The weight in the posterior mean of the covariance with each training point."""
+        self.means: Array = expected + self.alpha @ covariance[:known]
         """The posterior mean at each training point, and then at each pending point."""
 
     def __call__(self, points: Array) -> tuple[Array, Array, Indices]:
         """Return each point's mean, standard deviation and nearest training point."""
-        kernel, inputs = self._kernel, KernelInputs(points, self._is_ordered)
+        return self.at(KernelInputs(points, self._is_ordered))
+
+    def at(self, inputs: KernelInputs, terms: Array | None = None) -> tuple[Array, Array, Indices]:
+        """Return the same for inputs, which need their `terms` if there is a linear prior."""
+        kernel, prior = self._kernel, self._prior
         covariance = kernel.local_covariance(inputs, self._inputs)
         nearest = covariance[:, : self._known].argmax(axis=1)
         covariance += kernel.trend * trend_covariance(inputs, self._inputs)
+        mean, variance = self._expected(inputs), kernel.variance(inputs)
+        if prior and terms is not None:
+            covariance += (terms * prior.variances) @ prior.known_terms.T
+            mean += terms @ prior.means
+            variance += terms**2 @ prior.variances
         white = covariance @ self._whiten.T
-        variance = kernel.variance(inputs) - np.einsum("ij,ij->i", white, white)
-        mean = self._expected(inputs) + covariance[:, : self._known] @ self._alpha
+        variance -= np.einsum("ij,ij->i", white, white)
+        mean += covariance[:, : self._known] @ self.alpha
         return mean, np.sqrt(np.maximum(variance, 1e-12)), nearest
 
 

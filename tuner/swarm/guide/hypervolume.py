@@ -140,7 +140,7 @@ class _Warp:
             np.array([each.point for each in observations]),
             (values - self._mean) / self._deviation,
             np.array([each.uncertainty for each in observations]),
-            favours_the_middle=False,
+            favours_the_middle=0.0,
         )
 
     def lead(self, merits: Array) -> Array:

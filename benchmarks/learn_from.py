@@ -118,7 +118,8 @@ def _fitted(task: cv_tasks.CrossValidationTask, **options: Any) -> PSOSearchCV:
     cv = KFold(cv_tasks.N_FOLDS, shuffle=True, random_state=0)
     search = PSOSearchCV(task.estimator, task.space, scoring=task.metric, cv=cv, refit=False)
     with warnings.catch_warnings(action="ignore"):
-        return search.set_params(**options).fit(task.X, task.y)
+        search.set_params(**options).fit(task.X, task.y)
+    return search
 
 
 def _fits(search: PSOSearchCV) -> harness.Array:

@@ -82,7 +82,8 @@ class Advice:
 
     def improvement(self, terms: Array) -> Array:
         """Return by how much the trusted studies expect each point to beat all that were tried."""
-        return np.maximum(terms - self.prior.known_terms.max(axis=0), 0) @ self.prior.means
+        gains = np.maximum(terms - self.prior.known_terms.max(axis=0), 0)
+        return np.asarray(gains @ self.prior.means)
 
 
 def observe(plan: Plan, trial: Trial, best: Trial | None, point: Array) -> Observation:

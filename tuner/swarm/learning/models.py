@@ -29,11 +29,12 @@ class EarlierModels:
     def __init__(self, studies: Sequence[EarlierStudy], is_ordered: Mask) -> None:
         weights, smooth, trend = [], [], []
         for study in studies:
-            sample = TrainingSet(*map(np.array, (study.points, study.merits, study.uncertainty)))
+            points, merits = np.array(study.points), np.array(study.merits)
+            sample = TrainingSet(points, merits, np.array(study.uncertainty))
             kernel = fit_kernel(sample, is_ordered)
-            alpha = Posterior(kernel, sample, sample.points[:0], is_ordered).alpha[:, None]
+            alpha = Posterior(kernel, sample, points[:0], is_ordered).alpha[:, None]
             # A study's prediction does not depend on a parameter that it never had.
-            is_known = (sample.points != INACTIVE).any(axis=0)
+            is_known = (points != INACTIVE).any(axis=0)
             known_weights = kernel.weights * np.r_[is_known[is_ordered], is_known[~is_ordered]]
             weights.append(np.tile(known_weights, (len(alpha), 1)))
             smooth.append(kernel.smooth * alpha)

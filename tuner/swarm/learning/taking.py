@@ -112,7 +112,7 @@ def _best_first(run: EarlierRun, wanted: Objectives) -> tuple[list[Trial], Array
             merits[row], uncertainty[row] = objectives.merit(estimate.score), estimate.uncertainty
     if not np.isfinite(merits).any():
         raise no_result(run.name)
-    order = np.lexsort([[trial.number for trial in trials], uncertainty, -merits])
+    order = np.lexsort([np.array([trial.number for trial in trials]), uncertainty, -merits])
     return [trials[row] for row in order], merits[order], uncertainty[order]
 
 

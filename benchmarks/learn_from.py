@@ -217,7 +217,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--seeds", type=int, help="default: each measure's own number")
     parser.add_argument("--budget", type=int, default=50, help="trials")
-    parser.add_argument("--gp-every", type=int, default=2, help="GPSampler runs on every nth task")
+    parser.add_argument("--gp-every", type=int, default=3, help="GPSampler runs on every nth task")
     parser.add_argument("--against", type=Path, help="a checkout whose cold trials should be ours")
     options = parser.parse_args()
     budget, shared = options.budget, options.shared

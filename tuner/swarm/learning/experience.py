@@ -17,6 +17,8 @@ from tuner.swarm.learning.starts import complementary_rows, promising_positions
 _MOST_STARTS = 4
 _USUAL_TRUST, _USUAL_TRUST_TRIALS = 0.6, 8
 """An earlier study begins with this trust, which counts as much as this many trials do."""
+_CHANCE_TRUST = 0.2
+"""Unrelated studies reach about this trust by chance, so the swarm does not rely on it."""
 _COEFFICIENT_VARIANCE = 3.0
 """It is wide, so that a few trials can show which mix of the earlier studies this one is like."""
 _LED_SHARE = 0.5
@@ -56,7 +58,7 @@ class Experience:
         known = predictions[: len(observations)]
         trust = _trust(observations, known)
         shares = trust / (trust.sum() or 1)
-        self._reliance = min(1.0, float(shares @ trust) / _USUAL_TRUST)
+        self._reliance = float(np.interp(shares @ trust, [_CHANCE_TRUST, _USUAL_TRUST], [0, 1]))
         if not self._reliance:
             return None
         # The guide's values have a mean of zero, so the predictions for them get that too.

@@ -77,7 +77,7 @@ def test_open_trials_start_apart_and_trust_waits_for_two_scores(alike):
     study = Study(SPACE, seed=0, learn_from=alike[:1])
     asked = [study.ask() for _ in range(12)]
     starts = np.array([study.plan.space.point(trial.position) for trial in asked[:4]])
-    assert hill()(**asked[0].params) > -0.03
+    assert asked[0].params == pytest.approx(alike[0].best.params)
     assert min(np.linalg.norm(a - b) for i, a in enumerate(starts) for b in starts[:i]) >= 0.2
     study.tell(asked[0], 1)
     assert study.learned_from[0].trust is None

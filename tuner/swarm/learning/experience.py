@@ -37,6 +37,9 @@ class Experience:
         self._promising = promising_positions(plan)
         points = space.points(self._promising)
         predictions = self._models(KernelInputs(points, space.is_ordered))
+        if len(plan.earlier) == 1:
+            # There is no compromise to find, and a model would smooth a sharp optimum away.
+            predictions[:1] = predictions.max(initial=0) + 1
         rows = complementary_rows(points, predictions, space.is_ordered, _MOST_STARTS)
         self.starts: Array = self._promising[rows]
         self._predictions: dict[bytes, Array] = {}

@@ -11,6 +11,7 @@ from tuner.store.leases import lease_next
 from tuner.store.records import NewJob
 from tuner.store.rows import add_job
 from tuner.store.turns import (
+    TURN_SECONDS,
     QueueEntry,
     fair_order,
     join_queue,
@@ -83,3 +84,36 @@ def test_one_waiting_job_displaces_only_one_of_the_running_and_none_that_has_ste
     [due] = [each for each in leases if should_give_way(read_queue(database), each.job.id)]
     due.step_aside()
     assert sum(should_give_way(read_queue(database), job) for job in jobs) == 1
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 1)), min_size=3, max_size=6),
+    st.tuples(*[st.floats(0, 20)] * 3),
+    st.floats(0, TURN_SECONDS),
+)
+def test_the_order_of_waiting_jobs_stays_the_same_throughout_a_turn(jobs, shares, later):
+    def waiting(now):
+        running = {"status": "running", "turn_at": 1, "owner": "far 1 x", "lease_until": 99}
+        first, *rest = (
+            QueueEntry(
+                job, "queued", priority, None, None, None, who, shares["abc".index(who)], now
+            )
+            for job, (who, priority) in enumerate(jobs)
+        )
+        return [each.id for each in fair_order([first._replace(**running), *rest], only_free=True)]
+
+    assert waiting(1) == waiting(1 + later)
+
+
+@pytest.mark.parametrize("seconds", [1, TURN_SECONDS])
+def test_the_job_in_place_one_goes_next_however_soon_the_running_one_ends(db, seconds):
+    database = Database(db)
+    submit(database, "a")
+    waiting = [submit(database, person) for person in "ab"]
+    record_usage(database, "a", 10)
+    record_usage(database, "b", 14)
+    running = lease_next(database)
+    [first] = [job for job in waiting if job_view(database, job).place == 1]
+    running.release("succeeded")
+    record_usage(database, "a", seconds)
+    assert take_turn(database, 8) == first

@@ -25,7 +25,7 @@ from tuner.store.rows import (
 )
 from tuner.store.schema import Now, held_out_parts, jobs, model_parts, predictions
 from tuner.store.storage import SqlStorage, taken_over
-from tuner.store.turns import read_queue
+from tuner.store.turns import next_in_line
 from tuner.utils.threads import repeat
 
 LEASE_SECONDS = 30.0
@@ -174,8 +174,8 @@ def _unfinished_search(connection: sa.Connection, key: str) -> int | None:
 def lease_next(db: Database, but: Container[int] = ()) -> Lease | None:
     """Take the submitted job whose turn it is, of those that wait or whose worker has died."""
     # An idle worker never takes the write lock.
-    for entry in read_queue(db):
-        if entry.id in but or not entry.is_free:
+    for entry in next_in_line(db):
+        if entry.id in but:
             continue
         with db.write() as connection:
             this_one = sa.select(jobs.c.id).filter_by(id=entry.id, is_submitted=True)

@@ -3,6 +3,9 @@
 The person whose jobs have run least goes first. Someone who comes new starts level with that
 person, so that a night's idleness earns no morning of precedence. A person's own jobs go by their
 priority, and then by which has waited longest for a turn.
+
+A turn counts in full from its start, even if its job ends sooner. So the order of the waiting jobs
+does not depend on when a turn will end, and the job in place 1 is the one that goes next.
 """
 
 from collections import Counter
@@ -51,9 +54,10 @@ class QueueEntry(NamedTuple):
         return self.status == "queued" or is_lapsed(self.owner, self.lease_until, self.now)
 
 
-def fair_order(entries: list[QueueEntry]) -> list[QueueEntry]:
+def fair_order(entries: list[QueueEntry], *, only_free: bool = False) -> list[QueueEntry]:
     """Sort jobs into the order in which they deserve a worker, if each takes one turn."""
     served, ahead, keyed = _served(entries), Counter[str](), []
+    entries = [entry for entry in entries if entry.is_free or not only_free]
     for entry in sorted(entries, key=lambda each: (-each.priority, each.turn_at or 0, each.id)):
         due = served[entry.person] + TURN_SECONDS * ahead[entry.person]
         keyed.append(((due, entry.turn_at or 0, entry.id), entry))
@@ -67,10 +71,15 @@ def read_queue(db: Database) -> list[QueueEntry]:
         return fair_order(_entries(connection))
 
 
+def next_in_line(db: Database) -> list[QueueEntry]:
+    """Return the jobs that a worker could take, in the order in which it would take them."""
+    with db.read() as connection:
+        return fair_order(_entries(connection), only_free=True)
+
+
 def queue_places(db: Database) -> dict[int, int]:
     """Return each waiting job's place in the queue, counted from 1."""
-    waiting = (entry.id for entry in read_queue(db) if entry.status == "queued")
-    return {job_id: place for place, job_id in enumerate(waiting, 1)}
+    return {entry.id: place for place, entry in enumerate(next_in_line(db), 1)}
 
 
 def should_give_way(queue: list[QueueEntry], job_id: int) -> bool:
@@ -83,7 +92,7 @@ def record_usage(db: Database, person: str | None, seconds: float) -> None:
     """Add the seconds of a turn to the time that a person's jobs have had."""
     charged = shares.update().filter_by(person=person or "")
     with db.write() as connection:
-        connection.execute(charged.values(seconds=shares.c.seconds + seconds))
+        connection.execute(charged.values(seconds=shares.c.seconds + max(seconds, TURN_SECONDS)))
 
 
 def join_queue(connection: sa.Connection, person: str | None) -> None:
@@ -108,6 +117,7 @@ def _served(entries: Iterable[QueueEntry]) -> dict[str, float]:
     """Return the seconds that each person's jobs have had, with the turns that are under way."""
     served: dict[str, float] = {}
     for entry in entries:
-        under_way = 0.0 if entry.is_free else entry.now - (entry.turn_at or entry.now)
+        so_far = entry.now - (entry.turn_at or entry.now)
+        under_way = 0.0 if entry.is_free else max(so_far, TURN_SECONDS)
         served[entry.person] = served.get(entry.person, entry.share) + under_way
     return served

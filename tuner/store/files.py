@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
+from tuner.store.names import ids_by_name
 from tuner.store.records import LARGEST_ID, NewDataset, StoredDataset
-from tuner.store.rows import ids_by_name, storable_id, uses_dataset, write_parts
+from tuner.store.rows import storable_id, uses_dataset, write_parts
 from tuner.store.schema import (
     Now,
     dataset_parts,
@@ -76,15 +77,20 @@ def list_datasets(
     limit: int | None,
     after: int | None = None,
     skip: int = 0,
+    *,
+    or_id: bool = False,
 ) -> list[StoredDataset]:
-    """List tables, newest first. `after` leaves out that id and all newer ones."""
+    """List tables, newest first. `after` leaves out that id and all newer ones.
+
+    With `or_id`, a `name` that is a number also finds the table with that id.
+    """
     rows = sa.select(datasets.c.id, datasets.c.name).order_by(datasets.c.id.desc())
     if after is not None:
         rows = rows.where(datasets.c.id < min(after, LARGEST_ID))
     if uploaded_by is not None:
         rows = rows.filter_by(uploaded_by=uploaded_by)
     with db.read() as connection:
-        ids = ids_by_name(connection, rows, name, skip, limit)
+        ids = ids_by_name(connection, rows, name, skip, limit, or_id=or_id)
         query = sa.select(datasets).where(datasets.c.id.in_(ids)).order_by(datasets.c.id.desc())
         return [StoredDataset(**row._asdict()) for row in connection.execute(query)]
 

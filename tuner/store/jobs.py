@@ -12,6 +12,7 @@ from tuner.store.database import Database
 from tuner.store.files import delete_if_orphaned, find_dataset
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.leases import Lease
+from tuner.store.names import ids_by_name
 from tuner.store.records import LARGEST_ID, JobFilter, JobStatus, NewJob, StoredJob
 from tuner.store.releases import withdraw_releases_of
 from tuner.store.rows import (
@@ -20,7 +21,6 @@ from tuner.store.rows import (
     find_job,
     find_jobs,
     hand_over,
-    ids_by_name,
     storable_id,
     update_job,
     uses_dataset,
@@ -36,12 +36,11 @@ CheckRoom = Callable[[int], None]
 _IDS_IN_A_QUERY = 10_000
 _ORDERS = {
     "started": jobs.c.id,
-    "name": sa.func.lower(jobs.c.name),
     "status": jobs.c.status,
     "trials": jobs.c.trials_done,
     "best": jobs.c.best_score,
 }
-SORT_KEYS = tuple(_ORDERS)
+SORT_KEYS = (*_ORDERS, "name")
 _MODEL_STATE = sa.select(*jobs.c["model_version", "best_number", "status"]).where(
     jobs.c.id == sa.bindparam("job")
 )
@@ -67,8 +66,12 @@ def list_jobs(
     sort_key: str = "started",
     descending: bool = True,
     skip: int = 0,
+    or_id: bool = False,
 ) -> list[StoredJob]:
-    """List jobs in an order, with ties newest first. `after` leaves out that id and newer ones."""
+    """List jobs in an order, with ties newest first. `after` leaves out that id and newer ones.
+
+    With `or_id`, a wanted name that is a number also finds the job with that id.
+    """
     given = {"status": wanted.status, "started_by": wanted.started_by}
     rows = (
         sa.select(jobs.c.id, jobs.c.name)
@@ -77,11 +80,21 @@ def list_jobs(
     )
     if wanted.dataset is not None:
         rows = rows.where(uses_dataset(storable_id(wanted.dataset)))
-    order = (sa.desc if descending else sa.asc)(_ORDERS[sort_key])
-    # With NULLS LAST, Postgres would not read the ids from their index.
-    orders = [order] if sort_key == "started" else [order.nulls_last(), jobs.c.id.desc()]
+    direction = sa.desc if descending else sa.asc
+    if sort_key == "started":  # with NULLS LAST, Postgres would not read the ids from their index
+        rows = rows.order_by(direction(jobs.c.id))
+    elif sort_key != "name":
+        rows = rows.order_by(direction(_ORDERS[sort_key]).nulls_last())
     with db.read() as connection:
-        ids = ids_by_name(connection, rows.order_by(*orders), wanted.name, skip, limit)
+        ids = ids_by_name(
+            connection,
+            rows if sort_key == "started" else rows.order_by(jobs.c.id.desc()),
+            wanted.name,
+            skip,
+            limit,
+            or_id=or_id,
+            descending_names=descending if sort_key == "name" else None,
+        )
         return _in_order(connection, ids)
 
 

@@ -1,9 +1,10 @@
 """Published models: names that stand for one job's model after another.
 
 A release has its own copy of the model, so that giving its job more trials changes nothing for the
-programs that call the name.
+programs that call the name. Names that differ only in case are one name, spelt as it was first.
 """
 
+import unicodedata
 from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from tuner.errors import ConflictError, NotFoundError
 from tuner.store.database import Database
 from tuner.store.idempotency import KeyedRequest
 from tuner.store.rows import Condition, find_job
-from tuner.store.schema import Now, model_parts, release_parts, releases
+from tuner.store.schema import Now, jobs, model_parts, release_parts, releases
 from tuner.utils.access import Person, check_name
 
 
@@ -54,7 +55,7 @@ def publish(
     with db.exclusive() as connection:
         if _is_repeat(connection, name, retry_key, f"publish {job_id}"):
             return
-        job, history = find_job(connection, job_id, lock=True), _find(connection, _named(name))
+        job, history = find_job(connection, job_id, lock=True), _find_named(connection, name)
         person.check_may_change(f"Job {job_id}", job.started_by)
         if history:
             _check_may_change(history, person)
@@ -63,7 +64,7 @@ def publish(
             if (current.job_id, current.model_version) == (job_id, job.model_version):
                 return
         added = releases.insert().values(
-            name=name,
+            name=history[0].name if history else name,
             job_id=job_id,
             model_version=job.model_version,
             published_by=person.name,
@@ -122,7 +123,7 @@ def unpublish(
         history = _history(connection, name)
         _check_may_change(history, person)
         _check_expected(name, history, expected_release)
-        connection.execute(releases.delete().where(_named(name)))
+        connection.execute(releases.delete().where(_named(history[0].name)))
 
 
 def histories(db: Database, name: str | None = None) -> dict[str, list[Release]]:
@@ -139,9 +140,7 @@ def current_release(db: Database, name: str) -> int:
     """Return the id of the release that a name stands for. No id is ever used again."""
     with db.read() as connection:
         release_id: int | None = connection.scalar(_CURRENT_OF_NAME, {"name": name})
-    if release_id is None:
-        raise _no_such_name(name)
-    return release_id
+        return release_id or _standing(_history(connection, name))[-1].id
 
 
 def published_names(db: Database) -> dict[int, list[str]]:
@@ -151,6 +150,14 @@ def published_names(db: Database) -> dict[int, list[str]]:
         for release in _find(connection, releases.c.id.in_(_CURRENT)):
             names.setdefault(release.job_id, []).append(release.name)
     return names
+
+
+def outdated_names(db: Database) -> set[str]:
+    """Return the names that stand for a model which its job has since replaced."""
+    query = sa.select(releases.c.name).join(jobs, jobs.c.id == releases.c.job_id)
+    is_outdated = releases.c.model_version != jobs.c.model_version
+    with db.read() as connection:
+        return set(connection.scalars(query.where(releases.c.id.in_(_CURRENT), is_outdated)))
 
 
 def withdraw_releases_of(connection: sa.Connection, job_id: int) -> None:
@@ -172,14 +179,23 @@ def _find(connection: sa.Connection, *conditions: Condition) -> list[Release]:
     return [Release(*row) for row in connection.execute(_ALL.where(*conditions))]
 
 
+def _find_named(connection: sa.Connection, name: str) -> list[Release]:
+    """Find a name's releases. The exact spelling comes first: an older database may have both."""
+    if exact := _find(connection, _named(name)):
+        return exact
+    names = sorted(connection.scalars(sa.select(releases.c.name).distinct()))
+    alike = [each for each in names if _caseless(each) == _caseless(name)]
+    return _find(connection, _named(alike[0])) if alike else []
+
+
+def _caseless(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _history(connection: sa.Connection, name: str) -> list[Release]:
-    if not (found := _find(connection, _named(name))):
-        raise _no_such_name(name)
+    if not (found := _find_named(connection, name)):
+        raise NotFoundError(f"No model is published as {name!r}.")
     return found
-
-
-def _no_such_name(name: str) -> NotFoundError:
-    return NotFoundError(f"No model is published as {name!r}.")
 
 
 def _standing(history: list[Release]) -> list[Release]:

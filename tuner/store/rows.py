@@ -1,9 +1,6 @@
 """Reading and writing a job's row inside a transaction, for the store's other modules."""
 
 import hashlib
-import unicodedata
-from itertools import islice
-from typing import TypeAlias
 
 import sqlalchemy as sa
 
@@ -14,7 +11,6 @@ from tuner.store.records import LARGEST_ID, JobStatus, NewJob, StoredJob
 from tuner.store.schema import Now, earlier_studies, jobs, split_parts, trials
 
 Condition = sa.ColumnElement[bool]
-Query: TypeAlias = "sa.Select[int, str]"
 
 _PART_BYTES = 4 * 2**20
 _JOBS_COMPARED, _MOST_SUGGESTED = 200, 5
@@ -52,24 +48,6 @@ def write_parts(connection: sa.Connection, parts: sa.Table, whole_id: int, conte
     for part, start in enumerate(range(0, len(content), _PART_BYTES)):
         piece = content[start : start + _PART_BYTES]
         connection.execute(parts.insert().values(whole_id=whole_id, part=part, content=piece))
-
-
-def ids_by_name(
-    connection: sa.Connection, rows: Query, in_name: str | None, skip: int, limit: int | None
-) -> list[int]:
-    """Return a page of the ids of those `rows`, each an id and a name, whose name holds a text.
-
-    The names are compared here, because the two databases do not fold case and accents alike.
-    """
-    if not (wanted := _folded(in_name or "")):
-        return list(connection.scalars(rows.offset(skip).limit(limit)))
-    found = (row_id for row_id, name in connection.execute(rows).all() if wanted in _folded(name))
-    return list(islice(found, skip, limit and skip + limit))
-
-
-def _folded(name: str) -> str:
-    letters = unicodedata.normalize("NFKD", name.casefold())
-    return "".join(each for each in letters if not (each.isspace() or unicodedata.combining(each)))
 
 
 def add_job(

@@ -81,6 +81,11 @@ class JobSettings(Budget):
         default=[], max_length=1000, description="Settings to try first."
     )
 
+    @field_validator("name")
+    @classmethod
+    def _none_if_blank(cls, name: str | None) -> str | None:
+        return name if name and name.strip() else None
+
 
 class TuneSettings(JobSettings):
     """The options of `tuner tune`, the keywords of `tune` and the fields of a REST job."""

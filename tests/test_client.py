@@ -117,7 +117,7 @@ def test_no_call_acts_twice_when_a_proxy_loses_its_reply(db, monkeypatch):
     job = client.tune(dataset, "species", model="tree", n_trials=1)["id"]
     assert client.resume(job, n_trials=2)["verdict"]["uses"] == 2
     assert (len(client.datasets()), len(client.jobs())) == (1, 1)
-    with pytest.warns(UserWarning, match="'island' is empty in 1 of 1 rows"):
+    with pytest.warns(UserWarning, match="'island' is empty in the only row"):
         client.predict(job, [pd.read_csv(PENGUINS).iloc[0].to_dict() | {"island": None}])
     assert client.predict(job, pd.read_csv(PENGUINS)) == client.predict(job, PENGUINS)
     client.delete(job)

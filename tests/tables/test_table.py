@@ -157,7 +157,7 @@ def test_values_that_only_look_alike_stay_apart():
         ("", "empty"),
         ("\n , \n", "empty"),
         ("a,b\n", "no rows"),
-        ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cells, but the header has 2"),
+        ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cell, but the header has 2"),
         ('a,b\n1,"x\ny"\n3,4,5\n6,7\n', "Line 4 has 3 cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 has a quotation mark"),
         ("2018,1.5\n2019,2.5\n2020,3.5\n", "Line 1 holds values"),

@@ -156,7 +156,7 @@ def test_a_column_that_has_moved_is_named(regression):
     with warnings.catch_warnings(action="error"):
         regression.model.predict(new)
     with pytest.warns(
-        match="'weak' is far outside its training range .* in 1 of 1 rows, such as 100"
+        match="'weak' is far outside its training range .* in the only row, such as 100"
     ):
         regression.model.predict(new[:1].assign(weak=100.0))
     with pytest.warns(match="'strong' has moved"):

@@ -134,7 +134,7 @@ def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sam
         (["p", "q"] * 200, {"group": "it"}, "as many groups, and the table has 2"),
         (["p", "q"] * 200, {"time_column": "it"}, "dates or numbers"),
         ([1, 2] * 200, {"time_column": "it"}, "too few different values"),
-        ([None, *range(399)], {"time_column": "it"}, "1 rows have no 'it'"),
+        ([None, *range(399)], {"time_column": "it"}, "1 row has no 'it'"),
         (CLEAN["y"].rank(), {"time_column": "it"}, "fewer than two different"),
         (0, {"group": "y"}, "cannot also be"),
     ],

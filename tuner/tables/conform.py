@@ -33,6 +33,7 @@ from tuner.tables.options import Kind, ReadingOptions
 from tuner.tables.reading.grid import Grid, Source
 from tuner.tables.spelling import fold, match_columns
 from tuner.tables.table import Table
+from tuner.utils.rounding import rows_among
 
 _NEARLY_ALL = 0.9
 _NO_OPTIONS = ReadingOptions()
@@ -305,12 +306,12 @@ class Conformer:
         rows, gaps = self._rows, self._gaps[name]
         if unseen := self._unseen[name]:
             yield (
-                f"Column {name!r} has a category that the model never saw in {unseen:,} of "
-                f"{rows:,} rows, such as {self._first_unseen[name][:60]!r}."
+                f"Column {name!r} has a category that the model never saw in "
+                f"{rows_among(unseen, rows)}, such as {self._first_unseen[name][:60]!r}."
             )
         if not gaps or (gaps < rows and self._is_gap_a_word(name)):
             return
-        counted = f"Column {name!r} is empty in {gaps:,} of {rows:,} rows"
+        counted = f"Column {name!r} is empty in {rows_among(gaps, rows)}"
         if name in self._lookup.never_empty:
             yield f"{counted}, and never was in training."
         elif gaps == rows or (name in self._lookup.mostly_filled and gaps >= _NEARLY_ALL * rows):

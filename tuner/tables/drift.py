@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tuner.engine.arrays import Array
+from tuner.utils.rounding import rows_among
 
 Range = tuple[float, float, float, float]
 """A column's lowest value, its 1st and 99th percentiles, and its highest value."""
@@ -57,7 +58,7 @@ class Drift:
             if far := self._far[column]:
                 yield (
                     f"Column {name!r} is far outside its training range of {lowest:.6g} to "
-                    f"{highest:.6g} in {far:,} of {self._rows:,} rows, such as "
+                    f"{highest:.6g} in {rows_among(far, self._rows)}, such as "
                     f"{self._first_far[column]:.6g}."
                 )
             else:

@@ -23,6 +23,7 @@ from tuner.tuning.preparation.scoring import check_metric
 from tuner.tuning.preparation.splits import complete_times, groups_of
 from tuner.tuning.preparation.target import amounts_of, usable_rows, weights_of
 from tuner.tuning.prepared import Prepared, TestSet, steps_in_time
+from tuner.utils.rounding import rows_have
 
 _FEWEST_ROWS = 10
 _MOST_CLASSES_NAMED = 5
@@ -123,7 +124,7 @@ def _targets(prepared: Prepared, cells: pd.Series) -> Values:
         shown = unknown.unique()[:_MOST_CLASSES_NAMED]
         named = (f"{each:g}" if isinstance(each, float) else repr(each[:60]) for each in shown)
         raise InputError(
-            f"{len(unknown)} rows have a {cells.name!r} that no training row has, so no model can "
+            f"{rows_have(len(unknown))} a {cells.name!r} that no training row has, so no model can "
             f"predict it: {', '.join(named)}. Correct or remove them, or train on some such rows."
         )
     return codes

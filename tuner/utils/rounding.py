@@ -44,16 +44,31 @@ def rounded(value: object) -> str:
 
 def setting(value: object) -> str:
     """Format a parameter's value, with floats rounded and None as "None"."""
-    return "None" if value is None else rounded(value)
+    return _as_float(rounded(value)) if isinstance(value, float) else str(value)
 
 
 def exact_setting(value: object) -> str:
     """Format a parameter's value with enough digits to fit the same model again."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return _as_float(f"{value:.12g}") if isinstance(value, float) else str(value)
+
+
+def _as_float(digits: str) -> str:
+    """Keep a whole float a float. To scikit-learn, 1.0 is all the columns and 1 is one column."""
+    return f"{digits}.0" if digits.lstrip("-").isdigit() else digits
 
 
 def settings_line(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={setting(value)}" for name, value in params.items())
+
+
+def rows_have(count: int) -> str:
+    """Return the start of a sentence about so many rows: "1 row has" or "2 rows have"."""
+    return "1 row has" if count == 1 else f"{count} rows have"
+
+
+def rows_among(count: int, total: int) -> str:
+    """Return a count of rows with their total, such as "3 of 1,000 rows"."""
+    return "the only row" if total == 1 else f"{count:,} of {total:,} rows"
 
 
 def counted(count: int, thing: str) -> str:

@@ -10,6 +10,7 @@ from tuner.engine.arrays import Array
 from tuner.tables.columns.cells import Cells
 from tuner.tables.columns.texts import TextMatcher
 from tuner.tables.options import DecimalMark
+from tuner.utils.rounding import counted
 
 _CURRENCY = "[$€£¥₹₩₽]"
 _GAP = " '\N{RIGHT SINGLE QUOTATION MARK}"
@@ -64,7 +65,8 @@ class ExtremeValues:
     def notes(self, name: str, filled_rows: int) -> list[str]:
         notes = []
         if self.infinite:
-            notes.append(f"Column {name!r} has {self.infinite} infinite values, read as missing.")
+            infinite = counted(self.infinite, "infinite value")
+            notes.append(f"Column {name!r} has {infinite}, read as missing.")
         if 0 < self.huge < filled_rows:
             notes.append(
                 f"{self.first_huge} in column {name!r}, which dwarfs its other values. If it means "

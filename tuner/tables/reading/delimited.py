@@ -17,6 +17,7 @@ import pyarrow.csv
 from tuner.errors import InputError
 from tuner.tables.columns.texts import TEXT
 from tuner.tables.reading.grid import SAMPLE_ROWS, Grid, NumberedRow, Source, filled, find_header
+from tuner.utils.rounding import counted
 
 _SEPARATORS = "\t;|,"  # commas last: they lose a tie, because they also occur inside numbers
 _SAMPLE_CHARACTERS = 4_000_000
@@ -154,7 +155,8 @@ class _DelimitedFile:
             if len(cells) < named or (len(cells) > width and filled(cells[width:])):
                 shown = separator.join(cells)[:60]
                 raise InputError(
-                    f"Line {line} has {len(cells)} cells, but the header has {named}: {shown!r}."
+                    f"Line {line} has {counted(len(cells), 'cell')}, but the header has {named}: "
+                    f"{shown!r}."
                 )
             yield line, cells[:width]
 

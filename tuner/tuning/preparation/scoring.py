@@ -15,6 +15,7 @@ from tuner.models.rows import Rows
 from tuner.models.sampling import subsample
 from tuner.models.scorers import Scorer
 from tuner.models.tasks import Classification, Task
+from tuner.utils.rounding import counted
 
 Costs = Mapping[str, Mapping[str, float]]
 
@@ -95,7 +96,8 @@ def check_metric(metric: Metric, task: Task, rows: Rows) -> None:
         )
     if metric.loss.name == "relative" and (zeros := (rows.y == 0).sum()):
         raise InputError(
-            f"The metric {name!r} divides by the target, which is 0 in {zeros} rows. Try 'mae'."
+            f"The metric {name!r} divides by the target, which is 0 in "
+            f"{counted(zeros, 'row')}. Try 'mae'."
         )
     try:
         metric.merit(rows, Predictions.guess(rows.y, task.n_classes, len(rows)))

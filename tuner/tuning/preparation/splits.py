@@ -15,6 +15,7 @@ from tuner.engine.arrays import Array, Indices, Mask, Split, Values
 from tuner.errors import InputError
 from tuner.models.sampling import at_most
 from tuner.tuning.scores import Doubt
+from tuner.utils.rounding import rows_have
 
 HELD_OUT, UNSEARCHED, UNUSED = -1, -2, -3
 
@@ -165,7 +166,7 @@ def groups_of(values: pd.Series) -> Indices:
 def complete_times(times: pd.Series, name: str) -> Values:
     """Return the values of a time column, which may have no gaps."""
     if missing := times.isna().sum():
-        raise InputError(f"{missing} rows have no {name!r}, so they have no place in time.")
+        raise InputError(f"{rows_have(missing)} no {name!r}, and so no place in time.")
     return times.to_numpy()
 
 

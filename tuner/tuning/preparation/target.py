@@ -19,7 +19,7 @@ from tuner.tables.options import Kind
 from tuner.tables.table import Table
 from tuner.tables.warnings import JobWarning
 from tuner.tuning.settings import DEFAULT_FOLDS, TuneSettings
-from tuner.utils.rounding import counted
+from tuner.utils.rounding import counted, rows_have
 
 _MOST_NUMBERED_CLASSES = 10
 _DOUBTFUL_COUNTS = range(5, 31)
@@ -65,7 +65,8 @@ def usable_rows(
             with blaming(option):
                 check(frame[name], table.kinds[name])
             if zeros := (frame[name] == 0).sum():
-                message = f"{zeros} rows have a {name!r} of 0 and were left out."
+                were = "was" if zeros == 1 else "were"
+                message = f"{rows_have(zeros)} a {name!r} of 0 and {were} left out."
                 code = "zero_weight" if option == "weight" else "zero_exposure"
                 warnings.append(JobWarning(code=code, message=message, columns=[name]))
     return labelled_rows(table, target, weight, exposure), warnings

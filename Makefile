@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN = .venv/bin
 LOWEST = .venv/lowest
 NEWEST = .venv/newest
+FIREFOX = .venv/firefox
+FURTHER_BROWSER_TESTS = tests/api/browser/test_state.py
 QUICK_TESTS = tests/engine tests/swarm tests/optimize/test_hybrid.py tests/pruning tests/tables tests/models tests/search \
 	tests/plots tests/released tests/tuning/test_prepare.py \
 	tests/cli/test_results.py tests/api/test_studies.py tests/api/test_jobs.py \
@@ -12,14 +14,22 @@ DEPRECATIONS_AS_ERRORS = error::DeprecationWarning,error::FutureWarning,ignore:T
 # Without cached bytecode, each of the tests' many processes would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-benchmarks test-lowest test-newest lint
+.PHONY: demo test test-browsers test-benchmarks test-lowest test-newest lint
 
 demo: .venv/installed
 	$(BIN)/tuner tune examples/penguins.csv --target species --seed 0
 
 # Many tests wait for a server or a time limit, so it takes three processes to keep two cores busy.
 test: .venv/installed-for-development
-	$(BIN)/pytest --numprocesses 3 --ignore tests/benchmarks
+	$(BIN)/pytest --numprocesses 3 --ignore tests/benchmarks --ignore $(FURTHER_BROWSER_TESTS)
+
+# `make test` has time for the main paths in Chromium on SQLite. These are the rest.
+test-browsers: .venv/installed-for-development $(FIREFOX)/installed
+	$(BIN)/pytest $(FURTHER_BROWSER_TESTS)
+	TEST_DATABASE=postgres $(BIN)/pytest $(FURTHER_BROWSER_TESTS)
+	TEST_BROWSER=firefox PYTHONPATH=$(FIREFOX) $(BIN)/pytest $(FURTHER_BROWSER_TESTS)
+	TEST_BROWSER=firefox PYTHONPATH=$(FIREFOX) TEST_DATABASE=postgres \
+		$(BIN)/pytest --numprocesses 2 tests/api/browser
 
 # These check that each benchmark script still runs, and not the product.
 test-benchmarks: .venv/installed-for-development
@@ -50,6 +60,12 @@ $(BIN)/pip:
 .venv/installed-for-development: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
 	touch $@ .venv/installed
+
+# From 1.65 on, Playwright opens each page with a BiDi command that Firefox ESR 153 does not know.
+$(FIREFOX)/installed: Makefile | $(BIN)/pip
+	rm -rf $(FIREFOX)
+	$(BIN)/pip install --quiet --target $(FIREFOX) 'playwright==1.64.*'
+	touch $@
 
 # Each floor in pyproject.toml becomes the one version allowed.
 $(LOWEST)/installed: pyproject.toml | $(BIN)/pip

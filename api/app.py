@@ -26,7 +26,7 @@ from tuner.store.credentials import Access
 from tuner.store.database import Database
 
 from . import datasets, jobs, keys, models, monitoring, rendering, studies, uploads
-from .dashboard import job, lists, login, new_run
+from .dashboard import compare, job, job_model, lists, login, new_run, questions
 from .parameters import AppState
 from .problems import DOCUMENTED, BodyLimit, handle_errors
 from .rendering import warm_up
@@ -68,7 +68,7 @@ def create_app(
             routes.router, prefix="/api/v1", dependencies=checks, max_body_size=largest
         )
     app.include_router(monitoring.router)
-    for pages in (lists, new_run, job, login, rendering):
+    for pages in (lists, compare, new_run, job, job_model, questions, login, rendering):
         app.include_router(pages.router, include_in_schema=False)
     return app
 

@@ -59,7 +59,7 @@ def refuse(
 ) -> Response:
     """Return a refusal as a page to a person who is browsing, and as JSON to anyone else."""
     if is_browsing(request):
-        return page(request, "problem.html", status, detail=detail)
+        return page(request, "problem.html", status, detail=in_page_terms(detail))
     return problem(status, detail, {"Retry-After": "2"} if status == 503 else headers, field)
 
 

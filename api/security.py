@@ -30,8 +30,8 @@ COOKIE = "tuner_session"
 READS = ("GET", "HEAD", "OPTIONS")
 
 _OPEN = ("/healthz", "/login", "/logout")
-_PREDICT = re.compile(r"/api/v1/(jobs|models)/[^/]+/predict")
-_DOWNLOAD = re.compile(r"(?:/api/v1)?(/jobs/\d+)/(?:model|code|report|trials\.csv).*")
+_PREDICT = re.compile(r"(/api/v1)?/(jobs|models)/[^/]+/predict")
+_DOWNLOAD = re.compile(r"(?:/api/v1)?(/jobs/\d+)/(?:model|code|report|trials\.csv|held-out\.csv).*")
 
 
 def is_loopback(host: str) -> bool:

@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import httpx
 import numpy as np
@@ -37,11 +36,7 @@ def visit(url: str) -> tuple[float, float]:
 def update_bytes(url: str, db: str, trials: int) -> int:
     """What an open page fetches for its table and its first figure after one more trial."""
     study = Study(SPACE, db=db, name=f"{trials} trials")
-    seen: dict[str, Any] = {
-        "done": trials,
-        "state": "running",
-        "best": study.best.number if study.best else -1,
-    }
+    seen = httpx.get(f"{url}/news", params={"done": trials}).json()["seen"]
     trial = study.ask()
     assert trial
     study.tell(trial, objective(trial.params) - 100)

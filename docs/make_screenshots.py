@@ -23,11 +23,17 @@ def train(rate: float, decay: float):
         yield ceiling * (1 - 0.5 * math.exp(-epoch * rate**0.4))
 
 
-def shoot(page: Page, name: str, height: int) -> None:
-    page.set_viewport_size({"width": 1200, "height": height})
+def shoot(page: Page, name: str, down_to: str) -> None:
+    """Save the page from its top to the end of the first element that `down_to` selects."""
+    page.set_viewport_size({"width": 1200, "height": 800})
+    end = page.locator(down_to).first.evaluate(
+        "(it) => it.getBoundingClientRect().bottom + scrollY"
+    )
+    page.set_viewport_size({"width": 1200, "height": round(end) + 12})
     page.wait_for_function(
         """() => [...document.querySelectorAll(".plot")].every(
-            (plot) => plot.getBoundingClientRect().top > innerHeight || plot.children.length)"""
+            (plot) => !plot.offsetParent || plot.getBoundingClientRect().top > innerHeight
+                || plot.children.length)"""
     )
     page.screenshot(path=IMAGES / f"{name}.png")
 
@@ -43,13 +49,13 @@ def take_all(url: str) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(base_url=url)
         page.goto(f"/jobs/{job['id']}")
-        shoot(page, "dashboard", 1652)
+        shoot(page, "dashboard", "#model .columns")
         page.goto(f"/jobs/{study.id}")
-        shoot(page, "study", 915)
+        shoot(page, "study", "[data-group=curves]")
         page.goto(f"/new/{dataset}")
         page.locator("[name=target]").select_option("sex")
         page.get_by_text("This is classification").wait_for()
-        shoot(page, "new-run", 920)
+        shoot(page, "new-run", ".card:has(#columns)")
 
 
 def main() -> None:

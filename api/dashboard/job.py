@@ -1,8 +1,9 @@
 """One run's page, and what it asks for while it is open."""
 
+import math
 import zlib
 from collections.abc import Callable
-from importlib.util import find_spec
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,18 +13,18 @@ from markupsafe import Markup
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import NotFoundError
-from tuner.jobs.pages import model_figures, training_figures
-from tuner.jobs.results import stored_errors
+from tuner.jobs.pages import figure_groups, front_numbers, why_no_result
 from tuner.jobs.service import Service
-from tuner.jobs.views import JobView, job_diagnosis
+from tuner.jobs.views import JobView, job_diagnosis, job_views
 from tuner.plots import figures
 from tuner.plots.plotted_run import Run
+from tuner.store.jobs import existing_jobs, get_job
+from tuner.store.releases import outdated_names
 from tuner.store.trials import list_trials
-from tuner.swarm.diagnosis import Finding
-from tuner.tuning.mistakes import Errors
 
-from ..parameters import CallersService, State
+from ..parameters import AppState, CallersService, State
 from ..rendering import macros, page
+from .job_model import model_part
 from .table_view import TableView, View
 
 router = APIRouter(prefix="/jobs/{job}")
@@ -32,7 +33,7 @@ _TRIALS_ON_A_PAGE = 25
 _KEYS: dict[str, Callable[[Trial], float | str | None]] = {
     "number": lambda trial: trial.number,
     "status": lambda trial: trial.state,
-    "score": lambda trial: trial.score,
+    "score": lambda trial: None if trial.violation else trial.score,
     "seconds": lambda trial: trial.seconds,
 }
 _GROWING = {"history": figures.history, "timeline": figures.timeline}
@@ -47,21 +48,32 @@ _WHOLE = {
 Count = Annotated[int, Query(ge=0)]
 
 
+@dataclass(frozen=True)
+class Part:
+    """A part of the page, which is sent again whenever what it is made from has changed."""
+
+    made_from: object
+    render: Callable[[], Markup]
+
+    @property
+    def version(self) -> str:
+        return str(zlib.crc32(ascii(self.made_from).encode()))
+
+
 @router.get("")
 def job_page(
     request: Request, service: CallersService, app: State, job: int, view: View
 ) -> Response:
-    found, run = service.job(job), app.runs.get(job)
+    found, run, parts = _current(service, app, job)
     return page(
         request,
         "job.html",
         job=found,
-        findings=_findings(service, job, run),
-        model=_of_the_model(service, found),
+        shown={name: part.render() for name, part in parts.items()},
         table=_table(found, run, view),
         parameters=list(run.scales),
-        more=training_figures(run),
-        seen=_seen(found, run),
+        groups=figure_groups(found, run),
+        seen=_seen(found, run, parts),
     )
 
 
@@ -71,29 +83,21 @@ def table(service: CallersService, app: State, job: int, view: View) -> Response
 
 
 @router.get("/news")
-def news(
-    service: CallersService,
-    app: State,
-    job: int,
-    done: Count,
-    state: str,
-    best: int,
-    rest: str = "",
-) -> Json:
-    """Return the parts of the page that differ from what the caller has seen."""
-    found, run, parts = service.job(job), app.runs.get(job), macros("job_parts.html")
-    now, changed = _seen(found, run), {}
-    if now != {"done": done, "state": state, "best": best, "rest": rest}:
-        changed["progress"] = parts.progress(found)
-    has_ended_again = now["done"] != done and state not in ("queued", "running")
-    if (now["state"], now["rest"]) != (state, rest) or has_ended_again:
-        changed["actions"] = parts.actions(found, service.caller)
-        changed["model"] = parts.model(found, _of_the_model(service, found), service.caller)
-    if "actions" in changed or now["best"] != best or (now["done"] and not done):
-        changed["result"] = parts.result(found, _findings(service, job, run))
-    rows = parts.rows(found, run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1], run.digits).strip()
-    more = training_figures(run) if rows else []
-    return {"since": done, "seen": now, "parts": changed, "rows": rows, "more": more}
+def news(request: Request, service: CallersService, app: State, job: int, done: Count) -> Json:
+    """Return the parts of the page that differ from those whose versions are in the query."""
+    found, run, parts = _current(service, app, job)
+    changed = {
+        name: part.render()
+        for name, part in parts.items()
+        if part.version != request.query_params.get(name)
+    }
+    newest = run.trials[done:][::-1][: _TRIALS_ON_A_PAGE + 1]
+    return {
+        "seen": _seen(found, run, parts),
+        "parts": changed,
+        "rows": macros("job_parts.html").rows(found, newest, run.digits).strip(),
+        "groups": figure_groups(found, run),
+    }
 
 
 @router.get("/figures/{name}")
@@ -145,44 +149,47 @@ def trial_page(request: Request, service: CallersService, job: int, number: int)
     return page(request, "trial.html", job=found, trial=trial, curves=curves)
 
 
-def _seen(job: JobView, run: Run) -> Json:
+def _current(service: Service, app: AppState, job_id: int) -> tuple[JobView, Run, dict[str, Part]]:
+    """Read a run, and return it with the parts of its page by their ids."""
+    stored = get_job(service.db, job_id)
+    [job], run = job_views(service.db, [stored]), app.runs.get(job_id)
+    parts, done = macros("job_parts.html"), len(run.trials)
+    progress, actions = parts.progress(job), parts.actions(job, service.caller)
+    # Diagnosing takes long, so a run that goes on is diagnosed as it grows by a tenth.
+    growth = int(math.log1p(done) / math.log(1.1)) if job.state == "running" else done
+    settled = job.model_dump_json(exclude={"trials_done", "seconds", "place", "learned_from"})
+    outdated = outdated_names(service.db) & {*job.published_as} if job.published_as else set()
+
+    earlier = [each.id for each in job.learned_from if each.id is not None]
+    learned = parts.learned_from(job, [each.id for each in existing_jobs(service.db, earlier)])
+
+    def result() -> Markup:
+        findings = job_diagnosis(service.db, job_id, run.trials).findings
+        return Markup(parts.result(job, findings, why_no_result(run), service.caller))
+
+    by_id = {
+        "progress": Part(progress, lambda: progress),
+        "actions": Part(actions, lambda: actions),
+        "learned": Part(learned, lambda: learned),
+        "result": Part([settled, growth], result),
+        "model": Part(
+            [stored.model_version, job.model_trial, job.published_as, sorted(outdated)],
+            lambda: model_part(service, job),
+        ),
+    }
+    return job, run, by_id
+
+
+def _seen(job: JobView, run: Run, parts: dict[str, Part]) -> Json:
     """Summarise what the page shows, so that its next request can say what it has."""
-    rest = [each for each in (job.place, job.error, job.published_as) if each]
-    return {
-        "done": len(run.trials),
-        "state": job.state,
-        "best": job.best.number if job.best else -1,
-        "rest": str(zlib.crc32(ascii(rest).encode())) if rest else "",
-    }
-
-
-def _of_the_model(service: Service, job: JobView) -> Json:
-    errors = stored_errors(service.db, job.id) if job.verdict else None
-    return {
-        "figures": model_figures(job, errors),
-        "cuts": _effects(errors) if errors else None,
-        "has_mlflow": find_spec("mlflow") is not None,
-    }
-
-
-def _effects(errors: Errors) -> Json | None:
-    """Return the precision and recall at each place of the threshold's slider."""
-    if not (errors.cuts and errors.confusion):
-        return None
-    rows = sum(map(sum, errors.confusion.rows))
-    return {
-        "cuts": [(cut.threshold, cut.precision, cut.recall) for cut in errors.cuts],
-        "rows": rows,
-        "positives": rows * errors.cuts[0].precision,  # from 0 on, every row is called positive
-    }
-
-
-def _findings(service: Service, job: int, run: Run) -> list[Finding]:
-    return job_diagnosis(service.db, job, run.trials).findings
+    versions = {name: part.version for name, part in parts.items()}
+    return {"done": len(run.trials), "state": job.state, **versions}
 
 
 def _table(job: JobView, run: Run, view: TableView) -> Markup:
-    view = view.of(f"jobs/{job.id}", tuple(_KEYS))
+    is_minimised = run.plan.objectives.merit(1.0) < 0
+    rising = ("status", "score") if is_minimised else ("status",)
+    view = view.of(f"jobs/{job.id}", tuple(_KEYS), rising)
     key, is_descending = _KEYS[view.sort], view.descending
     # Those without a value come last, either way.
     ordered = sorted(
@@ -192,4 +199,5 @@ def _table(job: JobView, run: Run, view: TableView) -> Markup:
     )
     end = view.page * _TRIALS_ON_A_PAGE
     shown, has_more = ordered[end - _TRIALS_ON_A_PAGE : end], len(ordered) > end
-    return Markup(macros("job_parts.html").table(job, view, shown, has_more, run.digits))
+    table = macros("job_parts.html").table
+    return Markup(table(job, view, shown, has_more, run.digits, front_numbers(run)))

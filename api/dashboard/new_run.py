@@ -1,7 +1,6 @@
 """Starting a run: the upload, the settings, and what the checks find."""
 
 from fastapi import APIRouter, Depends, Request, Response
-from markupsafe import Markup
 
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
@@ -10,15 +9,21 @@ from tuner.jobs.service import Service
 from tuner.jobs.submit import TuneRequest, check_request
 from tuner.jobs.views import JobView
 from tuner.models.families import AUTO, installed_names
+from tuner.models.families.scikit_learn import estimators
+from tuner.models.metrics import COST, METRICS, WITH_A_PARAMETER, metric_named
+from tuner.models.scorers import plugin_names
+from tuner.models.tasks import Classification, Task
+from tuner.store.files import read_dataset
 from tuner.tables.options import ReadingOptions
 from tuner.tables.spelling import match_column
 from tuner.tuning.prepared import Prepared
 from tuner.utils.option_names import in_page_terms
 
-from ..parameters import Caller, CallersService, Db, page_of
+from ..parameters import Caller, CallersService, Db, RetrySafeService, page_of
 from ..rendering import macros, page
 
 _TABLES_OFFERED = 10
+_MOST_CLASSES_FOR_COSTS = 12
 
 
 async def _check_may_start(caller: Caller) -> None:
@@ -50,16 +55,39 @@ def settings_page(
     table, (earlier, before) = service.dataset(dataset), _earlier(service, from_job)
     names = [column.name for column in table.columns]
     known = [column.name for column in (before or table).columns]
+    new_columns = [name for name in names if before and not match_column(name, known)]
     return page(
         request,
         "new.html",
         dataset=table,
         names=names,
         models=[AUTO, *installed_names()],
+        estimators=list(estimators()),
+        parameters={
+            example.partition(":")[0]: (example.partition(":")[2], f"Give {meaning}.")
+            for example, meaning in WITH_A_PARAMETER.items()
+        },
+        tests=[each for each in service.datasets(limit=_TABLES_OFFERED) if each.id != dataset],
+        test_reading=table.reading.for_a_test_file().model_dump(exclude_defaults=True),
+        directions={
+            match_column(name, names): way
+            for way in ("increasing", "decreasing")
+            for name in getattr(earlier, way, [])
+        },
         earlier=earlier,
         target=match_column(earlier.target or "", names) if earlier else None,
-        new_columns={name for name in names if before and not match_column(name, known)},
+        new_columns=set(new_columns),
+        first_choices=[(name, "drop") for name in new_columns],
     )
+
+
+@router.post("/new/{dataset}/read-again")
+def read_again(service: RetrySafeService, dataset: int, reading: ReadingOptions) -> DatasetView:
+    """Store a table's file as a new table with other options, since runs may use the old one."""
+    table = service.dataset(dataset)
+    if reading == table.reading:
+        return table
+    return service.upload((table.name, read_dataset(service.db, dataset)), **reading.model_dump())
 
 
 @router.post("/checks")
@@ -70,18 +98,33 @@ def checks(db: Db, request: TuneRequest) -> Json:
     except (InputError, NotFoundError, ConflictError) as error:
         return {"detail": in_page_terms(str(error)), "field": error.field}
     prepared = checked.prepared
-    setup, metrics = prepared.setup, prepared.task.usual_metrics(prepared.rows)
-    plan = Markup(
-        "<p>This is {task}, because {task_reason}. It is scored by {metric} on {validation}.</p>"
-    ).format(**dict(setup))
+    setup, task = prepared.setup, prepared.task
+    usual = task.usual_metrics(prepared.rows)
     found = [warning for warning in prepared.warnings if warning.code != "reading"]
+    labels = task.labels.tolist() if isinstance(task, Classification) else []
+    classes = list(map(str, labels)) if len(labels) <= _MOST_CLASSES_FOR_COSTS else []
     return {
-        "html": plan + macros("run.html").warnings(found),
+        "html": macros("new_parts.html").plan(setup, prepared.plan, found),
         "used": setup.features,
         "findings": _findings(prepared),
-        "metrics": metrics,
-        "usual_metric": earlier.setup.metric if earlier else metrics[0],
+        "metrics": _metrics(task, usual, offers_costs=bool(classes)),
+        "usual_metric": earlier.setup.metric if earlier else usual[0],
+        "classes": classes,
+        "planned": {
+            "n_trials": prepared.plan.n_trials or "as the time allows",
+            "time_budget": prepared.plan.time_budget or "no limit",
+            "folds": setup.scored_folds or setup.folds,
+        },
     }
+
+
+def _metrics(task: Task, usual: list[str], offers_costs: bool) -> dict[str, list[str]]:
+    """Group the names of the metrics for a task. One that takes a number is named without it."""
+    names = [*WITH_A_PARAMETER, *(metric.name for metric in METRICS)]
+    suited = [n for n in names if (metric := metric_named(n)) and metric.task == task.name]
+    others = sorted(name.partition(":")[0] for name in suited)
+    first = [*(name.partition(":")[0] for name in usual), *[COST] * offers_costs]
+    return {"Usual": first, "Others": [n for n in [*others, *plugin_names()] if n not in first]}
 
 
 def _earlier(service: Service, job_id: int | None) -> tuple[JobView | None, DatasetView | None]:

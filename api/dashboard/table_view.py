@@ -16,12 +16,16 @@ class TableView:
     page: int
     path: str = ""
     filters: dict[str, str] = field(default_factory=dict)
+    rising: tuple[str, ...] = ()
+    """The keys that a first click sorts in ascending order."""
 
-    def of(self, path: str, sort_keys: tuple[str, ...], **filters: str) -> Self:
+    def of(
+        self, path: str, sort_keys: tuple[str, ...], rising: tuple[str, ...] = (), /, **filters: str
+    ) -> Self:
         """Fit the view to the page at `path`, whose default order is the first of `sort_keys`."""
         sort = self.sort if self.sort in sort_keys else sort_keys[0]
         given = {name: value for name, value in filters.items() if value}
-        return replace(self, sort=sort, path=path, filters=given)
+        return replace(self, sort=sort, path=path, filters=given, rising=rising)
 
     @property
     def is_newest_first(self) -> bool:
@@ -29,7 +33,7 @@ class TableView:
 
     def sorted_by(self, key: str) -> str:
         """Return the address of the first page in this order, reversed if it is the present one."""
-        descending = not self.descending if key == self.sort else key not in ("name", "status")
+        descending = not self.descending if key == self.sort else key not in self.rising
         return replace(self, sort=key, descending=descending).on_page(1)
 
     def on_page(self, page: int) -> str:

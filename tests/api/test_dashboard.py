@@ -38,16 +38,18 @@ def test_a_run_with_little_to_show_says_so(db, trials, score, words):
 
 
 def test_a_live_update_carries_only_what_is_new(sqlite):
-    study = drive(Study({"x": Float(0, 1)}, n_trials=40, db=sqlite), lambda x: -abs(x - 0.5))
+    study = drive(Study({"x": Float(0, 1)}, n_trials=41, db=sqlite), lambda x: -abs(x - 0.5))
     study.extend(10)
-    study.tell(study.ask(), -1)
     http = TestClient(create_app(Database(sqlite)), "http://127.0.0.1")
-    seen = {"done": 40, "state": "running", "best": 0}
+    seen = http.get("/jobs/1/news?done=41").json()["seen"]
+    study.tell(study.ask(), -1)  # too little growth for a new diagnosis
     news = http.get("/jobs/1/news", params=seen).json()
     assert (list(news["parts"]), news["rows"].count("<tr ")) == (["progress"], 1)
     assert http.get("/jobs/1/news", params=news["seen"]).json()["parts"] == {}
-    traces = http.get("/jobs/1/figures/history?start=40").json()["figure"]["data"]
-    assert [trace["x"] for trace in traces] == [[], [41], [41]]
+    traces = http.get("/jobs/1/figures/history?start=41").json()["figure"]["data"]
+    assert [trace["x"] for trace in traces] == [[], [42], [42]]
+    study.extend(5)
+    assert "42 of 47" in http.get("/jobs/1/news", params=news["seen"]).json()["parts"]["progress"]
 
 
 def test_runs_can_be_searched_sorted_paged_and_compared(db):
@@ -67,7 +69,7 @@ def test_runs_can_be_searched_sorted_paged_and_compared(db):
 
     assert (len(names()), names(page=2)) == (20, ["01", "00"])
     assert names(sort="best")[:4] == ["01", "00", "02", "21"]
-    assert names(q="run 2", sort="name", descending=False) == ["20", "21"]
+    assert names(q="run 2", sort="name", descending=False) == ["01", "20", "21"]  # "01" has id 2
     assert names(q="R%1") == []
     assert "not comparable" in http.get("/compare?job=1&job=2").text
     assert "Select from 2" in http.get("/compare?job=1").text

@@ -76,3 +76,35 @@ def test_a_name_in_several_spaces_gets_one_scale():
     run = Run.of(drive(Study(spaces, n_trials=14, seed=0), lambda n, c: n))
     assert list(run.places["n"]) == pytest.approx([(t.params["n"] - 1) / 8 for t in run.trials])
     assert not any(map(math.isnan, run.places["c"]))
+
+
+def scored(scores, **options):
+    study = Study({"x": Float(0, 1)}, n_trials=len(scores), seed=0, **options)
+    for score in scores:
+        study.tell(study.ask(), score)
+    return study
+
+
+@pytest.mark.parametrize("scores", [[0.98], [0.9, -30], [0.9, 0.8, 0.7, -9, -9, -400]])
+def test_an_axis_of_scores_that_end_at_one_does_not_run_on_to_two(scores):
+    for axis in (draw(scored(scores)).layout.yaxis for draw in (plots.history, plots.timeline)):
+        assert 1 < axis.autorangeoptions.clipmax < 1.05
+        assert axis.range is None or max(scores) < axis.range[1] < 1.05
+    assert plots.history(scored([*scores, 1.5])).layout.yaxis.autorangeoptions.clipmax is None
+
+
+def axis_of_curves(*curves):
+    study = Study({"x": Float(0, 1)}, n_trials=len(curves), direction="minimize")
+    for curve in curves:
+        trial = study.ask()
+        for score in curve:
+            study.report(trial, score)
+        study.tell(trial, curve[-1])
+    return plots.curves(study).layout.yaxis
+
+
+def test_a_diverged_curve_does_not_flatten_the_good_ones():
+    linear = axis_of_curves([2, 1], [2, 1.2], [2, 247_000])
+    assert linear.range[0] < 1 < 2 < linear.range[1] <= 3
+    assert axis_of_curves([15, 1e-5], [15, 1e-3], [15, 247_000]).type == "log"
+    assert axis_of_curves([2, 1], [2, 1.2]).range is None

@@ -14,6 +14,7 @@ from tuner.plots.plotted_run import Run
 from tuner.store.database import Database
 from tuner.store.jobs import get_job
 from tuner.store.trials import list_trials
+from tuner.study.loop import commonest_failure
 from tuner.tuning.mistakes import Errors
 from tuner.utils import rounding
 from tuner.utils.option_names import in_page_terms
@@ -61,14 +62,31 @@ def templates(*more: jinja2.BaseLoader) -> jinja2.Environment:
         "setting": rounding.exact_setting,
         "settings_line": rounding.settings_line,
         "in_page_terms": in_page_terms,
+        "name": lambda job: job.name.strip() or f"Run {job.id}",
     }
     return environment
 
 
-def training_figures(run: Run) -> list[str]:
-    """Name the figures of fronts and learning curves that this run has data for."""
-    has_curves = bool(run.plan.max_steps) or any(trial.curve for trial in run.trials)
-    return ["front"] * (len(run.all_objectives) > 1) + ["curves"] * has_curves
+def figure_groups(job: JobView, run: Run) -> list[str]:
+    """Name the groups of figures that have something to show: front, curves and scores."""
+    expects_curves = bool(run.plan.max_steps) and job.state == "running"
+    has_data = {
+        "front": len(run.all_objectives) > 1 and bool(run.records),
+        "curves": expects_curves or any(trial.curve for trial in run.trials),
+        "scores": bool(run.records),
+    }
+    return [name for name, has in has_data.items() if has]
+
+
+def front_numbers(run: Run) -> set[int]:
+    """Return the numbers of the trials on the front, if the run has several objectives."""
+    return {trial.number for trial in run.front} if len(run.all_objectives) > 1 else set()
+
+
+def why_no_result(run: Run) -> str | None:
+    """Name the commonest cause of failure, if trials have failed and none has given a result."""
+    has_only_failures = not run.records and any(trial.error for trial in run.trials)
+    return commonest_failure(run.trials) if has_only_failures else None
 
 
 def model_figures(job: JobView, errors: Errors | None) -> dict[str, Json]:
@@ -90,8 +108,9 @@ def report(db: Database, job_id: int) -> str:
         "spread": figures.spread(run),
         **{f"parameter-{index}": figures.parameter(run, name) for index, name in enumerate(names)},
     }
-    drawn |= {name: getattr(figures, name)(run) for name in training_figures(run)}
     job = job_view(db, job_id)
+    groups = figure_groups(job, run)
+    drawn |= {name: getattr(figures, name)(run) for name in groups if name != "scores"}
     best_first = sorted(zip(run.merits, run.trials, strict=True), key=lambda pair: -pair[0])
     scripts = [source.read_text(encoding="utf-8") for source in (PLOTLY, ASSETS / "figures.js")]
     return (
@@ -102,7 +121,9 @@ def report(db: Database, job_id: int) -> str:
             of_the_model=model_figures(job, stored_errors(db, job_id)),
             findings=job_diagnosis(db, job_id).findings,
             parameters=names,
-            more=training_figures(run),
+            groups=groups,
+            front=front_numbers(run),
+            failure=why_no_result(run),
             figures=drawn,
             trials=[trial for _, trial in best_first[:_MOST_REPORTED_TRIALS]],
             digits=run.digits,

@@ -15,6 +15,7 @@ from tuner.engine.arrays import Array, Indices
 from tuner.engine.trial import Trial
 from tuner.engine.values import Json
 from tuner.errors import InputError
+from tuner.plots.axes import curves_axis, score_axis, within_bounds
 from tuner.plots.plotted_run import Run
 from tuner.plots.style import (
     BLUE,
@@ -54,7 +55,7 @@ def history(run: Run, start: int = 0) -> Figure:
         return message(_NOTHING_YET)
     ended = _trial_counts(run)
     traces = [*_dots(run, ended, start), _best_line(run, ended, start)]
-    return figure(traces, titled("trials ended"), _score_axis(run))
+    return figure(traces, titled("trials ended"), score_axis(run))
 
 
 def timeline(run: Run, start: int = 0) -> Figure:
@@ -63,9 +64,8 @@ def timeline(run: Run, start: int = 0) -> Figure:
         return message(_NOTHING_YET)
     seconds = np.array([trial.elapsed or 0 for trial in run.trials])
     axis = titled("seconds") | {"rangemode": "tozero"}
-    return figure(
-        [_best_line(run, seconds, start)], axis, titled(escaped(run.metric, 40)), showlegend=True
-    )
+    up = titled(escaped(run.metric, 40)) | within_bounds(run.scores[run.records])
+    return figure([_best_line(run, seconds, start)], axis, up, showlegend=True)
 
 
 def parameter(run: Run, name: str, start: int = 0) -> Figure:
@@ -73,7 +73,7 @@ def parameter(run: Run, name: str, start: int = 0) -> Figure:
     axis = run.scale(name).axis(name)
     if not run.records:
         return message(_NOTHING_YET)
-    return figure(_dots(run, run.places[name], start), axis, _score_axis(run), showlegend=False)
+    return figure(_dots(run, run.places[name], start), axis, score_axis(run), showlegend=False)
 
 
 def importance(run: Run) -> Figure:
@@ -192,7 +192,9 @@ def comparison(runs: Sequence[tuple[str, Run]]) -> Figure:
     if not traces:
         return message(_NOTHING_YET)
     metrics = ", ".join(dict.fromkeys(run.metric for _, run in runs))
-    return figure(traces, titled("trials ended"), titled(escaped(metrics, 40)), showlegend=True)
+    scores = np.concatenate([run.scores[run.records] for _, run in runs])
+    up = titled(escaped(metrics, 40)) | within_bounds(scores)
+    return figure(traces, titled("trials ended"), up, showlegend=True)
 
 
 def _trial_counts(run: Run) -> Array:
@@ -230,21 +232,6 @@ def _best_line(run: Run, x: Array, start: int) -> Json:
     }
 
 
-def _score_axis(run: Run) -> Json:
-    """Return an axis that hides the worst outliers, which a double click shows again."""
-    merits = run.plan.objectives.merit(run.scores[np.isfinite(run.scores)])
-    best, usual = float(merits.max()), float(np.quantile(merits, 0.25))
-    floor = usual - 2 * (best - usual)
-    axis = titled(escaped(run.metric, 40))
-    if not merits.min() < floor < best or not math.isfinite(floor):
-        return axis
-    return axis | {
-        "range": sorted(
-            run.plan.objectives.score(end) for end in (floor, best + (best - floor) / 15)
-        )
-    }
-
-
 def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
     """Draw the learning curves of the best trial, the latest others and any still `running`."""
     best = [run.trials[row] for row in run.records[-1:]]
@@ -258,7 +245,9 @@ def curves(run: Run, running: Sequence[Trial] = ()) -> Figure:
     ]
     if running := [trial for trial in running if trial.curve][:_MOST_CURVES]:
         traces.append(_lines("running", running, GREEN, 2, 1))
-    return figure(traces, titled("step"), titled(escaped(run.metric, 40)), showlegend=True)
+    return figure(
+        traces, titled("step"), curves_axis(run, [*best, *others, *running]), showlegend=True
+    )
 
 
 def curve_of(trial: Trial, metric: str) -> Figure:

@@ -32,7 +32,7 @@ def columns(importance: Sequence[ColumnImportance]) -> Figure:
         "color": GREY,
     }
     names, losses = [each.column for each in top], to_digits((each.loss for each in top), 4)
-    return bars(names, losses, titled("score lost when shuffled"), "%{x}", error_x=ends)
+    return bars(names, losses, titled("loss when shuffled"), "%{x}", error_x=ends)
 
 
 def confusion(errors: Errors) -> Figure:

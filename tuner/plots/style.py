@@ -11,7 +11,7 @@ import numpy as np
 from tuner.engine.arrays import Array
 from tuner.engine.dimensions import Categorical, Dimension, Float, Int
 from tuner.engine.values import Json, identity, plain
-from tuner.utils.rounding import setting
+from tuner.utils.rounding import rounded
 
 Figure = Json
 
@@ -92,7 +92,7 @@ def to_digits(values: Iterable[float], digits: int = 7) -> list[float | None]:
 
 def escaped(value: object, longest: int = _LONGEST_LABEL) -> str:
     """Return a user's value as a short label, escaped because Plotly would render tags in it."""
-    shown = setting(plain(value))
+    shown = "None" if value is None else rounded(plain(value))
     return html.escape(shown if len(shown) <= longest else f"{shown[: longest - 1]}…", quote=False)
 
 

@@ -1,5 +1,5 @@
-// Browsers may keep a page in memory for the Back button, even if told not to store it. Its reader
-// may have logged out since, so such a page is hidden and asked for again.
+// Browsers may keep a page in memory for the Back button, even if told not to store it. The service
+// has moved on since, and the reader may have logged out, so such a page is asked for again.
 "use strict";
 
 addEventListener("pageshow", ({ persisted }) => {

@@ -1,4 +1,9 @@
 // Draws the figures that came with the page.
 "use strict";
 
-for (const plot of document.querySelectorAll("[data-drawn]")) draw(plot, JSON.parse(plot.dataset.drawn));
+function drawNew() {
+  for (const plot of document.querySelectorAll("[data-drawn]")) if (!plot.figure) draw(plot, JSON.parse(plot.dataset.drawn));
+}
+
+document.addEventListener("refreshed", drawNew);
+drawNew();

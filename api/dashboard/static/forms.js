@@ -12,7 +12,7 @@ async function reach(url, options) {
   }
   const isDown = !reply || [502, 503, 504].includes(reply.status);
   document.getElementById("offline").hidden = !isDown;
-  if (reply?.status === 401) location.reload(); // which leads to the login page
+  if (reply?.status === 401 && !("stays" in document.body.dataset)) location.reload(); // which leads to the login page
   return isDown ? null : reply;
 }
 
@@ -22,32 +22,36 @@ function valueOf(field) {
   return "json" in field.dataset ? JSON.parse(field.value) : (field.files?.[0] ?? field.value);
 }
 
+// By a form's id: a function that gives further values to send, and one that says whether to send.
+const [additions, beforeSending] = [{}, {}];
+
 // A field goes into the address where that has its {name}, or where it has data-in-query.
-// One with data-list adds its value to the list of that name.
-function requestOf(form, address) {
+function requestOf(form, address, agreed = {}) {
   const [values, query] = [{}, []];
   for (const field of form.elements) {
-    if (field.dataset.list && !field.disabled) (values[field.dataset.list] ??= []).push(field.value);
     if (!field.name || (field.value === "" && !field.querySelector("[data-is-sent]:checked"))) continue;
     if (address.includes(`{${field.name}}`)) address = address.replace(`{${field.name}}`, encodeURIComponent(field.value));
     else if ("inQuery" in field.dataset) query.push(`&${field.name}=${encodeURIComponent(field.value)}`);
     else values[field.name] = valueOf(field);
   }
+  Object.assign(values, additions[form.id]?.(), agreed);
   const url = address + query.join("");
-  if (!form.querySelector("[type=file]")) return { url, body: JSON.stringify(values), headers: { "Content-Type": "application/json" } };
+  if (!form.querySelector("[type=file][name]")) return { url, body: JSON.stringify(values), headers: { "Content-Type": "application/json" } };
   const body = new FormData();
   for (const [name, value] of Object.entries(values)) for (const each of [value].flat()) body.append(name, each);
   return { url, body, headers: {} };
 }
 
-// A browser will not send a file that has changed on disk since it was chosen.
-async function isReadable(file) {
+// Chromium will not read a file that has changed on disk since it was chosen. Firefox reads it,
+// but sends it with its old size, which cuts the request short or leaves it hanging.
+async function isUnchanged(file) {
+  let size = 0;
   try {
-    await file.stream().getReader().read();
-    return true;
+    await file.stream().pipeTo(new WritableStream({ write: (chunk) => void (size += chunk.length) }));
   } catch {
     return false;
   }
+  return size === file.size;
 }
 
 // The API says "n_trials: Input should be greater than 0." Beside its field, that needs no name.
@@ -66,7 +70,7 @@ function inPlainWords(message, name) {
 }
 
 function clearRefusal(form) {
-  form.querySelector(".error")?.remove();
+  form.querySelector(".error[role]")?.remove();
   form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
 }
 
@@ -88,6 +92,7 @@ function showRefusal(form, { detail, field: name }) {
 
 // A proxy's refusal is a page of its own.
 async function refusalIn(reply) {
+  if (!reply) return { detail: "The service cannot be reached. Try again in a moment.", field: "" };
   const fallback = reply.status === 413 ? "The file is larger than the service accepts." : `The service answered ${reply.status}.`;
   return reply.json().catch(() => ({ detail: fallback }));
 }
@@ -110,25 +115,23 @@ const retryKeys = new WeakMap();
 document.addEventListener("input", ({ target }) => target.form && retryKeys.delete(target.form));
 
 // Gives whether the page is about to be left.
-async function send(form) {
+async function send(form, agreed) {
   // Not form.dataset, which a field of that name would hide.
   const [call, then, fileName] = ["call", "then", "save"].map((key) => form.getAttribute(`data-${key}`));
-  const chooser = form.querySelector("[type=file]");
-  if (chooser && !(await isReadable(chooser.files[0]))) {
+  const chooser = form.querySelector("[type=file][name]");
+  if (chooser && !(await isUnchanged(chooser.files[0]))) {
     chooser.value = "";
     showRefusal(form, { detail: "The file has changed since you chose it. Choose it again." }).focus();
     return false;
   }
   const [method, address] = call.split(" ");
-  const { url, body, headers } = requestOf(form, address);
+  const { url, body, headers } = requestOf(form, address, agreed);
   if (!retryKeys.has(form)) retryKeys.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const reply = await reach(url, { method, body, headers: { ...headers, "Idempotency-Key": retryKeys.get(form) } });
   clearRefusal(form);
   form.querySelector(":scope > .warnings[role]")?.remove();
   if (reply) retryKeys.delete(form);
-  if (!reply) {
-    showRefusal(form, { detail: "The service cannot be reached. Try again in a moment.", field: "" });
-  } else if (!reply.ok) {
+  if (!reply?.ok) {
     showRefusal(form, await refusalIn(reply))?.focus();
   } else if (fileName) {
     save(await reply.blob(), fileName);
@@ -148,8 +151,20 @@ async function send(form) {
   return false;
 }
 
-// By a form's id, a function that gives the question to ask before it is sent, if any.
-const questions = {};
+// Asks the form's data-confirm, or the question that the server gives now at its data-ask.
+// Gives the values that go with a yes, or null.
+async function agreement(form) {
+  let question = { text: form.getAttribute("data-confirm"), values: {} };
+  if (form.hasAttribute("data-ask")) {
+    const reply = await reach(requestOf(form, form.getAttribute("data-ask")).url);
+    question = await refusalIn(reply);
+    if (!reply?.ok) {
+      showRefusal(form, question);
+      return null;
+    }
+  }
+  return !question.text || confirm(question.text) ? question.values : null;
+}
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -160,8 +175,8 @@ document.addEventListener("submit", async (event) => {
   let isLeaving = false;
   button.disabled = true;
   try {
-    const question = form.getAttribute("data-confirm") ?? (await questions[form.id]?.(form));
-    if (!question || confirm(question)) isLeaving = await send(form);
+    const agreed = (await beforeSending[form.id]?.()) !== false && (await agreement(form));
+    if (agreed) isLeaving = await send(form, agreed);
   } finally {
     button.disabled = isLeaving; // or a second click could come before the next page does
   }
@@ -172,13 +187,11 @@ document.addEventListener(
   "invalid",
   (event) => {
     const field = event.target;
-    if (!field.form.hasAttribute("data-call")) return;
+    if (!field.form?.hasAttribute("data-call")) return;
     event.preventDefault();
     const { stepMismatch, patternMismatch } = field.validity;
     const detail = stepMismatch ? "Enter a whole number." : patternMismatch ? field.title : field.validationMessage;
-    showRefusal(field.form, { detail, field: field.name })?.focus();
+    showRefusal(field.form, { detail, field: field.name || field.id })?.focus();
   },
   true,
 );
-
-addEventListener("pageshow", () => document.querySelectorAll("[data-call] button").forEach((button) => (button.disabled = false)));

@@ -6,69 +6,63 @@ const ROWS = 25;
 // The table may have been fetched after these trials ended, and so have them already.
 async function addRows(html) {
   const body = document.querySelector("[data-follows]");
-  if (!body) return;
+  if (!body) return showTrials(); // they may belong anywhere, or have changed the front
   body.insertAdjacentHTML("afterbegin", html);
   const byNumber = new Map([...body.rows].map((row) => [Number(row.dataset.trial), row]));
   const newest = [...byNumber].sort(([a], [b]) => b - a).map(([, row]) => row);
   body.replaceChildren(...newest.slice(0, ROWS));
-  if (newest.length > ROWS && !document.querySelector("#trials nav")) await showTrials("");
+  if (newest.length > ROWS && !document.querySelector("#trials nav")) await showTrials();
 }
 
 // What was typed or chosen in the part's forms stays.
 function replace(part, html) {
-  const typed = [...part.querySelectorAll("form[id] [name]")].map((field) => [field.form.id, field]);
-  part.innerHTML = html;
-  for (const [id, old] of typed) {
-    const field = document.getElementById(id)?.elements.namedItem(old.name);
-    if (field?.type === "file") field.files = old.files;
-    else if (field) field.value = old.value;
-  }
+  const files = part.querySelector("[type=file]")?.files;
+  part.innerHTML = html; // escaped by the server's templates
+  restoreDrafts(part);
+  if (files?.length) part.querySelector("[type=file]").files = files;
+  if (part.id === "model") startModel();
 }
 
-questions.publish = async (form) => {
-  const reply = await reach("api/v1/models");
-  const taken = reply?.ok && (await reply.json()).items.find(({ name }) => name === form.elements.name.value);
-  form.elements.expected_release.value = taken ? taken.release : 0; // only what was agreed to is replaced
-  return taken && `Programs that call “${taken.name}” now get the model of run ${taken.job}. Replace it?`;
-};
+function startModel() {
+  startThreshold();
+  showSlices();
+}
 
 async function follow() {
-  const reply = await reach(`${base}/news?${new URLSearchParams(seen)}`);
+  const asked = seen;
+  const reply = await reach(`${base}/news?${new URLSearchParams(asked)}`);
   if (reply?.status === 404) location.reload(); // it was deleted
   if (!reply?.ok) return;
   const news = await reply.json();
-  if (news.since !== seen.done) return; // another call has brought this news
-  if (news.more.some((name) => !document.querySelector(`[data-figure=${name}]`))) location.reload(); // its first curve
+  if (asked !== seen) return; // another call has brought this news
   seen = news.seen;
-  // All HTML here was escaped by the server's templates.
   for (const [part, html] of Object.entries(news.parts)) replace(document.getElementById(part), html);
-  if ("model" in news.parts) startThreshold();
+  for (const group of document.querySelectorAll("[data-group]")) group.hidden = !news.groups.includes(group.dataset.group);
   if (news.rows) await addRows(news.rows);
-  if (seen.done) document.getElementById("figures").hidden = false;
   watchFigures();
   inView.forEach(update);
 }
 
-async function showTrials(query) {
+// The order and the page are those of the address.
+async function showTrials() {
+  const query = location.search;
   const reply = await reach(`${base}/table${query}`);
-  if (reply?.ok) document.getElementById("trials").innerHTML = await reply.text();
+  const html = reply?.ok && (await reply.text());
+  if (html && query === location.search) document.getElementById("trials").innerHTML = html;
 }
 
 document.getElementById("trials").addEventListener("click", async (event) => {
   const link = event.target.closest("a");
   if (!link?.search || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  history.replaceState(null, "", `${link.href}#trials`);
-  await showTrials(link.search);
+  history.replaceState(history.state, "", `${link.href}#trials`);
+  await showTrials();
   [...document.querySelectorAll("#trials a")].find((next) => next.textContent === link.textContent)?.focus();
 });
 
-document.addEventListener("changed", () => {
-  seen.rest = "changed"; // whatever the form did, the buttons are then drawn again
-  follow();
-});
+document.addEventListener("changed", follow);
 
-startThreshold();
+startModel();
 watchFigures();
 (async function keepFollowing() {
   try {

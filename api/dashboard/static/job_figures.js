@@ -10,6 +10,7 @@ function isStale(plot) {
   if (!plot.figure) return true;
   // Open trials report steps, which no count of finished trials shows.
   if (plot.isLive && seen.state === "running") return Date.now() - plot.loadedAt > LIVE_MILLISECONDS;
+  if (plot.isLive && plot.state !== seen.state) return true;
   if (plot.done >= seen.done) return false;
   // A figure that cannot be appended to is sent whole, so only once the run has grown by a tenth.
   return plot.grows || seen.state !== "running" || seen.done >= 1.1 * plot.done;
@@ -26,43 +27,27 @@ function appended(figure, news) {
   return { ...news, data };
 }
 
-// Plotly takes the smaller of two dots under the pointer, so it would pass over the best's star.
-function starUnder(plot, { points: [{ xaxis, yaxis }], event }) {
-  const curveNumber = plot.data.findIndex((trace) => trace.marker?.symbol === "star" && trace.x.length);
-  if (curveNumber < 0 || !event?.clientX) return null;
-  const { x, y, customdata, marker } = plot.data[curveNumber];
-  const area = plot.querySelector(".nsewdrag").getBoundingClientRect();
-  const distance = Math.hypot(area.left + xaxis.d2p(x[0]) - event.clientX, area.top + yaxis.d2p(y[0]) - event.clientY);
-  return distance <= marker.size / 2 ? { curveNumber, pointNumber: 0, customdata: customdata[0] } : null;
-}
-
-function openTrialsOnClick(plot) {
-  plot.removeAllListeners("plotly_click").removeAllListeners("plotly_hover");
-  plot.on("plotly_hover", (hover) => {
-    const star = starUnder(plot, hover);
-    if (star && hover.points[0].curveNumber !== star.curveNumber) Plotly.Fx.hover(plot, [star]);
-  });
-  plot.on("plotly_click", (click) => {
-    const number = (starUnder(plot, click) ?? click.points[0]).customdata;
-    if (number !== undefined) location.assign(`${base}/trials/${number}`);
-  });
-}
+// Plotly reports a click only on a point of its own choice, so the page listens for itself.
+document.addEventListener("click", (click) => {
+  const plot = click.target.closest?.(".plot");
+  const found = plot?.figure && click.target.matches(".nsewdrag") && trialAt(plot, click);
+  if (found) location.assign(`${base}/trials/${found.trial}`);
+});
 
 async function update(plot) {
   if (plot.dataset.drawn) return plot.figure || draw(plot, JSON.parse(plot.dataset.drawn));
   if (plot.isLoading || !isStale(plot)) return;
   const [name, index] = plot.dataset.figure.split("-");
   const start = plot.figure && plot.grows ? plot.done : 0;
-  const view = plot.dataset.view;
+  const [view, { state }] = [plot.dataset.view, seen];
   plot.isLoading = true;
   try {
     const reply = await reach(`${base}/figures/${name}?start=${start}&${index ? `x=${index}` : (view ?? "")}`);
     if (!reply?.ok || view !== plot.dataset.view) return;
     const { figure, done, grows, pair, is_live: isLive } = await reply.json();
-    Object.assign(plot, { done, grows, isLive, loadedAt: Date.now() });
+    Object.assign(plot, { done, grows, isLive, state, loadedAt: Date.now() });
     await draw(plot, start ? appended(plot.figure, figure) : figure);
     pair?.forEach((chosen, axis) => pickers[axis] && (pickers[axis].value = chosen));
-    openTrialsOnClick(plot);
   } finally {
     plot.isLoading = false;
   }

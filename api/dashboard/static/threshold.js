@@ -33,5 +33,6 @@ function startThreshold() {
     field.value = slider.value;
     field.oninput();
   };
+  slider.onchange = () => keepDraft(field.form);
   field.oninput();
 }

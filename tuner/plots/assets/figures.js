@@ -3,6 +3,7 @@
 
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: "autosize" };
 const FRAME_MILLISECONDS = 500;
+const REACH_PIXELS = 6;
 
 function draw(plot, figure) {
   const { color, fontFamily } = getComputedStyle(plot);
@@ -13,7 +14,50 @@ function draw(plot, figure) {
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger scrolls
   plot.figure = figure;
   const data = figure.frames ? figure.frames[player.show(plot)].data : figure.data;
-  return Plotly.react(plot, structuredClone(data), structuredClone(layout), CONFIG);
+  const drawing = Plotly.react(plot, structuredClone(data), structuredClone(layout), CONFIG);
+  plot.removeAllListeners("plotly_beforehover");
+  if (data.some((trace) => trace.customdata)) plot.on("plotly_beforehover", (pointer) => hoverOverTrial(plot, pointer));
+  return drawing;
+}
+
+// Shows the tooltip of the trial that a click would open, in place of Plotly's choice.
+function hoverOverTrial(plot, pointer) {
+  const found = trialAt(plot, pointer);
+  if (found) Plotly.Fx.hover(plot, [{ curveNumber: found.curveNumber, pointNumber: found.pointNumber }]);
+  else Plotly.Fx.unhover(plot);
+  return false;
+}
+
+// Finds the trial under the pointer: the best's star, or else the nearest dot that covers it, or
+// else the top line that does, or else the nearest of all within reach. Plotly knows only a line's
+// corners, ignores which is on top, and lets a line that is no trial's hide a dot.
+function trialAt(plot, { clientX, clientY }) {
+  const { xaxis, yaxis } = plot._fullLayout;
+  const area = plot.querySelector(".nsewdrag").getBoundingClientRect();
+  let found = null;
+  const consider = (mark, rank) => {
+    if (rank <= (found?.rank ?? Infinity)) found = { ...mark, rank }; // of equals, the later is on top
+  };
+  plot.data.forEach(({ customdata, x, y, mode, marker, line, visible }, curveNumber) => {
+    if (!customdata || visible === "legendonly") return;
+    const offset = (i) => (x[i] == null || y[i] == null ? [NaN, NaN] : [area.left + xaxis.d2p(x[i]) - clientX, area.top + yaxis.d2p(y[i]) - clientY]);
+    const hasDots = mode.includes("markers");
+    const radius = hasDots ? (marker?.size ?? 6) / 2 : line.width / 2 + 1;
+    customdata.forEach((trial, index) => {
+      const [distance, along] = hasDots ? [Math.hypot(...offset(index)), 0] : distanceToSegment(offset(index), offset(index + 1));
+      const mark = { trial, curveNumber, pointNumber: index + Math.round(along) };
+      if (distance <= radius) consider(mark, marker?.symbol === "star" ? -1 : hasDots ? distance : 100);
+      else if (distance <= radius + REACH_PIXELS) consider(mark, 200 + distance);
+    });
+  });
+  return found;
+}
+
+// Gives the distance from the origin, and the share of the segment at which it is least.
+function distanceToSegment([x, y], [endX, endY]) {
+  const [dx, dy] = [endX - x || 0, endY - y || 0];
+  const along = Math.min(1, Math.max(0, -(x * dx + y * dy) / (dx * dx + dy * dy) || 0));
+  return [Math.hypot(x + along * dx, y + along * dy), along];
 }
 
 const player = {

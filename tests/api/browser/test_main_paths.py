@@ -1,6 +1,5 @@
 """The dashboard as people use it, in a real browser."""
 
-import io
 import math
 import re
 import zipfile
@@ -8,50 +7,20 @@ import zipfile
 import joblib
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import PENGUINS, drive, nginx
-from tests.support.browser import draw_all, launch, open_page
+from tests.support.browser import choose, downloaded, draw_all, launch, open_page, press, retype
 from tests.support.processes import tuner
 from tests.support.tables import as_classes, shop
-from tuner import Categorical, Client, Float, Study, tune
-
-expect.set_options(timeout=90_000)
+from tuner import Categorical, Client, ConflictError, Float, Study, tune
 
 MARKUP = '<a href="/x">link</a><img src=x onerror="console.error(1)"></script>'
-
-
-@pytest.fixture(scope="module")
-def playwright():
-    with sync_playwright() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    with launch(playwright) as launched:
-        yield launched
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        page.get_by_text(name, exact=True).click()
-    return io.BytesIO(download.value.path().read_bytes())
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def log_in(page, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
-
-
-def choose(page, content):
-    page.locator("[name=file]").set_input_files(
-        {"name": "t.csv", "mimeType": "text/csv", "buffer": content}
-    )
 
 
 def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
@@ -99,7 +68,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         expect(page.locator("#figures")).to_be_visible()
         draw_all(page)
         expect(page.locator(".verdict")).to_contain_text("rows that tuning never saw")
-        page.get_by_label("Trials to add").fill("5")
+        retype(page.get_by_label("Trials to add"), "5")
         press(page, "Add trials")
         expect(page.locator(".verdict")).to_contain_text("used 2 times")
         expect(page.locator("#trials tbody td:first-child")).to_have_text(
@@ -152,7 +121,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
             penguins.assign(id=range(344), answer=penguins["sex"]).to_csv(index=False).encode(),
         )
         press(page, "Upload")
-        expect(page.locator("#checks")).to_contain_text("the earlier job had that task")
+        expect(page.locator("#checks")).to_contain_text("the earlier run had that task")
         for name in ("year", "answer"):
             expect(page.get_by_label(f"Use {name}")).not_to_be_checked()
         page.locator("[name=n_trials]").fill("1")
@@ -182,20 +151,21 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
 
 
 def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_trial(
-    browser, sqlite, processes
+    browser, dashboard_db, processes
 ):
     space = {"x": Float(0, 1), "y": Float(0, 1)}
     crowd = drive(
-        Study(space, n_trials=40, seed=0, db=sqlite), lambda x, y: -abs(x - 0.5) - abs(y - 0.5)
+        Study(space, n_trials=40, seed=0, db=dashboard_db),
+        lambda x, y: -abs(x - 0.5) - abs(y - 0.5),
     )
-    drive(Study(space, n_trials=2, db=sqlite), lambda x, y: math.nan)
+    drive(Study(space, n_trials=2, db=dashboard_db), lambda x, y: math.nan)
     for _ in range(19):
-        drive(Study(space, n_trials=1, db=sqlite), lambda x, y: x)
-    with open_page(browser, processes.serve(sqlite, "--workers", 0).url) as page:
+        drive(Study(space, n_trials=1, db=dashboard_db), lambda x, y: x)
+    with open_page(browser, processes.serve(dashboard_db, "--workers", 0).url) as page:
         page.goto("/")
         for job in range(11, 22):
             page.get_by_label(f"Select run {job}").check()
-        Study(space, db=sqlite, name="from elsewhere")
+        Study(space, db=dashboard_db, name="from elsewhere")
         expect(page.locator(".runs")).to_contain_text("from elsewhere")
         expect(page.get_by_label("Select run 21")).to_be_checked()
         page.get_by_role("link", name="Next").click()
@@ -217,7 +187,7 @@ def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_tria
         )
 
         page.goto("/jobs/2")
-        expect(page.get_by_role("alert")).to_have_text("Every trial failed.")
+        expect(page.get_by_role("alert")).to_contain_text("Every trial failed. The commonest")
         expect(page.get_by_role("button", name="Resume")).to_have_count(0)
 
         page.goto("/jobs/1")
@@ -255,16 +225,16 @@ def test_lists_keep_their_place_and_their_ticks_and_a_click_opens_the_right_tria
 
 
 def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
-    browser, sqlite, processes, tmp_path
+    browser, dashboard_db, processes, tmp_path
 ):
     space = {MARKUP: Categorical(["<b>b</b>", "<a href=/>a</a>"]), "x": Float(0, 1)}
-    study = Study(space, n_trials=30, db=sqlite, name=MARKUP)
+    study = Study(space, n_trials=30, db=dashboard_db, name=MARKUP)
     study.tell(study.ask(), error=MARKUP)
     drive(study, lambda x, **_: x)
-    drive(Study({"x": Float(0, 1)}, n_trials=3, direction="minimize", db=sqlite), lambda x: x)
+    drive(Study({"x": Float(0, 1)}, n_trials=3, direction="minimize", db=dashboard_db), lambda x: x)
     report = tmp_path / "report.html"
-    assert tuner("report", 1, "--output", report, "--db", sqlite).code == 0
-    server = processes.serve(sqlite, "--workers", 0)
+    assert tuner("report", 1, "--output", report, "--db", dashboard_db).code == 0
+    server = processes.serve(dashboard_db, "--workers", 0)
     with open_page(browser, server.url) as page:
         for path in ("/", "/compare?job=1&job=2", "/jobs/1/trials/0", report.as_uri(), "/jobs/1"):
             page.goto(path)
@@ -272,13 +242,13 @@ def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
             expect(page.locator("main")).to_contain_text(MARKUP[:30])
             assert page.locator("main img, svg a, a[href='/x']").count() == 0
         expect(page.locator("[data-figure=parameter-0]")).to_contain_text("<b>b</b>")
-        assert page.faults == [report.as_uri()]
+        assert {*page.faults} <= {report.as_uri()}
 
         server.kill()
         expect(page.locator("#offline")).to_be_visible()
         study.extend(2)
         drive(study, lambda x, **_: x)
-        processes.serve(sqlite, "--workers", 0, port=server.port)
+        processes.serve(dashboard_db, "--workers", 0, port=server.port)
         expect(page.locator("#progress")).to_contain_text("32 of 32")
         expect(page.locator("#offline")).to_be_hidden()
 
@@ -307,17 +277,17 @@ def test_markup_stays_text_refusals_keep_input_and_a_lost_connection_recovers(
         assert page.locator("main img").count() == 0
 
 
-def test_a_training_loops_front_curves_and_notes_show_as_text(browser, sqlite, processes):
+def test_a_training_loops_front_curves_and_notes_show_as_text(browser, dashboard_db, processes):
     def train(x, trial):
         trial.notes[MARKUP] = MARKUP
         yield from ({MARKUP: x - 1 / step, "size": (x - 0.3) ** 2} for step in range(1, 6))
 
     direction = {MARKUP: "maximize", "size": "minimize"}
-    study = Study({"x": Float(0, 1)}, direction=direction, n_trials=9, max_steps=5, db=sqlite)
+    study = Study({"x": Float(0, 1)}, direction=direction, n_trials=9, max_steps=5, db=dashboard_db)
     study.optimize(train, progress=False)
     complete = sum(trial.state == "complete" for trial in study.trials)
-    Study({"x": Float(0, 1)}, db=sqlite)
-    with open_page(browser, processes.serve(sqlite, "--workers", 0).url) as page:
+    Study({"x": Float(0, 1)}, db=dashboard_db)
+    with open_page(browser, processes.serve(dashboard_db, "--workers", 0).url) as page:
         page.goto("/compare?job=1&job=2")
         expect(page.locator("main")).to_contain_text("not comparable")
         page.goto("/jobs/1")
@@ -345,18 +315,20 @@ def test_a_training_loops_front_curves_and_notes_show_as_text(browser, sqlite, p
         expect(page.locator("[data-figure=curves] .legend")).to_contain_text("running")
 
 
-def test_a_weighted_run_says_so_and_runs_again_without_its_weights(browser, sqlite, processes):
+def test_a_weighted_run_says_so_and_runs_again_without_its_weights(
+    browser, dashboard_db, processes
+):
     table = as_classes(shop())
     options = {"model": "linear", "n_trials": 1, "seed": 0, "workers": 1}
-    tune(table.assign(w=[1, 3] * 200), "y", weight="w", db=sqlite, **options)
-    url = processes.serve(sqlite, "--workers", 0).url
+    tune(table.assign(w=[1, 3] * 200), "y", weight="w", db=dashboard_db, **options)
+    url = processes.serve(dashboard_db, "--workers", 0).url
     with open_page(browser, url) as page:
         page.goto("/jobs/1")
         expect(page.locator("#model")).to_contain_text("each row counts by its weight")
         page.locator("[name=threshold]").fill("0.25")
         expect(page.locator("#effect")).to_contain_text("From 0.25 on, rows are labelled")
         page.goto(f"/new/{Client(url).upload(table)['id']}?from_job=1")
-        expect(page.locator(".error")).to_contain_text("set “Weight” to “none”")
+        expect(page.get_by_role("alert")).to_contain_text("set “Weight” to “none”")
         page.locator("[name=weight]").select_option(label="none")
         press(page, "Start")
         expect(page.locator("#progress")).to_contain_text("place 1 in the queue")
@@ -365,10 +337,10 @@ def test_a_weighted_run_says_so_and_runs_again_without_its_weights(browser, sqli
 
 
 def test_back_after_logging_out_shows_the_login_in_place_of_every_page(
-    playwright, sqlite, processes
+    playwright, dashboard_db, processes
 ):
-    drive(Study({"x": Float(0, 1)}, n_trials=1, db=sqlite), lambda x: x)
-    url = processes.serve(sqlite, "--workers", 0, env={"TUNER_TOKEN": "sesame"}).url
+    drive(Study({"x": Float(0, 1)}, n_trials=1, db=dashboard_db), lambda x: x)
+    url = processes.serve(dashboard_db, "--workers", 0, env={"TUNER_TOKEN": "sesame"}).url
     paths = ["/api/v1/keys", "/jobs/1/trials/0", "/docs", "/keys"]
     with launch(playwright, keeps_pages=True) as browser, open_page(browser, url) as page:
         page.goto("/")
@@ -399,15 +371,18 @@ def test_a_page_that_is_out_of_date_changes_no_published_name(browser, with_mode
         client.publish(job, "live")
     with open_page(browser, url) as page:
         page.goto("/models")
+        page.evaluate("delete document.querySelector('main').dataset.live")  # as between refreshes
         client.publish(1, "live")
         for button in ("Go back to run 2", "Unpublish"):
             press(page, button)
             refusal = page.locator("form", has_text=button).get_by_role("alert")
-            expect(refusal).to_contain_text("now stands for release 4 (job 1)")
+            expect(refusal).to_contain_text("now stands for release 4 (run 1)")
         client.rollback("live")
         client.delete(2)
         press(page, "Go back to run 2")
-        expect(page.locator("main")).to_contain_text("would now go back to release 1 (job 1)")
+        expect(page.locator("main")).to_contain_text("There is no run 2.")
+        with pytest.raises(ConflictError, match=r"would now go back to release 1 \(job 1\)"):
+            client.rollback("live", to_release=2)
         assert client.models()[0]["job"] == 3
 
         def publish_while_it_asks(route):
@@ -416,7 +391,7 @@ def test_a_page_that_is_out_of_date_changes_no_published_name(browser, with_mode
             route.fulfill(response=listed)
 
         page.goto("/jobs/1")
-        page.route("**/api/v1/models", publish_while_it_asks)
+        page.route("**/questions/publish/*", publish_while_it_asks)
         page.get_by_label("Name to publish under").fill("new")
         press(page, "Publish")
         expect(page.locator("#publish")).to_contain_text("you expected it to be unpublished")

@@ -61,7 +61,7 @@ _POOLS: dict[str, tuple[int, Dimensions]] = {
         {
             "knots": Categorical([0, 2, 5, 12]),
             "hidden_layer_sizes": Categorical([[64, 32], [128, 64], [128, 128, 64], [256, 128]]),
-            "activation": Categorical(["relu"]),
+            "activation": Categorical(["relu", "tanh"]),
             "alpha": Float(4e-3, 1, log=True),
             "learning_rate_init": Float(2e-3, 1.5e-2, log=True),
         },
@@ -102,6 +102,7 @@ def pool() -> list[tuple[str, Params]]:
 class Measured:
     """One table, with a row for each entry of the pool. One that was not fitted is left at NaN."""
 
+    families: list[str]
     is_classification: bool
     choosing: Array
     judging: Array
@@ -115,7 +116,8 @@ class Measured:
 
     def log_error(self, entries: list[int]) -> float:
         fitted = np.array([entry for entry in entries if np.isfinite(self.seconds[entry])])
-        picks = fitted[list(greedy(self.choosing[fitted], self.losses).elements())]
+        families = [self.families[entry] for entry in fitted]
+        picks = fitted[list(greedy(self.choosing[fitted], families, self.losses)[0].elements())]
         loss = self.losses(self.judging[picks].mean(axis=0))
         return math.log(loss) / (1 if self.is_classification else 2)
 
@@ -142,7 +144,7 @@ def _outcomes(
 
 
 def measure(file: Path, target: str, metric: str) -> tuple[bool, Array, Array, Array]:
-    """The fields of `Measured`, which the cache can keep."""
+    """The fields of `Measured` after the first, which the cache can keep."""
     table = read_table(Source(file.read_bytes(), ReadingOptions()))
     prepared = prepare(table, TuneSettings(target=target, metric=metric, seed=0))
     order, rows = np.random.default_rng(0).permutation(len(prepared.rows)), len(prepared.rows)
@@ -151,15 +153,15 @@ def measure(file: Path, target: str, metric: str) -> tuple[bool, Array, Array, A
     shape = replace(shape_of(prepared.rows, prepared.recipe, prepared.metric), rows=len(train))
     entries, evaluator = pool(), TableEvaluator(prepared)
     blank = [np.full((len(entries), len(each)), np.nan) for each in (choosing, judging)]
-    found = Measured(prepared.task.n_classes > 0, blank[0], blank[1], np.full(len(entries), np.nan))
+    seconds = np.full(len(entries), np.nan)
     for index, (name, entry) in enumerate(entries):
         if len(train) <= _MOST_ROWS.get(name, math.inf):
             params = {"model": name, **settings_for(family_named(name), shape, entry)}
-            outcomes, found.seconds[index] = _outcomes(
+            outcomes, seconds[index] = _outcomes(
                 evaluator, params, np.sort(train), choosing, judging
             )
-            found.choosing[index], found.judging[index] = outcomes
-    return found.is_classification, found.choosing, found.judging, found.seconds
+            blank[0][index], blank[1][index] = outcomes
+    return prepared.task.n_classes > 0, blank[0], blank[1], seconds
 
 
 def choose(tables: list[Measured], count: int) -> list[tuple[int, float, float]]:
@@ -205,7 +207,8 @@ def main() -> None:
         fields = Parallel(options.jobs, batch_size=1)(
             delayed(cached)(folder / f"{name}.csv", **task) for name, task in tasks.items()
         )
-    entries, tables = pool(), [Measured(*each) for each in fields]
+    entries = pool()
+    tables = [Measured([family for family, _ in entries], *each) for each in fields]
     rows = [
         [f"{cost:.1f}", f"{error:.3f}", *entries[entry]]
         for entry, cost, error in choose(tables, options.count)

@@ -1,6 +1,7 @@
 """The delivered model's error on rows that it never saw, beside AutoGluon's and FLAML's.
 
-A run is written METHOD:SECONDS. Each error is divided by that of untuned boosting.
+A run is written METHOD:SECONDS, and ours may have `default` for no budget. The method `earlier` is
+another version of ours. Each error is divided by that of untuned boosting.
 """
 
 import hashlib
@@ -23,7 +24,7 @@ from sklearn.model_selection import train_test_split
 import tuner
 from benchmarks import harness
 
-RUNS = ("tuner:10", "tuner:30", "tuner:120", "flaml:30", "autogluon:30", "autogluon-best:60")
+RUNS = ("autogluon-best:60", "tuner:10", "tuner:30", "tuner:120", "tuner:default")
 _OUR_COMMANDS = {"tuner": "tuner", "random": "benchmarks.random_variations"}
 _PATIENCE = 5
 """A peer that takes so many budgets is stopped. Like one that fails, it has no result."""
@@ -85,11 +86,12 @@ def untuned_boosting(task: Task, seed: int) -> float:
 
 
 def ours(
-    method: str, seconds: str, task: Task, test: pd.DataFrame, folder: Path, seed: int
+    program: list[str], seconds: str, task: Task, test: pd.DataFrame, folder: Path, seed: int
 ) -> Result:
     """The whole command is timed, from the start of Python to the saved model."""
-    command = [sys.executable, "-m", _OUR_COMMANDS[method], "tune", str(folder / "train.csv")]
-    command += ["--target", task.target, "--metric", task.metric, "--time", seconds]
+    command = [*program, "tune", str(folder / "train.csv")]
+    command += ["--target", task.target, "--metric", task.metric]
+    command += [] if seconds == "default" else ["--time", seconds]
     command += ["--seed", str(seed), "--workers", "2", "--db", str(folder / "tuner.db")]
     saved, start = folder / "model.joblib", time.perf_counter()
     done = subprocess.run([*command, "--output", str(saved), "--json"], capture_output=True)
@@ -126,7 +128,9 @@ def peer(
     return Result(error, **json.loads((folder / "costs.json").read_text()))
 
 
-def result_of(run: str, task: Task, seed: int, peers: Path | None, cache: Path) -> Result:
+def result_of(
+    run: str, task: Task, seed: int, peers: Path | None, earlier: Path | None, cache: Path
+) -> Result:
     """Results are kept on disk. Ours are run again when the package's source changes."""
     method, seconds = run.split(":")
     sources = sorted(Path(tuner.__file__).parent.rglob("*.py")) if method in _OUR_COMMANDS else []
@@ -138,7 +142,10 @@ def result_of(run: str, task: Task, seed: int, peers: Path | None, cache: Path) 
             folder = Path(name)
             train.to_csv(folder / "train.csv", index=False)
             if method in _OUR_COMMANDS:
-                result = ours(method, seconds, task, test, folder, seed)
+                program = [sys.executable, "-m", _OUR_COMMANDS[method]]
+                result = ours(program, seconds, task, test, folder, seed)
+            elif method == "earlier":
+                result = ours([str(earlier)], seconds, task, test, folder, seed)
             elif peers:
                 result = peer(method, seconds, task, test, folder, peers)
             else:
@@ -161,6 +168,9 @@ def report(results: pd.DataFrame, runs: list[str]) -> None:
     errors.loc["median"], errors.loc["worst"] = counted.median(), counted.max()
     rows = [[name, *(f"{ratio:.3f}" for ratio in row)] for name, row in errors.iterrows()]
     harness.print_table(["Error over untuned boosting's", *runs], rows)
+    logs = counted.div(counted[runs[0]], axis=0).transform(np.log)
+    cells = [f"{np.exp(logs[run].mean()):.3f} ± {logs[run].sem():.3f}" for run in runs]
+    harness.print_table([f"Over {runs[0]}", *runs], [["with the tables' standard error", *cells]])
     by_run = results.groupby("run")
     costs = {
         "Seconds, median": by_run["seconds"].median(),
@@ -175,8 +185,11 @@ def report(results: pd.DataFrame, runs: list[str]) -> None:
 
 def main() -> None:
     parser = harness.parser(__doc__)
-    parser.add_argument("--runs", nargs="+", default=list(RUNS), help="also random:SECONDS")
+    parser.add_argument(
+        "--runs", nargs="+", default=list(RUNS), help="also random, flaml and others"
+    )
     parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon and FLAML")
+    parser.add_argument("--earlier", type=Path, help="the `tuner` command of another version")
     parser.add_argument("--tasks", nargs="+", help="default: all")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".cache")
@@ -190,7 +203,7 @@ def main() -> None:
         for seed in range(options.splits):
             baseline = untuned_boosting(task, seed)
             for run in options.runs:
-                result = result_of(run, task, seed, options.peers, options.cache)
+                result = result_of(run, task, seed, options.peers, options.earlier, options.cache)
                 ratio = result.error / baseline
                 rows.append({"task": name, "run": run, "ratio": ratio, **asdict(result)})
     report(pd.DataFrame(rows), options.runs)

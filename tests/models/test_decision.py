@@ -75,7 +75,7 @@ def test_with_more_classes_weights_serve_the_metric_and_leave_the_probabilities_
 def test_a_search_on_a_sample_rich_in_the_rare_class_keeps_the_tables_rate():
     table = rare(30_000)
     table["y"] = table["y"].where(table.index % 30 == 0, "stay")
-    tuned = tune(table, metric="balanced_accuracy", time_budget=0.5, n_trials=1)
+    tuned = tune(table, metric="balanced_accuracy", time_budget=0.1, n_trials=1)
     rate = (table["y"] == "churn").mean()
     assert "subsample" in tuned.codes
     assert tuned.model.predict_proba(table)[:, 0].mean() == pytest.approx(rate, rel=0.15)

@@ -66,27 +66,65 @@ def test_a_particle_steps_from_where_it_was():
         assert np.add(before.position, after.velocity) == pytest.approx(after.position)
 
 
-def test_under_a_time_budget_alone_a_move_is_weighed_against_its_cost():
+def test_a_move_is_weighed_against_its_reckoned_cost_and_never_against_the_clock():
     class Costly(Kinds):
+        def __init__(self, cost, seconds):
+            self.cost, self.seconds = cost, seconds
+
         def measure(self, params, fold):
-            return Measurement(-abs(params["x"] - 0.3), 1000 ** params["y"])
+            y = params["y"]
+            return Measurement(-abs(params["x"] - 0.3), self.seconds**y, {"cost": self.cost**y})
 
-    def next_y(trials, **budget):
-        plan = loop_plan(space, portfolio=portfolio, **budget)
-        return StudyState(plan, trials=trials).ask().params["y"]
+    def ys(cost, seconds):
+        space, portfolio = {"x": Float(0, 1), "y": Float(0, 1)}, [{"x": 0.5, "y": 0.5}]
+        study = run(Costly(cost, seconds), space, n_trials=30, portfolio=portfolio)
+        return [trial.params["y"] for trial in study.trials]
 
-    space, portfolio = {"x": Float(0, 1), "y": Float(0, 1)}, [{"x": 0.5, "y": 0.5}]
-    trials = run(Costly(), space, n_trials=30, portfolio=portfolio).trials
-    free, timed = (
-        np.array([next_y(trials[:n], **budget) for n in range(8, 30)])
-        for budget in ({}, {"time_budget": 1e9})
-    )
-    assert free.tolist() == [trial.params["y"] for trial in trials[8:]]
-    assert (timed < free - 0.05).sum() >= 5 > 2 * (timed > free + 0.05).sum()
+    cheap_below, cheap_above = ys(1000, 1), ys(0.001, 1)
+    assert ys(1000, 0.001) == cheap_below
+    assert np.mean(cheap_below) < np.mean(cheap_above) - 0.1
 
 
-@pytest.mark.parametrize(("budget", "reached"), [(1e9, [100, 300, 1000]), (2000, [100, 300])])
-def test_the_fidelity_grows_as_the_time_allows_and_the_leader_goes_first(budget, reached):
+def run_with(details, trials=(), size=1, **options):
+    """Run with no number of trials, and add such `details` to each complete trial."""
+    plan = loop_plan(SPACE, **{"portfolio": PORTFOLIO, "n_trials": None} | options)
+    study, hooks = StudyState(plan, trials=trials), loop.Hooks(on_complete=lambda t, _: details(t))
+    loop.run(study, Kinds(), Shuffled(Kinds(), size, 0), prunes=False, hooks=hooks)
+    return study
+
+
+def test_the_effort_goes_to_the_kinds_that_are_in_the_blend():
+    study = run_with(lambda trial: {"blend": [[0, 0.3], [2, 0.7]][: trial.number + 1]}, n_trials=50)
+    counts = Counter(trial.params["kind"] for trial in study.trials)
+    assert counts["poor"] > counts["easy"] > 3 * counts["hard"] > 0
+
+
+@pytest.mark.parametrize("budget", [{"default_cost": 1e9}, {"time_budget": 1e9}])
+def test_a_search_settles_once_its_gains_are_within_luck_and_later_if_it_had_real_ones(budget):
+    def gains_until(last):
+        return lambda trial: {"progress": 2 * min(trial.number, last) + trial.number / 1000}
+
+    early, late = (run_with(gains_until(last), **budget) for last in (5, 20))
+    assert (early.stop_reason, late.stop_reason) == ("settled", "settled")
+    assert late.trials_done - early.trials_done == 15
+    resumed = run_with(gains_until(20), late.trials[:18], size=5, **budget)
+    assert resumed.trials == late.trials
+
+
+def test_a_number_of_trials_is_run_in_full_even_after_the_search_has_settled():
+    settled = run_with(lambda trial: {"progress": 0}, default_cost=1e9)
+    longer = run_with(lambda trial: {"progress": 0}, settled.trials, default_cost=1, n_trials=40)
+    assert (settled.trials_done < 20, longer.trials_done) == (True, 40)
+
+
+@pytest.mark.parametrize(("cost", "trials"), [(60, 23), (1e9, 60)])
+def test_a_search_that_keeps_gaining_ends_at_its_default_cost_or_at_sixty_trials(cost, trials):
+    study = run_with(lambda trial: {"progress": 2 * trial.number}, default_cost=cost)
+    assert (study.stop_reason, study.trials_done) == ("default_budget", trials)
+
+
+@pytest.mark.parametrize(("budget", "reached"), [(None, [100, 300, 1000]), (2500, [100, 300])])
+def test_the_fidelity_grows_unless_time_is_short_and_the_leader_goes_first(budget, reached):
     class Growing(Kinds):
         def measure(self, params, fold):
             return Measurement(super().measure(params, fold).score - 1 / params["n"], params["n"])

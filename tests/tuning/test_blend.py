@@ -17,6 +17,7 @@ import tuner
 from tests.support import processes
 from tests.support.tables import prepared, run, tune
 from tests.support.work import Shuffled
+from tuner.models.families import family_named
 from tuner.store.database import Database
 from tuner.study.state import StudyState
 from tuner.tuning import out_of_fold
@@ -113,10 +114,27 @@ def test_a_greedy_blend_is_small_and_no_worse_than_any_that_it_may_use(count, se
     rng = np.random.default_rng(seed)
     errors = rng.normal(size=(count + 1, 50)) * rng.uniform(0.5, 2, (count + 1, 1))
     errors[0] = 0  # perfect, but not allowed
-    picks = greedy(errors, losses, lambda picked: 0 not in picked)
+    picks, loss = greedy(errors, rng.choice(["a", "b"], count + 1), losses, lambda p: 0 not in p)
     assert 0 not in picks
     assert len(picks) <= MOST_MEMBERS
-    assert losses(errors[list(picks.elements())].mean(axis=0)) <= losses(errors[1:]).min() + 1e-12
+    alone = [greedy(errors[[index]], ["a"], losses)[1] for index in range(1, count + 1)]
+    assert losses(errors[list(picks.elements())].mean(axis=0)) <= loss <= min(alone) + 1e-12
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_blend_does_not_shrink_to_the_luckiest_of_a_thousand_equal_trials(seed):
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(size=300) + rng.normal(size=(1000, 300)) / 10
+    picks, _ = greedy(errors, rng.choice(["a", "b", "c"], 1000), lambda e: (e**2).mean(axis=-1))
+    assert max(picks.values()) / picks.total() <= 1 / 3
+
+
+def test_a_default_job_ends_by_itself_and_has_one_member_of_a_slow_family():
+    result = tune(TRAIN[:320], model="auto", n_trials=None, verdict=False)
+    assert result.study.stop_reason in ("settled", "default_budget")
+    assert 12 <= result.study.trials_done < 60
+    slow = [each.model for each in result.blend if family_named(each.model).predicts_slowly]
+    assert len(slow) == len(set(slow))
 
 
 class Killed(BaseException):

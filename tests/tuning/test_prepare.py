@@ -115,9 +115,8 @@ def test_a_tiny_table_says_that_it_has_no_verdict_and_a_large_one_that_it_is_sam
     large = pd.DataFrame(rng.normal(size=(25_000, 2)), columns=["a", "b"]).assign(
         y=np.arange(25_000) % 1000 == 0
     )
-    assert (
-        "begins on 2,000 of the 25,000 rows" in prepared(large, time_budget=1).warnings[-1].message
-    )
+    message = prepared(large, time_budget=0.5).warnings[-1].message
+    assert "begins on 2,000 of the 25,000 rows" in message
     job = prepared(
         large,
         time_budget=1,

@@ -46,9 +46,23 @@ def test_a_large_table_begins_on_some_rows_of_one_fold_and_may_grow_to_all_of_it
     )
 
 
-@pytest.mark.parametrize("settings", [{}, {"time_budget": 10.0, "folds": 5}])
-def test_with_no_time_budget_or_with_folds_given_all_are_scored(settings):
-    assert len(job(30_000, **settings).folds) == 5
+def test_with_no_budget_a_large_table_begins_on_a_part_too():
+    large = job(200_000)
+    assert (len(large.folds), large.plan.fidelity, large.plan.n_trials) == (1, "search_rows", None)
+    assert job(2000).plan.default_cost < large.plan.default_cost < 30 * job(2000).plan.default_cost
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [(1500, {}), (5000, {"n_trials": 9}), (30_000, {"time_budget": 10.0, "folds": 5})],
+)
+def test_a_small_table_and_given_folds_are_scored_in_full(rows, settings):
+    assert len(job(rows, **settings).folds) == 5
+
+
+def test_with_many_classes_the_quick_families_come_before_boosting():
+    first = [params["model"] for params in job(1300, classes=32).plan.portfolio[:8]]
+    assert {"linear", "mlp", "svm"} <= {*first[: first.index("boosting")]}
 
 
 def test_many_classes_are_scored_on_fewer_rows():

@@ -38,7 +38,7 @@ def tune(
     wait: Wait = True,
     as_json: opt.Json = False,
 ) -> None:
-    """Tune a model on a table. Without --trials or --time, it runs 60 trials."""
+    """Tune a model on a table. Without --trials or --time, it runs up to 60 trials."""
     runner = _runner(
         connection, workers, cluster, wait, output, as_json, file, *filter(None, [test])
     )

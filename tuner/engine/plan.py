@@ -16,7 +16,9 @@ from tuner.engine.space import Space
 from tuner.engine.values import Json, Params, identity, plain
 from tuner.errors import InputError
 
-RuleStop = Literal["target_score", "patience", "min_spread"]
+FinalStop = Literal["target_score", "patience", "min_spread"]
+"""The rules that end a run whatever its budget."""
+RuleStop = Literal[FinalStop, "settled", "default_budget"]
 StopReason = Literal[
     "n_trials",
     "time_budget",
@@ -32,6 +34,8 @@ Penalty = Callable[[Params], ArrayLike]
 
 LARGEST_SEED = 2**32 - 1  # scikit-learn's limit
 MOST_TRIALS = 2**31 - 1  # trial numbers are stored in 32 bits
+MOST_DEFAULT_TRIALS = 60
+"""The most trials of a job that was given no budget."""
 WINDOW = 4
 """How many trials the loop keeps open at once: enough for 16 workers, and the guide stays fresh."""
 
@@ -58,7 +62,9 @@ class Plan:
     other."""
     fidelity: str | None = None
     """The name of a parameter, such as the number of rows, of which more is better but takes
-    longer. It is not searched. It starts at the portfolio's value, and grows as the time allows."""
+    longer. It is not searched. It starts at the portfolio's value, and grows with the search."""
+    default_cost: float | None = None
+    """With a portfolio and no budget, the run ends once its trials have this `Trial.cost`."""
     max_steps: int | None = None
     """The step at which a trial that reports a learning curve is complete."""
     earlier: Sequence[EarlierStudy] = ()
@@ -114,6 +120,7 @@ class Plan:
             # Only if they are set, because a stored search is found again by a digest of this.
             **({"portfolio": plain(self.portfolio)} if self.portfolio else {}),
             **({"fidelity": self.fidelity} if self.fidelity else {}),
+            **({"default_cost": self.default_cost} if self.default_cost else {}),
             **({"max_steps": self.max_steps} if self.max_steps else {}),
         }
 

@@ -138,6 +138,12 @@ class Trial:
         return replace(self, score=score, fold_scores=scores)
 
     @property
+    def cost(self) -> float:
+        """Its seconds as a table's job reckons them for any machine, or else as they were timed."""
+        folds = (self.details or {}).get("folds", [])
+        return sum(fold.get("cost", 0) for fold in folds) or self.seconds or 0
+
+    @property
     def state(self) -> str:
         """The status as tables show it, with "infeasible" for a complete trial that cannot win."""
         return "infeasible" if self.status == "complete" and self.violation else self.status

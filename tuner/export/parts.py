@@ -22,7 +22,7 @@ from tuner.engine.arrays import Array, Values
 from tuner.models.calibration import Calibration, Spread, class_totals, logits_of, weights_for
 from tuner.models.delivered import _LARGEST_LOGARITHM, _ROWS_FOR_A_SPREAD
 from tuner.models.encoders import Encoder
-from tuner.models.network import by_batches
+from tuner.models.network import by_batches, centred
 from tuner.models.preprocessing import date_parts, stacked
 from tuner.models.sampling import subsample
 from tuner.tables.export import to_csv
@@ -201,7 +201,7 @@ class Network(BaseEstimator):
     def fit(self, X: Values, y: Values, sample_weight: Array | None = None) -> Self:
         rows = X, y if is_classifier(self.estimator) else y.astype("float32"), sample_weight
         stages = self.training(clone(self.estimator), rows)
-        self.fitted_ = next(islice(stages, self.rounds - 1, None))
+        self.fitted_ = centred(next(islice(stages, self.rounds - 1, None)), rows)
         return self
 
     def predict(self, X: Values) -> Values:

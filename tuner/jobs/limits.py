@@ -7,7 +7,7 @@ from pydantic import PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tuner.engine.dimensions import Categorical
-from tuner.engine.plan import Plan
+from tuner.engine.plan import MOST_DEFAULT_TRIALS, Plan
 from tuner.errors import InputError
 
 _PREFIX = "TUNER_MAX_"
@@ -87,7 +87,7 @@ class Limits(BaseSettings):
         self.check("queued_jobs", queued)
 
     def check_plan(self, plan: Plan) -> None:
-        self.check("trials", plan.n_trials)
+        self.check("trials", plan.n_trials or (MOST_DEFAULT_TRIALS if plan.default_cost else None))
         self.check("parameters", len(plan.space))
         for axis in plan.space.axes:
             if isinstance(axis.dimension, Categorical):

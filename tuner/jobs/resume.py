@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
-from tuner.engine.plan import RuleStop, StopReason
+from tuner.engine.plan import FinalStop, StopReason
 from tuner.engine.space import Space
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, InputError
@@ -24,7 +24,7 @@ from tuner.utils.access import ANYONE, Person
 if TYPE_CHECKING:
     from tuner.jobs.limits import Limits
 
-_FINAL_STOPS = ("exhausted", *get_args(RuleStop))
+_FINAL_STOPS = ("exhausted", *get_args(FinalStop))
 
 
 def job_to_resume(

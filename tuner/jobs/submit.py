@@ -53,7 +53,7 @@ class StudySettings(JobSettings):
 
 
 class TuneRequest(TuneSettings):
-    """A job that tunes a model on an uploaded table. Without a budget it runs 60 trials."""
+    """A job that tunes a model on an uploaded table. Without a budget it runs up to 60 trials."""
 
     dataset: int = Field(strict=False)
     test_dataset: int | None = Field(

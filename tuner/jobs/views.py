@@ -83,8 +83,8 @@ class JobView(Report):
     @property
     def can_extend(self) -> bool:
         """Whether the job has used its budget, and could go on with a larger one."""
-        is_spent = self.status == "succeeded" and self.stop_reason in ("n_trials", "time_budget")
-        return is_spent and self.kind != "search"
+        is_spent = self.stop_reason in ("n_trials", "time_budget", "default_budget", "settled")
+        return self.status == "succeeded" and is_spent and self.kind != "search"
 
     @property
     def state(self) -> str:

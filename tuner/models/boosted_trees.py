@@ -24,7 +24,7 @@ from tuner.models.stopping import (
     boosting_limits,
 )
 
-_MOST_LEAVES = 4096
+MOST_LEAVES = 4096
 _BINNED_CELLS, _FEWEST_BINNED = 2_000_000, 500
 """The bins come from a sample of this size, since on a wide table they cost more than the trees."""
 _BINNED_RARE_ROWS = 200
@@ -73,7 +73,7 @@ def _rows_for_bins(X: Features) -> int:
     return min(rows, max(usual_size, rows * _BINNED_RARE_ROWS // rarest))
 
 
-def _share_of_columns(max_features: float | str | None, columns: int) -> float:
+def share_of_columns(max_features: float | str | None, columns: float) -> float:
     """Read `max_features` in each of the forms that scikit-learn has for it."""
     if isinstance(max_features, str):
         counts = {"sqrt": math.sqrt(columns), "log2": max(1, math.log2(columns))}
@@ -147,7 +147,7 @@ class _BoostedTrees(Iterative):
             raise ValueError("dart changes its earlier trees, so it needs a number of rounds.")
         options = self._task_options() | {
             "learning_rate": self.learning_rate,
-            "num_leaves": self.max_leaf_nodes or _MOST_LEAVES,
+            "num_leaves": self.max_leaf_nodes or MOST_LEAVES,
             "min_data_in_leaf": self.min_samples_leaf,
             "lambda_l2": self.l2_regularization,
             "max_depth": self.max_depth or -1,
@@ -159,7 +159,7 @@ class _BoostedTrees(Iterative):
             "cat_l2": self.cat_l2,
             "min_data_per_group": self.min_data_per_group,
             "boosting": self.boosting_type,
-            "feature_fraction": _share_of_columns(self.max_features, rows[0].shape[1]),
+            "feature_fraction": share_of_columns(self.max_features, rows[0].shape[1]),
             "feature_fraction_bynode": self.colsample_bynode,
             "bagging_fraction": self.subsample,
             "bagging_freq": 0 if self.boosting_type == "goss" else self.subsample_freq,

@@ -24,6 +24,7 @@ from tuner.models.stopping import (
     IterativeClassifier,
     IterativeRegressor,
     Rows,
+    thinned,
 )
 
 _BATCHES_IN_A_ROUND = 16
@@ -34,6 +35,7 @@ _LBFGS_ITERATIONS_IN_A_ROUND = 25
 _PATIENCE = 7
 _AVERAGING_DECAY = 5
 """The averaged weights come mostly from the last fifth of the rounds."""
+_CENTRING_STEPS = 10
 _PREDICTED_ROWS = 512
 """This many rows are predicted at once, so that the hidden layers stay in the processor's cache."""
 _ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
@@ -47,13 +49,13 @@ _ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
 Perceptron: TypeAlias = MLPClassifier | MLPRegressor
 
 
-def _batch_size(rows: int) -> int:
+def batch_size_for(rows: float) -> int:
     return min(max(48, round(2.5 * math.sqrt(rows))), 1024)
 
 
 def rounds_for(epochs: float, rows: int, batch_size: int | None = None) -> int:
     """Return the number of rounds that make up these epochs on this many rows."""
-    return math.ceil(epochs * rows / ((batch_size or _batch_size(rows)) * _BATCHES_IN_A_ROUND))
+    return math.ceil(epochs * rows / ((batch_size or batch_size_for(rows)) * _BATCHES_IN_A_ROUND))
 
 
 def _shuffled(
@@ -104,6 +106,25 @@ def by_lbfgs(learner: Perceptron, rows: Rows) -> Iterator[Perceptron]:
         yield copy.deepcopy(learner)
 
 
+def centred(perceptron: Perceptron, rows: Rows) -> Perceptron:
+    """Move the output's biases so that its mean on the training rows is that of the target.
+
+    After a few rounds, the last batches alone can put a rare class's rate off by half.
+    """
+    X, y, weights = thinned(rows)
+    if isinstance(perceptron, MLPRegressor):
+        shift = np.average(y - perceptron.predict(X), weights=weights)
+    else:
+        chances = perceptron.predict_proba(X).clip(1e-12)
+        weights = np.ones(len(X)) if weights is None else weights / weights.mean()
+        totals, factors = np.bincount(y, weights, chances.shape[1]), np.ones(chances.shape[1])
+        for _ in range(_CENTRING_STEPS):  # one more row of each class keeps the factors finite
+            factors *= (totals + 1) / (factors * ((weights / (chances @ factors)) @ chances) + 1)
+        shift = np.log(factors[1] / factors[0] if len(factors) == 2 else factors)
+    perceptron.intercepts_[-1] += shift
+    return perceptron
+
+
 def _forward(perceptron: Perceptron, X: Features) -> Values:
     """Predict as the perceptron does, without its checks, which take five times as long for a row.
 
@@ -145,14 +166,16 @@ class _Network(Iterative):
     _perceptron: ClassVar[type[Perceptron]]
 
     def _rows_in_a_batch(self, rows: int) -> int:
-        return _batch_size(rows) if self.batch_size == "auto" else min(int(self.batch_size), rows)
+        return (
+            batch_size_for(rows) if self.batch_size == "auto" else min(int(self.batch_size), rows)
+        )
 
     def _limits(self, rows: int) -> tuple[int, int]:
         epochs, size = self.max_iter or _MOST_EPOCHS, self._rows_in_a_batch(rows)
         if self.solver == "lbfgs":
             return math.ceil(epochs / _LBFGS_ITERATIONS_IN_A_ROUND), _PATIENCE
         # Smaller batches make shorter rounds, of which it needs more.
-        factor = math.ceil(_batch_size(rows) / size)
+        factor = math.ceil(batch_size_for(rows) / size)
         return min(_MOST_ROUNDS * factor, rounds_for(epochs, rows, size)), _PATIENCE * factor
 
     def _train(self, rows: Rows, validation: Rows | None, stopping: EarlyStopping) -> None:
@@ -166,6 +189,7 @@ class _Network(Iterative):
         for _, perceptron in zip(stopping, by_rounds(learner, rows), strict=False):
             if stopping.is_best(self._loss(perceptron, validation) if validation else None):
                 self.perceptron_ = perceptron
+        centred(self.perceptron_, rows)
 
     def _loss(self, perceptron: Perceptron, rows: Rows) -> float:
         X, y, weights = rows

@@ -30,55 +30,45 @@ def _boosting(
     return "boosting", dict(locals())
 
 
+def _network(
+    knots: int,
+    hidden_layer_sizes: list[int],
+    activation: str,
+    alpha: float,
+    learning_rate_init: float,
+) -> Entry:
+    return "mlp", dict(locals())
+
+
 UNTUNED_BOOSTING = _boosting(0.1, 31, 20, 0.001, 1, 1, False, 255, 255)
-"""The first trial, which ensures that a job's model is no worse than default boosting."""
+"""One of the first trials, so that a job's model is no worse than default boosting."""
 
 _PORTFOLIO: list[Entry] = [
     UNTUNED_BOOSTING,
-    ("linear", {"knots": 2, "C": 0.89, "alpha": 0.012, "l1_ratio": 0.21}),
+    ("linear", {"knots": 5, "C": 1.5, "alpha": 0.0037, "l1_ratio": 0.064}),
     ("glm", {"knots": 2, "alpha": 0.01}),
-    _boosting(0.12, 17, 10, 0.19, 0.81, 0.68, True, 511, 0),
     _boosting(0.087, 6, 2, 0.074, 0.89, 0.71, False, 255, 12),
-    ("svm", {"C": 0.79, "gamma": 0.021, "epsilon": 0.1}),
-    ("knn", {"n_neighbors": 10, "weights": "distance", "p": 2}),
-    (
-        "mlp",
-        {
-            "knots": 2,
-            "hidden_layer_sizes": [256, 128],
-            "activation": "relu",
-            "alpha": 0.016,
-            "learning_rate_init": 0.003,
-        },
-    ),
+    _network(2, [64, 32], "tanh", 0.03, 0.01),
     _boosting(0.14, 50, 11, 0.089, 0.53, 0.76, False, 511, 12, "poisson"),
+    _boosting(0.12, 17, 10, 0.19, 0.81, 0.68, True, 511, 0),
+    ("svm", {"C": 2.5, "gamma": 0.021, "epsilon": 0.1}),
+    _network(2, [256, 128], "relu", 0.016, 0.003),
+    _boosting(0.1, 128, 3, 1, 0.9, 0.9, True, 255, 0),
     ("extra_trees", {"max_features": 0.88, "min_samples_leaf": 1}),
-    _boosting(0.1, 82, 2, 4.0, 0.29, 0.79, False, 511, 0),
     _boosting(0.094, 122, 5, 0.16, 0.65, 0.9, False, 255, 0, "poisson"),
-    (
-        "mlp",
-        {
-            "knots": 2,
-            "hidden_layer_sizes": [256, 128],
-            "activation": "relu",
-            "alpha": 0.074,
-            "learning_rate_init": 0.013,
-        },
-    ),
-    ("linear", {"knots": 5, "C": 3.5, "alpha": 0.0037, "l1_ratio": 0.064}),
-    ("knn", {"n_neighbors": 24, "weights": "distance", "p": 2}),
+    ("knn", {"n_neighbors": 10, "weights": "distance", "p": 2}),
     _boosting(0.042, 14, 2, 0.87, 0.49, 0.99, True, 255, 12),
-    (
-        "mlp",
-        {
-            "knots": 0,
-            "hidden_layer_sizes": [128, 64],
-            "activation": "relu",
-            "alpha": 0.012,
-            "learning_rate_init": 0.0052,
-        },
-    ),
+    _boosting(0.08, 16, 30, 20, 0.4, 0.8, False, 63, 255),
+    _boosting(0.1, 82, 2, 4.0, 0.29, 0.79, False, 511, 0),
+    _network(0, [128, 64], "relu", 0.012, 0.0052),
+    _network(12, [64, 32], "relu", 0.03, 0.005),
+    ("linear", {"knots": 2, "C": 0.3, "alpha": 0.012, "l1_ratio": 0.21}),
+    ("linear", {"knots": 12, "C": 0.3, "alpha": 0.01, "l1_ratio": 0.3}),
+    ("forest", {"max_features": 0.3, "min_samples_leaf": 3, "max_samples": 0.7}),
 ]
+_MANY_CLASSES, _FIRST_ENTRIES = 8, 11
+"""With so many classes, boosting's tree for each makes it the slowest family. So the other families
+among so many first entries go before it."""
 
 
 def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
@@ -90,6 +80,9 @@ def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
     if shape.loss.is_for_a_quantile and "boosting" in families:  # every second one fits that loss
         own = cycle([families["boosting"].for_loss(shape.loss), {}])
         entries = [(n, each | next(own) if n == "boosting" else each) for n, each in entries]
+    if shape.classes >= _MANY_CLASSES:
+        first = [entry for entry in entries[:_FIRST_ENTRIES] if entry[0] != "boosting"]
+        entries = first + [entry for entry in entries if entry not in first]
     entries += [(name, {}) for name in families if name not in dict(entries)]
     return [(name, settings_for(families[name], shape, entry)) for name, entry in entries]
 

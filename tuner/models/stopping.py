@@ -20,7 +20,7 @@ ROUNDS_GROWTH = 0.4
 """The best number of rounds grows about as the number of rows to this power."""
 _LEAST_SHARE, _LEAST_GAIN = 3e-4, 1e-4
 """The loss must fall by this share of itself plus this amount to count as an improvement."""
-_MOST_VALIDATION_ROWS = 10_000
+_ROWS_FOR_A_MEAN = 10_000
 _MOST_TREES = 3000
 _TREES_PATIENCE = 2.0
 """Boosting waits for an improvement for this many rounds, divided by the learning rate."""
@@ -34,6 +34,11 @@ def boosting_limits(learning_rate: float) -> tuple[int, int]:
 def _subset(rows: Rows, which: slice | Mask) -> Rows:
     X, y, weights = rows
     return X[which], y[which], None if weights is None else weights[which]
+
+
+def thinned(rows: Rows) -> Rows:
+    """Return evenly spaced rows, enough to take a mean over."""
+    return _subset(rows, slice(None, None, 1 + len(rows[1]) // _ROWS_FOR_A_MEAN))
 
 
 @dataclass
@@ -75,11 +80,14 @@ class EarlyStopping:
             self.best_round, self._best_loss = self.rounds_run, loss or 0
         return self.best_round == self.rounds_run
 
-    def _is_over(self) -> bool:
+    @property
+    def has_stalled(self) -> bool:
         # The longer a fit has been improving, the slower it does so.
-        has_stalled = self.rounds_run >= 1.1 * self._gained_at + self.patience
+        return self.rounds_run >= 1.1 * self._gained_at + self.patience
+
+    def _is_over(self) -> bool:
         is_late = time.monotonic() >= self.deadline or is_abandoned()
-        return has_stalled or is_late or self.rounds_run >= self.most_rounds
+        return self.has_stalled or is_late or self.rounds_run >= self.most_rounds
 
 
 class Iterative(BaseEstimator):
@@ -96,6 +104,8 @@ class Iterative(BaseEstimator):
         The number of rounds that the fitted model has.
     rounds_run_ : int
         The number of rounds that were run, including those after the best.
+    has_stalled_ : bool
+        Whether it ended because its validation loss no longer fell.
     """
 
     rounds: int | None
@@ -107,10 +117,12 @@ class Iterative(BaseEstimator):
         sample_weight: Array | None = None,
         validation: Rows | None = None,
         deadline: float = math.inf,
+        affordable_rounds: float = math.inf,
     ) -> Self:
         """Fit until the rounds are done, the validation loss stalls or the `deadline` has passed.
 
-        The `deadline` is a value of `time.monotonic`.
+        The `deadline` is a value of `time.monotonic`. Unless its rounds are fixed, the fit also
+        ends after its `affordable_rounds`.
         """
         self._learn_target(y := np.asarray(y))
         self.n_features_in_ = X.shape[1]
@@ -119,12 +131,13 @@ class Iterative(BaseEstimator):
         elif validation is None:
             raise ValueError("Give either a number of rounds or validation rows.")
         else:
-            step = 1 + len(validation[1]) // _MOST_VALIDATION_ROWS
-            validation = self._encoded(_subset(validation, slice(None, None, step)))
+            validation = self._encoded(thinned(validation))
         most_rounds, patience = self._limits(len(y))
+        most_rounds = math.ceil(min(most_rounds, affordable_rounds))
         stopping = EarlyStopping(self.rounds or most_rounds, patience, deadline)
         self._train(self._encoded((X, y, sample_weight)), validation, stopping)
         self.rounds_, self.rounds_run_ = stopping.best_round, stopping.rounds_run
+        self.has_stalled_ = stopping.has_stalled
         return self
 
     def _learn_target(self, y: Values) -> None:

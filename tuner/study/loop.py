@@ -16,6 +16,7 @@ from statistics import fmean
 from tuner.engine.objectives import Objectives
 from tuner.engine.protocols import Evaluator, Pruner
 from tuner.engine.trial import Measurement, Outcome, Trial
+from tuner.engine.values import Json
 from tuner.pruning.racing import NoPruning, Racing
 from tuner.study.state import StudyState
 from tuner.workers.calls import POLL_SECONDS, Call, Failure, Workers
@@ -108,8 +109,11 @@ class Hooks:
 
     on_trial: Callable[[Trial], object] = lambda trial: None
     """Called with each trial once it has ended."""
-    on_complete: Callable[[Trial, Mapping[int, Measurement]], object] = lambda trial, steps: None
-    """Called with a complete trial and its measurements, before it is told."""
+    on_complete: Callable[[Trial, Mapping[int, Measurement]], Json | None] = lambda trial, steps: (
+        None
+    )
+    """Called with a complete trial and its measurements before it is told. It may return further
+    `details` for the trial."""
     on_failure: Callable[[Failure], object] = lambda failure: None
     """Called for the step that fails a trial, before the trial is told."""
     on_tick: Callable[[], object] = lambda: None
@@ -198,7 +202,8 @@ class _Loop:
             self._abandon(ended)
             measured, failure = ended.leading_results()
             if outcome.status == "complete":
-                self.hooks.on_complete(replace(ended.trial, **vars(outcome)), measured)
+                if more := self.hooks.on_complete(replace(ended.trial, **vars(outcome)), measured):
+                    outcome = replace(outcome, details=(outcome.details or {}) | more)
             elif outcome.status == "failed" and failure:
                 self.hooks.on_failure(failure)
             trial = self.study.tell(ended.trial, outcome)

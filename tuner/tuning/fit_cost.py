@@ -8,6 +8,16 @@ from tuner.models.stopping import ROUNDS_GROWTH
 from tuner.tuning.fitting import FoldDetails
 from tuner.tuning.prepared import Prepared
 
+_BEYOND_THE_BEST, _BEYOND_THE_CUT = 1.2, 1.8
+"""Too few rounds harm a blend more than too many, so a final fit gets this many times its folds'.
+The second is for a fold that was still improving when it had to end."""
+
+
+def _extra_rounds(fold: FoldDetails) -> float:
+    if "limit_seconds" in fold:  # its rounds are as many as `predict_seconds` allows
+        return 1
+    return _BEYOND_THE_CUT if fold.get("is_cut_short") else _BEYOND_THE_BEST
+
 
 class FitCost:
     """What a fit with a complete trial's settings costs, as that trial's folds measured it."""
@@ -42,7 +52,10 @@ class FitCost:
         """Return the settings for a fit on so many rows, with its rounds fixed beforehand."""
         if not self.stops_early or self._params.get("rounds"):
             return self._params
-        grown = fmean(f["rounds"] * (rows / f["rows"]) ** ROUNDS_GROWTH for f in self._folds)
+        grown = fmean(
+            fold["rounds"] * (rows / fold["rows"]) ** ROUNDS_GROWTH * _extra_rounds(fold)
+            for fold in self._folds
+        )
         return self._params | {"rounds": max(1, round(grown))}
 
     def seconds(self, params: Params, rows: int, predicted_rows: int) -> float:

@@ -22,6 +22,7 @@ from tuner.engine.values import Params
 from tuner.errors import TunerError
 from tuner.models.delivered import Calibrated, ModelPipeline, Transformed
 from tuner.models.encoders.text import NGrams, Topics
+from tuner.models.families.family import Size
 from tuner.models.losses import SQUARED
 from tuner.models.predictions import Output
 from tuner.models.preprocessing import Matrix, stacked
@@ -33,7 +34,7 @@ from tuner.models.tasks import Classification
 from tuner.study.folds import MeanOverFolds, size_in_bytes
 from tuner.tuning.evaluation.importance import Shuffles, rows_of, shuffled
 from tuner.tuning.predict_time import LIMIT_ROWS, TIMED_ROWS, cpu_seconds
-from tuner.tuning.preparation.sizes import fit_seconds
+from tuner.tuning.preparation.sizes import most_fit_cost
 from tuner.tuning.prepared import Prepared
 
 _MOST_KEPT_BYTES = 256 * 2**20
@@ -41,6 +42,9 @@ _MOST_KEPT_BYTES = 256 * 2**20
 _SHUFFLED_CELLS_AT_ONCE = 500_000
 _FEWER_ROUNDS = 0.75
 """Part of a prediction's time does not fall with its rounds, so they are cut by more."""
+_SLOWEST_PACE = 1.3
+"""Under a time budget, the clock stops a fit that takes so many times its most cost."""
+_FEWEST_ROUNDS = 10
 
 
 class FoldDetails(TypedDict):
@@ -49,6 +53,10 @@ class FoldDetails(TypedDict):
     rows: int
     rounds: int
     """It is zero for a model that does not stop early."""
+    cost: NotRequired[float]
+    """The fit's seconds as `Family.cost` reckons them."""
+    is_cut_short: NotRequired[bool]
+    """Whether it ran out of rounds or time while its loss was still falling."""
     fit_seconds: float
     """The time of each round or, if there are none, of the fit."""
     prepare_seconds: float
@@ -90,6 +98,7 @@ class FittedSteps:
     X_test: Matrix
     rows: int
     seconds: float
+    cost: float
 
 
 def core_of(model: BaseEstimator) -> BaseEstimator:
@@ -119,10 +128,17 @@ class TableEvaluator(MeanOverFolds):
         """Score one fold. A model that stops early does so by the rows that it is scored on."""
         prepared, start, split = self.prepared, time.perf_counter(), self._folds[step]
         most_rows = min(params.get(SEARCH_ROWS, math.inf), len(split[0]))
-        seconds = fit_seconds(prepared.plan.time_budget, most_rows, len(prepared.rows))
-        test = prepared.rows.take(split[1])
+        plan, test = prepared.plan, prepared.rows.take(split[1])
+        budget = plan.time_budget or plan.default_cost
+        most_cost = most_fit_cost(budget, most_rows / len(prepared.rows), self.n_steps)
+        seconds = _SLOWEST_PACE * most_cost if plan.time_budget else math.inf
         fit = partial(
-            self.fit, split=split, most_rows=most_rows, seconds=seconds, stops_by_test=True
+            self.fit,
+            split=split,
+            most_rows=most_rows,
+            seconds=seconds,
+            most_cost=most_cost,
+            stops_by_test=True,
         )
         with _quietly():
             fitted, limit_seconds = fit(params), None
@@ -137,11 +153,14 @@ class TableEvaluator(MeanOverFolds):
         details = FoldDetails(
             rows=fitted.rows,
             rounds=rounds_of(fitted.model),
+            cost=fitted.cost,
             fit_seconds=fitted.seconds / getattr(core_of(fitted.model), "rounds_run_", 1),
             prepare_seconds=sum(block.seconds for block in fitted.blocks.values()),
             predict_seconds=(predicted_at - fitted_at) / len(test),
             score_seconds=(time.perf_counter() - decided_at) / len(test),
         )
+        if isinstance(core := core_of(fitted.model), Iterative) and not core.has_stalled_:
+            details["is_cut_short"] = True
         if prepared.metric.loss != SQUARED:
             details["loss"] = prepared.metric.loss.name
         if limit_seconds is not None:
@@ -218,8 +237,12 @@ class TableEvaluator(MeanOverFolds):
         copy: int = 0,
         stops_by_test: bool = False,
         swaps_classes: bool = False,
+        most_cost: float = math.inf,
     ) -> FittedSteps:
-        """Fit the preprocessing and the estimator. Each `copy` has another seed."""
+        """Fit the preprocessing and the estimator. Each `copy` has another seed.
+
+        A fit that stops early adds no more rounds once it has had its `most_cost`.
+        """
         began, prepared, recipe = time.monotonic(), self.prepared, self.prepared.recipe
         is_on_the_test_file = split[1].max(initial=0) >= len(prepared.rows)
         rows = prepared.all_rows if is_on_the_test_file else prepared.rows
@@ -240,11 +263,17 @@ class TableEvaluator(MeanOverFolds):
         model, options = prepared.task.wrap(estimator, family, prepared.metric, whole)
         if train.weights is not None:
             options["sample_weight"] = train.weights
+        own = estimator.get_params() if isinstance(estimator, Iterative) else {}
+        size = Size(len(train), X.size / len(train), recipe.classes)  # a sparse X has few cells
         if isinstance(estimator, Iterative):
+            options["affordable_rounds"] = max(
+                most_cost / family.cost(own, size, 1), _FEWEST_ROUNDS
+            )
             options["deadline"] = max(began + seconds, start + seconds / 2)
             options["validation"] = (X_test, test.y, test.weights) if stops_by_test else None
         model.fit(X, train.y, **options)
-        return FittedSteps(model, blocks, X_test, len(train), time.monotonic() - start)
+        cost = family.cost(own, size, getattr(core_of(model), "rounds_run_", 0))
+        return FittedSteps(model, blocks, X_test, len(train), time.monotonic() - start, cost)
 
     def _block(self, key: Hashable, transformer: BaseEstimator, train: Rows, test: Rows) -> _Block:
         if (block := self._blocks.get(key)) is None:

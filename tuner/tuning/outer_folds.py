@@ -45,7 +45,7 @@ def search_outer_folds(
         )
     if not plan.calibrates_default:
         return plan
-    rows = {SEARCH_ROWS: round(plan.default_cost.rows)} if plan.prepared.plan.time_budget else {}
+    rows = {SEARCH_ROWS: round(plan.default_cost.rows)} if plan.prepared.plan.fidelity else {}
     fits = {
         (k, inner): call(_default_on_fold, k, fold.default | rows, inner)
         for k, fold in enumerate(plan.outer_folds)

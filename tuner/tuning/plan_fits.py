@@ -22,10 +22,10 @@ NESTED_TRIALS = 15
 """The trials of the search inside each outer fold: enough for the first of each family."""
 SLACK = 1.1
 """Every estimate of the fits' time is multiplied by this."""
-FEWEST_ROUNDS, _FEWEST_ROUNDS_IN_A_BLEND = 0.4, 0.75
+FEWEST_ROUNDS, _FEWEST_ROUNDS_IN_A_BLEND = 0.3, 0.55
 """As shares of those that a model needs. The last rounds gain little, so down to these it is better
 to do without them than without some rows, or without a member."""
-_MOST_RESERVED_SHARE, _BLENDS_SHARE = 0.6, 0.35
+_MOST_RESERVED_SHARE, _BLENDS_SHARE = 0.6, 0.45
 """The shares of a time budget for all the final fits, and for further members and copies."""
 _DEFAULTS_SHARE = 0.15
 """A default that would take more of the budget is stopped there, if time is short."""

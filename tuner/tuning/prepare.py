@@ -28,7 +28,12 @@ from tuner.tuning.finished import FinishedJob
 from tuner.tuning.predict_time import seconds_for_members
 from tuner.tuning.preparation.doubts import doubts_about_the_split
 from tuner.tuning.preparation.scoring import check_metric, check_splits, metric_for
-from tuner.tuning.preparation.search_plan import families_to_search, has_niches, plan_for
+from tuner.tuning.preparation.search_plan import (
+    budget_for,
+    families_to_search,
+    has_niches,
+    plan_for,
+)
 from tuner.tuning.preparation.sizes import Sizes, shape_of
 from tuner.tuning.preparation.splits import (
     FEWEST_ROWS_TO_HOLD_OUT,
@@ -122,7 +127,7 @@ def prepare(
     # The splits, and how much of them a fit can take on.
     shape, is_auto = shape_of(rows, recipe, metric), named is None
     usual = named or family_or_own("boosting", own)
-    sizes = Sizes(usual, is_auto, shape, settings.time_budget, has_niches(settings))
+    sizes = Sizes(usual, is_auto, shape, budget_for(settings, usual, shape), has_niches(settings))
     time = inspection.times.including(settings.time_column) if settings.time_column else []
     split_by = next(filter(vars(settings).get, ["fold_column", "time_column", "group", "target"]))
     with blaming(split_by):
@@ -359,7 +364,7 @@ def _subsample_warnings(parts: Partition, plan: Plan, sizes: Sizes) -> list[JobW
     of_all = f"of the {len(parts.roles):,} rows"
     if plan.fidelity:
         first = f"{sizes.first_rows():,} {of_all}"
-        message = f"The search begins on {first}, and takes more as the time allows."
+        message = f"The search begins on {first}, and takes more as its budget allows."
     elif (parts.roles == UNSEARCHED).any():
         message = f"The search uses {(parts.roles >= 0).sum():,} {of_all}, to save time."
     else:

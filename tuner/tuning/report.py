@@ -54,6 +54,8 @@ STOPS = {
     "target_score": "the target score was reached",
     "patience": "the best score stopped improving",
     "min_spread": "the swarm converged",
+    "settled": "further trials could not be told from luck",
+    "default_budget": "the default budget for a table of this size was used up",
     "cancelled": "it was stopped on request",
     "finished_early": "it was finished early on request",
 }

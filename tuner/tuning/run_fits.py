@@ -69,7 +69,7 @@ class Fitted:
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether the clock stopped a fit before it had half of its rounds."""
+        """Whether the clock stopped a fit before it had a third of its rounds."""
 
         def rounds(result: object) -> float:
             if isinstance(result, Pipeline):
@@ -77,7 +77,7 @@ class Fitted:
             return result.rounds if isinstance(result, SplitResult) else math.inf
 
         return any(
-            rounds(self.results.get(key)) < fit.params(self.rows).get("rounds", 0) / 2
+            rounds(self.results.get(key)) < fit.params(self.rows).get("rounds", 0) / 3
             for key, fit in self.plan.needed_fits.items()
         )
 
@@ -106,7 +106,7 @@ class Fitted:
             )
         if self.is_cut_short:
             messages["short_fit"] = (
-                "For want of time, a fit for the model or its verdict had under half of its rounds."
+                "For want of time, a fit for the model or its verdict had far too few rounds."
             )
         if reason := self._why_a_member_failed:
             messages["short_blend"] = f"The blend lacks a member whose final fit failed. {reason}"

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from tuner.engine.trial import Trial
+from tuner.engine.trial import Measurement, Trial
+from tuner.engine.values import Json
 from tuner.errors import TunerError
 from tuner.models.spaces import FAMILY
 from tuner.pruning import racing
@@ -16,6 +17,7 @@ from tuner.tuning.out_of_fold import OutOfFoldPredictions, PredictionStorage, is
 from tuner.tuning.prepared import Prepared
 from tuner.tuning.report import FamilyBest
 from tuner.tuning.resources import Listener, PausedError, Resources
+from tuner.tuning.select import standing
 from tuner.workers.calls import Failure, Workers, call
 
 _MOST_FOR_ONE_FIT, _SHORTEST_TIMEOUT = 0.25, 10.0
@@ -44,6 +46,10 @@ def search(
     _score_old_best_again(study, predictions, workers, listener)
     reserved_at, is_reserve_stale = -math.inf, True
 
+    def on_complete(trial: Trial, measured: Mapping[int, Measurement]) -> Json:
+        predictions.add(trial, measured)
+        return standing(predictions, trial) if study.plan.portfolio else {}
+
     def on_trial(trial: Trial) -> None:
         nonlocal is_reserve_stale
         predictions.trials.append(trial)
@@ -69,7 +75,7 @@ def search(
         workers,
         prunes=prepared.setup.racing,
         step_timeout=prepared.setup.trial_timeout or (None if math.isinf(patience) else patience),
-        hooks=loop.Hooks(on_trial, predictions.add, on_tick=on_tick, pauses=listener.pauses),
+        hooks=loop.Hooks(on_trial, on_complete, on_tick=on_tick, pauses=listener.pauses),
     )
     if listener.pauses() and study.stop_reason is None:
         raise PausedError

@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tuner.engine.curve import LAST_STEP
-from tuner.engine.plan import LARGEST_SEED, MOST_TRIALS, WINDOW
+from tuner.engine.plan import LARGEST_SEED, MOST_DEFAULT_TRIALS, MOST_TRIALS, WINDOW
 from tuner.engine.values import Json
 from tuner.models.families import AUTO, FAMILY_NAMES
 from tuner.models.families.family import TaskName
 
-DEFAULT_TRIALS, DEFAULT_FOLDS, MOST_FOLDS = 60, 5, 20
+DEFAULT_FOLDS, MOST_FOLDS = 5, 20
 
 COLUMN_OPTIONS = "target", "weight", "exposure", "group", "time_column", "fold_column"
 """The settings that each name one column."""
@@ -64,7 +64,8 @@ class Budget(Request):
         default=None,
         ge=1,
         le=MOST_TRIALS,
-        description=f"Trials, failed ones too. With no budget, a table gets {DEFAULT_TRIALS}.",
+        description="Trials, failed ones too. With no budget, a table gets up to "
+        f"{MOST_DEFAULT_TRIALS}.",
     )
     time_budget: Seconds | None = Field(default=None, description="Seconds for the whole job.")
 
@@ -137,7 +138,7 @@ class TuneSettings(JobSettings):
         default=None,
         ge=2,
         le=MOST_FOLDS,
-        description=f"Cross-validation folds. Unset, {DEFAULT_FOLDS}, or fewer if time is short.",
+        description=f"Cross-validation folds. Unset, {DEFAULT_FOLDS}, or fewer on a large table.",
     )
     fold_column: str | None = Field(
         default=None, description="The column that holds your own fold for each row."

@@ -1,9 +1,24 @@
 """Gradient boosting of trees."""
 
+import math
+
 from tuner.engine.dimensions import Categorical, Float, Int
 from tuner.engine.values import Params
-from tuner.models.boosted_trees import BoostedClassifier, BoostedRegressor
-from tuner.models.families.family import Alias, Dimensions, Family, Shape, TaskName, aliases_of
+from tuner.models.boosted_trees import (
+    MOST_LEAVES,
+    BoostedClassifier,
+    BoostedRegressor,
+    share_of_columns,
+)
+from tuner.models.families.family import (
+    Alias,
+    Dimensions,
+    Family,
+    Shape,
+    Size,
+    TaskName,
+    aliases_of,
+)
 from tuner.models.losses import Loss
 
 _MOST_BINS = 150_000
@@ -65,6 +80,16 @@ def _untuned(task: TaskName, rows: int) -> Params:
     return {"min_samples_leaf": max(1, min(20, rows // 10)), "rounds": 100, "largest_step": 0.0}
 
 
+def _round_seconds(params: Params, size: Size) -> float:
+    """Add up a tree's passes over the rows, its histograms, and its searches for splits."""
+    most_leaves = size.rows / max(1, 2 * params["min_samples_leaf"])
+    leaves = max(2, min(params["max_leaf_nodes"] or MOST_LEAVES, most_leaves))
+    columns = max(1, size.columns * share_of_columns(params["max_features"], size.columns))
+    by_rows = size.rows * (4e-8 + 4e-10 * columns * math.log2(leaves))
+    by_leaves = leaves * columns * (2e-7 if params["extra_trees"] else 6e-7)
+    return float((5e-5 + by_rows + by_leaves) * (size.classes if size.classes > 2 else 1))
+
+
 FAMILY = Family(
     BoostedClassifier,
     BoostedRegressor,
@@ -76,6 +101,7 @@ FAMILY = Family(
     seconds=0.15,
     growth=0.8,
     class_cost=0.7,
+    round_seconds=_round_seconds,
     copies=3,
     aliases=lambda task: _ALIASES,
 )

@@ -18,7 +18,8 @@ FAMILY = Family(
     adapted=with_few_nodes,
     scales_target=True,
     most_rows=20_000,
-    seconds=0.6,
+    seconds=0.7,
     growth=1.1,
     class_cost=0.1,
+    predicts_slowly=True,
 )

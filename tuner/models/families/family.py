@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
 
 from tuner.engine import checks
 from tuner.engine.dimensions import Categorical, Dimension, Int
@@ -35,7 +35,9 @@ KNOTS = "knots"
 _LARGEST_LEAF = 500
 _MOST_NODE_CELLS = 40_000
 _MOST_SPLINES, _MOST_SPLINE_CELLS = 800, 60_000_000
-_USUAL_ROWS, _USUAL_COLUMNS = 5000, 20
+_USUAL_ROWS, _USUAL_COLUMNS, _USUAL_ROUNDS = 5000, 20, 100
+_LEAST_COST = 0.01
+"""Any fit takes so many seconds to set up and to score."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ class Shape:
     has_categories: bool = False
     is_never_negative: bool = False
     """Whether the task is a regression whose target has no negative value."""
+
+
+class Size(NamedTuple):
+    """All that a fit's cost depends on, besides its settings."""
+
+    rows: float
+    columns: float
+    classes: int
 
 
 @dataclass(frozen=True)
@@ -134,8 +144,12 @@ class Family:
     """The time of a fit, or of each of its rounds, grows as the rows to this power."""
     class_cost: float = 0.05
     """Each class after the second adds this share to the time."""
+    round_seconds: Callable[[Params, Size], float] | None = None
+    """For a family that stops early, it gives the approximate time of one round."""
     copies: int = 1
     """A blend averages this many fits with different seeds, times the member's weight."""
+    predicts_slowly: bool = False
+    """Whether a blend takes only one member of it, since a second would mostly add time."""
     aliases: Callable[[TaskName], Mapping[str, Alias]] = lambda task: {}
     """The other names by which a space may refer to the estimator's parameters."""
     name: str = "custom"
@@ -190,11 +204,24 @@ class Family:
     def _maker(self, task: TaskName) -> "Maker | None":
         return self.classifier if task == "classification" else self.regressor
 
-    def likely_seconds(self, shape: Shape, rows: float) -> float:
-        """Guess the time of a fit on this many rows, before any has been timed."""
-        width = (shape.columns + _USUAL_COLUMNS / 2) / (1.5 * _USUAL_COLUMNS)
-        classes = 1 + self.class_cost * max(0, shape.classes - 2)
-        return float(self.seconds * (rows / _USUAL_ROWS) ** max(1, self.growth) * width * classes)
+    def usual_cost(self, size: Size) -> float:
+        """Reckon the seconds that a fit with usual settings takes on a usual core."""
+        width = (size.columns + _USUAL_COLUMNS / 2) / (1.5 * _USUAL_COLUMNS)
+        classes = 1 + self.class_cost * max(0, size.classes - 2)
+        height = (size.rows / _USUAL_ROWS) ** max(1, self.growth)
+        return float(self.seconds * height * width * classes)
+
+    def cost(self, params: Params, size: Size, rounds: int) -> float:
+        """Reckon the seconds of a fit with these parameters of the estimator, and so many rounds.
+
+        `rounds` is 0 for an estimator that does not stop early. No clock is read, so the choices
+        that follow from a cost are the same on any machine.
+        """
+        if rounds and self.round_seconds:
+            return rounds * self.round_seconds(params, size)
+        if rounds:
+            return rounds * self.usual_cost(size) / _USUAL_ROUNDS
+        return self.usual_cost(size) + _LEAST_COST
 
 
 def leaf_size(rows: int, largest_share: float) -> Int:

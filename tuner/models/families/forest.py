@@ -22,7 +22,8 @@ FAMILY = Family(
     adapted=with_few_nodes,
     scales_target=True,
     most_rows=20_000,
-    seconds=1.5,
+    seconds=1.0,
     growth=1.2,
     class_cost=0.1,
+    predicts_slowly=True,
 )

@@ -21,4 +21,5 @@ FAMILY = Family(
     _space,
     most_rows=10_000,
     growth=2,
+    predicts_slowly=True,
 )

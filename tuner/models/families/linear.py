@@ -36,7 +36,7 @@ FAMILY = Family(
     _untuned,
     scales_target=True,
     logits_grow=True,
-    seconds=0.04,
+    seconds=0.025,
     class_cost=0.07,
     aliases=_aliases,
 )

@@ -1,9 +1,13 @@
 """A neural network: the multi-layer perceptron."""
 
+from itertools import pairwise
+
+import numpy as np
+
 from tuner.engine.dimensions import Categorical, Float
 from tuner.engine.values import Params
-from tuner.models.families.family import Dimensions, Family, Shape, TaskName, splines
-from tuner.models.network import NetworkClassifier, NetworkRegressor, rounds_for
+from tuner.models.families.family import Dimensions, Family, Shape, Size, TaskName, splines
+from tuner.models.network import NetworkClassifier, NetworkRegressor, batch_size_for, rounds_for
 
 _LAYERS = [[16], [32], [64], [64, 32], [128, 64], [128, 128, 64], [256, 128], [256, 256, 128]]
 
@@ -22,6 +26,13 @@ def _untuned(task: TaskName, rows: int) -> Params:
     return {"rounds": min(rounds_for(200, rows), 400)}
 
 
+def _round_seconds(params: Params, size: Size) -> float:
+    """Each weight costs something for each batch, and a little for each of the batch's rows."""
+    widths = [size.columns, *np.ravel(params["hidden_layer_sizes"]), max(1, size.classes)]
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+    return float(0.004 + weights * (8e-8 + 1.8e-9 * batch_size_for(size.rows)))
+
+
 FAMILY = Family(
     NetworkClassifier,
     NetworkRegressor,
@@ -30,5 +41,6 @@ FAMILY = Family(
     untuned=_untuned,
     seconds=0.4,
     growth=0.5,
-    copies=8,
+    round_seconds=_round_seconds,
+    copies=6,
 )

@@ -26,7 +26,8 @@ FAMILY = Family(
     scales_target=True,
     logits_grow=True,
     most_rows=5000,
-    seconds=0.8,
+    seconds=0.6,
     growth=2,
     class_cost=0.1,
+    predicts_slowly=True,
 )

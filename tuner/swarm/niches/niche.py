@@ -53,7 +53,7 @@ class Niche:
         self.n_trials = 0
         self.stall = 0
         """How many of its trials have ended since the leader."""
-        self.seconds = 0.0
+        self.cost = 0.0
 
     def learn(self, trial: Trial, point: Array) -> None:
         """Take in a finished trial, which was at this point of the whole space."""
@@ -63,10 +63,10 @@ class Niche:
             self.personal_bests[trial.particle] = own
         self.n_trials += 1
         self.stall = 0 if self.leader is smoothed else self.stall + 1
-        self.seconds += trial.seconds or 0
+        self.cost += trial.cost
         self._guide.learn(observe(self._plan, smoothed, self.leader, point[self.axes]))
-        if trial.seconds and trial.folds:
-            self._costs.learn(point[self.axes], trial.seconds / len(trial.folds))
+        if trial.cost and trial.folds:
+            self._costs.learn(point[self.axes], trial.cost / len(trial.folds))
 
     def trust_region(self) -> tuple[Array, Array]:
         """Return the lowest and the highest position that a move may reach. Categories are free."""
@@ -79,8 +79,8 @@ class Niche:
     def acquisition(self, pending: list[Array]) -> Acquisition:
         """Return a function that rates points of the whole space by their expected improvement.
 
-        Under a time budget, the improvement is divided by the expected cost. `pending` holds the
-        points of this niche's trials whose results are not known yet.
+        The improvement is divided by the expected cost. `pending` holds the points of this niche's
+        trials whose results are not known yet.
         """
         improvement = self._guide.acquisition(
             _PORTFOLIO_WORTH_IN_TRIALS + self.n_trials, [point[self.axes] for point in pending]
@@ -88,8 +88,6 @@ class Niche:
 
         def rate(points: Array) -> Array:
             own = points[:, self.axes]
-            if self._plan.time_budget is None:  # else the trials would depend on the clock
-                return improvement(own)
             return np.asarray(improvement(own) / self._costs.relative(own))
 
         return rate

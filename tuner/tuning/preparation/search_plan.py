@@ -4,23 +4,25 @@ from contextlib import suppress
 
 from tuner.engine.dimensions import Int
 from tuner.engine.objectives import Direction
-from tuner.engine.plan import Plan
-from tuner.engine.settings import SwarmSettings
+from tuner.engine.plan import MOST_DEFAULT_TRIALS, Plan
+from tuner.engine.settings import SwarmRules, SwarmSettings
 from tuner.engine.space import Space
 from tuner.engine.values import Params
 from tuner.errors import InputError, blaming, describe
 from tuner.models.boosted_trees import why_unavailable
 from tuner.models.families import AUTO, FAMILY_NAMES, GLM, family_or_own, plugin_names
-from tuner.models.families.family import Family, TaskName
+from tuner.models.families.family import Family, Shape, TaskName
 from tuner.models.portfolio import nearest_in, portfolio
 from tuner.models.recipe import Recipe
 from tuner.models.spaces import FAMILY, SEARCH_ROWS, check_parameters, joined
 from tuner.study.planning import make_plan
 from tuner.tables.warnings import JobWarning
-from tuner.tuning.preparation.sizes import Sizes
-from tuner.tuning.settings import DEFAULT_TRIALS, TuneSettings
+from tuner.tuning.preparation.sizes import Sizes, default_seconds
+from tuner.tuning.settings import TuneSettings
 
 _UNRULY = "cannot keep a prediction increasing or decreasing"
+_LONGER_WITH_TRIALS = 4
+"""A job with a number of trials is planned for this many times the seconds of a default one."""
 
 
 def families_to_search(
@@ -86,8 +88,28 @@ def _check(name: str, family: Family, task: TaskName, settings: TuneSettings) ->
 
 
 def has_niches(settings: TuneSettings) -> bool:
+    return settings.space is None and _rules(settings).allows_niches
+
+
+def budget_for(settings: TuneSettings, family: Family, shape: Shape) -> float | None:
+    """Return the seconds for which the search's rows, folds and rounds are planned, if any."""
+    if settings.time_budget or not has_niches(settings):
+        return settings.time_budget
+    # Whatever the number of trials, so that a job which gets more goes on as a longer one would.
+    return default_seconds(family, shape) * (_LONGER_WITH_TRIALS if _trial_budget(settings) else 1)
+
+
+def _trial_budget(settings: TuneSettings) -> int | None:
+    """Return the number of trials to run, or None if the time or the swarm ends the search."""
+    if settings.n_trials or settings.time_budget:
+        return settings.n_trials
+    can_settle = settings.model == AUTO and has_niches(settings)
+    return None if can_settle and not _rules(settings).needs_trial_budget else MOST_DEFAULT_TRIALS
+
+
+def _rules(settings: TuneSettings) -> SwarmRules:
     with blaming("swarm"):
-        return settings.space is None and SwarmSettings.of(settings.swarm).rules().allows_niches
+        return SwarmSettings.of(settings.swarm).rules()
 
 
 def plan_for(
@@ -132,12 +154,13 @@ def plan_for(
         direction=direction,
         seed=seed,
         swarm=settings.swarm,
-        n_trials=settings.n_trials or (None if settings.time_budget else DEFAULT_TRIALS),
+        n_trials=_trial_budget(settings),
         time_budget=settings.time_budget,
         window=settings.window,
         warm_start=warm_start,
         portfolio=firsts,
         fidelity=fidelity,
+        default_cost=None if settings.time_budget else sizes.budget,
     )
 
 

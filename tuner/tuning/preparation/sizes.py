@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tuner.engine.arrays import Indices, Split
-from tuner.models.families.family import Family, Shape
+from tuner.models.families.family import Family, Shape, Size
 from tuner.models.metrics import Metric
 from tuner.models.recipe import Recipe
 from tuner.models.rows import Rows
@@ -21,13 +21,17 @@ _FEWEST_SEARCHED, _MOST_SEARCHED = 5000, 100_000
 _COLUMNS: dict[Kind, int] = {"number": 1, "category": 4, "date": 6, "text": 40}
 """About how many columns a model gets for each of the table's, by its kind."""
 
-# The rest is for a time budget.
-_SCORED_ROWS_A_SECOND = 120
+_DEFAULT_SECONDS, _USUAL_FIT, _DEFAULT_GROWTH = 13, 0.15, 0.55
+"""With no time budget, a table on which boosting costs `_USUAL_FIT` is searched as if it had so
+many seconds. They grow with that cost to this power, so a larger table gets relatively less."""
+_SHORTEST_DEFAULT = 6
+
+_SCORED_ROWS_A_SECOND, _WANTED_SCORED_ROWS = 120, 1500
 _RARE_ROW_WORTH = 6
 """A row of a rare class tells about as much as so many rows of even classes."""
-_FIRST_FITS, _FEWEST_TRIALS = 50, 12
+_FIRST_FITS, _FEWEST_TRIALS = 30, 16
 """The budget should last for so many fits on the first trials' rows, and for so many trials."""
-_FEWEST_FIRST_ROWS = 2000
+_FEWEST_FIRST_ROWS, _MOST_FIRST_ROWS = 2000, 40_000
 _SHARE_OF_A_FINAL_FIT = 0.3
 _SHARES_OF_A_FIT = 0.02, 0.13
 _SHORTEST_FIT = 0.25
@@ -62,12 +66,20 @@ def _row_worth(strata: Indices | None) -> float:
     return float(min(1, _RARE_ROW_WORTH * (1 - counts.max() / counts.sum())))
 
 
-def fit_seconds(budget: float | None, rows: int, all_rows: int) -> float:
-    """Return the time after which a search's fit on so many rows stops adding rounds.
+def default_seconds(family: Family, shape: Shape) -> float:
+    """Return the seconds for which a job with no time budget is planned, on any machine."""
+    cost = family.usual_cost(Size(shape.all_rows, shape.columns, shape.classes))
+    return round(
+        max(_DEFAULT_SECONDS * (cost / _USUAL_FIT) ** _DEFAULT_GROWTH, _SHORTEST_DEFAULT), 1
+    )
+
+
+def most_fit_cost(budget: float | None, share_of_rows: float, folds: int = 1) -> float:
+    """Return the cost after which a search's fit on this share of the table stops adding rounds.
 
     It follows the rows, so that whatever is found can be fitted on all of them in the end.
     """
-    share = np.clip(_SHARE_OF_A_FINAL_FIT * rows / all_rows, *_SHARES_OF_A_FIT)
+    share = np.clip(_SHARE_OF_A_FINAL_FIT * share_of_rows, *_SHARES_OF_A_FIT) / math.sqrt(folds)
     return max(float(share * (budget or math.inf)), _SHORTEST_FIT)
 
 
@@ -80,6 +92,7 @@ class Sizes:
     is_auto: bool
     shape: Shape
     budget: float | None
+    """The seconds of the time budget or of `default_seconds`, unless the search has no limit."""
     can_grow: bool
     """Whether the swarm can raise the trials' rows as the time allows."""
     folds: int = 1
@@ -89,14 +102,15 @@ class Sizes:
         """Return the most rows to search on. If rows can grow, only a slow family has a limit."""
         rows: float = _MOST_SEARCHED
         if self.budget:
-            rows = math.inf if self.can_grow else min(rows, 2 * self._affordable_rows())
+            rows = math.inf if self.can_grow else min(rows, self._affordable_rows())
         if not self.is_auto:
             rows = min(rows, 2 * self.family.most_rows or math.inf)
         return int(min(max(_FEWEST_SEARCHED, rows), self.shape.all_rows))
 
     def first_rows(self) -> int:
         """Return the rows of the first trials' fits, which are all unless they can triple."""
-        rows = max(self._affordable_rows(), _FEWEST_FIRST_ROWS, 10 * self.shape.classes)
+        rows = min(self._affordable_rows(), _MOST_FIRST_ROWS)
+        rows = max(rows, _FEWEST_FIRST_ROWS, 10 * self.shape.classes)
         grows = self.can_grow and 3 * rows < self.shape.rows
         return int(float(f"{rows:.2g}")) if grows else self.shape.rows
 
@@ -105,9 +119,9 @@ class Sizes:
         if not self.budget:
             return folds
         worth = len(folds[-1][1]) * _row_worth(strata)
-        one_fit = self.family.likely_seconds(self.shape, self.on(folds[-1:]).first_rows())
+        one_fit = self.family.usual_cost(self._size(self.on(folds[-1:]).first_rows()))
         affordable = self.budget / _FEWEST_TRIALS / one_fit
-        wanted = _SCORED_ROWS_A_SECOND * self.budget / worth
+        wanted = max(_SCORED_ROWS_A_SECOND * self.budget, _WANTED_SCORED_ROWS) / worth
         least = _FEWEST_SCORED_ROWS / 2 / worth
         return folds[-math.ceil(max(least, min(wanted, affordable))) :]
 
@@ -122,16 +136,17 @@ class Sizes:
             return False
         rows = self.first_rows()
         for_each_fold = (self.budget or math.inf) / _FEWEST_TRIALS / self.folds
-        limit = min(fit_seconds(self.budget, rows, self.shape.all_rows), for_each_fold)
-        return (
-            family.stops_early(self.shape.task) or family.likely_seconds(self.shape, rows) <= limit
-        )
+        limit = min(most_fit_cost(self.budget, rows / self.shape.all_rows), 2 * for_each_fold)
+        return family.stops_early(self.shape.task) or family.usual_cost(self._size(rows)) <= limit
 
     def on(self, folds: list[Split]) -> "Sizes":
         rows = min(len(train) for train, _ in folds)
         return replace(self, shape=replace(self.shape, rows=rows), folds=len(folds))
 
+    def _size(self, rows: int) -> Size:
+        return Size(rows, self.shape.columns, self.shape.classes)
+
     def _affordable_rows(self) -> float:
         seconds, rows = (self.budget or math.inf) / _FIRST_FITS, self.shape.rows
-        ratio = seconds / self.family.likely_seconds(self.shape, rows)
+        ratio = seconds / self.family.usual_cost(self._size(rows))
         return float(rows * ratio ** (1 / max(1, self.family.growth)))

@@ -87,8 +87,9 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
         now = resumed[name]
         for field in ("status", "space", "trials_done"):
             assert now["job"][field] == then["job"][field], (name, field)
-        if (commit, now["job"]["kind"]) == ("64c413f", "table"):
-            # Its further trials have today's preprocessing, and so other scores.
+        is_oldest, model = commit == "64c413f", now["job"].get("model")
+        if now["job"]["kind"] == "table" and (is_oldest or model in ("auto", "boosting", "mlp")):
+            # It goes on with today's preprocessing, schedule and rounds, and so other scores.
             stored = found["jobs"][name]["trials"]
             ended = [trial for trial in stored if trial["status"] != "running"]
             by_number = {trial["number"]: trial for trial in now["trials"]}
@@ -97,7 +98,7 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
                 is_rescored = "earlier_score" in new["notes"]
                 assert new["params"] == old["params"]
                 assert new["notes"]["earlier_score"] == old["score"] if is_rescored else new == old
-            if (best := now["job"]["best"]) and best["number"] < len(ended):
+            if is_oldest and (best := now["job"]["best"]) and best["number"] < len(ended):
                 assert "earlier_score" in best["notes"], name
             assert now["job"]["model_trial"] == (now["job"]["best"] or {}).get("number")
             assert len(now.get("predictions", [])) == len(then.get("predictions", []))

@@ -79,6 +79,10 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
     assert_holds(found, expected[kind])
     judged = next(each["job"]["id"] for each in found["jobs"].values() if each["job"]["verdict"])
     assert "Resume it with one more trial" in http.get(f"/jobs/{judged}/held-out").text
+    ids = [each["job"]["id"] for each in found["jobs"].values()]
+    compared = "&".join(f"job={job}" for job in ids[:12])
+    for path in (f"/jobs/{judged}", f"/compare?{compared}"):
+        assert http.get(http.base_url.join(path)).is_success
 
     common.go_on(http, db)
     resumed = common.contents(http, folder)["jobs"]

@@ -210,7 +210,8 @@ def _dots(run: Run, x: Array, start: int) -> list[Json]:
     def trace(name: str, rows: Indices, **marker: object) -> Json:
         xs, ys = to_digits(x[rows], 6), to_digits(run.scores[rows], max(7, run.digits))
         numbers = [run.trials[row].number for row in rows]
-        return dots(name, xs, ys, numbers, ": %{y}", size=7, opacity=0.8, **marker)
+        drawn = dots(name, xs, ys, numbers, ": %{y}", size=7, opacity=0.8, **marker)
+        return drawn | {"cliponaxis": False}  # the axis may end right above the best dot
 
     return [
         trace(other, np.flatnonzero(is_drawn & ~is_whole), color=GREY, symbol="circle-open"),

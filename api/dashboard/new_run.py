@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from tuner.engine.plan import MOST_DEFAULT_TRIALS
 from tuner.engine.values import Json
 from tuner.errors import ConflictError, ForbiddenError, InputError, NotFoundError
 from tuner.jobs.datasets import DatasetView
@@ -98,21 +99,23 @@ def checks(db: Db, request: TuneRequest) -> Json:
     except (InputError, NotFoundError, ConflictError) as error:
         return {"detail": in_page_terms(str(error)), "field": error.field}
     prepared = checked.prepared
-    setup, task = prepared.setup, prepared.task
+    setup, task, plan = prepared.setup, prepared.task, prepared.plan
+    default_trials = None if plan.time_budget else MOST_DEFAULT_TRIALS
     usual = task.usual_metrics(prepared.rows)
     found = [warning for warning in prepared.warnings if warning.code != "reading"]
     labels = task.labels.tolist() if isinstance(task, Classification) else []
     classes = list(map(str, labels)) if len(labels) <= _MOST_CLASSES_FOR_COSTS else []
     return {
-        "html": macros("new_parts.html").plan(setup, prepared.plan, found),
+        "html": macros("new_parts.html").plan(setup, plan, default_trials, found),
         "used": setup.features,
         "findings": _findings(prepared),
         "metrics": _metrics(task, usual, offers_costs=bool(classes)),
         "usual_metric": earlier.setup.metric if earlier else usual[0],
         "classes": classes,
         "planned": {
-            "n_trials": prepared.plan.n_trials or "as the time allows",
-            "time_budget": prepared.plan.time_budget or "no limit",
+            "n_trials": plan.n_trials
+            or (f"up to {default_trials}" if default_trials else "as the time allows"),
+            "time_budget": plan.time_budget or "no limit",
             "folds": setup.scored_folds or setup.folds,
         },
     }

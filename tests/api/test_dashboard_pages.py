@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support import PENGUINS, drive
 from tuner import Categorical, Float, Study
 from tuner.api.app import create_app
+from tuner.engine.plan import MOST_DEFAULT_TRIALS
 from tuner.store.credentials import add_key
 from tuner.store.database import Database
 from tuner.store.jobs import locked_job
@@ -83,6 +84,19 @@ def test_a_name_is_one_in_any_case_and_the_pages_say_when_its_run_has_a_newer_mo
     assert say_earlier() == [True] * 3
     assert http.delete("/api/v1/models/SPECIES").is_success
     assert http.get("/api/v1/models").json()["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"),
+    [
+        ({}, f"It runs up to {MOST_DEFAULT_TRIALS} trials, and fewer if"),
+        ({"n_trials": 7}, "It runs up to 7 trials."),
+        ({"time_budget": 5}, "It runs trials for at most 5 s."),
+    ],
+)
+def test_the_checks_state_the_budget_that_the_run_will_have(with_models, budget, words):
+    request = {"dataset": 1, "target": "sex", **budget}
+    assert words in site(with_models).post("/checks", json=request).json()["html"]
 
 
 def test_revoking_the_last_admins_key_says_what_is_lost(sqlite):

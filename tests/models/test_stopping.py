@@ -164,3 +164,11 @@ def test_without_lightgbm_the_job_says_what_to_install_and_auto_still_runs(monke
 def test_rows_of_one_class_give_that_class(kind):
     model = kind(rounds=2).fit(X, np.full(900, 2))
     assert (model.predict(X[:1]).tolist(), model.predict_proba(X[:1]).tolist()) == ([2], [[1]])
+
+
+@pytest.mark.parametrize("period", [2, 3, 10])
+def test_a_networks_mean_probability_is_the_rate_however_the_rows_repeat(period, rng):
+    y = (np.arange(6000 * period) % period == 0).astype(int)
+    X = (rng.normal(size=(len(y), 2)) + y[:, None] / 2).astype("float32")
+    network = NetworkClassifier((8,), learning_rate_init=0.05, rounds=1).fit(X, y)
+    assert network.predict_proba(X)[:, 1].mean() == pytest.approx(1 / period, abs=0.02)

@@ -111,6 +111,22 @@ def test_a_search_settles_once_its_gains_are_within_luck_and_later_if_it_had_rea
     assert resumed.trials == late.trials
 
 
+def test_a_search_with_no_budget_ends_when_every_trial_fails():
+    class Broken(Kinds):
+        def measure(self, params, fold):
+            raise ValueError
+
+    study = run(Broken(), default_cost=10)
+    assert (study.stop_reason, study.trials_done) == ("all_failed", 60)
+
+
+@pytest.mark.parametrize("cost", [1, 1e9])
+def test_neither_settling_nor_the_default_cost_drops_a_warm_start_or_the_portfolio(cost):
+    own = [{"kind": "poor", "x": n / 30, "y": 0.0} for n in range(30)]
+    study = run_with(lambda trial: {"progress": 0}, warm_start=own, default_cost=cost)
+    assert [trial.params for trial in study.trials[:33]] == own + PORTFOLIO
+
+
 def test_a_number_of_trials_is_run_in_full_even_after_the_search_has_settled():
     settled = run_with(lambda trial: {"progress": 0}, default_cost=1e9)
     longer = run_with(lambda trial: {"progress": 0}, settled.trials, default_cost=1, n_trials=40)

@@ -31,14 +31,16 @@ def boosting_limits(learning_rate: float) -> tuple[int, int]:
     return _MOST_TREES, max(10, round(_TREES_PATIENCE / learning_rate))
 
 
-def _subset(rows: Rows, which: slice | Mask) -> Rows:
+def _subset(rows: Rows, which: Mask) -> Rows:
     X, y, weights = rows
     return X[which], y[which], None if weights is None else weights[which]
 
 
 def thinned(rows: Rows) -> Rows:
-    """Return evenly spaced rows, enough to take a mean over."""
-    return _subset(rows, slice(None, None, 1 + len(rows[1]) // _ROWS_FOR_A_MEAN))
+    """Return enough rows to take a mean over. They are drawn at random, as a table may repeat."""
+    if (count := len(rows[1])) <= _ROWS_FOR_A_MEAN:
+        return rows
+    return _subset(rows, np.random.default_rng(0).permutation(count) < _ROWS_FOR_A_MEAN)
 
 
 @dataclass

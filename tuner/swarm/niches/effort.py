@@ -88,11 +88,13 @@ def why_to_stop(plan: Plan, ranked: list[Niche], asked: int, stall: int) -> Rule
 
     So many trials have been `asked`, and the last `stall` results brought no gain beyond luck.
     """
-    if plan.n_trials or not ranked:
+    own = asked - len(plan.warm_start)  # the user's trials are all run, and come on top
+    if plan.n_trials or own <= 0:
         return None
-    if asked >= OPENING and stall >= (_TIMED_PATIENCE if plan.time_budget else _DEFAULT_PATIENCE):
+    if own >= OPENING and stall >= (_TIMED_PATIENCE if plan.time_budget else _DEFAULT_PATIENCE):
         return "settled"
     if plan.time_budget or not plan.default_cost:
         return None
     is_spent = sum(niche.cost for niche in ranked) >= plan.default_cost
-    return "default_budget" if is_spent or asked >= MOST_DEFAULT_TRIALS else None
+    is_over = (is_spent and own >= OPENING / 2) or own >= MOST_DEFAULT_TRIALS
+    return "default_budget" if is_over else None

@@ -62,7 +62,7 @@ class NichedSwarm(Swarm):
         self._elapsed = trial.elapsed or self._elapsed
         details = trial.details or {}
         self._blend = dict(details.get("blend", self._blend))
-        self._stall += math.isfinite(self._record)
+        self._stall += math.isfinite(self._record) and trial.number >= len(self._plan.warm_start)
         if details.get("progress", -math.inf) > self._record + 1:
             self._record, self._stall = details["progress"], 0
 

@@ -19,8 +19,8 @@ from tuner.utils.threads import one_blas_thread
 
 MOST_MEMBERS = 6
 _PICKS = 16
-_ENTRY_FEE = 5e-4
-"""A new member must lower the loss by this share more than a further pick of an old one."""
+_FEE, _FEE_IF_SLOW = 0.001, 0.004
+"""Each member takes time to predict, so it must lower the loss by this share."""
 _DOUBT_IN_ROWS = 35
 """All the weight on one member, or on one family, costs as much as the loss of so many rows."""
 _MOST_DOUBT = 0.15
@@ -113,29 +113,33 @@ def greedy(
     families: Sequence[str],
     losses: Callable[[Array], Array],
     allows: Callable[[frozenset[int]], bool] = lambda picked: True,
+    fees: Array | None = None,
 ) -> tuple[Counter[int], float]:
     """Again and again, add the row of `outcomes` that leaves their mean with the least loss.
 
     The loss of a blend that leans on one member or one of the `families` is partly luck, and the
-    more so the fewer rows there are. So it is raised by the squares of their weights. This returns
-    how often each row was picked at the point where that loss was lowest, and the loss.
+    more so the fewer rows there are. So it is raised by the squares of their weights, and by each
+    member's share in `fees`. This returns how often each row was picked at the point where that
+    loss was lowest, and the loss.
     """
     overlap = np.equal.outer(np.array(families), np.array(families)) + np.eye(len(families))
     counts, total = np.zeros(len(outcomes)), np.zeros(outcomes.shape[1])
+    fees = np.full(len(outcomes), _FEE) if fees is None else fees
     doubt = min(_DOUBT_IN_ROWS / len(total), _MOST_DOUBT)
     picks: Counter[int] = Counter()
     kept, least = picks, math.inf
     for count in range(1, _PICKS + 1):
         squares = (counts @ overlap @ counts + 2 * overlap @ counts + 2) / count**2
-        found = losses((total + outcomes) / count) * (1 + doubt * squares)
-        for index in np.argsort(found * (1 + _ENTRY_FEE * (counts == 0)), kind="stable").tolist():
+        paid = fees @ (counts > 0) + fees * (counts == 0)
+        found = losses((total + outcomes) / count) * (1 + doubt * squares + paid)
+        for index in np.argsort(found, kind="stable").tolist():
             if index in picks or (len(picks) < MOST_MEMBERS and allows(frozenset({*picks, index}))):
                 break
         else:
             break
         picks, total = picks + Counter([index]), total + outcomes[index]
         counts[index] += 1
-        if found[index] < least * (1 - _ENTRY_FEE * (len(picks) > len(kept))):
+        if found[index] < least:
             kept, least = picks, float(found[index])
     return kept, least
 
@@ -150,12 +154,14 @@ def _blend_of(
     families = [recipe.family_name(each.trial.params) for each in candidates]
     is_slow = [recipe.family(each.trial.params).predicts_slowly for each in candidates]
 
+    fees = np.where(is_slow, _FEE_IF_SLOW, _FEE)
+
     def is_allowed(picked: frozenset[int]) -> bool:
         slow = [families[index] for index in picked if is_slow[index]]
         return len(set(slow)) == len(slow) and allows(picked)
 
     with one_blas_thread():
-        picks, loss = greedy(outcomes, families, predictions.loss, is_allowed)
+        picks, loss = greedy(outcomes, families, predictions.loss, is_allowed, fees)
     return Blend({candidates[index]: count for index, count in picks.most_common()}), loss
 
 

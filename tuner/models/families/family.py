@@ -149,7 +149,7 @@ class Family:
     copies: int = 1
     """A blend averages this many fits with different seeds, times the member's weight."""
     predicts_slowly: bool = False
-    """Whether a blend takes only one member of it, since a second would mostly add time."""
+    """Whether a blend takes only one member of it, and only for a clear gain."""
     aliases: Callable[[TaskName], Mapping[str, Alias]] = lambda task: {}
     """The other names by which a space may refer to the estimator's parameters."""
     name: str = "custom"

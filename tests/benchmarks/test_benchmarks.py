@@ -130,6 +130,14 @@ def test_the_service_benchmark_prints_its_table():
     assert re.search(r"\| 2 \| \S+ over 10 \| \S+ over 4 \|", printed)
 
 
+def test_the_benchmark_of_a_jobs_steps_prints_their_seconds(tmp_path):
+    options = [PENGUINS, *"--target sex --trials 2 --seed 0 --db".split(), tmp_path / "a.db"]
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.job_steps", *options], cwd=ROOT, text=True
+    )
+    assert re.search(r"(\| \d+\.\d ){9}\| 2 \|", printed)
+
+
 def test_the_benchmarks_on_tables_print_theirs(tmp_path, monkeypatch, capsys):
     def printed(name, *words):
         cache = [] if name in ("renewal", "intervals") else ["--cache", str(tmp_path / "cache")]

@@ -153,7 +153,6 @@ def _blend_of(
     recipe = predictions.prepared.recipe
     families = [recipe.family_name(each.trial.params) for each in candidates]
     is_slow = [recipe.family(each.trial.params).predicts_slowly for each in candidates]
-
     fees = np.where(is_slow, _FEE_IF_SLOW, _FEE)
 
     def is_allowed(picked: frozenset[int]) -> bool:

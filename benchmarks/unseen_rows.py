@@ -169,7 +169,10 @@ def report(results: pd.DataFrame, runs: list[str]) -> None:
     rows = [[name, *(f"{ratio:.3f}" for ratio in row)] for name, row in errors.iterrows()]
     harness.print_table(["Error over untuned boosting's", *runs], rows)
     logs = counted.div(counted[runs[0]], axis=0).transform(np.log)
-    cells = [f"{np.exp(logs[run].mean()):.3f} ± {logs[run].sem():.3f}" for run in runs]
+    cells = [
+        f"{np.exp(mean):.3f} ± {error:.3f}"
+        for mean, error in logs.agg(["mean", "sem"]).T.to_numpy()
+    ]
     harness.print_table([f"Over {runs[0]}", *runs], [["with the tables' standard error", *cells]])
     by_run = results.groupby("run")
     costs = {

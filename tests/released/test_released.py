@@ -47,6 +47,10 @@ def expected(folder):
     return json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
 
 
+OTHER_MOVES = "blend", "interrupted", "renewed"
+"""The jobs of d25412d whose further trials are networks, or moves that are now weighed by cost."""
+
+
 def assert_holds(found, expected, where=""):
     """All that was there is there still. A later release may have added fields."""
     if isinstance(expected, dict):
@@ -91,8 +95,7 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
         now = resumed[name]
         for field in ("status", "space", "trials_done"):
             assert now["job"][field] == then["job"][field], (name, field)
-        is_oldest, model = commit == "64c413f", now["job"].get("model")
-        if now["job"]["kind"] == "table" and (is_oldest or model in ("auto", "boosting", "mlp")):
+        if now["job"]["kind"] == "table" and (commit == "64c413f" or name in OTHER_MOVES):
             # It goes on with today's preprocessing, schedule and rounds, and so other scores.
             stored = found["jobs"][name]["trials"]
             ended = [trial for trial in stored if trial["status"] != "running"]
@@ -102,7 +105,7 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
                 is_rescored = "earlier_score" in new["notes"]
                 assert new["params"] == old["params"]
                 assert new["notes"]["earlier_score"] == old["score"] if is_rescored else new == old
-            if is_oldest and (best := now["job"]["best"]) and best["number"] < len(ended):
+            if commit == "64c413f" and (best := now["job"]["best"]) and best["number"] < len(ended):
                 assert "earlier_score" in best["notes"], name
             assert now["job"]["model_trial"] == (now["job"]["best"] or {}).get("number")
             assert len(now.get("predictions", [])) == len(then.get("predictions", []))

@@ -114,7 +114,7 @@ def test_a_verdict_from_searches_that_were_cut_short_says_so_and_replaces_no_ful
 def blended():
     X = np.random.default_rng(0).normal(size=(600, 4))
     table = pd.DataFrame(X[:, 1:]).assign(y=X[:, 0] / 3 + X[:, 1] + X[:, 2] * X[:, 3])
-    return Searched(table, n_trials=4, folds=2)
+    return Searched(table, n_trials=3, folds=2)
 
 
 def test_a_member_that_cannot_be_fitted_is_neither_delivered_nor_judged(blended):

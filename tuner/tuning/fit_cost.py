@@ -8,15 +8,19 @@ from tuner.models.stopping import ROUNDS_GROWTH
 from tuner.tuning.fitting import FoldDetails
 from tuner.tuning.prepared import Prepared
 
-_BEYOND_THE_BEST, _BEYOND_THE_CUT = 1.2, 1.8
-"""Too few rounds harm a blend more than too many, so a final fit gets this many times its folds'.
-The second is for a fold that was still improving when it had to end."""
+_MORE_IN_A_BLEND = 1.2
+"""A blend averages out some of its members' overfitting, so they gain from more rounds."""
+_MORE_IF_CUT_SHORT = 1.8
+"""For a fold that was still improving when it had to end."""
 
 
-def _extra_rounds(fold: FoldDetails) -> float:
+def _extra_rounds(fold: FoldDetails, blends: bool) -> float:
+    """Return by what to multiply a fold's rounds, apart from what more rows call for."""
     if "limit_seconds" in fold:  # its rounds are as many as `predict_seconds` allows
         return 1
-    return _BEYOND_THE_CUT if fold.get("is_cut_short") else _BEYOND_THE_BEST
+    if fold.get("is_cut_short"):
+        return _MORE_IF_CUT_SHORT
+    return _MORE_IN_A_BLEND if blends else 1
 
 
 class FitCost:
@@ -25,7 +29,7 @@ class FitCost:
     def __init__(self, prepared: Prepared, trial: Trial) -> None:
         family = prepared.recipe.family(trial.params)
         self._params = family.without_aliases(trial.params, prepared.recipe.task)
-        self._growth = family.growth
+        self._growth, self._blends = family.growth, prepared.setup.blends
         self._folds: list[FoldDetails] = (trial.details or {}).get("folds") or [
             FoldDetails(  # version 0.1 stored only the total
                 rows=round(fmean(len(train) for train, _ in prepared.folds)),
@@ -53,7 +57,9 @@ class FitCost:
         if not self.stops_early or self._params.get("rounds"):
             return self._params
         grown = fmean(
-            fold["rounds"] * (rows / fold["rows"]) ** ROUNDS_GROWTH * _extra_rounds(fold)
+            fold["rounds"]
+            * (rows / fold["rows"]) ** ROUNDS_GROWTH
+            * _extra_rounds(fold, self._blends)
             for fold in self._folds
         )
         return self._params | {"rounds": max(1, round(grown))}

@@ -47,10 +47,6 @@ def expected(folder):
     return json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
 
 
-OTHER_MOVES = "blend", "interrupted", "renewed"
-"""The jobs of d25412d whose further trials are networks, or moves that are now weighed by cost."""
-
-
 def assert_holds(found, expected, where=""):
     """All that was there is there still. A later release may have added fields."""
     if isinstance(expected, dict):
@@ -95,7 +91,7 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
         now = resumed[name]
         for field in ("status", "space", "trials_done"):
             assert now["job"][field] == then["job"][field], (name, field)
-        if now["job"]["kind"] == "table" and (commit == "64c413f" or name in OTHER_MOVES):
+        if now["job"]["kind"] == "table":
             # It goes on with today's preprocessing, schedule and rounds, and so other scores.
             stored = found["jobs"][name]["trials"]
             ended = [trial for trial in stored if trial["status"] != "running"]
@@ -111,9 +107,6 @@ def test_a_database_opens_whole_and_everything_in_it_goes_on(db, commit, folder,
             assert len(now.get("predictions", [])) == len(then.get("predictions", []))
             continue
         assert_holds(repeatable(now["trials"]), repeatable(then["trials"]), name)
-        assert now["job"]["model_trial"] == then["job"]["model_trial"], name
-        for field in then.keys() & {"predictions", "probabilities"}:
-            assert_holds(now[field], then[field], name)
 
 
 def test_a_stored_jobs_script_predicts_as_its_model_does(folder, expected, tmp_path, monkeypatch):

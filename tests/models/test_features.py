@@ -50,7 +50,8 @@ def test_the_features_are_those_of_the_union(needs):
     union, X = pipeline[0].fit(*rows), table(1)[0]
     for some in X, X[3:4], X[X.columns[::-1]], X.astype({"town": "str", "tag": object}):
         ours, theirs = Preprocessor(some).features(union), union.transform(some)
-        np.testing.assert_allclose(dense(ours), dense(theirs), rtol=1e-5, atol=1e-6, strict=True)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(dense(ours), dense(theirs), rtol=1e-5, atol=1e-6)
 
 
 def test_members_share_the_steps_that_are_equal_and_no_others(monkeypatch):

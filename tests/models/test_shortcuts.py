@@ -36,7 +36,8 @@ def test_a_forest_predicts_as_scikit_learn_does(family, classes, monkeypatch):
     for method in ["predict", "predict_proba"] if classes else ["predict"]:
         for rows in X, X[:1], np.asfortranarray(X), X.astype(float):
             ours, theirs = getattr(quick(forest), method)(rows), getattr(forest, method)(rows)
-            np.testing.assert_allclose(ours, theirs, rtol=1e-13, strict=True)
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+            np.testing.assert_allclose(ours, theirs, rtol=1e-13)
     with pytest.raises(ValueError, match="expecting 4 features"):
         quick(forest).predict(X[:, :2])
 

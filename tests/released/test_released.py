@@ -53,8 +53,9 @@ def assert_holds(found, expected, where=""):
         for key in expected.keys() - WITHDRAWN:
             assert_holds(found[key], expected[key], f"{where}/{key}")
     elif isinstance(expected, list) and {*map(type, expected)} == {float}:
-        # Processors round 32-bit sums differently, by a share of the terms and not of the sum.
-        assert found == pytest.approx(expected, abs=1e-6 * np.abs(expected).mean(), rel=1e-6), where
+        # Processors and library versions round 32-bit sums differently, by a share of their terms.
+        rounding = 32 * np.finfo("float32").eps * np.abs(expected).mean()
+        assert found == pytest.approx(expected, abs=rounding, rel=1e-6), where
     elif isinstance(expected, list):
         assert len(found) == len(expected), where
         for index, pair in enumerate(zip(found, expected, strict=True)):

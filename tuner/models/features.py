@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 
 from tuner.engine.arrays import Array
 from tuner.models.encoders.categories import Coded, RankEncoder, coded
@@ -76,16 +76,14 @@ class Preprocessor:
         if type(step) is FunctionTransformer and step.func is None:
             return given
         if given is not self._X:
-            is_usual = type(step) is StandardScaler and step.with_mean and step.with_std
-            if is_usual and isinstance(given, np.ndarray) and given.dtype.kind == "f":
-                return (given - step.mean_.astype(given.dtype)) / step.scale_.astype(given.dtype)
-        elif isinstance(step, RankEncoder):
+            return step.transform(given)
+        if isinstance(step, RankEncoder):
             return step.encoded({name: self._coded(name) for name in step.ranks_}, len(given))
-        elif isinstance(step, NGrams | Topics) and len(given) <= _MOST_KEPT_TEXTS:
+        if isinstance(step, NGrams | Topics) and len(given) <= _MOST_KEPT_TEXTS:
             texts = self._columns[step.column]
             counts = self._once(("n-grams", step.column), lambda: list(ngram_counts(texts)))
             return step.encoded(counts)
-        elif type(step) is FunctionTransformer and step.func is as_numbers:
+        if type(step) is FunctionTransformer and step.func is as_numbers:
             return self._numbers(**step.kw_args)
         return step.transform(given)
 

@@ -99,7 +99,7 @@ def test_the_effort_goes_to_the_kinds_that_are_in_the_blend():
     assert counts["poor"] > counts["easy"] > 3 * counts["hard"] > 0
 
 
-@pytest.mark.parametrize("budget", [{"default_cost": 1e9}, {"time_budget": 1e9}])
+@pytest.mark.parametrize("budget", [{"default_budget": 1e9}, {"time_budget": 1e9}])
 def test_a_search_settles_once_its_gains_are_within_luck_and_later_if_it_had_real_ones(budget):
     def gains_until(last):
         return lambda trial: {"progress": 2 * min(trial.number, last) + trial.number / 1000}
@@ -116,26 +116,26 @@ def test_a_search_with_no_budget_ends_when_every_trial_fails():
         def measure(self, params, fold):
             raise ValueError
 
-    study = run(Broken(), default_cost=10)
+    study = run(Broken(), default_budget=10)
     assert (study.stop_reason, study.trials_done) == ("all_failed", 60)
 
 
 @pytest.mark.parametrize("cost", [1, 1e9])
 def test_neither_settling_nor_the_default_cost_drops_a_warm_start_or_the_portfolio(cost):
     own = [{"kind": "poor", "x": n / 30, "y": 0.0} for n in range(30)]
-    study = run_with(lambda trial: {"progress": 0}, warm_start=own, default_cost=cost)
+    study = run_with(lambda trial: {"progress": 0}, warm_start=own, default_budget=cost)
     assert [trial.params for trial in study.trials[:33]] == own + PORTFOLIO
 
 
 def test_a_number_of_trials_is_run_in_full_even_after_the_search_has_settled():
-    settled = run_with(lambda trial: {"progress": 0}, default_cost=1e9)
-    longer = run_with(lambda trial: {"progress": 0}, settled.trials, default_cost=1, n_trials=40)
+    settled = run_with(lambda trial: {"progress": 0}, default_budget=1e9)
+    longer = run_with(lambda trial: {"progress": 0}, settled.trials, default_budget=1, n_trials=40)
     assert (settled.trials_done < 20, longer.trials_done) == (True, 40)
 
 
 @pytest.mark.parametrize(("cost", "trials"), [(60, 23), (1e9, 60)])
 def test_a_search_that_keeps_gaining_ends_at_its_default_cost_or_at_sixty_trials(cost, trials):
-    study = run_with(lambda trial: {"progress": 2 * trial.number}, default_cost=cost)
+    study = run_with(lambda trial: {"progress": 2 * trial.number}, default_budget=cost)
     assert (study.stop_reason, study.trials_done) == ("default_budget", trials)
 
 

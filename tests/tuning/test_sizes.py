@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.tables import prepared, saved
+from tests.support.tables import prepared, saved, shop
+from tuner.engine.trial import Trial
 from tuner.models.families import FAMILY_NAMES
+from tuner.tuning.fit_cost import FitCost
+from tuner.tuning.fitting import TableEvaluator
 from tuner.tuning.preparation.sizes import MOST_SCORED_CELLS
 
 
@@ -49,7 +52,11 @@ def test_a_large_table_begins_on_some_rows_of_one_fold_and_may_grow_to_all_of_it
 def test_with_no_budget_a_large_table_begins_on_a_part_too():
     large = job(200_000)
     assert (len(large.folds), large.plan.fidelity, large.plan.n_trials) == (1, "search_rows", None)
-    assert job(2000).plan.default_cost < large.plan.default_cost < 30 * job(2000).plan.default_cost
+    assert (
+        job(2000).plan.default_budget
+        < large.plan.default_budget
+        < 30 * job(2000).plan.default_budget
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,6 +90,20 @@ def test_another_jobs_best_settings_are_a_warm_start_whatever_its_rows_and_round
     assert plan.warm_start == [plan.portfolio[0] | best]
     named = job(500, model="boosting", warm_start=[best]).plan
     assert named.warm_start == [named.portfolio[0] | {"learning_rate": 0.2}]
+
+
+@pytest.mark.parametrize(("own", "grows"), [({}, True), ({"max_iter": 1000}, False)])
+def test_a_fit_that_its_cost_cut_short_gets_more_rounds_unless_the_user_limited_them(own, grows):
+    table = shop(2000).assign(y=lambda rows: np.sin(3 * rows["strong"]))
+    ready = prepared(table, model="mlp", n_trials=1, folds=2)
+    ready.plan.default_budget = 0.01
+    params = {"hidden_layer_sizes": [256, 256], "learning_rate_init": 1e-4} | own
+    evaluator = TableEvaluator(ready)
+    outcome = evaluator.outcome("complete", {0: evaluator.measure(params, 0)}, None)
+    [fold] = outcome.details["folds"]
+    assert fold["cost"] == pytest.approx(0.25, abs=0.03)
+    final = FitCost(ready, Trial(0, 0, params, [], [], **vars(outcome))).params(fold["rows"])
+    assert (final["rounds"] > 1.5 * fold["rounds"]) == grows
 
 
 def test_a_nested_search_scores_all_its_own_folds():

@@ -63,7 +63,7 @@ class Plan:
     fidelity: str | None = None
     """The name of a parameter, such as the number of rows, of which more is better but takes
     longer. It is not searched. It starts at the portfolio's value, and grows with the search."""
-    default_cost: float | None = None
+    default_budget: float | None = None
     """With a portfolio and no budget, the run ends once its trials have this `Trial.cost`."""
     max_steps: int | None = None
     """The step at which a trial that reports a learning curve is complete."""
@@ -120,7 +120,7 @@ class Plan:
             # Only if they are set, because a stored search is found again by a digest of this.
             **({"portfolio": plain(self.portfolio)} if self.portfolio else {}),
             **({"fidelity": self.fidelity} if self.fidelity else {}),
-            **({"default_cost": self.default_cost} if self.default_cost else {}),
+            **({"default_budget": self.default_budget} if self.default_budget else {}),
             **({"max_steps": self.max_steps} if self.max_steps else {}),
         }
 

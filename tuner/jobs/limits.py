@@ -87,7 +87,9 @@ class Limits(BaseSettings):
         self.check("queued_jobs", queued)
 
     def check_plan(self, plan: Plan) -> None:
-        self.check("trials", plan.n_trials or (MOST_DEFAULT_TRIALS if plan.default_cost else None))
+        self.check(
+            "trials", plan.n_trials or (MOST_DEFAULT_TRIALS if plan.default_budget else None)
+        )
         self.check("parameters", len(plan.space))
         for axis in plan.space.axes:
             if isinstance(axis.dimension, Categorical):

@@ -1,6 +1,6 @@
 """The first trials of a job: settings that are good on many tables, the best for their cost first.
 
-`python -m benchmarks.portfolio` chooses them, on other tables than those that measure the result.
+`python -m benchmarks.portfolio` ranks such settings. docs/benchmarks.md says how these were chosen.
 """
 
 from collections.abc import Mapping

@@ -45,6 +45,7 @@ _FEWER_ROUNDS = 0.75
 _SLOWEST_PACE = 1.3
 """Under a time budget, the clock stops a fit that takes so many times its most cost."""
 _FEWEST_ROUNDS = 10
+"""A fit gets so many rounds whatever they cost, since fewer would say nothing of its settings."""
 
 
 class FoldDetails(TypedDict):
@@ -129,7 +130,7 @@ class TableEvaluator(MeanOverFolds):
         prepared, start, split = self.prepared, time.perf_counter(), self._folds[step]
         most_rows = min(params.get(SEARCH_ROWS, math.inf), len(split[0]))
         plan, test = prepared.plan, prepared.rows.take(split[1])
-        budget = plan.time_budget or plan.default_cost
+        budget = plan.time_budget or plan.default_budget
         most_cost = most_fit_cost(budget, most_rows / len(prepared.rows), self.n_steps)
         seconds = _SLOWEST_PACE * most_cost if plan.time_budget else math.inf
         fit = partial(
@@ -160,7 +161,7 @@ class TableEvaluator(MeanOverFolds):
             score_seconds=(time.perf_counter() - decided_at) / len(test),
         )
         if isinstance(core := core_of(fitted.model), Iterative) and not core.has_stalled_:
-            details["is_cut_short"] = True
+            details["is_cut_short"] = "max_iter" not in params  # a user's own limit must hold
         if prepared.metric.loss != SQUARED:
             details["loss"] = prepared.metric.loss.name
         if limit_seconds is not None:
@@ -266,9 +267,8 @@ class TableEvaluator(MeanOverFolds):
         own = estimator.get_params() if isinstance(estimator, Iterative) else {}
         size = Size(len(train), X.size / len(train), recipe.classes)  # a sparse X has few cells
         if isinstance(estimator, Iterative):
-            options["affordable_rounds"] = max(
-                most_cost / family.cost(own, size, 1), _FEWEST_ROUNDS
-            )
+            affordable = most_cost / family.cost(own, size, rounds=1)
+            options["affordable_rounds"] = max(affordable, _FEWEST_ROUNDS)
             options["deadline"] = max(began + seconds, start + seconds / 2)
             options["validation"] = (X_test, test.y, test.weights) if stops_by_test else None
         model.fit(X, train.y, **options)

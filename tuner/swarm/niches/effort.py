@@ -93,8 +93,8 @@ def why_to_stop(plan: Plan, ranked: list[Niche], asked: int, stall: int) -> Rule
         return None
     if own >= OPENING and stall >= (_TIMED_PATIENCE if plan.time_budget else _DEFAULT_PATIENCE):
         return "settled"
-    if plan.time_budget or not plan.default_cost:
+    if plan.time_budget or not plan.default_budget:
         return None
-    is_spent = sum(niche.cost for niche in ranked) >= plan.default_cost
+    is_spent = sum(niche.cost for niche in ranked) >= plan.default_budget
     is_over = (is_spent and own >= OPENING / 2) or own >= MOST_DEFAULT_TRIALS
     return "default_budget" if is_over else None

@@ -160,7 +160,7 @@ def plan_for(
         warm_start=warm_start,
         portfolio=firsts,
         fidelity=fidelity,
-        default_cost=None if settings.time_budget else sizes.budget,
+        default_budget=None if settings.time_budget else sizes.budget,
     )
 
 

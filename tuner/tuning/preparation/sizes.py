@@ -69,9 +69,8 @@ def _row_worth(strata: Indices | None) -> float:
 def default_seconds(family: Family, shape: Shape) -> float:
     """Return the seconds for which a job with no time budget is planned, on any machine."""
     cost = family.usual_cost(Size(shape.all_rows, shape.columns, shape.classes))
-    return round(
-        max(_DEFAULT_SECONDS * (cost / _USUAL_FIT) ** _DEFAULT_GROWTH, _SHORTEST_DEFAULT), 1
-    )
+    seconds: float = _DEFAULT_SECONDS * (cost / _USUAL_FIT) ** _DEFAULT_GROWTH
+    return round(max(seconds, _SHORTEST_DEFAULT), 1)
 
 
 def most_fit_cost(budget: float | None, share_of_rows: float, folds: int = 1) -> float:
@@ -94,7 +93,7 @@ class Sizes:
     budget: float | None
     """The seconds of the time budget or of `default_seconds`, unless the search has no limit."""
     can_grow: bool
-    """Whether the swarm can raise the trials' rows as the time allows."""
+    """Whether the swarm can raise the trials' rows as the search goes on."""
     folds: int = 1
     """How many folds are scored."""
 

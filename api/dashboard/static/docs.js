@@ -24,6 +24,11 @@ function withoutEmptyFields(request) {
   return Object.assign(request, { body: filled });
 }
 
+// Swagger UI's dark colours go by a class, and not by the system's choice.
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+darkness.onchange = () => document.documentElement.classList.toggle("dark-mode", darkness.matches);
+darkness.onchange();
+
 (async () => {
   const spec = await (await reach("openapi.json")).json();
   spec.servers = [{ url: new URL(".", document.baseURI).href.slice(0, -1) }];

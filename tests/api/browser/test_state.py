@@ -12,7 +12,16 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import PENGUINS, drive
-from tests.support.browser import choose, downloaded, draw_all, launch, open_page, press, retype
+from tests.support.browser import (
+    IS_FIREFOX,
+    choose,
+    downloaded,
+    draw_all,
+    launch,
+    open_page,
+    press,
+    retype,
+)
 from tests.support.processes import Processes
 from tuner import Client, Float, Study, tune
 from tuner.store.database import Database
@@ -340,6 +349,15 @@ def test_try_it_out_works_with_only_a_file(page, masses):
         expect(call.locator(".live-responses-table tbody .response-col_status")).to_have_text(
             status
         )
+
+
+@pytest.mark.skipif(IS_FIREFOX, reason="Playwright cannot set the colour scheme in Firefox")
+def test_the_api_page_follows_the_systems_colours(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("/docs")
+    expect(page.locator("html.dark-mode #api .info")).to_be_visible()
+    page.emulate_media(color_scheme="light")
+    expect(page.locator("html.dark-mode")).to_have_count(0)
 
 
 def test_nothing_is_cut_off_on_a_small_phone(page, client, sexes, masses):

@@ -27,7 +27,7 @@ MOST_COMPARED = 12
 
 _NOT_SHOWN = {"name", "digest", "kinds", "doubts", "label_spellings", "task_reason", "is_legacy"}
 _NOT_SHOWN |= {"members_seconds", "swarm", "space", "portfolio", "fidelity"}
-_NOT_SHOWN |= {"could_learn_from"}
+_NOT_SHOWN |= {"could_learn_from", "default_budget"}
 """What a run stores that is no setting of the user's, or is shown in another form."""
 _LABELS = {"features": "columns", "from_job": "from run", "n_trials": "trial budget"}
 

@@ -25,6 +25,7 @@ router = APIRouter(prefix="/jobs/{job}")
 _LEVELS = 0.9, 0.8, 0.5
 """A row's interval holds the first of these shares that the model's misses allow."""
 _MOST_REASONS = 10
+_MOST_GAPS_NAMED = 3
 
 
 class OneRow(Request):
@@ -68,7 +69,17 @@ def predict_one_row(service: CallersService, job: int, asked: OneRow) -> Respons
     reasons, others = shares[:_MOST_REASONS], shares[_MOST_REASONS:]
     if others:
         reasons.append(("all other columns", sum(share for _, share in others)))
-    return HTMLResponse(macros("job_model.html").answer(answer, level, reasons))
+    notes = _with_one_for_the_gaps(answer.notes, asked)
+    return HTMLResponse(macros("job_model.html").answer(answer, level, reasons, notes))
+
+
+def _with_one_for_the_gaps(notes: list[str], asked: OneRow) -> list[str]:
+    """Merge the notes on empty fields if they are so many that they would bury the others."""
+    gaps = tuple(f"Column {name!r} is empty" for name, cell in asked.row.items() if cell is None)
+    if len(gaps) <= _MOST_GAPS_NAMED:
+        return notes
+    merged = f"{len(gaps)} of the {len(asked.row)} fields are empty, so the prediction may be poor."
+    return [merged, *(note for note in notes if not note.startswith(gaps))]
 
 
 def _interval_level(service: Service, job: int) -> float | None:

@@ -116,7 +116,9 @@ def checks(db: Db, request: TuneRequest) -> Json:
             "n_trials": plan.n_trials
             or (f"up to {default_trials}" if default_trials else "as the time allows"),
             "time_budget": plan.time_budget or "no limit",
-            "folds": setup.scored_folds or setup.folds,
+            "folds": f"{setup.scored_folds} of {setup.folds}"
+            if setup.scored_folds
+            else setup.folds,
         },
     }
 

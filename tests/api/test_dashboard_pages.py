@@ -1,5 +1,6 @@
 """What the dashboard's pages say, read without a browser."""
 
+import csv
 import html
 import re
 from html.parser import HTMLParser
@@ -97,6 +98,55 @@ def test_a_name_is_one_in_any_case_and_the_pages_say_when_its_run_has_a_newer_mo
 def test_the_checks_state_the_budget_that_the_run_will_have(with_models, budget, words):
     request = {"dataset": 1, "target": "sex", **budget}
     assert words in site(with_models).post("/checks", json=request).json()["html"]
+
+
+def test_the_checks_say_so_when_only_some_of_the_folds_are_scored(sqlite):
+    http = site(sqlite)
+    rows = "".join(f"{row % 97},{row % 89},{row * row % 83}\n" for row in range(6000))
+    http.post("/api/v1/datasets", files={"file": f"a,b,y\n{rows}".encode()})
+    found = http.post("/checks", json={"dataset": 1, "target": "y", "time_budget": 1}).json()
+    assert re.fullmatch(r"\d of \d+", str(found["planned"]["folds"]))
+    assert f"on {found['planned']['folds']} shuffled folds" in found["html"]
+
+
+def test_a_comparison_of_budgets_shows_only_those_that_the_user_gave(sqlite):
+    http = site(sqlite)
+    http.post("/api/v1/datasets", files={"file": PENGUINS.read_bytes()})
+    for budget in ({}, {"time_budget": 5}):
+        http.post("/api/v1/jobs", json={"dataset": 1, "target": "sex", **budget}).raise_for_status()
+    assert re.findall(r"\w+ budget", text_of(http.get("/compare?job=1&job=2"))) == ["time budget"]
+
+
+@pytest.mark.parametrize(
+    ("status", "stop_reason", "is_fitting"),
+    [
+        ("running", "settled", True),
+        ("running", None, False),
+        ("running", "cancelled", False),
+        ("succeeded", "settled", False),
+    ],
+)
+def test_a_run_whose_search_is_over_says_why_it_still_runs(
+    with_models, status, stop_reason, is_fitting
+):
+    with locked_job(Database(with_models), 1) as locked:
+        locked.update({"status": status, "stop_reason": stop_reason})
+    assert ("model is being fitted" in text_of(site(with_models).get("/jobs/1"))) == is_fitting
+
+
+def test_many_empty_fields_of_one_row_get_one_note_and_hide_no_other(with_models):
+    http = site(with_models)
+
+    def notes(row):
+        return re.findall("<li>(.*?)</li>", http.post("/jobs/1/predict", json={"row": row}).text)
+
+    full = next(csv.DictReader(PENGUINS.read_text().splitlines()))
+    del full["species"]
+    [named] = notes(full | {"island": None})
+    assert "island" in named
+    merged, unseen = notes(dict.fromkeys(full) | {"island": "Atlantis"})
+    assert merged.startswith("6 of the 7 fields are empty")
+    assert "Atlantis" in unseen
 
 
 def test_revoking_the_last_admins_key_says_what_is_lost(sqlite):

@@ -1,8 +1,10 @@
+import itertools
 import math
 from collections import Counter
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from tests.support.work import Shuffled, loop_plan
 from tuner import Categorical, Float, Int
@@ -85,18 +87,50 @@ def test_a_move_is_weighed_against_its_reckoned_cost_and_never_against_the_clock
     assert np.mean(cheap_below) < np.mean(cheap_above) - 0.1
 
 
-def run_with(details, trials=(), size=1, **options):
+def run_with(details, trials=(), size=1, work=Kinds, **options):
     """Run with no number of trials, and add such `details` to each complete trial."""
     plan = loop_plan(SPACE, **{"portfolio": PORTFOLIO, "n_trials": None} | options)
     study, hooks = StudyState(plan, trials=trials), loop.Hooks(on_complete=lambda t, _: details(t))
-    loop.run(study, Kinds(), Shuffled(Kinds(), size, 0), prunes=False, hooks=hooks)
+    loop.run(study, work(), Shuffled(work(), size, 0), prunes=False, hooks=hooks)
     return study
 
 
 def test_the_effort_goes_to_the_kinds_that_are_in_the_blend():
-    study = run_with(lambda trial: {"blend": [[0, 0.3], [2, 0.7]][: trial.number + 1]}, n_trials=50)
+    class NeverStalls(Kinds):
+        calls = itertools.count()
+
+        def measure(self, params, fold):
+            return Measurement(KINDS[params["kind"]][0] + next(self.calls) / 1e5, 1.0)
+
+    def blend(trial):
+        return {"blend": [[0, 0.3], [2, 0.7]][: trial.number + 1]}
+
+    study = run_with(blend, work=NeverStalls, n_trials=50)
     counts = Counter(trial.params["kind"] for trial in study.trials)
     assert counts["poor"] > counts["easy"] > 3 * counts["hard"] > 0
+
+
+@pytest.mark.parametrize(("member", "in_the_opening"), [(0, 9), (1, 5)])
+def test_a_kind_that_stays_out_of_the_blend_gives_up_its_places_in_the_opening(
+    member, in_the_opening
+):
+    further = [{"kind": "easy", "x": x / 10, "y": 0.9} for x in range(8)]
+    portfolio = [*PORTFOLIO, *further]
+    study = run_with(
+        lambda trial: {"blend": [[min(member, trial.number), 1]]}, n_trials=11, portfolio=portfolio
+    )
+    assert sum(trial.params["kind"] == "easy" for trial in study.trials) == in_the_opening
+
+
+def test_a_move_is_not_spent_on_a_twin_of_an_earlier_trial():
+    space, portfolio = {name: Float(0, 1) for name in "xyzw"}, [dict.fromkeys("xyzw", 0.45)]
+
+    class Easy(Kinds):
+        def measure(self, params, fold):
+            return super().measure(params | {"kind": "easy"}, fold)
+
+    trials = run(Easy(), space, n_trials=50, portfolio=portfolio).trials
+    assert pdist([trial.position for trial in trials]).min() > 0.06
 
 
 @pytest.mark.parametrize("budget", [{"default_budget": 1e9}, {"time_budget": 1e9}])

@@ -66,9 +66,9 @@ _PORTFOLIO: list[Entry] = [
     ("linear", {"knots": 12, "C": 0.3, "alpha": 0.01, "l1_ratio": 0.3}),
     ("forest", {"max_features": 0.3, "min_samples_leaf": 3, "max_samples": 0.7}),
 ]
-_MANY_CLASSES, _FIRST_ENTRIES = 8, 11
-"""With so many classes, boosting's tree for each makes it the slowest family. So the other families
-among so many first entries go before it."""
+_MANY_CLASSES = 8
+"""With so many classes, boosting's tree for each makes it the slowest family. So only two of its
+entries come early, and the others wait until those have shown whether it is of use."""
 
 
 def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
@@ -81,8 +81,9 @@ def portfolio(families: Mapping[str, Family], shape: Shape) -> list[Entry]:
         own = cycle([families["boosting"].for_loss(shape.loss), {}])
         entries = [(n, each | next(own) if n == "boosting" else each) for n, each in entries]
     if shape.classes >= _MANY_CLASSES:
-        first = [entry for entry in entries[:_FIRST_ENTRIES] if entry[0] != "boosting"]
-        entries = first + [entry for entry in entries if entry not in first]
+        slow = [entry for entry in entries if entry[0] == "boosting"]
+        quick = [entry for entry in entries if entry not in slow]
+        entries = quick[:3] + slow[:2] + quick[3:] + slow[2:]
     entries += [(name, {}) for name in families if name not in dict(entries)]
     return [(name, settings_for(families[name], shape, entry)) for name, entry in entries]
 

@@ -14,8 +14,9 @@ from tuner.swarm.niches.niche import Niche
 OPENING = 12
 """This many of the portfolio's settings are tried in order. The others wait for their niche's turn.
 """
-_CONTENDERS = 3
-"""Even in the opening, a niche below this rank waits, unless it has a part in the blend."""
+_CONTENDERS, _CHANCES = 3, 2
+"""Even in the opening, a niche with no part in the blend waits if it is below this rank, or if so
+many of its trials have failed to get it one."""
 
 _SHARE_DECAY = 0.4
 """Without a blend, each niche gets this fraction of the effort of the one ranked above it."""
@@ -39,7 +40,8 @@ _DEFAULT_PATIENCE, _TIMED_PATIENCE = 10, 60
 
 def deferred_niches(ranked: list[Niche], weights: Mapping[Niche, float]) -> list[Niche]:
     """Return the niches whose settings in the opening wait until it is their turn."""
-    return [niche for niche in ranked[_CONTENDERS:] if niche not in weights]
+    tried = [niche for niche in ranked if weights and niche.n_trials >= _CHANCES]
+    return [niche for niche in [*ranked[_CONTENDERS:], *tried] if niche not in weights]
 
 
 def niches_by_turn(

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from tuner.engine.arrays import Array, Mask
 from tuner.engine.plan import Plan
@@ -16,6 +17,9 @@ _TRUST_RADIUS, _RADIUS_PER_STALLED_TRIAL = 0.2, 0.02
 around it. The region widens a little for each trial without a gain."""
 _PORTFOLIO_WORTH_IN_TRIALS = 75
 """For the same reason, the guide seeks gains as fine as it would after this many trials."""
+_TWINS_WITHIN = 0.03
+"""A move is a twin of an earlier trial within this distance for each axis. It could beat that
+trial only by luck, and would add nothing to a blend with it."""
 
 
 class CostModel:
@@ -79,15 +83,17 @@ class Niche:
     def acquisition(self, pending: list[Array]) -> Acquisition:
         """Return a function that rates points of the whole space by their expected improvement.
 
-        The improvement is divided by the expected cost. `pending` holds the points of this niche's
-        trials whose results are not known yet.
+        The improvement is divided by the expected cost, and fades to nothing near an earlier trial.
+        `pending` holds the points of this niche's trials whose results are not known yet.
         """
-        improvement = self._guide.acquisition(
-            _PORTFOLIO_WORTH_IN_TRIALS + self.n_trials, [point[self.axes] for point in pending]
-        )
+        pending = [point[self.axes] for point in pending]
+        improvement = self._guide.acquisition(_PORTFOLIO_WORTH_IN_TRIALS + self.n_trials, pending)
+        tried = np.array([each.point for each in self._guide.remembered()] + pending)
+        radius = _TWINS_WITHIN * self.axes.sum()
 
         def rate(points: Array) -> Array:
             own = points[:, self.axes]
-            return np.asarray(improvement(own) / self._costs.relative(own))
+            novelty = np.minimum(cdist(own, tried).min(axis=1) / radius, 1) ** 8
+            return np.asarray(improvement(own) * novelty / self._costs.relative(own))
 
         return rate

@@ -117,6 +117,13 @@ def test_families_that_cannot_keep_a_rule_are_named():
     assert warning.message.endswith("decreasing: linear, svm, knn, mlp.")
 
 
+def test_a_rule_on_a_column_that_the_checks_leave_out_is_refused_unless_it_is_kept():
+    table = shop().assign(echo=lambda rows: 2 * rows["y"])
+    with pytest.raises(InputError, match="leave 'echo' out"):
+        prepared(table, increasing=["echo"])
+    assert "echo" in prepared(table, increasing=["echo"], keep=["echo"]).setup.features
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -111,7 +111,6 @@ def prepare(
     with blaming("threshold"):
         if settings.threshold is not None:
             check_threshold(settings.threshold, task.n_classes)
-    _check_directions(settings, table, task)
     warnings += filter(None, [doubt, very_rare_classes(name, rows, task)])
 
     # The columns and the families.
@@ -120,6 +119,7 @@ def prepare(
     others = {column: kind for column, kind in kinds.items() if column not in apart}
     inspection = Inspection(frame, others, rows.y, task.n_classes > 0)
     features = _features(inspection, settings, table, warnings)
+    _check_directions(settings, table, task, features)
     recipe = recipe_for(settings, {each: kinds[each] for each in features}, task, metric, seed, own)
     families, left_out = families_to_search(settings, recipe)
     warnings += left_out
@@ -241,7 +241,9 @@ def _no_features(settings: TuneSettings) -> set[str | None]:
     return {*roles, *settings.drop, settings.target, settings.exposure}
 
 
-def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
+def _check_directions(
+    settings: TuneSettings, table: Table, task: Task, features: list[str]
+) -> None:
     """Refuse a rule that the prediction must rise or fall, where that has no meaning."""
     for option in ("increasing", "decreasing"):
         for name in getattr(settings, option):
@@ -259,6 +261,11 @@ def _check_directions(settings: TuneSettings, table: Table, task: Task) -> None:
                     raise InputError(
                         f"Only a column of numbers can be {option}, and {name!r} is of the kind "
                         f"{kind}. Write it as numbers in the order that you mean."
+                    )
+                if name not in features:
+                    raise InputError(
+                        f"The checks leave {name!r} out, so it cannot be {option}. "
+                        "--keep restores a column."
                     )
 
 

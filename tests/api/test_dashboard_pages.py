@@ -248,6 +248,7 @@ def test_a_float_is_shown_as_one_that_can_be_pasted(value):
             "Left out: job, job title. The job goes on.",
             "Left out: job, job title. The run goes on.",
         ),
+        ("If so, set --task regression.", "If so, set “Task” to regression."),
         ("Pass from_job, or see `tuner jobs`.", "Pass from_job, or see `tuner jobs`."),
     ],
 )

@@ -28,8 +28,9 @@ def _reworded(text: str) -> str:
     def field(option: re.Match[str]) -> str:
         return f"“{_FIELDS.get(option[1], option[1].replace('-', ' ').capitalize())}”"
 
-    text = re.sub(r"(?<=\. )--keep\b", "Its switch in New run", text)
-    text = re.sub(r"(?<!\S)--(keep or --drop|keep|drop)\b", "its switch in New run", text)
+    text = re.sub(r"(?<=\. )--keep\b", "Its tick box in New run", text)
+    text = re.sub(r"(?<!\S)--(keep or --drop|keep|drop)\b", "its tick box in New run", text)
     text = re.sub(r"give (--\S+) as empty text", r"set \1 to “none”", text)
+    text = re.sub(r"set (--\S+) (?!to )", r"set \1 to ", text)
     text = re.sub(r"(?<!\S)--([a-z][a-z-]*)", field, text)
     return _NOUN_OR_LIST.sub(lambda found: _NOUNS.get(found[1], found[0]), text)

@@ -57,7 +57,7 @@ def test_from_a_spreadsheet_to_a_published_model_on_postgres_behind_nginx(
         expect(page.locator("#checks")).to_contain_text("11 of 344 rows have no 'sex'")
         expect(page.get_by_label("Use id", exact=True)).not_to_be_checked()
         expect(page.locator(".left-out .findings")).to_contain_text("Left out")
-        expect(page.locator("#checks")).to_contain_text("Its switch in New run restores a column.")
+        expect(page.locator("#checks")).to_contain_text("Its tick box in New run restores a column")
         page.get_by_label("Use year").uncheck()
         page.locator("[name=model]").select_option("linear")
         page.locator("[name=folds]").fill("2")

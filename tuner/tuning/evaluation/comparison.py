@@ -39,9 +39,9 @@ def compare(prepared: Prepared, previous: PreviousModel, ours: Predictions | Non
     )
     name = _name(previous)
     advice = {
-        "switch": f"Switch: this model is better than {name}",
-        "keep": f"Do not switch: this model is worse than {name}",
-        "either": f"Either will do: this model is not clearly better or worse than {name}",
+        "switch": f"Switch, since this model is better than {name}",
+        "keep": f"Do not switch, since this model is worse than {name}",
+        "either": f"Either will do, since this model is not clearly better or worse than {name}",
     }[conclusion]
     new_score, old_score = metric.score_of(new[0]), metric.score_of(old[0])
     digits = digits_to_tell_apart([new_score, old_score])

@@ -49,7 +49,7 @@ BESIDE_THE_SCORE = (
 
 STOPS = {
     "n_trials": "the trial budget was used up",
-    "time_budget": "the search used its share of the time",
+    "time_budget": "the time for trials was used up",
     "exhausted": "every setting in the space was tried",
     "target_score": "the target score was reached",
     "patience": "the best score stopped improving",
